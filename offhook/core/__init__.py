@@ -1,0 +1,1 @@
+"""The interfaces, events, clock and workers that every other folder shares."""

@@ -1,0 +1,10 @@
+"""How audio is held everywhere inside offhook."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float32]
+"""Mono, one dimension, full scale at 1.0."""
+
+HEARING_RATE = 16_000
+"""The rate of everything that voice activity and recognisers receive."""

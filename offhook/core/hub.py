@@ -1,0 +1,42 @@
+"""Model files: downloaded once, and converted once."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from offhook.core.errors import OffhookError
+
+
+def fetch(model: str, file: str) -> Path:
+    """One file of a folder or of a Hugging Face repository. A cached file needs no network."""
+    if Path(model).expanduser().is_dir():
+        path = Path(model).expanduser() / file
+        if not path.is_file():
+            raise OffhookError(f"the model folder {model} has no {file}")
+        return path
+    try:
+        cached = try_to_load_from_cache(model, file)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(model, file))
+    except Exception as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise OffhookError(f"cannot download {file} of {model}: {reason}") from error
+
+
+def converted(name: str, convert: Callable[[Path], None]) -> Path:
+    """The cache folder `name`, which `convert` fills the first time. It is whole or absent."""
+    folder = platformdirs.user_cache_path("offhook", ensure_exists=True) / name
+    if not folder.is_dir():
+        draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".draft-"))
+        try:
+            convert(draft)
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():  # or else another process got there first
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder

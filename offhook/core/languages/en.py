@@ -1,0 +1,5 @@
+"""English."""
+
+from offhook.core.languages.table import Language
+
+ENGLISH = Language(code="en")

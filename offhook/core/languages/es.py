@@ -1,0 +1,5 @@
+"""Spanish."""
+
+from offhook.core.languages.table import Language
+
+SPANISH = Language(code="es")

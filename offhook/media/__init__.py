@@ -1,0 +1,1 @@
+"""PCM, codecs, voice activity and pacing."""

@@ -1,0 +1,1 @@
+"""A call. Knows no transport and no model."""

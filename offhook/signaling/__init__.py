@@ -1,0 +1,1 @@
+"""The server and every way in."""
