@@ -1,0 +1,191 @@
+"""An OpenAI-style HTTP service: kept-alive connections, deadlines, and errors fit to show."""
+
+import asyncio
+import json as jsonlib
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import aiohttp
+from yarl import URL
+
+from offhook.core.errors import BackendError, OffhookError
+
+T = TypeVar("T")
+
+_KEEP_ALIVE = 120.0  # seconds: longer than a caller may stay idle between turns
+_MAX_ERROR_BODY = 64 * 1024
+_MAX_CAUSE = 300  # characters
+
+
+class Service:
+    """`name` is what errors call it, such as "the chat service". `url` ends in `/v1`."""
+
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        key: str | None = None,
+        model: str | None = None,
+        first_byte: float = 10.0,
+        stall: float = 5.0,
+    ) -> None:
+        self.name = name
+        self.model = model
+        self.first_byte = first_byte
+        self.stall = stall
+        try:
+            given = URL(url)
+        except ValueError:
+            given = URL()
+        if given.scheme not in ("http", "https") or not given.host:
+            raise OffhookError(f"the URL of {name} must look like http://HOST:PORT/v1")
+        key = (key or "").strip()
+        if not key.isprintable():
+            raise OffhookError(f"the key of {name} holds a control character")
+        self._url = given.with_user(None) if key else given  # a request has one Authorization
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        queried = [value for value in given.query.values() if len(value) >= 8]
+        secrets = (key, given.password or given.user, given.raw_password, *queried)
+        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._session: aiohttp.ClientSession | None = None
+
+    @asynccontextmanager
+    async def post(
+        self, route: str, *, json: Any = None, data: aiohttp.FormData | None = None
+    ) -> AsyncIterator["Response"]:
+        """Yield the successful response of a route. Leaving before its end closes the request."""
+        response = Response(self)
+        response.raw = await response.within_deadline(self._send("POST", route, json, data))
+        async with response.raw:
+            if response.raw.status >= 300:
+                raise await self._refusal(response)
+            yield response
+
+    async def check(self) -> None:
+        """Raise unless the service can be reached and takes the key. It need not list models."""
+        response = Response(self)
+        response.raw = await response.within_deadline(self._send("GET", "models"))
+        async with response.raw:
+            if response.raw.status == 401:
+                raise await self._refusal(response)
+            with suppress(BackendError):
+                await response.read()  # so that the first turn finds an open connection
+
+    async def aclose(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    def error(self, cause: str) -> BackendError:
+        """The error to raise for a cause such as "sent no audio": one line, with no secret."""
+        for secret in self._secrets:
+            cause = cause.replace(secret, "***")
+        return BackendError(f"{self.name} {' '.join(cause.split())[:_MAX_CAUSE]}")
+
+    async def _send(
+        self, method: str, route: str, json: Any = None, data: aiohttp.FormData | None = None
+    ) -> aiohttp.ClientResponse:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
+                cookie_jar=aiohttp.DummyCookieJar(),  # calls share the session
+                headers=self._headers,
+                timeout=aiohttp.ClientTimeout(),
+            )
+        session = self._session
+        url = self._url.with_path(f"{self._url.path.rstrip('/')}/{route.lstrip('/')}")
+        url = url.with_query(self._url.query)
+        body = data() if data else None
+
+        def send() -> Awaitable[aiohttp.ClientResponse]:
+            return session.request(method, url, json=json, data=body, allow_redirects=False)
+
+        try:
+            return await send()
+        except aiohttp.ClientConnectorError:
+            raise
+        except aiohttp.ClientConnectionError:  # the server had dropped a kept-alive connection
+            return await send()
+
+    async def _refusal(self, response: "Response") -> BackendError:
+        cause = response.raw.reason or "no reason given"
+        with suppress(BackendError):
+            text = (await response.read(_MAX_ERROR_BODY)).decode(errors="replace")
+            if text.strip() and response.raw.content_type != "text/html":
+                cause = error_message(text)
+        return self.error(f"answered {response.raw.status}: {cause}")
+
+
+class Response:
+    """A body under deadlines. Only time spent waiting for the service counts against them."""
+
+    raw: aiohttp.ClientResponse
+    """For the status, headers and content type. Read the body through the methods here."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._patience = service.first_byte
+        self._begun = False
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """Yield the body as it arrives. Any bytes count as progress."""
+        while chunk := await self.receive():
+            self.progressed()
+            yield chunk
+
+    async def read(self, limit: int = 8 * 1024 * 1024) -> bytes:
+        """The rest of the body, which may hold at most `limit` bytes."""
+        body = bytearray()
+        while chunk := await self.receive():
+            self.progressed()
+            body += chunk
+            if len(body) > limit:
+                raise self._service.error(f"sent more than {limit} bytes")
+        return bytes(body)
+
+    async def receive(self) -> bytes:
+        """The next bytes, or none at the end. The deadline runs on until `progressed`."""
+        return await self.within_deadline(self.raw.content.readany())
+
+    def progressed(self) -> None:
+        """Something of use has arrived, so the stall deadline starts anew."""
+        self._patience = self._service.stall
+        self._begun = True
+
+    async def within_deadline(self, waiting: Awaitable[T]) -> T:
+        service, loop = self._service, asyncio.get_running_loop()
+        start = loop.time()
+        try:
+            async with asyncio.timeout(self._patience):
+                return await waiting
+        except TimeoutError:
+            if self._begun:
+                raise service.error(f"stalled for {service.stall:g} s") from None
+            raise service.error(f"did not answer within {service.first_byte:g} s") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise service.error(_connection_fault(error)) from None  # its text may hold the URL
+        finally:
+            self._patience -= loop.time() - start
+
+
+def error_message(error: Any) -> str:
+    """The words of an error, given as JSON text or as parsed, in any of the usual shapes."""
+    if isinstance(error, str):
+        with suppress(ValueError, RecursionError):
+            error = jsonlib.loads(error)
+    if isinstance(error, dict):
+        for field in ("error", "message", "detail"):
+            if error.get(field):
+                return error_message(error[field])
+    return str(error)
+
+
+def _connection_fault(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        why = "connection refused" if refused else error.os_error.strerror or error.os_error
+        return f"cannot be reached at {error.host}:{error.port}: {why}"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return "did not answer in HTTP"
+    return "dropped the connection"
