@@ -8,3 +8,6 @@ Samples = NDArray[np.float32]
 
 HEARING_RATE = 16_000
 """The rate of everything that voice activity and recognisers receive."""
+
+FRAME = 0.02
+"""Seconds in one frame of a call, in either direction."""

@@ -1,0 +1,35 @@
+"""Audio files, in any format that FFmpeg knows."""
+
+from pathlib import Path
+
+import av
+import numpy as np
+
+from offhook.core.audio import Samples
+from offhook.core.errors import OffhookError
+from offhook.media.pcm import EMPTY, to_frame
+
+
+def read(path: str | Path, rate: int) -> Samples:
+    """A whole file, mixed to mono at `rate`."""
+    resampler = av.AudioResampler("s16", "mono", rate)  # a mix to s16 keeps the level
+    try:
+        with open(path, "rb") as file, av.open(file, "r") as container:
+            if not container.streams.audio:
+                raise OffhookError(f"{path} holds no audio")
+            frames = [out for frame in container.decode(audio=0) for out in resampler.resample(frame)]
+    except (OSError, av.FFmpegError) as error:
+        raise OffhookError(f"cannot read {path}: {error.strerror}") from error
+    frames += resampler.resample(None)
+    return np.concatenate([EMPTY, *(frame.to_ndarray()[0] for frame in frames)]) / np.float32(32768)
+
+
+def write(path: str | Path, samples: Samples, rate: int) -> None:
+    """Write a file in the format that its name ends with."""
+    try:
+        with av.open(str(path), "w") as container:
+            stream = container.add_stream(container.default_audio_codec, rate, layout="mono")
+            assert isinstance(stream, av.AudioStream)
+            container.mux(stream.encode(to_frame(samples, rate, 0)) + stream.encode(None))
+    except (OSError, ValueError, av.FFmpegError) as error:
+        raise OffhookError(f"cannot write {path}: {error}") from error

@@ -1,0 +1,43 @@
+"""Samples to and from bytes and PyAV frames, and small operations on them."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+from offhook.core.audio import Samples
+
+EMPTY: Samples = np.zeros(0, np.float32)
+
+
+def silence(count: int) -> Samples:
+    return np.zeros(count, np.float32)
+
+
+def to_pcm16(samples: Samples) -> bytes:
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
+
+
+def from_pcm16(data: bytes) -> Samples:
+    return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(32768)
+
+
+def to_frame(samples: Samples, rate: int, pts: int | None = None) -> av.AudioFrame:
+    planes = np.ascontiguousarray(samples, np.float32)[None]
+    frame = av.AudioFrame.from_ndarray(planes, format="flt", layout="mono")
+    frame.sample_rate = rate
+    frame.time_base = Fraction(1, rate)
+    frame.pts = pts
+    return frame
+
+
+def fade_in(samples: Samples, count: int) -> Samples:
+    """A copy whose first `count` samples rise from nothing."""
+    count = min(count, len(samples))
+    faded = samples.copy()
+    faded[:count] *= np.sin(np.linspace(0, np.pi / 2, count, dtype=np.float32)) ** 2
+    return faded
+
+
+def fade_out(samples: Samples, count: int) -> Samples:
+    return fade_in(samples[::-1], count)[::-1]
