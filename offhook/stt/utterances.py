@@ -1,0 +1,191 @@
+"""A streaming recogniser made from one that takes whole clips."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from offhook.core.audio import Samples
+from offhook.core.errors import BackendError
+from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
+from offhook.stt.cutting import best_cut, join, samples
+from offhook.stt.transcriber import Transcriber, Transcription
+
+_PRE_ROLL = samples(0.5)  # kept from before speech is confirmed
+_TAIL = samples(0.3)  # kept from after it; the rest of a silence is dropped
+_SETTLE_AT = samples(9)  # with this much unsettled, the earlier part is transcribed for good
+_SHORTEST_PIECE = samples(3)
+_SHORTEST_REST = samples(1.5)  # a word or two alone would be misheard
+_LONGEST_PIECE = samples(14)
+_BACKLOG_SECONDS = 600
+_WIDTH = 4  # bytes a sample
+
+
+class Utterances:
+    """Makes a `Transcriber` a `Recogniser`: each flush transcribes the turn so far."""
+
+    def __init__(self, transcriber: Transcriber) -> None:
+        self._transcriber = transcriber
+
+    @asynccontextmanager
+    async def open(self, options: RecogniserOptions) -> AsyncIterator[RecogniserStream]:
+        stream = _Stream(self._transcriber, options)
+        try:
+            yield stream
+        finally:
+            await stream.close()
+
+
+class _Tape:
+    """The audio of a turn, less its long silences. Positions count from the turn's start."""
+
+    def __init__(self, lead_in: bytes = b"") -> None:
+        self.start = 0  # of what is not yet settled
+        self.end = 0
+        self.speech_end = 0
+        self._kept = bytearray()
+        self._recent = bytearray(lead_in)  # the last pre-roll of audio, kept or not
+        self._skipped = len(lead_in) // _WIDTH  # samples since the last one kept
+        self._since_pause = self._skipped
+
+    def record(self, audio: Samples, speech: bool) -> None:
+        data = audio.astype(np.float32, copy=False).tobytes()
+        if speech:
+            self._kept += self._last(self._skipped) + data
+            self._skipped = 0
+        elif self.speech_end and self.end - self.speech_end < _TAIL and not self._skipped:
+            room = _TAIL - (self.end - self.speech_end)
+            self._kept += data[: room * _WIDTH]
+            self._skipped = max(0, len(audio) - room)
+        else:
+            self._skipped += len(audio)
+        self.end = self.start + len(self._kept) // _WIDTH
+        if speech:
+            self.speech_end = self.end
+        self._since_pause += len(audio)
+        self._recent += data
+        del self._recent[: -_PRE_ROLL * _WIDTH]
+
+    def pause(self) -> None:
+        self._since_pause = 0
+
+    def next_turn(self) -> "_Tape":
+        """A blank tape whose pre-roll has none of the words that this one has answered for."""
+        return _Tape(self._last(self._since_pause))
+
+    def clip(self, end: int) -> Samples:
+        return np.frombuffer(self._kept[: (end - self.start) * _WIDTH], np.float32)
+
+    def settle(self, length: int) -> None:
+        del self._kept[: length * _WIDTH]
+        self.start += length
+
+    def _last(self, length: int) -> bytes:
+        return bytes(self._recent[-length * _WIDTH :]) if length else b""
+
+
+@dataclass(frozen=True)
+class _Flush:
+    mark: int
+    end: int
+    question: object
+    """Two flushes with equal questions have the same answer."""
+
+
+class _Stream:
+    """The reader drives the work, so no transcript waits in a queue while its turn ends."""
+
+    def __init__(self, transcriber: Transcriber, options: RecogniserOptions) -> None:
+        self._transcriber = transcriber
+        self._options = options
+        self._tape = _Tape()
+        self._settled = Transcription("")
+        self._flush: _Flush | None = None
+        self._answer: tuple[object, Transcription] | None = None
+        self._run: asyncio.Task[Transcription] | None = None
+        self._answering: _Flush | None = None  # what the run is for; None when it settles
+        self._speaking = False
+        self._wake = asyncio.Event()
+        self._closed = False
+
+    def push(self, audio: Samples, speech: bool) -> None:
+        self._tape.record(audio, speech)
+        self._speaking = speech
+        if self._is_long():
+            self._wake.set()
+
+    def flush(self, mark: int) -> None:
+        question = self._tape.speech_end, self._options.language, tuple(self._options.hints)
+        self._flush = _Flush(mark, self._tape.end, question)
+        self._tape.pause()
+        self._speaking = False
+        if self._run and self._answering and self._answering.question != question:
+            self._cancel_run()
+        self._wake.set()
+
+    def reset(self) -> None:
+        self._tape = self._tape.next_turn()
+        self._settled = Transcription("")
+        self._flush = self._answer = None
+        self._cancel_run()
+
+    async def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+        self.reset()
+        if self._run:
+            await asyncio.gather(self._run, return_exceptions=True)
+
+    async def __aiter__(self) -> AsyncIterator[Transcript]:
+        while not self._closed:
+            flush, tape = self._flush, self._tape
+            if tape.end - tape.start > samples(_BACKLOG_SECONDS):
+                raise BackendError(f"the recogniser is over {_BACKLOG_SECONDS} s behind the caller")
+            if flush and self._answer and self._answer[0] == flush.question:
+                self._flush, heard = None, self._answer[1]
+                yield Transcript("final", heard.text, heard.language, flush.mark)
+            elif flush and flush.end - tape.start <= _LONGEST_PIECE:
+                await self._find_answer(flush)
+            elif flush or self._is_long():
+                if await self._settle(flush.end if flush else tape.end):
+                    yield Transcript("partial", self._settled.text, self._settled.language)
+            else:
+                self._wake.clear()
+                await self._wake.wait()
+
+    def _is_long(self) -> bool:
+        return self._speaking and self._tape.end - self._tape.start > _SETTLE_AT
+
+    async def _find_answer(self, flush: _Flush) -> None:
+        if flush.end <= self._tape.start:
+            self._answer = flush.question, self._settled
+        elif heard := await self._hear(self._tape.clip(flush.end), flush):
+            self._answer = flush.question, heard
+
+    async def _settle(self, end: int) -> bool:
+        audio = self._tape.clip(min(end, self._tape.start + _LONGEST_PIECE))
+        cut = best_cut(audio, _SHORTEST_PIECE, len(audio) - _SHORTEST_REST)
+        if heard := await self._hear(audio[:cut], None):
+            self._tape.settle(cut)
+            self._settled = heard
+        return heard is not None
+
+    async def _hear(self, audio: Samples, flush: _Flush | None) -> Transcription | None:
+        """The settled words and then those of `audio`, or None if they went out of date."""
+        tape = self._tape
+        self._answering = flush
+        self._run = run = asyncio.create_task(self._transcriber.transcribe(audio, self._options))
+        await asyncio.wait([run])
+        self._run = None
+        if run.cancelled() or tape is not self._tape:
+            await asyncio.gather(run, return_exceptions=True)
+            return None
+        heard = run.result()
+        language = heard.language if heard.text else self._settled.language or heard.language
+        return Transcription(join((self._settled.text, heard.text.strip()), language), language)
+
+    def _cancel_run(self) -> None:
+        if self._run and not self._run.cancelling():  # a second cancel would cut its clean-up
+            self._run.cancel()
