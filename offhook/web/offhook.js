@@ -1,0 +1,337 @@
+// A call to an offhook server, for any page to import. It stands alone; see docs/browser.md.
+
+const GATHERING_MS = 1000; // then the offer goes with the candidates it has
+const RECOVERY_MS = 10_000; // how long a line that has gone quiet may take to come back
+const TAIL_MS = 400; // lets a goodbye leave the browser's buffers after the server hangs up
+const MAX_QUEUED = 100;
+const MAX_TEXT = 4000;
+
+const SERVER_EVENTS = new Set(
+  "state transcript word interruption reply latency app error hangup".split(" "),
+);
+const HTTP_CAUSES = { 401: "unauthorized", 429: "unavailable", 503: "unavailable" };
+const MICROPHONE_CAUSES = {
+  NotAllowedError: "microphone-denied",
+  SecurityError: "microphone-denied",
+  NotFoundError: "microphone-missing",
+  OverconstrainedError: "microphone-missing",
+};
+
+/** `message` is for people, and `cause` is a short fixed string for programs. */
+export class CallError extends Error {
+  name = "CallError";
+
+  constructor(cause, message) {
+    super(message, { cause });
+  }
+}
+
+/** The microphones to choose from. Browsers list them only once one has been allowed. */
+export async function microphones() {
+  const devices = (await navigator.mediaDevices?.enumerateDevices()) ?? [];
+  return devices
+    .filter((device) => device.kind === "audioinput" && device.deviceId)
+    .map((device) => ({ id: device.deviceId, label: device.label }));
+}
+
+/** One call. Add listeners, then `connect()`. To call again, make another. */
+export class Call extends EventTarget {
+  #status = "new";
+  #muted = false;
+  #queue = [];
+  #over = new AbortController(); // whatever the call opens, it closes on this signal
+  #switches = 0;
+  #peer; #sender; #channel; #track; #speaker; #context; #meters; #recovery;
+
+  /** `new`, `connecting`, `connected`, `reconnecting` or `ended`. */
+  get status() {
+    return this.#status;
+  }
+
+  /** The id of the microphone in use, or null. */
+  get microphone() {
+    return this.#track ? (this.#track.getSettings().deviceId ?? "") : null;
+  }
+
+  get muted() {
+    return this.#muted;
+  }
+
+  set muted(muted) {
+    this.#muted = Boolean(muted);
+    if (this.#track) this.#track.enabled = !muted;
+  }
+
+  /** How loud each side is now, from 0 (-60 dBFS or less) to 1. */
+  get levels() {
+    return { caller: this.#meters?.caller.level ?? 0, agent: this.#meters?.agent.level ?? 0 };
+  }
+
+  /** Resolves once the line is open, or rejects with a CallError. Call it from a click. */
+  async connect(options = {}) {
+    if (this.#status !== "new") throw new CallError("invalid", "This call was already placed.");
+    this.#setStatus("connecting");
+    try {
+      await Promise.race([this.#dial(options), once(this.#over.signal, "abort")]);
+    } catch (error) {
+      this.#fail(error instanceof CallError ? error.cause : "failed", error.message);
+    }
+    this.#over.signal.throwIfAborted();
+  }
+
+  /** Ends the call, at any stage. */
+  hangUp() {
+    this.#end({ by: "caller" });
+  }
+
+  /** Switches to a microphone's id, true (the default one) or false. A failure keeps the old. */
+  async setMicrophone(microphone) {
+    if (!this.#sender || this.#over.signal.aborted) throw noCall();
+    const mine = ++this.#switches;
+    const track = microphone === false ? null : await openMicrophone(microphone);
+    if (mine !== this.#switches || this.#over.signal.aborted) return track?.stop();
+    this.#track?.stop();
+    this.#track = track;
+    this.#meters.caller.follow(track);
+    if (track) {
+      track.enabled = !this.#muted;
+      track.onended = () => this.#replaceLostMicrophone();
+    }
+    await this.#sender.replaceTrack(track);
+    this.#emit("microphone", { id: this.microphone });
+  }
+
+  /** Starts the sound. After an `autoplay-blocked` problem, call it from a click. */
+  play() {
+    if (!this.#speaker || this.#over.signal.aborted) return;
+    this.#context.resume().catch(() => {}); // rejects if the call ends first
+    this.#speaker.play().catch((error) => {
+      if (error.name !== "NotAllowedError") return;
+      this.#emit("problem", new CallError("autoplay-blocked", "The browser blocked the sound."));
+    });
+  }
+
+  sendText(text) {
+    if ([...text].length > MAX_TEXT) {
+      throw new CallError("invalid", `A typed turn is at most ${MAX_TEXT} characters.`);
+    }
+    this.#send({ type: "text", text });
+  }
+
+  sendDtmf(digit) {
+    if (!/^[0-9*#A-D]$/.test(digit)) throw new CallError("invalid", "A key is one of 0-9*#A-D.");
+    this.#send({ type: "dtmf", digit: String(digit) });
+  }
+
+  sendApp(data) {
+    this.#send({ type: "app", data });
+  }
+
+  /** The browser's own RTCStatsReport: packets, jitter, audio energy. */
+  async stats() {
+    if (!this.#peer || this.#over.signal.aborted) throw noCall();
+    return this.#peer.getStats();
+  }
+
+  async #dial({ url, key, microphone = true, iceServers = [], timeoutMs = 15_000 }) {
+    const { signal } = this.#over;
+    const server = url ? new URL(url, location.href) : new URL("..", import.meta.url);
+    const calls = server.origin + server.pathname.replace(/\/?$/, "/v1/calls");
+    signal.throwIfAborted();
+    this.#build(iceServers);
+    const opened = once(this.#channel, "open");
+    await this.setMicrophone(microphone);
+    signal.throwIfAborted();
+    this.play(); // a page that holds a microphone may play sound, so this comes second
+
+    // The deadline starts here, since a person may take any time over the permission prompt.
+    const deadline = AbortSignal.timeout(timeoutMs);
+    const late = () => this.#fail("timeout", `No connection after ${timeoutMs / 1000} s.`);
+    deadline.addEventListener("abort", late, { signal });
+
+    await this.#peer.setLocalDescription();
+    await gathered(this.#peer);
+    signal.throwIfAborted();
+    // Hanging up lets this request finish: only its answer tells which call to delete.
+    const answer = await offer(calls, key, this.#peer.localDescription.sdp, deadline);
+    this.#atEnd(answer.remove);
+    signal.throwIfAborted();
+    await this.#peer.setRemoteDescription({ type: "answer", sdp: answer.sdp });
+    await opened;
+    deadline.removeEventListener("abort", late);
+    for (const message of this.#queue.splice(0)) this.#channel.send(message);
+    this.#setStatus("connected");
+  }
+
+  #build(iceServers) {
+    this.#peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" });
+    this.#peer.onconnectionstatechange = () => this.#lineChanged();
+    // Two-way even without a microphone, so that one can be added with no second offer.
+    const { sender, receiver } = this.#peer.addTransceiver("audio");
+    this.#sender = sender;
+    receiver.jitterBufferTarget = 0;
+    this.#channel = this.#peer.createDataChannel("events");
+    this.#channel.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    this.#channel.onclose = () => this.#drop();
+
+    this.#speaker = new Audio();
+    this.#speaker.srcObject = new MediaStream([receiver.track]);
+    this.#context = new AudioContext();
+    this.#meters = { caller: new Meter(this.#context), agent: new Meter(this.#context) };
+    this.#meters.agent.follow(receiver.track);
+
+    addEventListener("pagehide", () => this.hangUp(), { signal: this.#over.signal });
+    this.#atEnd(() => {
+      clearTimeout(this.#recovery);
+      this.#track?.stop();
+      this.#peer.close();
+      this.#context.close();
+      this.#speaker.srcObject = this.#track = this.#meters = null;
+    });
+  }
+
+  #send(message) {
+    if (this.#over.signal.aborted) throw noCall();
+    const json = JSON.stringify(message);
+    if (this.#channel?.readyState === "open") this.#channel.send(json);
+    else if (this.#queue.length < MAX_QUEUED) this.#queue.push(json);
+    else throw new CallError("invalid", `At most ${MAX_QUEUED} messages can wait for the line.`);
+  }
+
+  #receive(message) {
+    if (message.type === "hangup") {
+      this.#channel.onclose = this.#peer.onconnectionstatechange = null; // expected from now on
+      setTimeout(() => this.#end({ by: "server", reason: message.reason }), TAIL_MS);
+    }
+    this.#emit("message", message);
+    if (SERVER_EVENTS.has(message.type)) this.#emit(message.type, message);
+  }
+
+  #lineChanged() {
+    const state = this.#peer.connectionState;
+    if (state === "failed" || state === "closed") {
+      this.#drop();
+    } else if (state === "disconnected" && this.#status === "connected") {
+      this.#recovery = setTimeout(() => this.#drop(), RECOVERY_MS);
+      this.#setStatus("reconnecting");
+    } else if (state === "connected" && this.#status === "reconnecting") {
+      clearTimeout(this.#recovery);
+      this.#setStatus("connected");
+    }
+  }
+
+  /** The microphone was unplugged or its permission withdrawn: try the default one. */
+  async #replaceLostMicrophone() {
+    try {
+      await this.setMicrophone(true);
+    } catch (error) {
+      if (this.#over.signal.aborted) return;
+      await this.setMicrophone(false);
+      this.#emit("problem", error);
+    }
+  }
+
+  #drop() {
+    if (this.#status === "connecting") this.#fail("no-media", "No audio path to the server.");
+    else this.#fail("dropped", "The line dropped.");
+  }
+
+  #fail(cause, message) {
+    this.#end({ by: "error", error: new CallError(cause, message) });
+  }
+
+  #end(how) {
+    if (this.#over.signal.aborted) return;
+    this.#over.abort(how.error ?? new CallError("cancelled", "The call was hung up."));
+    this.#setStatus("ended");
+    this.#emit("ended", how);
+  }
+
+  #atEnd(close) {
+    if (this.#over.signal.aborted) close();
+    else this.#over.signal.addEventListener("abort", close);
+  }
+
+  #setStatus(status) {
+    this.#status = status;
+    this.#emit("status", { status });
+  }
+
+  #emit(type, detail) {
+    this.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+}
+
+/** The loudness of one track. It only listens, so it adds no delay. */
+class Meter {
+  #analyser; #source;
+  #samples = new Float32Array(1024);
+
+  constructor(context) {
+    this.#analyser = new AnalyserNode(context, { fftSize: this.#samples.length });
+  }
+
+  follow(track) {
+    this.#source?.disconnect();
+    this.#source = track && this.#analyser.context.createMediaStreamSource(new MediaStream([track]));
+    this.#source?.connect(this.#analyser);
+  }
+
+  get level() {
+    if (!this.#source) return 0;
+    this.#analyser.getFloatTimeDomainData(this.#samples);
+    const power = this.#samples.reduce((sum, x) => sum + x * x, 0) / this.#samples.length;
+    return Math.min(1, Math.max(0, 1 + (10 * Math.log10(power)) / 60));
+  }
+}
+
+async function openMicrophone(id) {
+  if (!navigator.mediaDevices) {
+    throw new CallError("insecure-context", "A microphone needs HTTPS or localhost.");
+  }
+  const audio = { echoCancellation: true, noiseSuppression: true, channelCount: 1 };
+  if (id && id !== true) audio.deviceId = { exact: id };
+  try {
+    return (await navigator.mediaDevices.getUserMedia({ audio })).getAudioTracks()[0];
+  } catch (error) {
+    const cause = MICROPHONE_CAUSES[error.name] ?? "microphone-busy";
+    throw new CallError(cause, `Cannot use the microphone: ${error.message || error.name}`);
+  }
+}
+
+/** Posts an offer. Gives the answer, and a function that deletes the call. */
+async function offer(calls, key, sdp, signal) {
+  if (key && /[^ -~]/.test(key)) throw new CallError("unauthorized", "A key is plain ASCII.");
+  const auth = key ? { Authorization: `Bearer ${key}` } : {};
+  const headers = { ...auth, "Content-Type": "application/sdp" };
+  const response = await fetch(calls, { method: "POST", headers, body: sdp, signal }).catch(() => {
+    throw new CallError("unreachable", `Cannot reach ${calls}.`);
+  });
+  if (!response.ok) {
+    const body = await response.json().catch(() => null); // a proxy's refusal is not JSON
+    const message = body?.error?.message ?? `The server answered ${response.status}.`;
+    throw new CallError(HTTP_CAUSES[response.status] ?? "refused", message);
+  }
+  // Only the id is taken, because the server does not know a proxy's path prefix.
+  const id = response.headers.get("Location")?.split("/").pop();
+  const request = { method: "DELETE", headers: auth, keepalive: true };
+  const remove = () => id && fetch(`${calls}/${id}`, request).catch(() => {});
+  return { sdp: await response.text(), remove };
+}
+
+function gathered(peer) {
+  return new Promise((resolve) => {
+    const check = () => peer.iceGatheringState === "complete" && resolve();
+    peer.onicegatheringstatechange = check;
+    setTimeout(resolve, GATHERING_MS);
+    check();
+  });
+}
+
+function once(target, type) {
+  return new Promise((resolve) => target.addEventListener(type, resolve, { once: true }));
+}
+
+function noCall() {
+  return new CallError("invalid", "There is no call in progress.");
+}
