@@ -1,0 +1,1 @@
+"""From an agent's text to lines for a voice."""

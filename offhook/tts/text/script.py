@@ -1,0 +1,197 @@
+"""The text pipeline of one reply: markup filter, then cuts, then verbaliser."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from offhook.core.languages import Language
+from offhook.tts.text.boundaries import CLAUSE_MARKS, CLOSERS, SENTENCE_MARKS, UNSPACED, Boundaries
+from offhook.tts.text.markup import Markup
+from offhook.tts.text.stops import Stop, last_words, stop_after
+from offhook.tts.text.verbaliser import Verbaliser
+
+Pause = Literal["none", "clause", "sentence", "paragraph"]
+
+# In characters, for the first line, the second and the rest: the shortest that may end at a
+# clause mark, and the longest. Each line buys the time to wait for a longer one.
+_LENGTHS = ((0, 64), (30, 120), (90, 220))
+_PAUSE_MARKS = CLAUSE_MARKS + ":：—–"
+_SLICE = 1024  # long text is taken in slices, which keeps the buffers small
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_GAP = re.compile(rf"(?<=\S)\s|(?<=[{UNSPACED}])(?=[{UNSPACED}])(?![\u0e30-\u0e3a\u0e45-\u0e4e])")
+_NUMERIC = re.compile(r"[\d$€£¥₹]")
+_WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True)
+class Line:
+    """One request to the synthesizer, and where it stands in the agent's text."""
+
+    spoken: str
+    end: int
+    pause: Pause
+    reach: tuple[int, ...] = field(default=(), repr=False)  # `written_end` of each character
+
+    def written_end(self, offset: int) -> int:
+        """How far into the agent's text the word ending at `offset` of `spoken` reaches."""
+        return self.reach[max(offset - 1, 0)] if offset < len(self.reach) else self.end
+
+
+class Script:
+    """Turns an agent's text, as it arrives, into lines to say. Pure and synchronous."""
+
+    def __init__(self, language: Language, pronunciations: Mapping[str, str] = {}) -> None:
+        self._language = language
+        self._verbaliser = Verbaliser(language, pronunciations)
+        self._begin(0)
+
+    def _begin(self, offset: int) -> None:
+        self._markup = Markup(offset)
+        self._boundaries = Boundaries(self._language, _PAUSE_MARKS)
+        self._text = ""  # plain text not yet in a line
+        self._offsets: list[int] = []  # of each of its characters, in the agent's text
+        self._start = 0  # how much plain text came before it
+        self._clause = 0  # the last clause break that was passed over
+        self._count = 0
+        self._lines: list[Line] = []
+
+    def feed(self, text: str) -> list[Line]:
+        """The lines that `text` completes."""
+        for start in range(0, len(text), _SLICE):
+            self._advance(text[start : start + _SLICE])
+        return self._take()
+
+    def stall(self) -> list[Line]:
+        """Release what more text is unlikely to change, because the agent has gone quiet."""
+        text = self._text
+        if pause := self._closing_pause(text.rstrip().rstrip(CLOSERS)):
+            self._release(len(text.rstrip()), pause)
+        elif gaps := [gap for gap in self._gaps(text) if self._can_part(text[:gap], text[gap:])]:
+            at_mark = self._start + gaps[-1] == self._clause
+            self._release(gaps[-1], "clause" if at_mark else "none")
+        return self._take()
+
+    def flush(self) -> list[Line]:
+        """Release everything. Text fed afterwards starts afresh, and its offsets continue."""
+        self._advance("", last=True)
+        self._cap(self._start + len(self._text))
+        clause = self._text.rstrip().endswith(tuple(_PAUSE_MARKS))
+        self._release(len(self._text), "clause" if clause else "sentence")
+        lines = self._take()
+        self._begin(self._markup.position)
+        return lines
+
+    def _take(self) -> list[Line]:
+        lines, self._lines = self._lines, []
+        return lines
+
+    def _advance(self, text: str, last: bool = False) -> None:
+        plain, offsets = self._markup.feed(text, last)
+        self._text += plain
+        self._offsets += offsets
+        for at, kind in self._boundaries.feed(plain, last):
+            self._cap(at)
+            length = at - self._start
+            if length <= 0 or (kind == "clause" and self._within_date(length)):
+                continue
+            if kind != "clause" or length >= self._lengths()[0]:
+                self._release(length, kind)
+            else:
+                self._clause = at
+        self._cap(self._boundaries.settled)
+
+    def _lengths(self) -> tuple[int, int]:
+        shortest, longest = _LENGTHS[min(self._count, len(_LENGTHS) - 1)]
+        dense = _UNSPACED.search(self._text, 0, 2)  # each character is a syllable or more
+        return (shortest // 3, longest // 3) if dense else (shortest, longest)
+
+    def _within_date(self, length: int) -> bool:
+        """ "May 5," is said with its year."""
+        words = _WORD.findall(self._text[:length].lower())[-2:]
+        return len(words) == 2 and words[0] in self._language.calendar and words[1][0].isdigit()
+
+    def _cap(self, settled: int) -> None:
+        """Cut text that runs on to `settled` with no break, where it hurts least."""
+        while settled - self._start > (longest := self._lengths()[1]):
+            if self._clause - self._start >= longest // 5:
+                self._release(self._clause - self._start, "clause")
+                continue
+            text = self._text[: longest + 1]
+            gaps = self._gaps(text)
+            safe = [gap for gap in gaps if self._can_part(text[:gap], text[gap:])]
+            natural = [gap for gap in safe if gap >= longest // 3 and self._joins(text, gap)]
+            self._release((natural or safe or gaps or [longest])[-1], "none")
+
+    @staticmethod
+    def _gaps(text: str) -> list[int]:
+        return [gap.start() for gap in _GAP.finditer(text)]
+
+    def _joins(self, text: str, gap: int) -> bool:
+        """Whether a phrase such as "and with the" begins at `gap`."""
+        joiners = self._language.joiners
+        word, space, _ = text[gap:].lstrip().partition(" ")
+        return bool(space) and word in joiners and text[:gap].split()[-1] not in joiners
+
+    def _can_part(self, left: str, right: str) -> bool:
+        """Whether the two sides are said the same apart as together."""
+        word = left.split()[-1].lower()
+        if _NUMERIC.search(word[-12:]) and not word.endswith(tuple(_PAUSE_MARKS)):
+            return False
+        if word.endswith(".") or word in self._verbaliser.leading_words:
+            return False
+        if word in self._language.calendar and not right.lstrip()[:1].isalpha():
+            return False
+        return word not in self._language.articles
+
+    def _closing_pause(self, text: str) -> Pause | None:
+        """The pause after `text`, if it ends in a mark that is unlikely to be part of a word."""
+        body, mark = text[:-1], text[-1:]
+        if not mark or mark not in SENTENCE_MARKS + _PAUSE_MARKS:
+            return None
+        if mark in ".,:–．" and body[-1:].isdigit() and not re.search(r"[.:]\d\d\Z", body):
+            return None
+        if mark == ".":
+            stop = stop_after(body.lstrip(), self._language)
+            words = last_words(body)
+            plain_word = stop is Stop.NO_NUMBER and (len(words) == 1 or words[-1].islower())
+            clock = stop is Stop.CAPITAL and words[-1].lower() in ("a.m", "p.m")
+            if not (stop is Stop.ANYTHING or plain_word or clock):
+                return None
+        return "sentence" if mark in SENTENCE_MARKS else "clause"
+
+    def _release(self, length: int, pause: Pause) -> None:
+        after = self._offsets[length : length + 1] or [self._markup.position]
+        line = self._line(self._text[:length], self._offsets[:length] + after, pause)
+        self._text, self._offsets = self._text[length:], self._offsets[length:]
+        self._start += length
+        if line:
+            self._lines.append(line)
+            self._count += 1
+
+    def _line(self, plain: str, offsets: list[int], pause: Pause) -> Line | None:
+        """`offsets` holds one more than `plain`: where whatever follows begins."""
+        # One space between words, and none left before a mark by something that was removed.
+        spare = re.finditer(r"^[\s,;:)\]”’»]+|\s+(?=[,.;:!?]+(?:\s|\Z)|\Z)|(?<=\s)\s+", plain)
+        dropped = {i for found in spare for i in range(*found.span())}
+        kept = [i for i in range(len(plain)) if i not in dropped]
+        text = "".join(" " if plain[i].isspace() else plain[i] for i in kept)
+
+        # A word reaches to the next space or word, so it takes its closing marks along.
+        reach = [offsets[i + 1] for i in kept]
+        for i in reversed(range(len(text) - 1)):
+            if text[i] == " ":
+                reach[i] = offsets[kept[i]]
+            elif text[i + 1] != " " and not text[i + 1].isalnum():
+                reach[i] = reach[i + 1]
+
+        spoken, mapped, done = "", [], 0
+        for start, end, said in self._verbaliser.rewrites(text):
+            spoken += text[done:start] + said
+            mapped += reach[done:start] + [reach[end - 1]] * len(said)
+            done = end
+        spoken += text[done:]
+        if not any(char.isalnum() for char in spoken):
+            return None
+        return Line(spoken, offsets[-1], pause, tuple(mapped + reach[done:]))
