@@ -25,6 +25,7 @@ const transcript = new Transcript($("transcript"), announce);
 let call = new Call();
 let state = "listening";
 let key = "";
+let picked = ""; // the person's own choice in the list, which outlasts a typed call
 let lastMicrophone = true; // what "Try again" asks for
 let unsent = []; // typed while connecting, and given back if the call fails
 
@@ -56,6 +57,7 @@ function dial(microphone = chosenMicrophone()) {
 function answered() {
   unsent = [];
   transcript.clear();
+  $("timer").textContent = clock(0);
   const mine = call;
   const start = performance.now();
   const shown = { caller: 0, agent: 0 };
@@ -84,6 +86,7 @@ function clock(seconds) {
 function ended({ by, reason, error }) {
   transcript.settle();
   showKeypad(false);
+  listMicrophones();
   if (unsent.length) $("text").value = [...unsent.splice(0), $("text").value].join(" ").trim();
   if (by === "caller") return hideNotice();
   const advice = error ? forProblem(error) : forHangup(reason);
@@ -97,6 +100,7 @@ function render() {
   const deaf = call.microphone === null;
   let label = (open && STATES[state]) || STATUSES[status];
   if (open && state === "listening" && (deaf || muted)) label = deaf ? "Type to talk" : "Muted";
+  if (status === "ended" && !$("timer").textContent) label = "Not connected";
   $("status").textContent = label;
   Object.assign(document.body.dataset, { status, state: open ? state : "" });
   $("call").classList.toggle("end", inCall());
@@ -146,7 +150,7 @@ function chosenMicrophone() {
 async function listMicrophones() {
   const found = await microphones();
   const select = $("microphone");
-  const chosen = inCall() ? (call.microphone ?? NO_MICROPHONE) : select.value;
+  const chosen = inCall() ? (call.microphone ?? NO_MICROPHONE) : picked;
   const options = found.map(({ id, label }, n) => new Option(label || `Microphone ${n + 1}`, id));
   if (!found.length) options.push(new Option("Default microphone", ""));
   select.replaceChildren(...options, new Option("No microphone (type only)", NO_MICROPHONE));
@@ -179,13 +183,16 @@ $("mute").onclick = () => {
   render();
 };
 $("keys").onclick = () => showKeypad($("keypad").hidden);
-$("keypad").onclick = ({ target }) => target.closest("button") && press(target.closest("button").value);
+for (const button of $("keypad").querySelectorAll("button")) {
+  button.onclick = () => press(button.value);
+}
 $("phone").onkeydown = (event) => {
   if ($("keypad").hidden || event.ctrlKey || event.metaKey || event.repeat) return;
   if (event.key === "Escape") showKeypad(false);
   else if (/^[0-9*#]$/.test(event.key) && event.target !== $("microphone")) press(event.key);
 };
 $("microphone").onchange = () => {
+  picked = $("microphone").value;
   lastMicrophone = chosenMicrophone();
   if (inCall()) switchMicrophone(lastMicrophone);
 };

@@ -45,6 +45,7 @@ export class Transcript {
       else if (list.scrollTop < top) this.#following = false; // the reader went back
       top = list.scrollTop;
     });
+    list.addEventListener("toggle", () => this.#follow(), { capture: true });
     new ResizeObserver(() => this.#follow()).observe(list);
   }
 
