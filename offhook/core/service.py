@@ -127,6 +127,8 @@ class Response:
         self._service = service
         self._patience = service.first_byte
         self._begun = False
+        self.waited = 0.0
+        """Seconds spent waiting for the service, in all."""
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         """Yield the body as it arrives. Any bytes count as progress."""
@@ -148,9 +150,9 @@ class Response:
         """The next bytes, or none at the end. The deadline runs on until `progressed`."""
         return await self.within_deadline(self.raw.content.readany())
 
-    def progressed(self) -> None:
-        """Something of use has arrived, so the stall deadline starts anew."""
-        self._patience = self._service.stall
+    def progressed(self, patience: float | None = None) -> None:
+        """Something of use has arrived, so the stall deadline, or the one given, starts anew."""
+        self._patience = patience or self._service.stall
         self._begun = True
 
     async def within_deadline(self, waiting: Awaitable[T]) -> T:
@@ -166,7 +168,9 @@ class Response:
         except (aiohttp.ClientError, OSError) as error:
             raise service.error(_connection_fault(error)) from None  # its text may hold the URL
         finally:
-            self._patience -= loop.time() - start
+            spent = loop.time() - start
+            self._patience -= spent
+            self.waited += spent
 
 
 def error_message(error: Any) -> str:
