@@ -1,0 +1,120 @@
+"""The embedded chat model: short spoken replies, a token a job."""
+
+import re
+from collections.abc import AsyncGenerator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from jinja2 import TemplateError
+from safetensors import SafetensorError
+
+from offhook.agents.embedded.caches import Cache, Caches, Ids, Network
+from offhook.agents.embedded.checkpoint import Checkpoint
+from offhook.agents.embedded.llama import Llama
+from offhook.agents.embedded.llama_int8 import LlamaInt8
+from offhook.agents.embedded.prompt import Prompter
+from offhook.core.chat import Message, Tokens, ToolCall
+from offhook.core.errors import BackendError, OffhookError
+from offhook.core.workers import Workers
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+_SOFT_CAP = 32  # tokens, after which a reply stops at the end of a sentence
+_HARD_CAP = 120
+_URGENT = 12  # tokens that the caller waits for in silence: about a first clause
+_PENALTY = 1.5  # off the logit of a token, for each time after its first that the reply holds it
+_LOOP = 6  # no run of this many tokens comes twice in a reply
+_SENTENCE_END = re.compile(r"""[.!?…。！？।؟]["'”’)]*$""")
+_NOT_AN_END = re.compile(r"(\b[A-Z][a-z]{0,2}|\.[a-z]|(^|\n)\d+)\.$")  # Dr., p.m., a list's 2.
+
+
+class EmbeddedChat:
+    def __init__(self, model: str, workers: Workers, device: str = "auto") -> None:
+        """Download, load and warm a Llama-family model, given its hub name or folder. Blocks."""
+        self._workers = workers
+        try:
+            checkpoint = Checkpoint(model)
+            self._context = checkpoint.context
+            self._prompter = Prompter(model, checkpoint.context - _HARD_CAP)
+            network = _load(checkpoint, device, workers.width)
+        except (ValueError, KeyError, TypeError, SafetensorError, TemplateError) as error:
+            reason = " ".join(repr(error).split())[:200]
+            raise OffhookError(f"cannot load the chat model {model}: {reason}") from error
+        network.forward([0] * 8, network.new_cache(), 0)
+        self._caches = Caches(network)
+
+    async def prime(self, messages: Sequence[Message]) -> None:
+        """Read messages that later requests will begin with, when no caller needs the workers."""
+        prompt, settled = await self._workers.run(partial(self._prompter.encode, messages, False))
+        tokens = np.array(prompt, np.int64)
+        with self._caches.lend(tokens, settled) as cache:
+            while cache.shared(tokens) < len(tokens):
+                await self._workers.run(partial(self._caches.step, cache, tokens))
+
+    async def stream(
+        self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
+    ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
+        if tools:
+            raise BackendError("the embedded chat model cannot call tools; use --llm-url")
+        prompt, settled = await self._workers.run(partial(self._prompter.encode, messages), 0.1)
+        tokens = np.array(prompt, np.int64)
+        decoder = self._prompter.tokenizer.decode_stream()
+        reply: list[int] = []
+        text = ""
+        with self._caches.lend(tokens, settled) as cache:
+            while len(reply) < _HARD_CAP and len(tokens) <= self._context:
+                slack = 0.1 if len(reply) < _URGENT else 0.5
+                token = await self._workers.run(partial(self._step, cache, tokens, reply), slack)
+                if token is None:
+                    continue
+                if token in self._prompter.special:
+                    break
+                delta = decoder.step(token) or ""
+                if len(reply) >= _SOFT_CAP and _between_sentences(text, delta):
+                    break
+                reply.append(token)
+                tokens = np.append(tokens, token)
+                text += delta
+                if delta:
+                    yield delta
+        yield Tokens(len(prompt), len(reply))
+
+    def _step(self, cache: Cache, tokens: Ids, reply: list[int]) -> int | None:
+        """The likeliest next token that is no loop, or None while the prompt is being read."""
+        logits = self._caches.step(cache, tokens)
+        if logits is None:
+            return None
+        scores = logits.numpy()
+        if not reply:  # a caller is never answered with nothing
+            scores[list(self._prompter.special)] = -np.inf
+        return _choose(scores, reply)
+
+
+def _load(checkpoint: Checkpoint, device: str, threads: int) -> Network:
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cpu":
+        return LlamaInt8(checkpoint, threads)
+    if not device.startswith("cuda") or not torch.cuda.is_available():
+        raise OffhookError(f"the chat model cannot run on {device}: no such device")
+    native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
+    return Llama(checkpoint, torch.device(device), torch.bfloat16 if native_bf16 else torch.float16)
+
+
+def _choose(scores: np.ndarray, reply: list[int]) -> int:
+    tail = reply[1 - _LOOP :]
+    for n, token in enumerate(reply):
+        if token in reply[:n]:
+            scores[token] -= _PENALTY
+        if n >= _LOOP - 1 and reply[n + 1 - _LOOP : n] == tail:
+            scores[token] = -np.inf
+    return int(scores.argmax())
+
+
+def _between_sentences(text: str, delta: str) -> bool:
+    if text.endswith(("。", "！", "？")):
+        return True
+    ended = _SENTENCE_END.search(text) and not _NOT_AN_END.search(text)
+    return bool(ended) and delta[:1].isspace()
