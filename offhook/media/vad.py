@@ -6,16 +6,24 @@ import importlib.metadata
 import numpy as np
 import onnxruntime
 import webrtcvad
+from numpy.lib.stride_tricks import sliding_window_view
 
 from offhook.core.audio import HEARING_RATE, Samples
 
 FRAME = HEARING_RATE // 50
 """Samples in the 20 ms that `VoiceActivity.feed` takes."""
 
-_HOP = 512  # Silero hears 32 ms at a time,
-_WINDOW = 64 + _HOP  # and a little of what came before
-_LOOK_BACK = 2 * _HOP  # what it is given of the time before it woke
+HOP = 512
+"""Samples in the 32 ms that Silero hears at a time."""
+
+_CONTEXT = 64  # with each hop it hears a little of the one before
+_WINDOW = _CONTEXT + HOP
+_LOOK_BACK = 2 * HOP  # what it is given of the time before it woke
 _STAY_AWAKE = 15  # frames, after the last sign of speech
+_SIGN = 0.2  # a probability that counts as such a sign
+
+_Memory = tuple[Samples, Samples]
+_BLANK: _Memory = (np.zeros((1, 1, 128), np.float32),) * 2
 
 
 @functools.cache
@@ -28,20 +36,30 @@ def _silero() -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 
+def _listen(audio: Samples, memory: _Memory) -> tuple[Samples, _Memory]:
+    windows = np.ascontiguousarray(sliding_window_view(audio, _WINDOW)[::HOP], np.float32)
+    heard, hidden, cell = _silero().run(None, {"input": windows, "h": memory[0], "c": memory[1]})
+    return heard, (hidden, cell)
+
+
+def probabilities(clip: Samples) -> Samples:
+    """The probability of speech in each `HOP` of a whole clip. Too slow for the event loop."""
+    return _listen(np.pad(clip, (_CONTEXT, HOP - len(clip) % HOP)), _BLANK)[0]
+
+
 def warm() -> None:
     """Load and run the model, so that the first call does not."""
-    VoiceActivity().feed(np.sin(np.arange(FRAME, dtype=np.float32) / 8) / 2)
+    probabilities(np.zeros(FRAME, np.float32))
 
 
 class VoiceActivity:
     """One call's detector. It is cheap enough to run on the event loop."""
 
     def __init__(self) -> None:
-        self._model = _silero()
         self._gate = webrtcvad.Vad(1)
         self._unheard = np.zeros(_WINDOW + _LOOK_BACK, np.float32)
         self._awake = 0
-        self._forget()
+        self._memory, self._probability = _BLANK, 0.0
 
     def feed(self, audio: Samples) -> float:
         """Take the next 20 ms at 16 kHz, and return the probability that speech is going on."""
@@ -49,26 +67,16 @@ class VoiceActivity:
             raise ValueError(f"voice activity takes {FRAME} samples at a time, not {len(audio)}")
         self._unheard = np.concatenate((self._unheard, audio), dtype=np.float32)
         pcm = (audio.clip(-1, 1) * 32767).astype(np.int16).tobytes()
-        if self._gate.is_speech(pcm, HEARING_RATE) or self._probability > 0.2:
+        if self._gate.is_speech(pcm, HEARING_RATE) or self._probability > _SIGN:
             self._awake = _STAY_AWAKE
         if not self._awake:
             self._unheard = self._unheard[-(_WINDOW + _LOOK_BACK) :]
             return 0.0
-        self._listen()
+        if len(self._unheard) >= _WINDOW:
+            heard, self._memory = _listen(self._unheard, self._memory)
+            self._probability = float(heard[-1])
+            self._unheard = self._unheard[len(heard) * HOP :]
         self._awake -= 1
-        if not self._awake and self._probability <= 0.2:
-            self._forget()
+        if not self._awake and self._probability <= _SIGN:
+            self._memory, self._probability = _BLANK, 0.0
         return self._probability
-
-    def _listen(self) -> None:
-        starts = range(0, len(self._unheard) - _WINDOW + 1, _HOP)
-        if starts:
-            windows = np.stack([self._unheard[at : at + _WINDOW] for at in starts])
-            inputs = {"input": windows, "h": self._hidden, "c": self._cell}
-            probabilities, self._hidden, self._cell = self._model.run(None, inputs)
-            self._probability = float(probabilities[-1])
-            self._unheard = self._unheard[len(starts) * _HOP :]
-
-    def _forget(self) -> None:
-        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
-        self._probability = 0.0

@@ -1,48 +1,225 @@
-"""Embedded Whisper on CTranslate2."""
+"""Embedded Whisper on CTranslate2.
+
+Whisper was trained on 30 s windows, and encoding the padding is most of its cost. Given a
+shorter window it hears as well but does not stop, because its decoder looks to the padding to
+see that the speech is over. So only the speech is encoded, and a sample of padding that was
+encoded once, at start-up, is put after it.
+"""
+
+import asyncio
+import logging
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
 
 import ctranslate2
 import numpy as np
+from ctranslate2 import StorageView
 from tokenizers import Tokenizer
 
 from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.errors import BackendError, OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.workers import Workers
+from offhook.media import vad
+from offhook.stt import guard, mel
+from offhook.stt.alignment import timed_words
 from offhook.stt.convert import model_folder
-from offhook.stt.mel import log_mel
-from offhook.stt.transcriber import Transcription
+from offhook.stt.cutting import samples, spaced
+from offhook.stt.transcriber import LONGEST_CLIP, TimedWord, Transcription
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_WINDOW = 3000  # mel frames in 30 s
+_MARGIN = 100  # frames of real padding after the speech
+_SHORTEST = 0
+_PADDING_STRIDE = 4
+_WIDEST_SHORTENED = 768  # whisper-small. Wider models have not been measured with a short window
+_MOST_TOKENS = 224  # of text, and of hints: each may fill half of the decoder
+_SLACK = 0.05
+_BEAM = 5
+_PEAK = 0.5
+
+
+@dataclass(frozen=True)
+class _Clip:
+    audio: Samples
+    speech: Samples
+    """Probabilities, one for each `vad.HOP`."""
+    encoded: StorageView
+    memory: Samples | None = None
+    """The array that `encoded` borrows, if it does."""
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    tokens: list[int]
+    language: str
+    ended: bool
+    log_probability: float
+    no_speech: float
 
 
 class Whisper:
     """A `Transcriber`. The constructor blocks: it downloads, converts, loads and warms."""
 
     def __init__(self, model: str, workers: Workers, device: str = "auto") -> None:
-        folder = model_folder(model)
+        self._name = model
         self._workers = workers
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
-        self._model = ctranslate2.models.Whisper(
-            str(folder),
-            compute_type="int8",
-            inter_threads=workers.count,
-            intra_threads=workers.width,
-        )
-        self._hear(np.zeros(HEARING_RATE, np.float32), "en")
+        folder = model_folder(model)
+        if device == "auto" and ctranslate2.get_cuda_device_count():
+            try:
+                self._load(folder, "cuda")
+                return
+            except OffhookError as error:  # a GPU without cuBLAS, say, fails only when it runs
+                log.warning("%s; using the CPU", error)
+        self._load(folder, "cpu" if device == "auto" else device)
 
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
     ) -> Transcription:
-        language = options.language or "en"
-        return await self._workers.run(lambda: self._hear(audio, language), 0.1 if live else None)
+        if len(audio) > samples(LONGEST_CLIP):
+            raise OffhookError(f"Whisper takes at most {LONGEST_CLIP:.0f} s of audio at a time")
+        language, hints = self._language(options.language), ", ".join(options.hints)
 
-    def _hear(self, audio: Samples, language: str) -> Transcription:
-        seconds = len(audio) / HEARING_RATE
-        mel = log_mel(audio, self._model.n_mels, min(30, max(15, int(seconds) + 4)) * 100)
-        prompt = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
+        async def attempt(short: bool) -> tuple[Transcription, bool]:
+            # Two jobs, so that a run which has gone out of date stops between them.
+            clip = await self._run(lambda: self._encode(audio, short), live)
+            if clip is None:
+                return Transcription("", language), True
+            return await self._run(lambda: self._read(clip, language, hints, words, short), live)
+
+        heard, sound = await attempt(short=True)
+        return heard if sound else (await attempt(short=False))[0]
+
+    async def _run(self, job: Callable[[], T], live: bool) -> T:
+        """Cancelled, wait for a job that has started, so that a call never holds two workers."""
+        started = threading.Event()
+
+        def work() -> T:
+            started.set()
+            return job()
+
+        run = asyncio.create_task(self._workers.run(work, _SLACK if live else None))
+        try:
+            return await asyncio.shield(run)
+        except asyncio.CancelledError:
+            if not started.is_set():
+                run.cancel()
+            await asyncio.gather(run, return_exceptions=True)
+            raise
+        except (RuntimeError, ValueError) as error:
+            raise BackendError(f"{self._name} failed: {_first_line(error)}") from error
+
+    def _load(self, folder: Path, device: str) -> None:
+        kind, _, index = device.partition(":")
+        try:
+            self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+            self._model = ctranslate2.models.Whisper(
+                str(folder),
+                kind,
+                device_index=int(index or 0),
+                compute_type="int8" if kind == "cpu" else "auto",
+                inter_threads=self._workers.count,
+                intra_threads=self._workers.width,
+            )
+            self._vocabulary: dict[str, int] = self._tokenizer.get_vocab()
+            noise = np.random.default_rng(0).normal(0, 0.1, HEARING_RATE).astype(np.float32)
+            encoded = self._encode_frames(noise, _WINDOW)
+            self._padding: Samples | None = None
+            if kind == "cpu" and encoded.shape[2] <= _WIDEST_SHORTENED:
+                self._padding = np.array(encoded)
+            self._decode(encoded, "en", "", 2)
+        except Exception as error:  # tokenizers raises nothing narrower
+            reason = _first_line(error)
+            raise OffhookError(f"cannot run {self._name} on {device}: {reason}") from error
+        vad.warm()
+
+    def _language(self, code: str | None) -> str | None:
+        """Whisper's name for a language; a region, as in "en-GB", makes no difference."""
+        if not code:
+            return None if self._model.is_multilingual else "en"
+        base = code.replace("_", "-").partition("-")[0].lower()
+        base = {"jv": "jw", "nb": "no"}.get(base, base)
+        if not self._model.is_multilingual and base != "en":
+            raise OffhookError(f"{self._name} hears only English, not {code!r}")
+        if len(base) > 3 or f"<|{base}|>" not in self._vocabulary:
+            raise OffhookError(f"{self._name} does not know the language {code!r}")
+        return base
+
+    def _encode(self, audio: Samples, short: bool) -> _Clip | None:
+        """None when there is no speech to encode."""
+        audio = np.nan_to_num(audio, posinf=0, neginf=0)
+        speech = vad.probabilities(audio)
+        if not audio.any() or not guard.Voicing.of(speech).probable:
+            return None
+        level = audio * np.float32(_PEAK / np.abs(audio).max())
+        positions = (max(_SHORTEST, len(audio) // mel.HOP + _MARGIN)) // 2
+        if not short or self._padding is None or 2 * positions >= _WINDOW:
+            return _Clip(audio, speech, self._encode_frames(level, _WINDOW))
+        own = np.array(self._encode_frames(level, 2 * positions))
+        padding = self._padding[:, : max(positions, 400) : -_PADDING_STRIDE]
+        joined = np.concatenate((own, padding), axis=1)
+        return _Clip(audio, speech, StorageView.from_array(joined), joined)
+
+    def _encode_frames(self, audio: Samples, frames: int) -> StorageView:
+        features = mel.log_mel(audio, self._model.n_mels, frames)
+        return self._model.encode(StorageView.from_array(features))
+
+    def _read(
+        self, clip: _Clip, language: str | None, hints: str, words: bool, first: bool
+    ) -> tuple[Transcription, bool]:
+        """The words of a clip, and whether to trust them rather than try the whole window."""
+        language = language or self._model.detect_language(clip.encoded)[0][0][0].strip("<|>")
+        # About twice what fast speech needs. Other languages take many more tokens a word.
+        rate = (8 if language == "en" else 24) * (1 if first else 2)
+        budget = min(_MOST_TOKENS, 10 + math.ceil(rate * len(clip.audio) / HEARING_RATE))
+        decoded = self._decode(clip.encoded, language, hints, budget)
+        if not decoded.ended:
+            decoded = replace(decoded, tokens=guard.without_loop(decoded.tokens))
+        text = guard.spoken(self._tokenizer.decode(decoded.tokens))
+        voicing = guard.Voicing.of(clip.speech)
+        sound = not voicing.clear or (decoded.ended and not guard.repeats_itself(text, voicing))
+        if not text or guard.is_invented(text, voicing, decoded.log_probability, decoded.no_speech):
+            return Transcription("", language), sound
+        return Transcription(text, language, self._align(clip, decoded) if words else ()), sound
+
+    def _decode(self, encoded: StorageView, language: str, hints: str, budget: int) -> _Decoded:
+        end = self._vocabulary["<|endoftext|>"]  # every token from here on is a control token
+        prompt = [*self._start(language), self._vocabulary["<|notimestamps|>"]]
+        if hints:
+            ids = self._tokenizer.encode(f" {hints[:2000]}.", add_special_tokens=False).ids
+            text = [token for token in ids if token < end][: _MOST_TOKENS - len(prompt) - 1]
+            prompt = [self._vocabulary["<|startofprev|>"], *text, *prompt]
         (result,) = self._model.generate(
-            ctranslate2.StorageView.from_array(mel),
+            encoded,
             [prompt],
-            beam_size=1,
-            max_length=min(448, 2 * int(12 + 8 * seconds)),
+            beam_size=_BEAM,
+            max_length=budget + max(budget, len(prompt)),  # it writes at most half of this
+            return_scores=True,
             return_no_speech_prob=True,
         )
-        text = self._tokenizer.decode(result.sequences_ids[0]).strip()
-        return Transcription(text if result.no_speech_prob < 0.6 else "", language)
+        written = result.sequences_ids[0]
+        tokens = [token for token in written if token < end]
+        # The score counts the end token's log-probability but not the token itself.
+        mean = result.scores[0] * len(written) / (len(written) + 1)
+        return _Decoded(tokens, language, len(written) < budget, mean, result.no_speech_prob)
+
+    def _start(self, language: str) -> list[int]:
+        task = [f"<|{language}|>", "<|transcribe|>"] if self._model.is_multilingual else []
+        return [self._vocabulary[token] for token in ("<|startoftranscript|>", *task)]
+
+    def _align(self, clip: _Clip, decoded: _Decoded) -> list[TimedWord]:
+        tokens, language = decoded.tokens, decoded.language
+        frames = max(2, len(clip.audio) // mel.HOP)
+        (found,) = self._model.align(clip.encoded, self._start(language), [tokens], frames)
+        decode = self._tokenizer.decode
+        return timed_words(tokens, found.alignments, decode, clip.speech, spaced(language))
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
