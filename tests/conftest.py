@@ -1,10 +1,16 @@
 import asyncio
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
+from offhook.engines import Engines
+from offhook.media.resampler import resample
+from offhook.settings import Settings
+from offhook.signaling.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,3 +40,51 @@ def speech():
     if not folder.is_dir():
         pytest.skip("needs the recordings in ../shared/speech")
     return folder
+
+
+@pytest.fixture(scope="session")
+def voice(workers):
+    from offhook.tts.piper.synthesizer import PiperSynthesizer
+
+    return PiperSynthesizer("en_US-ljspeech-medium", workers, "cpu")
+
+
+@pytest.fixture(scope="session")
+def whisper(workers):
+    from offhook.stt.whisper import Whisper
+
+    return Whisper("openai/whisper-tiny", workers, "cpu")
+
+
+@pytest.fixture
+def say(voice):
+    """Speech made by our own voice, the same on every run."""
+
+    async def say(text, rate=16000):
+        async def clauses():
+            yield text
+
+        deltas = [delta.audio async for delta in voice.stream(clauses(), VoiceOptions(seed=1))]
+        return resample(np.concatenate(deltas), voice.rate, rate)
+
+    return say
+
+
+@pytest.fixture
+async def serve(request, workers):
+    """Starts servers on loopback: with the real voice and whisper-tiny, or the engines given."""
+    servers = []
+
+    async def serve(agent=None, engines=None, greeting="", **settings):
+        engines = engines or Engines(
+            synthesizer=request.getfixturevalue("voice"),
+            transcriber=request.getfixturevalue("whisper"),
+            workers=workers,
+        )
+        servers.append(Server(agent, Settings(port=0, greeting=greeting, **settings), engines))
+        await servers[-1].start()
+        return servers[-1]
+
+    yield serve
+    for server in servers:
+        await server.stop()

@@ -14,6 +14,10 @@ class ToolCall:
     arguments: str
     """JSON text, as the model wrote it, so it may be invalid."""
 
+    def as_json(self) -> dict[str, Any]:
+        function = {"name": self.name, "arguments": self.arguments}
+        return {"id": self.id, "type": "function", "function": function}
+
 
 @dataclass(frozen=True)
 class Tokens:

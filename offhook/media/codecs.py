@@ -68,7 +68,9 @@ class Decoder:
         except av.FFmpegError:
             return EMPTY
         self._last_payload = payload
-        self._last = np.concatenate([EMPTY, *(f.to_ndarray()[0] for f in frames)]) / np.float32(32768)
+        self._last = np.concatenate([EMPTY, *(f.to_ndarray()[0] for f in frames)]) / np.float32(
+            32768
+        )
         return self._resampler.feed(self._last)
 
     def conceal(self) -> Samples:

@@ -17,7 +17,9 @@ def read(path: str | Path, rate: int) -> Samples:
         with open(path, "rb") as file, av.open(file, "r") as container:
             if not container.streams.audio:
                 raise OffhookError(f"{path} holds no audio")
-            frames = [out for frame in container.decode(audio=0) for out in resampler.resample(frame)]
+            frames = [
+                out for frame in container.decode(audio=0) for out in resampler.resample(frame)
+            ]
     except (OSError, av.FFmpegError) as error:
         raise OffhookError(f"cannot read {path}: {error.strerror}") from error
     frames += resampler.resample(None)

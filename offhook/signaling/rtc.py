@@ -1,11 +1,16 @@
 """Every use of the private parts of aiortc and aioice. `tests/test_rtc.py` notices if they move."""
 
 import asyncio
-import contextvars
+import contextlib
+import errno
+import functools
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import aioice.candidate
 import aioice.ice
+import aioice.stun
 from aiortc import (
     RTCBundlePolicy,
     RTCConfiguration,
@@ -21,8 +26,7 @@ from offhook.media.codecs import CODECS
 from offhook.media.inbound import Packet
 
 STUN_WAIT = 0.5  # aioice would wait 5 s for a server that does not answer
-
-_ports: contextvars.ContextVar[range | None] = contextvars.ContextVar("ports", default=None)
+TURN_WAIT = 2
 
 
 class NoFreePort(OffhookError):
@@ -35,31 +39,75 @@ def host_addresses() -> list[str]:
 
 
 class _Peer(RTCPeerConnection):
-    def __init__(self, configuration: RTCConfiguration, addresses: Sequence[str]) -> None:
-        super().__init__(configuration)
-        self._addresses = list(addresses)
+    """aioice offers no choice of addresses or ports, so this peer binds the sockets itself."""
+
+    addresses: Sequence[str] = ()
+    ports: range | None = None
 
     async def setLocalDescription(
         self, sessionDescription: RTCSessionDescription | None = None
     ) -> None:
         for transport in self._RTCPeerConnection__iceTransports:  # type: ignore[attr-defined]
-            self._steer(transport._connection)
+            connection = transport._connection
+            connection.get_component_candidates = functools.partial(self._gather, connection)
         await super().setLocalDescription(sessionDescription)
 
-    def _steer(self, connection: Any) -> None:
-        async def gather(component: int, addresses: list[str]) -> list[aioice.Candidate]:
-            original: Any = aioice.Connection.get_component_candidates
-            return list(await original(connection, component, self._addresses, STUN_WAIT))
+    async def _gather(
+        self, connection: aioice.Connection, component: int, addresses: list[str]
+    ) -> list[aioice.Candidate]:
+        bound = [await self._bind(connection, component, host) for host in self.addresses]
+        sockets = [protocol for protocol in bound if protocol]
+        if not sockets:
+            raise NoFreePort(f"cannot bind a UDP port on {', '.join(self.addresses)}")
+        reflexive, relayed = await asyncio.gather(
+            asyncio.gather(*(_reflexive(each, connection.stun_server) for each in sockets)),
+            aioice.Connection.get_component_candidates(connection, component, [], TURN_WAIT),
+        )
+        return [*(each.local_candidate for each in sockets), *filter(None, reflexive), *relayed]
 
-        connection.get_component_candidates = gather
+    async def _bind(
+        self, connection: aioice.Connection, component: int, host: str
+    ) -> aioice.ice.StunProtocol | None:
+        for port in random.sample(self.ports, len(self.ports)) if self.ports else [0]:
+            try:
+                transport, protocol = await asyncio.get_running_loop().create_datagram_endpoint(
+                    lambda: aioice.ice.StunProtocol(connection), local_addr=(host, port)
+                )
+            except OSError as error:
+                if error.errno == errno.EADDRINUSE:
+                    continue
+                return None  # an interface that is down
+            connection._protocols.append(protocol)
+            protocol.local_candidate = aioice.Candidate(
+                foundation=aioice.candidate.candidate_foundation("host", "udp", host),
+                component=component,
+                transport="udp",
+                priority=aioice.candidate.candidate_priority(component, "host"),
+                host=host,
+                port=transport.get_extra_info("sockname")[1],
+                type="host",
+            )
+            return protocol
+        raise NoFreePort("every UDP port in the range given to --udp-ports is in use")
+
+
+async def _reflexive(
+    protocol: aioice.ice.StunProtocol, server: tuple[str, int] | None
+) -> aioice.Candidate | None:
+    if server and ":" not in protocol.local_candidate.host:
+        with contextlib.suppress(OSError, KeyError, aioice.stun.TransactionError):
+            async with asyncio.timeout(STUN_WAIT):
+                return (await aioice.ice.server_reflexive_candidate(protocol, server))[0]
+    return None
 
 
 def new_peer(
-    addresses: Sequence[str], ice_servers: Sequence[RTCIceServer] = ()
+    addresses: Sequence[str], ice_servers: Sequence[RTCIceServer] = (), ports: range | None = None
 ) -> RTCPeerConnection:
     """A peer that binds to these addresses alone, and asks no STUN server unless given one."""
-    configuration = RTCConfiguration(list(ice_servers), bundlePolicy=RTCBundlePolicy.MAX_BUNDLE)
-    return _Peer(configuration, addresses)
+    peer = _Peer(RTCConfiguration(list(ice_servers), bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
+    peer.addresses, peer.ports = addresses, ports
+    return peer
 
 
 class _Tap:

@@ -1,0 +1,5 @@
+import sys
+
+from offhook.cli import main
+
+sys.exit(main())

@@ -1,0 +1,101 @@
+"""The `offhook` command. Each subcommand imports only what it needs."""
+
+import argparse
+import asyncio
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from offhook.core.errors import OffhookError, describe
+from offhook.settings import Settings, flag
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("offhook").setLevel(logging.INFO if options.run is _serve else logging.ERROR)
+    try:
+        given = {
+            name: value for name, value in vars(options).items() if name in Settings.model_fields
+        }
+        status: int = options.run(options, Settings.checked(**given))
+    except OffhookError as error:
+        print(f"offhook: {describe(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _serve(options: argparse.Namespace, settings: Settings) -> int:
+    from offhook.loading import load_agent
+    from offhook.serving import run
+    from offhook.signaling.server import Server
+
+    agent, others = load_agent(options.agent) if options.agent else (None, [])
+    if agent and settings.instructions:
+        raise OffhookError("--instructions is for the default agent; give yours its own")
+    run(Server(agent, settings, others=others))
+    return 0
+
+
+def _say(options: argparse.Namespace, settings: Settings) -> int:
+    from offhook.saying import say
+
+    text = sys.stdin.read() if options.text == "-" else options.text
+    asyncio.run(say(text, options.output, settings))
+    return 0
+
+
+def _call(options: argparse.Namespace, settings: Settings) -> int:
+    from offhook.signaling.dial import run
+
+    key = settings.api_key.get_secret_value() if settings.api_key else None
+    return asyncio.run(run(options.url, options.clips, options.calls, key))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="offhook", description="A real-time duplex voice agent runtime.")
+    parser.add_argument("--version", action="version", version=version("offhook"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    serve = commands.add_parser(
+        "serve", help="serve calls", epilog="Each flag is also a variable, such as OFFHOOK_PORT."
+    )
+    serve.add_argument("agent", nargs="?", help="FILE.py:NAME or MODULE:NAME; else the default")
+    _add_settings(serve, Settings.model_fields)
+    serve.set_defaults(run=_serve)
+
+    say = commands.add_parser("say", help="synthesize text to a file")
+    say.add_argument("text", help="what to say, or - to read it from standard input")
+    say.add_argument("-o", "--output", type=Path, required=True, help="a .wav, .mp3, .flac... file")
+    _add_settings(say, ["voice", "language", "device", "threads"])
+    say.set_defaults(run=_say)
+
+    call = commands.add_parser("call", help="call a server and play clips as turns")
+    call.add_argument("url", help="the server, such as http://127.0.0.1:8000")
+    call.add_argument("clips", nargs="+", type=Path, metavar="CLIP", help="an audio file")
+    call.add_argument("--calls", type=int, default=1, metavar="N", help="calls at once, for load")
+    _add_settings(call, ["api_key"])
+    call.set_defaults(run=_call)
+    return parser
+
+
+def _add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    for name in names:
+        field = Settings.model_fields[name]
+        shown = "" if field.default is None else f" [{field.default}]"
+        parser.add_argument(
+            flag(name),
+            action=argparse.BooleanOptionalAction if field.annotation is bool else "store",
+            default=argparse.SUPPRESS,
+            help=f"{field.description}{shown}".replace("%", "%%"),
+        )

@@ -1,0 +1,94 @@
+"""What an agent is, and what it can see of a call and do to it."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from offhook.core.chat import ChatModel, Message, ToolCall
+from offhook.core.turn_options import TurnOptions
+
+
+@dataclass
+class Usage:
+    """What a call has used so far."""
+
+    turns: int = 0
+    interruptions: int = 0
+    wasted_replies: int = 0
+    """Replies begun at a pause and thrown away because the caller went on."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    spoken_characters: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class ToolRound:
+    """Yielded by an agent to have tools run: once the turn is over, and to their end.
+
+    The agent resumes with `results` filled in, one for each call.
+    """
+
+    calls: Sequence[ToolCall]
+    run: Callable[[ToolCall], Awaitable[str]]
+    filler: str | None = None
+    """Said if they are slow. None is the language's own, and "" is nothing."""
+    timeout: float = 30.0
+    results: list[Message] = field(default_factory=list)
+
+
+Agent = Callable[["Call", str], AsyncIterator[str | ToolRound]]
+
+
+class Call(Protocol):
+    """One call, as its agent, tools and hooks see it. Attributes may be set at any time."""
+
+    id: str
+    metadata: Mapping[str, str]
+    """What came with the call: for WebRTC, the query string of the offer."""
+    state: dict[str, Any]
+    """Yours, for the length of the call."""
+    history: list[Message]
+    """What was said and heard, as chat messages. While an agent runs, it ends with this turn."""
+    usage: Usage
+    end_reason: str | None
+    agent: Agent
+    """Answers from the next turn on."""
+    chat: ChatModel
+    """The server's chat model."""
+    greeting: str
+    language: str
+    voice: str | None
+    speed: float
+    hints: Sequence[str]
+    """Words that the recogniser should expect."""
+    pronunciations: dict[str, str]
+    """How to say a written word."""
+    turns: TurnOptions
+
+    def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
+        """Speak: from an agent or its tool as part of the reply, else when the line is free."""
+
+    def expect(self, *, hints: Sequence[str] = (), **turns: Any) -> None:
+        """Set hints and turn options for the caller's next turn alone."""
+
+    def uninterruptible(self) -> None:
+        """Let the current reply play to its end. What the caller says over it is answered after."""
+
+    def hand_off(self, agent: Agent) -> None:
+        """Pass the call to another agent, which carries on with the current reply."""
+
+    def send(self, data: Any) -> None:
+        """Send the client an `app` event. `data` must be JSON."""
+
+    def hang_up(self) -> None:
+        """End the call once all that is being said has played, unless the caller cuts in first."""
+
+
+A = TypeVar("A", bound=Agent)
+
+
+def speculative(agent: A) -> A:
+    """Mark an agent as free of side effects, so that it may run before the turn is over."""
+    vars(agent)["speculative"] = True
+    return agent

@@ -1,0 +1,31 @@
+"""Every number that decides whose turn it is, in one place."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TurnOptions:
+    """Times are in seconds. Those of silence count from the end of the caller's speech."""
+
+    pause: float = 0.12
+    """Silence after which the words are recognised and a reply is begun, but held."""
+    wait_complete: float = 0.5
+    """Silence that ends a turn whose words make a whole sentence."""
+    wait_unsure: float = 0.9
+    """The same when the words do not tell."""
+    wait_unfinished: float = 2.4
+    """The same after "and", "um" or half a phone number."""
+    wait_resume: float = 0.4
+    """Silence after a backchannel or a noise before the agent goes on."""
+    speculate: bool = True
+    """Whether a reply may be begun before the turn is over."""
+    max_wasted: int = 3
+    """Replies of one turn that may be begun and thrown away."""
+    max_turn: float = 300.0
+    """A turn this long is answered even though the caller goes on."""
+    digit_timeout: float = 2.5
+    """Time after a key, other than `#`, that ends a turn of keys."""
+    max_digits: int = 64
+    """Keys that make a turn at once. Set 1 for a menu."""
+    idle_prompt: float | None = 30.0
+    idle_hangup: float | None = 60.0

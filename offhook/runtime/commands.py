@@ -1,0 +1,87 @@
+"""What the turn machine asks a call to do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Recognise:
+    """Ask the recogniser for the words so far."""
+
+    mark: int
+
+
+@dataclass(frozen=True)
+class Forget:
+    """The speech so far is dealt with: reset the recogniser."""
+
+
+@dataclass(frozen=True)
+class Transcribed:
+    """Show the caller's words. Final and empty, they were no turn after all."""
+
+    turn: int
+    text: str
+    final: bool
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Start the agent's reply, held: it makes no sound and runs no tool."""
+
+    turn: int
+    said: str
+    spoken: bool = True
+
+
+@dataclass(frozen=True)
+class Announce:
+    """Start a reply that nobody asked for, held: the oldest `say`, or a built-in phrase."""
+
+    turn: int
+    what: Literal["say", "idle_prompt", "goodbye"]
+
+
+@dataclass(frozen=True)
+class Play:
+    """Let the reply sound: for the first time, which commits it, or after a pause."""
+
+
+@dataclass(frozen=True)
+class Pause:
+    pass
+
+
+@dataclass(frozen=True)
+class Drop:
+    """End a held reply and leave no trace of it."""
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """End a committed reply. The history keeps what was heard."""
+
+
+@dataclass(frozen=True)
+class Deaf:
+    """The recogniser did not answer in time."""
+
+
+@dataclass(frozen=True)
+class HangUp:
+    reason: str
+
+
+Command = (
+    Recognise
+    | Forget
+    | Transcribed
+    | Begin
+    | Announce
+    | Play
+    | Pause
+    | Drop
+    | Cancel
+    | Deaf
+    | HangUp
+)

@@ -1,0 +1,62 @@
+"""Cuts the caller's audio into frames and says which hold speech."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.clock import Alarm, Clock
+from offhook.media.pcm import EMPTY, silence
+
+_SIZE = round(FRAME * HEARING_RATE)
+_ON, _OFF = 0.5, 0.35
+_MUTED = 0.6  # seconds without audio after which the sender has stopped, not just stalled
+
+
+class Detector(Protocol):
+    def feed(self, audio: Samples) -> float:
+        """The probability that this frame is speech."""
+
+
+class Ear:
+    """When audio stops while a turn is open, the ear hears silence in its place."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        detector: Detector,
+        on_frame: Callable[[Samples, bool], None],
+        turn_open: Callable[[], bool],
+    ) -> None:
+        self._clock = clock
+        self._detector = detector
+        self._on_frame = on_frame
+        self._turn_open = turn_open
+        self._alarm = Alarm(clock, self._fill)
+        self._rest = EMPTY
+        self._voiced = False
+        self._heard_until = 0.0
+
+    def hear(self, samples: Samples) -> None:
+        self._rest = np.concatenate([self._rest, samples])
+        while len(self._rest) >= _SIZE:
+            frame, self._rest = self._rest[:_SIZE], self._rest[_SIZE:]
+            self._frame(frame)
+        self._heard_until = self._clock.time()
+        self._alarm.set(self._heard_until + _MUTED)
+
+    def close(self) -> None:
+        self._alarm.set(None)
+
+    def _frame(self, frame: Samples) -> None:
+        self._voiced = self._detector.feed(frame) >= (_OFF if self._voiced else _ON)
+        self._on_frame(frame, self._voiced)
+
+    def _fill(self) -> None:
+        now = self._clock.time()
+        while self._turn_open() and self._heard_until + FRAME / 2 < now:
+            self._heard_until += FRAME
+            self._frame(silence(_SIZE))
+        if self._turn_open():
+            self._alarm.set(now + FRAME)

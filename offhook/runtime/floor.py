@@ -1,0 +1,118 @@
+"""The agent's side of the line: the one reply that may sound, and what the client is told of it."""
+
+from collections import deque
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
+from typing import NamedTuple
+
+from offhook.core import events
+from offhook.core.audio import Samples
+from offhook.core.errors import OffhookError
+from offhook.core.events import Event
+from offhook.core.languages.talk import talk
+from offhook.runtime import latency
+from offhook.runtime.reply import Reply, Stage
+
+MAX_SAYS = 100
+
+
+class Say(NamedTuple):
+    text: str | AsyncIterable[str]
+    interruptible: bool = True
+    first: bool = False
+    apology: bool = False
+
+
+class Floor:
+    def __init__(self, stage: Stage, emit: Callable[[Event], None]) -> None:
+        self.reply: Reply | None = None
+        self.sounded = False
+        self._stage = stage
+        self._emit = emit
+        self._says: deque[Say] = deque()
+        self._say: Say | None = None
+        self._fade: Samples | None = None
+        self._shown = 0
+
+    def queue(self, say: Say) -> None:
+        if say.first:
+            self._says.appendleft(say)
+        elif len(self._says) < MAX_SAYS:
+            self._says.append(say)
+        else:
+            raise OffhookError(f"at most {MAX_SAYS} texts may wait to be said")
+
+    def answer(self, turn: int, said: str, times: Mapping[str, float]) -> None:
+        self._take(Reply(self._stage, turn, said), None).times.update(times)
+
+    def announce(self, turn: int, what: str) -> bool:
+        """Start the oldest `say`, or a built-in phrase. Returns whether it may be interrupted."""
+        phrases = talk(self._stage.call.language)
+        say = self._says.popleft() if what == "say" else Say(getattr(phrases, what))
+        source = _once(say.text) if isinstance(say.text, str) else say.text
+        self._take(Reply(self._stage, turn, None, source), say)
+        return say.interruptible
+
+    def play(self) -> None:
+        if self.reply:
+            self.reply.play()
+
+    def pause(self) -> None:
+        if self.reply and (fade := self.reply.pause()) is not None:
+            self._fade = fade
+
+    def drop(self) -> None:
+        if reply := self.reply:
+            self.reply = None
+            reply.cancel(trace=False)
+            self._stage.call.usage.wasted_replies += 1
+
+    def cancel(self) -> None:
+        self.pause()
+        if reply := self.reply:
+            self.reply = None
+            reply.cancel()
+            self._report_error(reply)
+            cut = reply.voicing.heard
+            heard, unheard = reply.text[:cut].strip(), reply.text[cut:].strip()
+            self._emit(
+                {"type": "interruption", "turn": reply.turn, "heard": heard, "unheard": unheard}
+            )
+
+    def read(self) -> Samples | None:
+        """The next 20 ms, and the captions that go with them."""
+        frame, self._fade = self._fade, None
+        if frame is not None or not (reply := self.reply):
+            return frame
+        frame = reply.read()
+        if frame is not None and not self.sounded:
+            self.sounded = True
+            if not self._say:
+                self._emit(latency.report(reply.turn, reply.times, self._stage.clock.time()))
+        if reply.voicing.shown > self._shown:
+            text = reply.text[self._shown : reply.voicing.shown]
+            self._shown = reply.voicing.shown
+            self._emit({"type": "word", "turn": reply.turn, "text": text})
+        if reply.done and self._say and self._say.apology and not self.sounded:
+            reply.voicing.beep()
+        return frame
+
+    def finish(self) -> bool:
+        """Retire the reply, which is done. Returns whether the caller is owed an apology."""
+        assert self.reply
+        reply, self.reply = self.reply, None
+        self._report_error(reply)
+        heard = reply.text[: reply.voicing.heard].strip()
+        self._emit({"type": "reply", "turn": reply.turn, "text": heard})
+        return bool(reply.error) and not (self._say and self._say.apology)
+
+    def _take(self, reply: Reply, say: Say | None) -> Reply:
+        self.reply, self._say, self.sounded, self._shown = reply, say, False, 0
+        return reply
+
+    def _report_error(self, reply: Reply) -> None:
+        if reply.error:
+            self._emit(events.error(reply.error))
+
+
+async def _once(text: str) -> AsyncIterator[str]:
+    yield text

@@ -1,0 +1,42 @@
+"""What a client may send to a call."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError
+
+from offhook.core.errors import OffhookError
+
+MAX_MESSAGE = 65_536
+MAX_TEXT = 4_000
+
+
+class Text(BaseModel):
+    type: Literal["text"]
+    text: Annotated[
+        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)
+    ]
+
+
+class Dtmf(BaseModel):
+    type: Literal["dtmf"]
+    digit: str = Field(pattern=r"^[0-9*#A-D]$", coerce_numbers_to_str=True)
+
+
+class AppData(BaseModel):
+    type: Literal["app"]
+    data: Any = None
+
+
+_ANY: TypeAdapter[Text | Dtmf | AppData]
+_ANY = TypeAdapter(Annotated[Text | Dtmf | AppData, Field(discriminator="type")])
+
+
+def parse(message: str | bytes) -> Text | Dtmf | AppData:
+    if len(message) > MAX_MESSAGE:
+        raise OffhookError(f"a message may have at most {MAX_MESSAGE:,} characters")
+    try:
+        return _ANY.validate_json(message)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = f"{first['loc'][-1]}: " if first["loc"] else ""
+        raise OffhookError(f"bad message: {field}{first['msg'][:200]}") from None

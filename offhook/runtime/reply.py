@@ -1,0 +1,258 @@
+"""A reply, the unit of cancellation: it owns its agent's stream, its text stages and its audio."""
+
+import asyncio
+import contextvars
+import inspect
+import logging
+from collections.abc import AsyncIterable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from offhook.core.audio import Samples
+from offhook.core.call import Call, ToolRound
+from offhook.core.clock import Alarm, Clock
+from offhook.core.errors import OffhookError, describe
+from offhook.core.languages import language
+from offhook.core.languages.talk import talk
+from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.runtime.history import Record
+from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.voicing import Voicing
+from offhook.tts.text.script import Line, Script
+
+log = logging.getLogger(__name__)
+
+MAX_CHARACTERS = 100_000
+STALL = 0.25  # seconds without text after which what is safe to say is said
+AGENT_DEADLINE = 60.0  # seconds without text after which the agent has failed
+FILLER_AFTER = 1.0
+_MAX_HAND_OFFS = 5
+_SLICE = 256  # characters that the event loop takes in one go
+
+current: contextvars.ContextVar["Reply | None"] = contextvars.ContextVar("reply", default=None)
+"""The reply on whose behalf an agent or a tool is running."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What all the replies of a call share."""
+
+    call: Call
+    clock: Clock
+    rate: int
+    synthesizer: Synthesizer
+    toolbox: Toolbox
+    spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
+    on_ready: Callable[["Reply"], None]
+
+
+class Reply:
+    """Answers `said` through the call's agent, or speaks `source`. It starts held."""
+
+    def __init__(
+        self, stage: Stage, turn: int, said: str | None, source: AsyncIterable[str] | None = None
+    ) -> None:
+        self.turn = turn
+        self.text = ""
+        """All that has been written."""
+        self.error: str | None = None
+        self.cancelled = False
+        self.handed_off = False
+        self.writing = True
+        self.times = {"begun": stage.clock.time()}
+        self.voicing = Voicing(stage.rate, self._on_audio)
+        self._stage = stage
+        self._call = stage.call
+        self._record = Record(stage.call.history, said)
+        self._script: Script | None = None
+        self._script_start = 0
+        self._playing = asyncio.Event()
+        self._rendered = False
+        self._stall = Alarm(stage.clock, self._stalled)
+        self._deadline = Alarm(stage.clock, self._timed_out)
+        self._writer = stage.spawn(self._write(said or "", source))
+        self._renderer = stage.spawn(self._render())
+
+    @property
+    def done(self) -> bool:
+        return self._playing.is_set() and self._rendered and not self.voicing.playout.queued
+
+    @property
+    def asking(self) -> bool:
+        """Whether a question has just been put, or is about to be."""
+        near = self.text[max(0, self.voicing.heard - 60) : self.voicing.heard + 20]
+        return self.voicing.shown > 0 and any(mark in near for mark in "?？؟")
+
+    def play(self) -> None:
+        self.voicing.rewind()
+        self._playing.set()
+
+    def pause(self) -> Samples | None:
+        """Returns the frame that fades the sound out."""
+        self._playing.clear()
+        return self.voicing.playout.stop()
+
+    def cancel(self, trace: bool = True) -> Samples | None:
+        self.cancelled = True
+        self._stop_writing()
+        self._renderer.cancel()
+        if not trace:
+            self._record.withdraw()
+        return self.pause()
+
+    def read(self) -> Samples | None:
+        if not self._playing.is_set():
+            return None
+        before = self.voicing.heard
+        frame = self.voicing.read()
+        if self.done and not self.error:
+            self.voicing.shown = self.voicing.heard = len(self.text)
+        if self.voicing.heard > before:
+            self._record.heard(self.text[: self.voicing.heard])
+        return frame
+
+    def interject(self, text: str) -> None:
+        """Add a whole utterance between the agent's own words."""
+        self._break()
+        self._add(text)
+        self._break()
+
+    # The agent's side
+
+    async def _write(self, said: str, source: AsyncIterable[str] | None) -> None:
+        current.set(self)
+        try:
+            if source:
+                await self._consume(source)
+            else:
+                await self._ask(said)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if self.writing:
+                self._fail("the agent", error)
+        self._end_text()
+
+    async def _ask(self, said: str) -> None:
+        await self._wait_for_tools(None)  # an interrupted reply may have left some running
+        for _ in range(_MAX_HAND_OFFS):
+            self.handed_off = False
+            await self._consume(self._call.agent(self._call, said))
+            if not self.handed_off:
+                return
+            self._break()
+        raise OffhookError(f"the call was handed off {_MAX_HAND_OFFS} times in one reply")
+
+    async def _consume(self, stream: AsyncIterable[str | ToolRound]) -> None:
+        if not isinstance(stream, AsyncIterable):
+            if inspect.iscoroutine(stream):
+                stream.close()
+            raise OffhookError("an agent must be an `async def` that yields text")
+        try:
+            self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+            async for item in stream:
+                if not self.writing:  # the agent swallowed its cancellation
+                    return
+                if isinstance(item, ToolRound):
+                    await self._use_tools(item)
+                    if self.handed_off:
+                        return
+                elif isinstance(item, str):
+                    for start in range(0, len(item) or 1, _SLICE):
+                        self._add(item[start : start + _SLICE])
+                        await asyncio.sleep(0)
+                else:
+                    raise OffhookError(f"an agent must yield text, not {type(item).__name__}")
+        finally:
+            if inspect.isasyncgen(stream):
+                await stream.aclose()
+
+    async def _use_tools(self, tools: ToolRound) -> None:
+        self._break()
+        self._deadline.set(None)
+        self._stage.on_ready(self)
+        await self._playing.wait()
+        tools.results = self._record.tools(tools.calls, len(self.text))
+        self._stage.toolbox.start(tools)
+        await self._wait_for_tools(tools.filler)
+        self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+
+    async def _wait_for_tools(self, filler: str | None) -> None:
+        phrase = talk(self._call.language).filler if filler is None else filler
+        slow = Alarm(self._stage.clock, lambda: phrase and self.interject(phrase))
+        if self._stage.toolbox.busy:
+            slow.set(self._stage.clock.time() + self.voicing.playout.queued + FILLER_AFTER)
+        try:
+            await self._stage.toolbox.idle()
+        finally:
+            slow.set(None)
+
+    # The text's way to the voice
+
+    def _add(self, text: str) -> None:
+        if not text:
+            return
+        if len(self.text) + len(text) > MAX_CHARACTERS:
+            raise OffhookError(f"a reply may have at most {MAX_CHARACTERS:,} characters")
+        if self._script is None:
+            gap = self.text and not self.text[-1].isspace() and not text[0].isspace()
+            self.text += " " if gap else ""
+            self._script = Script(language(self._call.language), self._call.pronunciations)
+            self._script_start = len(self.text)
+        self.text += text
+        self._speak(self._script.feed(text))
+        now = self._stage.clock.time()
+        self._stall.set(now + STALL)
+        self._deadline.set(now + AGENT_DEADLINE)
+
+    def _break(self) -> None:
+        """Say all that is pending. What follows starts afresh, in the call's language by then."""
+        if self._script:
+            self._speak(self._script.flush())
+        self._script = None
+
+    def _stalled(self) -> None:
+        if self._script:
+            self._speak(self._script.stall())
+
+    def _speak(self, lines: list[Line]) -> None:
+        call = self._call
+        for line in lines:
+            self.times.setdefault("written", self._stage.clock.time())
+            call.usage.spoken_characters += len(line.spoken)
+            voice = VoiceOptions(call.voice, call.language, call.speed)
+            self.voicing.add(line, self._script_start, voice)
+
+    def _end_text(self) -> None:
+        if self.writing:
+            self._break()
+            self.voicing.finish()
+            self._stop_writing()
+
+    def _stop_writing(self) -> None:
+        self.writing = False
+        self._stall.set(None)
+        self._deadline.set(None)
+        if self._writer is not asyncio.current_task():
+            self._writer.cancel()
+
+    def _timed_out(self) -> None:
+        self._fail("the agent", OffhookError(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))
+        self._end_text()
+
+    async def _render(self) -> None:
+        try:
+            await self.voicing.render(self._stage.synthesizer)
+        except Exception as error:
+            self._fail("the voice", error)
+            self._stop_writing()
+        self._rendered = True
+        self._stage.on_ready(self)
+
+    def _on_audio(self) -> None:
+        if "rendered" not in self.times and self.voicing.playout.ready:
+            self.times["rendered"] = self._stage.clock.time()
+            self._stage.on_ready(self)
+
+    def _fail(self, who: str, error: BaseException) -> None:
+        known = isinstance(error, OffhookError)
+        self.error = describe(error) if known else f"{who} failed: {describe(error)}"
+        log.error("call %s: %s", self._call.id, self.error, exc_info=None if known else error)

@@ -1,0 +1,292 @@
+"""A running call. A transport feeds it audio and messages, and pulls a frame every 20 ms.
+
+It tells the turn machine what happens and carries out the commands that come back.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from offhook.core import events
+from offhook.core.app import App
+from offhook.core.audio import Samples
+from offhook.core.clock import Alarm, Clock
+from offhook.core.errors import OffhookError, describe
+from offhook.core.events import Event
+from offhook.core.functions import invoke
+from offhook.core.languages.talk import talk
+from offhook.core.recogniser import Recogniser, Transcript
+from offhook.core.synthesizer import Synthesizer
+from offhook.runtime import commands as do
+from offhook.runtime import messages
+from offhook.runtime.ear import Detector, Ear
+from offhook.runtime.floor import Floor, Say
+from offhook.runtime.hearing import Hearing
+from offhook.runtime.live_call import LiveCall
+from offhook.runtime.reply import Reply, Stage
+from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.turns import TurnMachine
+
+log = logging.getLogger(__name__)
+
+HOOK_DEADLINE = 30.0
+MAX_WAITING = 100  # typed turns, and `app` events
+
+
+@dataclass(frozen=True)
+class Senses:
+    recogniser: Recogniser
+    synthesizer: Synthesizer
+    detector: Callable[[], Detector]
+
+
+class Session:
+    """`start`, then `run` until it returns. Nothing is said or timed before `connect`."""
+
+    def __init__(self, call: LiveCall, app: App, senses: Senses, clock: Clock, rate: int) -> None:
+        self.call = call
+        self.listeners: list[Callable[[Event], None]] = []
+        self.ended = asyncio.Event()
+        call.controls = self
+        self._app = app
+        self._clock = clock
+        self._connected_at: float | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._machine = TurnMachine(clock.time(), call.turns, talk(call.language))
+        self._alarm = Alarm(clock, self._step)
+        self._ear = Ear(clock, senses.detector(), self._on_frame, lambda: self._machine.turn_open)
+        self._hearing = Hearing(clock, senses.recogniser)
+        self._toolbox = Toolbox(clock, self._spawn)
+        stage = Stage(
+            call, clock, rate, senses.synthesizer, self._toolbox, self._spawn, self._on_ready
+        )
+        self._floor = Floor(stage, self.emit)
+        self._app_data: asyncio.Queue[Any] = asyncio.Queue(MAX_WAITING)
+        self._times: dict[str, float] = {}  # of the speech that the next reply will answer
+        self.state: events.State | None = None
+        self._stepping = False
+
+    # For the transport
+
+    async def start(self) -> None:
+        """Run the start hook, which may refuse the call by raising."""
+        if self._app.on_start:
+            await asyncio.wait_for(invoke(self._app.on_start, self.call), HOOK_DEADLINE)
+
+    async def run(self) -> None:
+        """Returns once the call has ended, its tools have finished and the end hook has run."""
+        services = [self._spawn(self._hearing.run(self._on_transcript, self._on_deaf))]
+        if self._app.on_app:
+            services.append(self._spawn(self._deliver(self._app.on_app)))
+        try:
+            await self.ended.wait()
+        finally:
+            self.end("shutdown")
+            for task in services:
+                task.cancel()
+            await self._toolbox.idle()
+            if self._app.on_end:
+                await self._hook(self._app.on_end)
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def connect(self) -> None:
+        """The caller can hear us now."""
+        if self._connected_at is None:
+            self._connected_at = self._clock.time()
+            self._machine.active(self._connected_at)
+            if self.call.greeting:
+                self._queue(Say(self.call.greeting, first=True))
+            self._step()
+
+    def hear(self, samples: Samples) -> None:
+        """Audio from the caller at 16 kHz, in pieces of any size."""
+        if not self.ended.is_set():
+            self._ear.hear(samples)
+
+    def frame(self) -> Samples | None:
+        """The next 20 ms for the caller, or None for silence. What is pulled counts as heard."""
+        frame = self._floor.read()
+        if reply := self._floor.reply:
+            if self._floor.sounded:
+                self._machine.reply_sounded()
+            if reply.done:
+                self._machine.reply_ended(self._clock.time())
+                if self._floor.finish():
+                    self._apologise()
+            self._step()
+        return frame
+
+    def receive(self, message: str | bytes) -> None:
+        """A JSON message from the client. A bad one is answered with an `error` event."""
+        try:
+            if max(self._machine.backlog, self._app_data.qsize()) >= MAX_WAITING:
+                raise OffhookError(f"at most {MAX_WAITING} messages may wait for the agent")
+            match messages.parse(message):
+                case messages.Text(text=text):
+                    self._machine.typed(text)
+                case messages.Dtmf(digit=digit):
+                    self._machine.digit(digit, self._clock.time())
+                case messages.AppData(data=data) if self._app.on_app:
+                    self._app_data.put_nowait(data)
+        except OffhookError as error:
+            self.emit(events.error(str(error)))
+        self._step()
+
+    def end(self, reason: str) -> None:
+        if self.ended.is_set():
+            return
+        self.call.end_reason = reason
+        if self._connected_at is not None:
+            self.call.usage.seconds = self._clock.time() - self._connected_at
+        if self._machine.holding:
+            self._floor.drop()
+        self._floor.cancel()
+        self._alarm.set(None)
+        self._ear.close()
+        self.emit({"type": "hangup", "reason": reason})
+        self.ended.set()
+
+    # For the agent, through its `Call`
+
+    def emit(self, event: Event) -> None:
+        if not self.ended.is_set():
+            for listener in self.listeners:
+                listener(event)
+
+    def say(self, by: Reply | None, text: str | AsyncIterable[str], interruptible: bool) -> None:
+        if by and by is self._floor.reply and by.writing and isinstance(text, str):
+            by.interject(text)
+            if not interruptible:
+                self.protect(by)
+        else:
+            self._queue(Say(text, interruptible))
+            self._step()
+
+    def protect(self, by: Reply | None) -> None:
+        if by is None or by is self._floor.reply:
+            self._machine.reply_uninterruptible()
+            self._step()
+
+    def hang_up(self, by: Reply | None) -> None:
+        if not (by and by.cancelled):
+            self._machine.hang_up()
+            self._step()
+
+    # Into the machine
+
+    def _on_frame(self, audio: Samples, voiced: bool) -> None:
+        if voiced:
+            self._times["spoken"] = self._clock.time()
+        reply = self._floor.reply
+        self._machine.frame(voiced, asked=voiced and reply is not None and reply.asking)
+        self._hearing.push(audio, self._machine.in_speech)
+        if self._machine.turn_open:
+            self._step()
+
+    def _on_transcript(self, transcript: Transcript) -> None:
+        self._times["recognised"] = self._clock.time()
+        self._machine.transcript(transcript)
+        self._step()
+
+    def _on_deaf(self, message: str) -> None:
+        self.emit(events.error(message))
+        if self._machine.turn_open:
+            self._machine.recogniser_failed(self._clock.time())
+            self._apologise()
+            self._step()
+
+    def _on_ready(self, reply: Reply) -> None:
+        if reply is self._floor.reply:
+            self._machine.reply_ready()
+            self._step()
+
+    def _apologise(self) -> None:
+        self._queue(Say(talk(self.call.language).apology, first=True, apology=True))
+
+    def _queue(self, say: Say) -> None:
+        self._floor.queue(say)
+        self._machine.say()
+
+    # Out of it
+
+    def _step(self) -> None:
+        if self._stepping or self._connected_at is None or self.ended.is_set():
+            return
+        machine, call = self._machine, self.call
+        hints, machine.options = call.expected or ((), call.turns)
+        machine.talk = talk(call.language)
+        machine.speculative = getattr(call.agent, "speculative", False)
+        self._hearing.options.language = call.language
+        self._hearing.options.hints = [*call.hints, *hints]
+        self._stepping = True
+        try:
+            while not self.ended.is_set() and (commands := machine.decide(self._clock.time())):
+                for command in commands:
+                    self._obey(command)
+        finally:
+            self._stepping = False
+        self._alarm.set(None if self.ended.is_set() else machine.deadline)
+        if machine.state != self.state:
+            self.state = machine.state
+            self.emit({"type": "state", "turn": machine.turn, "state": self.state})
+
+    def _obey(self, command: do.Command) -> None:
+        match command:
+            case do.Recognise(mark):
+                self._times["flushed"] = self._clock.time()
+                self._hearing.flush(mark)
+            case do.Forget():
+                self._hearing.reset()
+            case do.Transcribed(turn, text, final):
+                if final and text:
+                    self.call.usage.turns += 1
+                    self.call.expected = None
+                self.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
+            case do.Begin(turn, said, spoken):
+                self._floor.answer(turn, said, self._times if spoken else {})
+            case do.Announce(turn, what):
+                if not self._floor.announce(turn, what):
+                    self._machine.reply_uninterruptible()
+            case do.Play():
+                self._floor.play()
+            case do.Pause():
+                self._floor.pause()
+            case do.Drop():
+                self._floor.drop()
+            case do.Cancel():
+                self.call.usage.interruptions += 1
+                self._floor.cancel()
+            case do.Deaf():
+                self.emit(events.error("the recogniser did not answer in time"))
+                self._apologise()
+            case do.HangUp(reason):
+                self.end(reason)
+
+    # Tasks
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("call %s failed", self.call.id, exc_info=error)
+            self.emit(events.error(f"the call failed: {describe(error)}"))
+            self.end("error")
+
+    async def _deliver(self, hook: Callable[..., Any]) -> None:
+        while True:
+            await self._hook(hook, await self._app_data.get())
+
+    async def _hook(self, hook: Callable[..., Any], *args: Any) -> None:
+        try:
+            await asyncio.wait_for(invoke(hook, self.call, *args), HOOK_DEADLINE)
+        except Exception as error:
+            log.exception("call %s: a hook failed", self.call.id)
+            self.emit(events.error(f"a hook failed: {describe(error)}"))

@@ -1,0 +1,355 @@
+"""Whose turn it is: a pure state machine. Events and the time go in, commands come out.
+
+Each event only records a fact. `decide` then reads the facts and returns what must change:
+
+    reply      caller's speech                      does
+    none       paused, words known                  Begin (held), and Play once the turn is over
+    held       goes on                              Drop
+    playing    starts                               Pause
+    paused     paused, a backchannel or a noise     Play
+    paused     real words                           Cancel
+
+Silence is counted in the caller's own audio, so a stall on the network never ends a turn.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from offhook.core.audio import FRAME
+from offhook.core.events import State
+from offhook.core.languages.talk import Talk
+from offhook.core.recogniser import Transcript
+from offhook.core.turn_options import TurnOptions
+from offhook.runtime import commands as do
+from offhook.runtime import meaning
+
+RECOGNISER_DEADLINE = 30.0
+_PEEK = 0.8  # seconds of unbroken speech over the agent between looks at its words
+_NOISE = 2.0  # seconds without a word after which a sound is taken for noise
+_LEAD = 1.0  # a reply is begun at most this long before it could play
+_GRACE = 1.0  # a turn that is over stays open this long while its reply is not ready
+_TICK = 1e-6  # sums of frames are not exact
+
+
+@dataclass
+class _Speech:
+    """The caller's speech since the last turn."""
+
+    turn: int
+    over_reply: bool
+    asked: bool
+    length: float = 0.0
+    quiet: float = 0.0
+    mark: int | None = None  # the flush that covers all of it
+    flushed_at: float = 0.0
+    text: str | None = None  # the answer to that flush
+    ending: meaning.Ending = "unsure"
+    ended: bool = False  # by the recogniser's own judgement
+    latest: str = ""  # the last words reported, whole or not
+    looked: float = 0.0  # how long it was at the last peek
+    noise: bool = False
+    wasted: int = 0
+
+
+@dataclass
+class _Reply:
+    turn: int
+    phase: Literal["held", "playing", "paused"] = "held"
+    ready: bool = False
+    sounded: bool = False
+    interruptible: bool = True
+    idle: bool = False
+
+
+class TurnMachine:
+    def __init__(self, now: float, options: TurnOptions, talk: Talk) -> None:
+        self.options = options
+        self.talk = talk
+        self.speculative = False
+        """Whether the agent may run before the turn is over."""
+        self.turn = 0
+        self._marks = itertools.count(1)
+        self._speech: _Speech | None = None
+        self._reply: _Reply | None = None
+        self._typed: deque[str] = deque()
+        self._digits = ""
+        self._digit_at = 0.0
+        self._says = 0
+        self._leaving: str | None = None
+        self._idle_since = now
+        self._prompted = False
+        self._notes: list[do.Command] = []
+
+    # Events
+
+    def frame(self, voiced: bool, asked: bool = False) -> None:
+        """20 ms of the caller's audio. `asked`: the agent has just put a question."""
+        speech = self._speech
+        if speech is None:
+            if not voiced:
+                return
+            speech = self._speech = _Speech(self._next_turn(), self._reply is not None, asked)
+        speech.length += FRAME
+        speech.quiet = 0.0 if voiced else speech.quiet + FRAME
+        if voiced and speech.length < self.options.max_turn:
+            speech.mark, speech.text, speech.ended = None, None, False
+
+    def transcript(self, transcript: Transcript) -> None:
+        if (speech := self._speech) is None:
+            return
+        text = transcript.text.strip()
+        if transcript.kind == "end_of_turn" and speech.quiet > 0:
+            speech.mark, speech.ended = speech.mark or next(self._marks), True
+        if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
+            speech.text, speech.ending = text, meaning.ending(text, self.talk)
+        speech.noise = speech.looked >= _NOISE and not meaning.has_words(text)
+        if text != speech.latest:
+            speech.latest = text
+            self._notes.append(do.Transcribed(speech.turn, text, final=False))
+
+    def recogniser_failed(self, now: float) -> None:
+        """What the caller was saying is lost."""
+        self._notes += self._dismiss(now)
+
+    def active(self, now: float) -> None:
+        """Count idleness from now."""
+        self._idle_since, self._prompted = now, False
+
+    def typed(self, text: str) -> None:
+        self._typed.append(text)
+
+    def digit(self, digit: str, now: float) -> None:
+        self._digits += digit
+        self._digit_at = now
+        if digit == "#" or len(self._digits) >= self.options.max_digits:
+            self._end_digits()
+
+    def say(self) -> None:
+        self._says += 1
+
+    def hang_up(self) -> None:
+        self._leaving = "agent"
+
+    def reply_ready(self) -> None:
+        """The reply has audio to play, or cannot get further while it is held."""
+        if self._reply:
+            self._reply.ready = True
+
+    def reply_sounded(self) -> None:
+        if self._reply:
+            self._reply.sounded = True
+
+    def reply_uninterruptible(self) -> None:
+        if self._reply:
+            self._reply.interruptible = False
+
+    def reply_ended(self, now: float) -> None:
+        if self._reply and not self._reply.idle:
+            self.active(now)
+        self._reply = None
+
+    # What follows from them
+
+    @property
+    def state(self) -> State:
+        speech, reply = self._speech, self._reply
+        if reply and reply.phase == "playing":
+            return "speaking" if reply.sounded else "thinking"
+        if speech and not speech.noise:
+            return "thinking" if not speech.over_reply and self._over(speech) else "hearing"
+        return "listening"
+
+    @property
+    def in_speech(self) -> bool:
+        """From the onset of speech to the next short pause."""
+        return self._speech is not None and self._speech.mark is None
+
+    @property
+    def turn_open(self) -> bool:
+        return self._speech is not None
+
+    @property
+    def holding(self) -> bool:
+        return self._reply is not None and self._reply.phase == "held"
+
+    @property
+    def backlog(self) -> int:
+        return len(self._typed)
+
+    @property
+    def deadline(self) -> float | None:
+        """When `decide` must be called, if no event comes first."""
+        times = []
+        if self._digits:
+            times.append(self._digit_at + self.options.digit_timeout)
+        if (speech := self._speech) and speech.mark is not None and speech.text is None:
+            times.append(speech.flushed_at + RECOGNISER_DEADLINE)
+        if not (self._speech or self._reply or self._digits):
+            limits = [
+                self.options.idle_hangup,
+                None if self._prompted else self.options.idle_prompt,
+            ]
+            times += [self._idle_since + limit for limit in limits if limit is not None]
+        return min(times, default=None)
+
+    def decide(self, now: float) -> list[do.Command]:
+        commands, self._notes = self._notes, []
+        commands += self._keys(now)
+        if self._speech:
+            commands += self._listen(self._speech, now)
+        if self._speech and self._speech.over_reply:
+            commands += self._overlap(self._speech, now)
+        if self._speech and not self._speech.over_reply:
+            commands += self._answer(self._speech, now)
+        if not (self._reply or self._digits or self._typed) and (
+            not self._speech or self._speech.noise
+        ):
+            commands += self._free_line(now)
+        return commands
+
+    def _keys(self, now: float) -> Iterator[do.Command]:
+        if self._digits and now + _TICK >= self._digit_at + self.options.digit_timeout:
+            self._end_digits()
+        if not (self._digits or self._typed):
+            return
+        self.active(now)
+        if self._reply and (self._reply.interruptible or self._reply.phase == "held"):
+            yield self._end_reply()
+        if self._typed and not self._reply:
+            said = " ".join(self._typed)
+            self._typed.clear()
+            turn = self._next_turn()
+            yield do.Transcribed(turn, said, final=True)
+            yield self._start(do.Begin(turn, said, spoken=False))
+            yield self._play()
+
+    def _listen(self, speech: _Speech, now: float) -> Iterator[do.Command]:
+        if speech.mark is None:
+            if self.holding:
+                yield self._end_reply()
+            if speech.quiet + _TICK >= self.options.pause or speech.length >= self.options.max_turn:
+                speech.mark, speech.flushed_at = next(self._marks), now
+                yield do.Recognise(speech.mark)
+            elif speech.over_reply and not speech.quiet and speech.length >= speech.looked + _PEEK:
+                speech.looked = speech.length
+                yield do.Recognise(next(self._marks))
+        elif speech.text is None and now + _TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
+            yield from self._dismiss(now)
+            yield do.Deaf()
+
+    def _overlap(self, speech: _Speech, now: float) -> Iterator[do.Command]:
+        """Pause, then decide."""
+        reply = self._reply
+        # Once the reply has played out, any word may be an answer to it.
+        harmless = meaning.is_backchannel(speech.latest, self.talk, speech.asked or not reply)
+        if harmless and speech.text is not None and self._quiet(speech, self.options.wait_resume):
+            yield from self._dismiss(now)
+        elif reply and (not reply.interruptible or speech.noise):
+            if reply.phase == "paused":
+                yield self._play()
+        elif not harmless:
+            if reply:
+                yield self._end_reply()
+            speech.over_reply = False
+        elif reply and reply.phase == "playing":
+            reply.phase = "paused"
+            yield do.Pause()
+
+    def _answer(self, speech: _Speech, now: float) -> Iterator[do.Command]:
+        """Start early, commit late."""
+        if speech.text is None or self._digits:
+            return
+        over = self._over(speech)
+        if not meaning.has_words(speech.text):
+            if over or not speech.text:
+                yield from self._dismiss(now)
+            return
+        early = self.speculative and self.options.speculate
+        if not self._reply and (
+            over
+            or (early and speech.wasted < self.options.max_wasted and self._over(speech, -_LEAD))
+        ):
+            yield self._start(do.Begin(speech.turn, speech.text))
+        if self._reply and over and (self._reply.ready or not early or self._over(speech, _GRACE)):
+            self._speech = None
+            self.active(now)
+            yield do.Transcribed(speech.turn, speech.text, final=True)
+            yield do.Forget()
+            yield self._play()
+
+    def _free_line(self, now: float) -> Iterator[do.Command]:
+        idle = 0.0 if self._speech else now - self._idle_since + _TICK
+        prompt, hangup = self.options.idle_prompt, self.options.idle_hangup
+        what: Literal["say", "idle_prompt", "goodbye"]
+        if self._says:
+            self._says -= 1
+            what = "say"
+        elif self._leaving:
+            yield do.HangUp(self._leaving)
+            return
+        elif hangup is not None and idle >= hangup:
+            self._leaving, what = "idle", "goodbye"
+        elif prompt is not None and idle >= prompt and not self._prompted:
+            self._prompted, what = True, "idle_prompt"
+        else:
+            return
+        yield self._start(do.Announce(self._next_turn(), what))
+        yield self._play()
+
+    # Steps
+
+    def _over(self, speech: _Speech, margin: float = 0.0) -> bool:
+        wait = {
+            "complete": self.options.wait_complete,
+            "unsure": self.options.wait_unsure,
+            "unfinished": self.options.wait_unfinished,
+        }[speech.ending]
+        return speech.text is not None and self._quiet(speech, wait + margin)
+
+    def _quiet(self, speech: _Speech, seconds: float) -> bool:
+        return (
+            speech.quiet + _TICK >= seconds
+            or speech.ended
+            or speech.length >= self.options.max_turn
+        )
+
+    def _start(self, command: do.Begin | do.Announce) -> do.Command:
+        idle = isinstance(command, do.Announce) and command.what != "say"
+        self._reply = _Reply(command.turn, idle=idle)
+        return command
+
+    def _play(self) -> do.Command:
+        assert self._reply
+        self._reply.phase = "playing"
+        if self._speech:
+            self._speech.over_reply = True
+        return do.Play()
+
+    def _end_reply(self) -> do.Command:
+        assert self._reply
+        held, self._reply, self._leaving = self._reply.phase == "held", None, None
+        if held and self._speech:
+            self._speech.wasted += 1
+        return do.Drop() if held else do.Cancel()
+
+    def _dismiss(self, now: float) -> Iterator[do.Command]:
+        """The speech was no turn."""
+        if self._reply and self._reply.phase != "playing":
+            yield self._end_reply() if self._reply.phase == "held" else self._play()
+        if speech := self._speech:
+            self._speech = None
+            self.active(now)
+            if speech.latest:
+                yield do.Transcribed(speech.turn, "", final=True)
+            yield do.Forget()
+
+    def _end_digits(self) -> None:
+        self._typed.append(self._digits.removesuffix("#") or "#")
+        self._digits = ""
+
+    def _next_turn(self) -> int:
+        self.turn += 1
+        return self.turn

@@ -1,0 +1,132 @@
+"""The routes that start and control calls."""
+
+import asyncio
+import codecs
+import json
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from offhook.core.errors import OffhookError
+from offhook.core.events import Event
+from offhook.runtime.reply import MAX_CHARACTERS
+from offhook.signaling import http, offer
+from offhook.signaling.http import Refusal
+from offhook.signaling.switchboard import Switchboard
+from offhook.signaling.webrtc import Line
+
+_MAX_UNREAD = 4096  # events
+_KEEP_ALIVE = 15.0
+
+
+class CallRoutes:
+    def __init__(self, board: Switchboard) -> None:
+        self._board = board
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/calls", self._create),
+            web.get("/v1/calls", self._list),
+            web.delete("/v1/calls/{id}", self._hang_up),
+            web.post("/v1/calls/{id}/say", self._say),
+            web.get("/v1/calls/{id}/events", self._events),
+        ]
+
+    async def _create(self, request: web.Request) -> web.Response:
+        if request.content_type != "application/sdp":
+            raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
+        self._board.check_room()
+        body = await http.body(request, offer.MAX_BYTES)
+        line = Line(self._board, offer.read(body, self._board.address))
+        answer = await line.answer(request.query)
+        location = {"Location": f"/v1/calls/{line.session.call.id}"}
+        return web.Response(
+            status=201, body=answer.encode(), content_type="application/sdp", headers=location
+        )
+
+    async def _list(self, request: web.Request) -> web.Response:
+        calls = [
+            {"id": id, "state": session.state, "metadata": session.call.metadata}
+            for id, session in self._board.calls.items()
+        ]
+        return web.json_response({"object": "list", "data": calls})
+
+    async def _hang_up(self, request: web.Request) -> web.Response:
+        self._board.find(request.match_info["id"]).end("api")
+        return web.Response(status=204)
+
+    async def _say(self, request: web.Request) -> web.Response:
+        """Speak the body as it arrives: plain text, or JSON with a `text`."""
+        session = self._board.find(request.match_info["id"])
+        interruptible = request.query.get("interruptible", "true")
+        if interruptible not in ("true", "false"):
+            raise Refusal(400, "interruptible must be true or false", "interruptible")
+        pieces: asyncio.Queue[str] = asyncio.Queue()
+
+        async def spoken() -> AsyncIterator[str]:
+            while piece := await pieces.get():
+                yield piece
+
+        length = 0
+        try:
+            async for piece in _text(request):
+                if length + len(piece) > MAX_CHARACTERS:
+                    raise Refusal(413, f"the text may have at most {MAX_CHARACTERS:,} characters")
+                if session.ended.is_set():
+                    raise Refusal(404, "the call has ended")
+                if not length and piece.strip():
+                    try:
+                        session.say(None, spoken(), interruptible == "true")
+                    except OffhookError as error:
+                        raise Refusal(429, str(error)) from None
+                if piece and (length or piece.strip()):
+                    length += len(piece)
+                    pieces.put_nowait(piece)
+        finally:
+            pieces.put_nowait("")
+        if not length:
+            raise Refusal(400, "there is no text to say")
+        return web.Response(status=202)
+
+    async def _events(self, request: web.Request) -> web.StreamResponse:
+        """The call's events from now to its `hangup`, as server-sent events."""
+        session = self._board.find(request.match_info["id"])
+        unread: asyncio.Queue[Event] = asyncio.Queue()
+
+        def listen(event: Event) -> None:
+            if unread.qsize() < _MAX_UNREAD:
+                unread.put_nowait(event)
+            elif request.transport:
+                request.transport.abort()
+
+        session.listeners.append(listen)
+        try:
+            response = web.StreamResponse(headers={"Cache-Control": "no-store"})
+            response.content_type = "text/event-stream"
+            await response.prepare(request)
+            while not (session.ended.is_set() and unread.empty()):
+                try:
+                    event = await asyncio.wait_for(unread.get(), _KEEP_ALIVE)
+                    await response.write(f"data: {json.dumps(event)}\n\n".encode())
+                except TimeoutError:
+                    await response.write(b":\n\n")
+            return response
+        finally:
+            session.listeners.remove(listen)
+
+
+async def _text(request: web.Request) -> AsyncIterator[str]:
+    try:
+        if request.content_type == "application/json":
+            match json.loads(await http.body(request, 12 * MAX_CHARACTERS)):
+                case {"text": str(text)}:
+                    yield text
+                case _:
+                    raise Refusal(400, 'a JSON body must be {"text": "..."}', "text")
+        else:
+            decoder = codecs.getincrementaldecoder("utf-8-sig")()
+            async for chunk in request.content.iter_any():
+                yield decoder.decode(chunk)
+            yield decoder.decode(b"", final=True)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"the body cannot be read: {error}") from None

@@ -1,0 +1,82 @@
+"""The HTTP server, from binding its port to the end of its last call."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Sequence
+
+from aiohttp import web
+
+from offhook.agents.chat import INSTRUCTIONS, ChatAgent
+from offhook.core.app import App
+from offhook.core.call import Agent
+from offhook.core.errors import OffhookError
+from offhook.engines import Engines
+from offhook.settings import Settings
+from offhook.signaling import http, page
+from offhook.signaling.calls import CallRoutes
+from offhook.signaling.switchboard import Switchboard
+
+STOP_PATIENCE = 3.0  # seconds for calls' tools and hooks, and again for the engines
+
+
+class Server:
+    """With no agent, it serves the default one. `others` are chat agents it may hand calls to."""
+
+    url: str
+
+    def __init__(
+        self,
+        agent: Agent | App | None,
+        settings: Settings,
+        engines: Engines | None = None,
+        others: Sequence[ChatAgent] = (),
+    ) -> None:
+        agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
+        app = agent if isinstance(agent, App) else App(agent)
+        self._chat_agents = [a for a in {*others, app.agent} if isinstance(a, ChatAgent)]
+        self.board = Switchboard(app, settings, engines or Engines())
+        self.calls = self.board.calls
+        key = settings.api_key.get_secret_value() if settings.api_key else None
+        self._web = web.Application(
+            middlewares=[http.refusals, *([http.require_key(key)] if key else [])]
+        )
+        self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
+        self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
+        self._runner = web.AppRunner(
+            self._web, access_log=None, handler_cancellation=True, shutdown_timeout=0.5
+        )
+
+    async def start(self) -> None:
+        """Listen at once, so that a taken port fails before any download; return when warm."""
+        settings = self.board.settings
+        try:
+            family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+            listener = socket.create_server((settings.host, settings.port), family=family)
+        except OSError as error:
+            why = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+            raise OffhookError(f"cannot listen on {settings.host}:{settings.port}: {why}") from None
+        self.board.address, port = listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.board.address, self.board.address)
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        await self._runner.setup()
+        await web.SockSite(self._runner, listener).start()
+        for agent in self._chat_agents:
+            await agent.tools.list()
+        await self.board.engines.load(settings, self._chat_agents)
+        self.board.closed = None
+
+    async def stop(self) -> None:
+        await self.board.close(STOP_PATIENCE)
+        if self._runner.server:
+            await self._runner.cleanup()
+        closing = [self.board.engines, *(agent.tools for agent in self._chat_agents)]
+        tasks = [asyncio.create_task(each.aclose()) for each in closing]
+        await asyncio.wait(tasks, timeout=STOP_PATIENCE)
+
+    async def _alive(self, request: web.Request) -> web.Response:
+        return web.json_response({"status": "alive"})
+
+    async def _ready(self, request: web.Request) -> web.Response:
+        self.board.check_room()
+        return web.json_response({"status": "ready", "calls": len(self.calls)})

@@ -1,0 +1,103 @@
+"""The calls in progress, whichever way they came in."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+
+from offhook.core.app import App, Rejected
+from offhook.core.errors import describe
+from offhook.engines import Engines
+from offhook.media.vad import VoiceActivity
+from offhook.runtime.live_call import LiveCall
+from offhook.runtime.session import Senses, Session
+from offhook.settings import Settings
+from offhook.signaling.http import Refusal
+
+log = logging.getLogger(__name__)
+
+
+class Switchboard:
+    def __init__(self, app: App, settings: Settings, engines: Engines) -> None:
+        self.settings = settings
+        self.engines = engines
+        self.calls: dict[str, Session] = {}
+        self.closed: str | None = "the server is still loading its models"
+        """Why no work is taken, or None when it is."""
+        self.address = "127.0.0.1"
+        """The IP address that the server is bound to."""
+        self._app = app
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise Refusal(503, self.closed)
+
+    def check_room(self) -> None:
+        self.check_open()
+        if len(self.calls) >= self.settings.max_calls:
+            raise Refusal(503, f"the server is full: it takes {len(self.calls)} calls at once")
+
+    async def open(
+        self, metadata: Mapping[str, str], rate: int, release: Callable[[], Awaitable[None]]
+    ) -> Session:
+        """Start a call whose outgoing audio is at `rate`, or raise a `Refusal`.
+
+        Once a call that was started ends, for any reason, `release` frees its transport.
+        """
+        self.check_room()
+        settings, engines = self.settings, self.engines
+        if settings.speech_only:
+            raise Refusal(404, "this server runs with --speech-only and takes no calls")
+        assert engines.recogniser and engines.synthesizer and engines.chat
+        call = LiveCall(
+            id=f"call_{secrets.token_hex(12)}",
+            agent=self._app.agent,
+            chat=engines.chat,
+            metadata=dict(metadata),
+            greeting=settings.greeting,
+            language=settings.language,
+            turns=settings.turns,
+        )
+        senses = Senses(engines.recogniser, engines.synthesizer, VoiceActivity)
+        session = Session(call, self._app, senses, asyncio.get_running_loop(), rate)
+        self.calls[call.id] = session
+        try:
+            await session.start()
+        except BaseException as error:
+            del self.calls[call.id]
+            if isinstance(error, Rejected):
+                raise Refusal(403, describe(error) or "the call was rejected") from None
+            if isinstance(error, Exception):
+                log.exception("the start hook failed")
+                raise Refusal(500, f"the start hook failed: {describe(error)}") from None
+            raise
+        task = asyncio.create_task(self._hold(session, release))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return session
+
+    def find(self, id: str) -> Session:
+        if id not in self.calls:
+            raise Refusal(404, "there is no such call")
+        return self.calls[id]
+
+    async def close(self, patience: float) -> None:
+        """End every call, and wait at most `patience` seconds for their tools and hooks."""
+        self.closed = "the server is shutting down"
+        for session in list(self.calls.values()):
+            session.end("shutdown")
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=patience)
+
+    async def _hold(self, session: Session, release: Callable[[], Awaitable[None]]) -> None:
+        call = session.call
+        log.info("call %s started", call.id)
+        running = asyncio.create_task(session.run())
+        try:
+            await session.ended.wait()
+            log.info("call %s ended: %s", call.id, call.end_reason)
+        finally:
+            del self.calls[call.id]
+            await release()
+            await running

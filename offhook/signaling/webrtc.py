@@ -1,0 +1,150 @@
+"""A call over WebRTC: audio on RTP, events on a data channel."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import Callable, Mapping
+
+import av
+from aiortc import (
+    MediaStreamTrack,
+    RTCDataChannel,
+    RTCIceServer,
+    RTCRtpSender,
+    RTCSessionDescription,
+)
+
+from offhook.core.audio import Samples
+from offhook.core.clock import Alarm
+from offhook.core.errors import describe
+from offhook.core.events import Event
+from offhook.media.codecs import CODECS, Encoder
+from offhook.media.inbound import Inbound
+from offhook.media.metronome import Metronome
+from offhook.runtime.session import Session
+from offhook.signaling import rtc
+from offhook.signaling.http import Refusal
+from offhook.signaling.offer import Offer
+from offhook.signaling.switchboard import Switchboard
+
+_CHANNEL_WAIT = 1.0  # seconds that the greeting waits for the client to open its channel
+_LINGER = 0.3  # for the far side to play what it has buffered, and to get the last event
+_MAX_EARLY = 256  # events kept until the channel opens
+_MAX_UNSENT = 4 * 1024 * 1024  # bytes of events that a client may leave unread
+
+
+class _Track(MediaStreamTrack):
+    """Hands aiortc encoded packets, which spares each frame a thread hop and a level scan."""
+
+    kind = "audio"
+
+    def __init__(self, codec: str, pull: Callable[[], Samples | None]) -> None:
+        super().__init__()
+        self._encoder = Encoder(codec)
+        self._metronome = Metronome(asyncio.get_running_loop())
+        self._pull = pull
+
+    async def recv(self) -> "av.Packet[av.AudioStream]":
+        await self._metronome.beat()
+        return self._encoder.encode(self._pull())
+
+
+class Line:
+    session: Session
+
+    def __init__(self, board: Switchboard, offer: Offer) -> None:
+        settings = board.settings
+        servers = [RTCIceServer(settings.stun_url)] if settings.stun_url else []
+        self._board = board
+        self._offer = offer
+        self._loop = asyncio.get_running_loop()
+        self._peer = rtc.new_peer(offer.addresses, servers, settings.port_range)
+        self._inbound = Inbound(self._loop, lambda samples: self.session.hear(samples))
+        self._channel: RTCDataChannel | None = None
+        self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
+        self._deadline = Alarm(self._loop, self._on_deadline)
+
+    async def answer(self, metadata: Mapping[str, str]) -> str:
+        """Start the call and return the SDP answer, or raise a `Refusal`."""
+        try:
+            await self._accept()
+            rate = CODECS[self._offer.codec].rate
+            self.session = await self._board.open(metadata, rate, self._release)
+        except BaseException:
+            await rtc.close(self._peer)
+            raise
+        self.session.listeners.append(self._send)
+        self._peer.on("connectionstatechange", self._on_state)
+        self._peer.on("datachannel", self._on_channel)
+        self._deadline.set(self._loop.time() + self._board.settings.connect_timeout)
+        try:
+            await self._peer.setLocalDescription()
+        except BaseException as error:
+            self.session.end("error")
+            if isinstance(error, rtc.NoFreePort):
+                raise Refusal(503, str(error)) from None
+            raise
+        return self._peer.localDescription.sdp
+
+    async def _accept(self) -> None:
+        line = self._peer.addTransceiver(_Track(self._offer.codec, self._frame))
+        codecs = RTCRtpSender.getCapabilities("audio").codecs
+        line.setCodecPreferences([c for c in codecs if c.name.lower() == self._offer.codec])
+        rtc.tap(line.receiver, self._inbound.receive)
+        try:
+            await self._peer.setRemoteDescription(RTCSessionDescription(self._offer.sdp, "offer"))
+            await self._peer.createAnswer()
+        except Exception as error:
+            raise Refusal(400, f"the offer cannot be used: {describe(error)}") from None
+        if line.stopped:
+            raise Refusal(
+                400, "the offer's audio is disabled, or in a format that is not supported"
+            )
+        for other in self._peer.getTransceivers():
+            if other is not line:  # aiortc would queue their frames without bound
+                other.direction = "inactive"
+
+    def _frame(self) -> Samples | None:
+        return self.session.frame()
+
+    def _on_state(self) -> None:
+        match self._peer.connectionState:
+            case "connected" if self._offer.has_channel and not self._channel:
+                self._deadline.set(self._loop.time() + _CHANNEL_WAIT)
+            case "connected":
+                self._on_deadline()
+            case "failed":
+                self.session.end("dropped")
+            case "closed":
+                self.session.end("caller")
+
+    def _on_deadline(self) -> None:
+        self._deadline.set(None)
+        if self._peer.connectionState == "connected":
+            self.session.connect()
+        else:
+            self.session.end("never_connected")
+
+    def _on_channel(self, channel: RTCDataChannel) -> None:
+        if channel.label == "events":
+            self._channel = channel
+            channel.on("message", self.session.receive)
+            while self._early:
+                self._send(self._early.popleft())
+            self._deadline.set(None)
+            self.session.connect()
+
+    def _send(self, event: Event) -> None:
+        if self._channel is None:
+            self._early.append(event)
+        elif self._channel.bufferedAmount > _MAX_UNSENT:
+            self._loop.call_soon(self.session.end, "dropped")
+        elif self._channel.readyState == "open":
+            self._channel.send(json.dumps(event))
+
+    async def _release(self) -> None:
+        self._deadline.set(None)
+        if self._peer.connectionState == "connected":
+            await asyncio.sleep(_LINGER)
+        await rtc.close(self._peer)
+        self._inbound.close()
