@@ -82,7 +82,8 @@ class Decoder:
             if ".ups." in name:
                 # A transposed convolution is a plain one that gives `stride` steps as channels.
                 stride = int(weights[f"{name}.stride"])
-                weight = weight.unflatten(2, (-1, stride)).flip(2).permute(3, 1, 0, 2).flatten(0, 1)
+                taps = torch.unflatten(weight, 2, (-1, stride)).flip(2)
+                weight = taps.permute(3, 1, 0, 2).flatten(0, 1)
                 bias = weights[f"{name}.bias"].repeat(stride)
                 before, ahead = weight.shape[2] - 1, pad / stride
                 self.ups.append((stride, pad))

@@ -52,7 +52,7 @@ class Encoder:
             a, b = b, a
             h = self._separable(f"{flow}.convs", self._conv(f"{flow}.pre", a[:, None]) + text)
             b = _unspline(b, self._conv(f"{flow}.proj", h), h.shape[1] ** -0.5)
-        return ((b - self.w["dp.flows.0.m"][0]) * (-self.w["dp.flows.0.logs"][0]).exp()).exp()
+        return torch.exp((b - self.w["dp.flows.0.m"][0]) / self.w["dp.flows.0.logs"][0].exp())
 
     def _conv(self, name: str, x: Tensor) -> Tensor:
         weight = self.w[f"{name}.weight"]
@@ -68,7 +68,7 @@ class Encoder:
         near_k, near_v = self.w[f"{name}.emb_rel_k"], self.w[f"{name}.emb_rel_v"]
         _, span, size = near_k.shape
         q, k, v = (
-            self._conv(f"{name}.conv_{part}", x).unflatten(1, (-1, size)).transpose(0, 1)
+            self._conv(f"{name}.conv_{part}", x).view(len(x), -1, size).transpose(0, 1)
             for part in "qkv"
         )
         q, reach = q * size**-0.5, span // 2
@@ -103,7 +103,7 @@ def _shifted(x: Tensor, taps: int, dilation: int) -> list[Tensor]:
 def _unspline(y: Tensor, shape: Tensor, scale: float) -> Tensor:
     """Invert a rational-quadratic spline (Durkan et al. 2019), the identity outside its bounds."""
     bins = (shape.shape[1] + 1) // 3
-    sizes = (shape[:, : 2 * bins] * scale).unflatten(1, (2, bins)).softmax(2)
+    sizes = (shape[:, : 2 * bins] * scale).view(-1, 2, bins).softmax(2)
     sizes = _SPLINE_FLOOR + (1 - _SPLINE_FLOOR * bins) * sizes
     xs, ys = ((F.pad(sizes.cumsum(2), (1, 0)) * 2 - 1) * _SPLINE_BOUND).unbind(1)
     slopes = F.pad(_SPLINE_FLOOR + F.softplus(shape[:, 2 * bins :]), (1, 1), value=1.0)

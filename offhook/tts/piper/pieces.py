@@ -13,6 +13,7 @@ MAX_PHONEMES = 340
 """With these, the text encoder's time and memory are bounded whatever the text."""
 
 _BREAKS = (re.compile(rf".{{20,}}[{PUNCTUATION}]\S?\s", re.S), re.compile(r".+\s", re.S))
+_CLOSING = re.compile(r"(?<=\S)[^\w\s]+(?!\S)")  # a quotation mark after a sentence's end
 _NOT_SOUNDS = " ˈˌ" + PUNCTUATION
 
 
@@ -37,6 +38,8 @@ def next_piece(clause: str, start: int, language: str) -> Piece:
         if len(phonemes) <= MAX_PHONEMES or length == 1:
             break
         limit = length // 2
+    if closing := _CLOSING.match(text, length):
+        length = closing.end()
     spans, alone = [], []
     for word in re.finditer(r"\S+", text[:length]):
         # Alone, punctuation would be read out by name.

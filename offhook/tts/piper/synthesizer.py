@@ -82,8 +82,8 @@ class PiperSynthesizer:
     ) -> AsyncGenerator[AudioDelta, None]:
         if not 0.25 <= options.speed <= 4:
             raise OffhookError(f"speed must be from 0.25 to 4, not {options.speed}")
-        if options.first_window is not None and options.first_window < 1:
-            raise OffhookError(f"the first window needs a frame, not {options.first_window}")
+        if (options.first_window or 0) < 0:
+            raise OffhookError(f"the first window cannot have {options.first_window} frames")
         speech = _Speech(await self._voice(options.voice or self.default), self._workers, options)
         index = 0
         async for clause in clauses:
@@ -125,7 +125,8 @@ class _Speech:
     async def _play(self, sentence: Sentence) -> AsyncGenerator[tuple[Samples, bool], None]:
         """A sentence's audio, and whether that is the last of it."""
         asked, self.first_window = self.first_window, None
-        audio = await self._render(sentence, SHORTEST_FIRST if asked and asked <= 4 else FIRST)
+        short = asked and asked <= SHORTEST_FIRST
+        audio = await self._render(sentence, SHORTEST_FIRST if short else FIRST)
         while sentence.left and self._too_early(sentence, audio, asked):
             audio = np.concatenate([audio, await self._render(sentence, self._size(sentence))])
         if asked and len(audio) > (cut := asked * self.voice.model.hop):

@@ -6,6 +6,7 @@ This module and those that it imports need only torch and numpy.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -67,13 +68,16 @@ class Vits:
     def __init__(
         self, file: Path, device: torch.device, dtype: torch.dtype = torch.float32
     ) -> None:
-        with np.load(file) as arrays:
-            weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        weights = {k: w.float() if w.is_floating_point() else w for k, w in weights.items()}
         self.device = device
-        self.encoder = Encoder(weights, device)
-        self.decoder = Decoder(weights, device, dtype)
-        self.rate, self.hop = int(weights["rate"]), self.decoder.hop
+        try:
+            with np.load(file) as arrays:
+                weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
+            weights = {k: w.float() if w.is_floating_point() else w for k, w in weights.items()}
+            self.encoder = Encoder(weights, device)
+            self.decoder = Decoder(weights, device, dtype)
+            self.rate, self.hop = int(weights["rate"]), self.decoder.hop
+        except (ValueError, KeyError, ZeroDivisionError, EOFError, BadZipFile) as error:
+            raise OffhookError(f"{file} does not hold the weights of a Piper voice") from error
 
     @torch.inference_mode()
     def encode(

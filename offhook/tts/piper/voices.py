@@ -25,7 +25,7 @@ NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w{1,64})-(x_low|low|medium|high)")
 _REPOSITORY = "rhasspy/piper-voices"
 _FORMAT = 1  # of converted weights
 _WARM_UP = "127, 58, 3469."  # speech in every language
-_LEVEL = 0.12  # the RMS that voices are brought to
+_LEVEL = 0.08  # the RMS that voices are brought to
 _KNEE = 0.8
 
 
