@@ -1,5 +1,6 @@
 """What offhook knows about one language. The defaults suit a language it knows nothing about."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 
@@ -11,6 +12,53 @@ def phrases(text: str) -> frozenset[str]:
 def words(text: str) -> frozenset[str]:
     """A set from a space-separated list."""
     return frozenset(text.split())
+
+
+def in_order(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+def pairs(text: str) -> dict[str, str]:
+    """A table from entries such as "e.g.: for example; vs: versus"."""
+    entries = (" ".join(entry.split()).partition(": ") for entry in text.split(";"))
+    return {key: value for key, _, value in entries}
+
+
+def nouns(text: str) -> dict[str, tuple[str, str]]:
+    """From entries such as "lb lbs=pound/s, ft=foot/feet": each sign's singular and plural."""
+    table = {}
+    for entry in text.split(","):
+        signs, _, forms = entry.partition("=")
+        one, _, many = " ".join(forms.split()).partition("/")
+        plural = one + many if many in ("", "s", "es") else many
+        table.update(dict.fromkeys(signs.split(), (one, plural)))
+    return table
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How numbers and signs are read aloud. The digits themselves are spelt by num2words."""
+
+    months: tuple[str, ...]
+    day_first: bool  # in 3/4/2025
+    decimal_comma: bool
+    date: Callable[[int, str], str]  # from the day and the month's name
+    dated: Callable[[str, str], str]  # joins that and the year
+    clock: Callable[[int, int, str], str]  # from the hour, the minute and "a", "p" or ""
+    count: Callable[[str, str], str]  # joins a spelt number and its noun
+    fraction: Callable[[int, int], str]
+    ordinal_suffixes: Mapping[str, Callable[[int], str]]
+    year: Callable[[int], str]
+    cardinal: Callable[[int], str]
+    words: Mapping[str, str]  # the small words that join the parts of a number
+    signs: Mapping[str, str]  # between two operands
+    shorthand: Mapping[str, str]  # abbreviations that a voice would spell out
+    scales: Mapping[str, tuple[str, str]]
+    currencies: Mapping[str, tuple[str, str]]
+    cents: Mapping[str, tuple[str, str]]  # by the currency's name
+    units: Mapping[str, tuple[str, str]]
+    before_years: frozenset[str]
+    before_codes: frozenset[str]  # what follows is read digit by digit
 
 
 # Abbreviations that are no word in any widely used language, so that all tables can share them.
@@ -44,3 +92,5 @@ class Language:
     after_ordinals: frozenset[str] = words(  # German capitalises them: "am 3. Mai"
         "januar februar märz mai juni juli oktober dezember jahrhundert geburtstag klasse platz"
     )
+
+    reading: Reading | None = None  # without one, numbers are left to the voice

@@ -5,35 +5,35 @@ linear, and the breaks do not depend on how the text was chunked.
 """
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from offhook.core.languages import Language
-from offhook.tts.text.stops import Stop, ends_sentence, last_words, opens_sentence, stop_after
+from offhook.tts.text.layout import BULLETS, LINE_END, Kind, line_break
+from offhook.tts.text.stops import (
+    NEXT_WORD,
+    Stop,
+    ends_sentence,
+    last_words,
+    opens_sentence,
+    stop_after,
+)
 from offhook.tts.text.window import Undecided, Window
-
-Kind = Literal["clause", "sentence", "paragraph"]
 
 SENTENCE_MARKS = ".!?…。！？｡．।॥؟۔։።፧။។‼⁇⁈⁉"
 CLAUSE_MARKS = ",;，；،؛、"
 CLOSERS = "\"'”’»›)]}）］】」』》〉〕*_`"
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"  # scripts without spaces
-LINE_END = "\u2028"  # a line break that is never a mere wrap
 
 _PAIRS = dict(zip("\"'“‘„«([（【「『《", "\"'”’“»)]）】」』》", strict=True))
-_BULLETS = "•⁃‣◦▪●"
 _REACH = 300  # a quotation or bracket that stays open longer holds no sentence together
 _MARKER_LENGTH = 8
 
 _SPACE = re.compile(r"\s{0,40}")
-_INDENT = re.compile(r"[ \t\r]{0,40}")
 _LEAD = re.compile(r"[\"'“‘«„*_`]{0,8}")
-_NEXT_WORD = re.compile(r"[\w'’]{0,24}\.?")
-_TOKEN = re.compile(r"\S{0,8}")
-_LINE = re.compile(r"[^\n.!?]{0,80}")
-_DIGITS = re.compile(r"\d{0,3}")
+_CITATIONS = re.compile(r"[\[\]\d]{0,20}")
+_NOT_MARKS = re.compile(rf"[{re.escape(CLOSERS)} “\[\d]")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _MARKER = re.compile(r"(?:^|(?<=[\s•⁃(*]))(\d{1,3}|[a-zA-Z]|[ivx]{2,4}|[IVX]{2,4})\Z")
-_BLOCK = re.compile(rf"[-*+>]$|#+$|[{_BULLETS}|]|```|---|\*\*|\(?(\d{{1,3}}|[a-z])(\.\)?|\))$")
 _INSIDE = {
     closer: re.compile(rf"(?:[^{re.escape(opener + closer)}\n]|{skip}\n(?!\n)){{0,{_REACH}}}")
     for opener, closer in _PAIRS.items()
@@ -56,7 +56,7 @@ class Boundaries:
         self._language = language
         self._clause_marks = clause_marks
         marks = SENTENCE_MARKS + CLAUSE_MARKS + clause_marks
-        events = marks + _BULLETS + "".join([*_PAIRS, *_PAIRS.values()]) + "\n" + LINE_END
+        events = marks + BULLETS + "".join([*_PAIRS, *_PAIRS.values()]) + "\n" + LINE_END
         self._events = re.compile(f"[{re.escape(events)}]")
         self._marks = re.compile(f"[{re.escape(marks + CLOSERS)}]{{0,32}}")
         self._window = Window(start)
@@ -87,10 +87,10 @@ class Boundaries:
         """Act on one character and return where to go on. State changes only once decided."""
         char = self._window.at(at)
         if char in ("\n", LINE_END):
-            if kind := self._line_break(at):
+            if kind := line_break(self._window, self._line, self._sentence, self._language):
                 self._cut(at, kind)
             self._line, self._next_item = at + 1, ""
-        elif char in _BULLETS:
+        elif char in BULLETS:
             if not self._window.at(at - 1).strip():
                 self._cut(at, "sentence")
         elif char in ".)" and (end := self._list_marker(at)):
@@ -121,7 +121,7 @@ class Boundaries:
             self._open = [*self._open[-3:], _PAIRS[char]]
 
     def _word(self, at: int) -> str:
-        return self._window.run(_NEXT_WORD, at)
+        return self._window.run(NEXT_WORD, at)
 
     def _list_marker(self, at: int) -> int | None:
         """The end of the "1.", "b)" or "2.)" whose mark is at `at`, if it numbers an item."""
@@ -136,7 +136,7 @@ class Boundaries:
         if not (window.at(end).isspace() or window.at(end) == "*"):
             return None
         expected = label in ("1", "a", self._next_item)
-        if not lead.strip(f" \t\r\n{LINE_END}{_BULLETS}#*-("):
+        if not lead.strip(f" \t\r\n{LINE_END}{BULLETS}#*-("):
             starts_line = "\n" in before or self._sentence <= self._line
             if not (expected or starts_line or lead or window.at(at) == ")"):
                 return None
@@ -164,6 +164,9 @@ class Boundaries:
         spaced = run == "." and self._spaced_dots_follow(at)
         while spaced and len(run) < 16 and window.has(" .", at + len(run)):
             run += " " + window.run(self._marks, at + len(run) + 1)
+        if run == "." and window.at(at + 1) == "[":  # a citation belongs to its sentence
+            run += window.run(_CITATIONS, at + 1)
+            run = run if run[-1] == "]" else "."
         still_open = self._open.copy()
         if still_open[-1:] in (["»"], ["“"]):  # French and German closing quotes
             closer = " »" if still_open[-1] == "»" else "“"
@@ -205,7 +208,7 @@ class Boundaries:
         window, language = self._window, self._language
         end = at + len(run)
         before, after = window.at(at - 1), window.at(end)
-        marks = "".join(char for char in run if char not in CLOSERS + " “")
+        marks = re.sub(_NOT_MARKS, "", run)
         mark, closed = marks[-1], run[-1] not in marks
         if len(run) == 1 and before.isdigit() and after.isdigit() and mark in ".,:．،–-":
             return None
@@ -288,37 +291,3 @@ class Boundaries:
                 word, self._language
             )
         return "clause" if omission or first.isdigit() else "sentence"
-
-    def _line_break(self, at: int) -> Kind | None:
-        """Tell a line that stands alone from prose that was wrapped."""
-        window = self._window
-        line = window.behind(max(self._line, self._sentence)).rstrip("\r")
-        if window.at(at) == LINE_END or line.lstrip().startswith(("# ", "##", "|", "```")):
-            return "sentence"
-        if line.rstrip(" *").endswith((":", "：")):
-            return "sentence"
-        start = at + 1 + len(window.run(_INDENT, at + 1))
-        first = window.at(start)
-        if first == "\n":
-            return "paragraph"
-        if not line.strip():
-            return None
-        if _BLOCK.match(window.run(_TOKEN, start)):
-            return "sentence"
-        words = last_words(line.rstrip())
-        if line.rstrip().endswith((*",-，、の",)) or words[-1] in self._language.joiners:
-            return None
-        if line.endswith(".") and stop_after(line[:-1], self._language) is Stop.NEVER:
-            return None
-        if first.islower():
-            # A few words on a line, then another line that ends no sentence, are a list.
-            short = len(line.split()) <= 3 and line[-1] != " " and self._sentence >= self._line - 1
-            listed = short and window.at(start + len(window.run(_LINE, start))) in ("\n", "")
-            return "sentence" if listed else None
-        item = _BLOCK.match(line.split()[0])
-        wrapped = at - self._line >= 50 and not item
-        return (
-            None
-            if wrapped and not opens_sentence(self._word(start), self._language)
-            else "sentence"
-        )

@@ -3,7 +3,7 @@
 import html
 import re
 
-from offhook.tts.text.boundaries import LINE_END
+from offhook.tts.text.layout import LINE_END
 from offhook.tts.text.window import Undecided, Window
 
 _EMOJI = (

@@ -21,6 +21,7 @@ _SLICE = 1024  # long text is taken in slices, which keeps the buffers small
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _GAP = re.compile(rf"(?<=\S)\s|(?<=[{UNSPACED}])(?=[{UNSPACED}])(?![\u0e30-\u0e3a\u0e45-\u0e4e])")
+_FIRST_MARK = re.compile(r"(?<=[^\W\d])[,!?—，、。！？،؟।]")
 _NUMERIC = re.compile(r"[\d$€£¥₹]")
 _WORD = re.compile(r"\w+")
 
@@ -89,6 +90,18 @@ class Script:
 
     def _advance(self, text: str, last: bool = False) -> None:
         plain, offsets = self._markup.feed(text, last)
+        # The first line does not wait to see what follows a mark that a word has closed.
+        while not self._count and (mark := _FIRST_MARK.search(self._text[-1:] + plain)):
+            length = mark.end() - len(self._text[-1:])
+            self._cut(plain[:length], offsets[:length])
+            if not self._count:
+                self._cap(self._start + len(self._text))
+                pause: Pause = "sentence" if mark[0] in SENTENCE_MARKS else "clause"
+                self._release(len(self._text), pause, offsets[length - 1] + 1)
+            plain, offsets = plain[length:], offsets[length:]
+        self._cut(plain, offsets, last)
+
+    def _cut(self, plain: str, offsets: list[int], last: bool = False) -> None:
         self._text += plain
         self._offsets += offsets
         for at, kind in self._boundaries.feed(plain, last):
@@ -121,6 +134,7 @@ class Script:
             text = self._text[: longest + 1]
             gaps = self._gaps(text)
             safe = [gap for gap in gaps if self._can_part(text[:gap], text[gap:])]
+            safe = [gap for gap in safe if not _NUMERIC.match(text, gap + 1)]
             natural = [gap for gap in safe if gap >= longest // 3 and self._joins(text, gap)]
             self._release((natural or safe or gaps or [longest])[-1], "none")
 
@@ -129,8 +143,8 @@ class Script:
         return [gap.start() for gap in _GAP.finditer(text)]
 
     def _joins(self, text: str, gap: int) -> bool:
-        """Whether a phrase such as "and with the" begins at `gap`."""
-        joiners = self._language.joiners
+        """Whether a phrase such as "and with" begins at `gap`."""
+        joiners = self._language.joiners - self._language.articles
         word, space, _ = text[gap:].lstrip().partition(" ")
         return bool(space) and word in joiners and text[:gap].split()[-1] not in joiners
 
@@ -161,8 +175,8 @@ class Script:
                 return None
         return "sentence" if mark in SENTENCE_MARKS else "clause"
 
-    def _release(self, length: int, pause: Pause) -> None:
-        after = self._offsets[length : length + 1] or [self._markup.position]
+    def _release(self, length: int, pause: Pause, end: int = 0) -> None:
+        after = self._offsets[length : length + 1] or [end or self._markup.position]
         line = self._line(self._text[:length], self._offsets[:length] + after, pause)
         self._text, self._offsets = self._text[length:], self._offsets[length:]
         self._start += length

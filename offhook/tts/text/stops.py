@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from offhook.core.languages import Language
 
+NEXT_WORD = re.compile(r"[\w'’]{0,24}\.?")
 _WORD = re.compile(r"[\w°º'’]+(?:[./-][\w°º'’]+)*")
 _DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]{1,2}")
 _NO_VOWEL = re.compile(r"[B-DF-HJ-NP-TV-XZb-df-hj-np-tv-xz][b-df-hj-np-tv-xz]{1,4}")
