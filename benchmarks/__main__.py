@@ -1,0 +1,129 @@
+"""Measure offhook beside Pipecat. Tables go to standard output, each trial to standard error."""
+
+import argparse
+import asyncio
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks import material, report, servers
+from benchmarks.conversation import Conversation
+from benchmarks.material import Clip
+from benchmarks.scenarios import SCENARIOS, Results
+from benchmarks.servers import OFFHOOK, PEERS, Engines
+from benchmarks.standins import StandIns
+from offhook.core.errors import OffhookError
+from offhook.signaling.caller import Caller
+
+_SECONDS_A_CLIP = 60  # with the clip's own length, bounds a scenario
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("scenarios", nargs="*", help=f"any of {', '.join(SCENARIOS)} (default: all)")
+    add("--clips", type=int, metavar="N", help="clips in each scenario (default: its own number)")
+    add("--speech", type=Path, metavar="DIR", default=Path(__file__).parents[2] / "shared/speech")
+    add("--half", choices=("report", "tune", "all"), default="report")
+    add("--peers", type=lambda text: text.split(","), help=f"any of {','.join(PEERS)}")
+    add("--stt-model", default="openai/whisper-tiny", help="both systems' embedded recogniser")
+    options = parser.parse_args()
+    for given, known in ((options.scenarios, SCENARIOS), (options.peers or [], PEERS)):
+        if unknown := [name for name in given if name not in known]:
+            parser.error(f"{unknown[0]} is not one of {', '.join(known)}")
+    if options.clips is not None and options.clips < 1:
+        parser.error("--clips must be at least 1")
+    return options
+
+
+def plan(names: list[str], peers: list[str] | None) -> dict[tuple[str, Engines], list[str]]:
+    """The scenarios of each server, so that it is started once."""
+    wanted = {
+        (name, peer) for name in names or SCENARIOS for peer in peers or SCENARIOS[name].peers
+    }
+    if "backchannels" in names:  # surviving them means nothing if nothing else stops a reply
+        wanted |= {("interruptions", peer) for peer in peers or SCENARIOS["interruptions"].peers}
+    if "defaults" in names:  # it is measured against Pipecat's `wait`
+        wanted |= {("wait", peer) for peer in peers or PEERS if peer != OFFHOOK}
+    runs: dict[tuple[str, Engines], list[str]] = {}
+    for name, scenario in SCENARIOS.items():
+        for peer in PEERS:
+            if (name, peer) in wanted and (name != "defaults" or peer == OFFHOOK):
+                runs.setdefault((peer, scenario.engines), []).append(name)
+    return runs
+
+
+async def measure(options: argparse.Namespace) -> int:
+    began = time.monotonic()
+    runs = plan(options.scenarios, options.peers)
+    # A short order, about which nothing is measured, opens each call.
+    shortest = min(material.orders(options.speech, "tune", 20), key=lambda c: abs(c.seconds - 1.5))
+    opener = replace(shortest, text="A coffee, please.")
+    setup = report.machine()
+    if any(peer != OFFHOOK for peer, _ in runs):
+        setup += f"; Pipecat {servers.install_pipecat()}"
+    clips = {
+        name: await scenario.make(options.speech, options.half, options.clips or scenario.count)
+        for name, scenario in SCENARIOS.items()
+        if any(name in names for names in runs.values())
+    }
+    results: dict[str, dict[str, Results]] = {name: {} for name in clips}
+    failures = []
+    services = StandIns()
+    async with services.serve() as url:
+        for (peer, engines), names in runs.items():
+            try:
+                async with servers.serve(peer, engines, url, options.stt_model) as new_caller:
+                    dial = partial(_dial, new_caller, services, opener)
+                    for name in names:
+                        _note(f"[{time.monotonic() - began:.0f} s] {name}: {peer}")
+                        limit = 300 + sum(clip.seconds + _SECONDS_A_CLIP for clip in clips[name])
+                        try:
+                            async with asyncio.timeout(limit):
+                                results[name][peer] = await SCENARIOS[name].run(dial, clips[name])
+                            _note_trials(results[name][peer])
+                        except (OffhookError, TimeoutError) as error:
+                            failures.append(f"{name}, {peer}: {str(error) or 'out of time'}")
+            except OffhookError as error:
+                failures.append(f"{', '.join(names)}, {peer}: {error}")
+    print(report.render(results))
+    minutes = (time.monotonic() - began) / 60
+    print(f"\n{setup}; {options.stt_model}; clips: {options.half}; {minutes:.1f} minutes.")
+    for failure in failures:
+        print(f"\n**Not measured:** {failure}")
+    return 1 if failures else 0
+
+
+@asynccontextmanager
+async def _dial(
+    new_caller: Callable[[], Caller], services: StandIns, opener: Clip
+) -> AsyncIterator[Conversation]:
+    async with new_caller() as caller:
+        await asyncio.sleep(0.5)  # a pipeline may start only once the line is up
+        yield Conversation(caller, services, opener)
+
+
+def _note_trials(results: Results) -> None:
+    for trial in results:
+        values = {field.name: getattr(trial, field.name) for field in fields(trial)[1:]}
+        shown = (f"{k}={round(v, 3) if isinstance(v, float) else v!r}" for k, v in values.items())
+        _note(f"  {trial.clip.name}: {' '.join(shown)}")
+
+
+def _note(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports to its makers
+    try:
+        sys.exit(asyncio.run(measure(parse())))
+    except OffhookError as error:
+        sys.exit(f"benchmarks: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

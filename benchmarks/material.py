@@ -1,0 +1,231 @@
+"""What the caller says: recordings, and synthetic sounds for what nobody has recorded.
+
+Every set is the same on each run, and splits into a `tune` half and a `report` half. All audio is
+at `RATE`. The makers that need a model are coroutines, and load it for the time that they run.
+"""
+
+import asyncio
+import hashlib
+import json
+import random
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import numpy as np
+import platformdirs
+
+from benchmarks.scoring import words
+from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.errors import OffhookError
+from offhook.core.recogniser import RecogniserOptions
+from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.core.workers import Workers
+from offhook.media import files
+from offhook.media.pcm import fade_in, fade_out, from_pcm16, silence
+from offhook.media.resampler import resample
+from offhook.signaling.caller import PACKET, RATE, levels_of
+from offhook.stt.transcriber import TimedWord
+
+T = TypeVar("T")
+Half = Literal["tune", "report", "all"]
+
+SPEECH_LEVEL = 0.085
+"""The median RMS level of the recorded orders."""
+PAUSE = 1.5
+
+BACKCHANNELS = (
+    "Yeah.", "Mm-hm.", "Uh-huh.", "Okay.", "Right.", "I see.", "Sure.", "Yep.", "Got it.", "Hmm.",
+    "Oh, okay.", "Yeah, yeah.",
+)  # fmt: skip
+INTERRUPTIONS = (
+    "No.", "Stop.", "Wait.", "Hold on.", "No, no.", "Hang on.", "Excuse me.", "What?",
+    "That's wrong.", "Yeah, but how much?", "Okay, stop.", "Make it large.", "Cancel that.",
+    "Sorry, say that again.",
+)  # fmt: skip
+
+_PIPER = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
+_ESPEAK = ("en-us", "en+f3")
+_SPEEDS = (0.8, 1.0, 1.25)
+_COUGHS = 20
+
+
+@dataclass(frozen=True)
+class Clip:
+    """It starts and ends with its speech."""
+
+    name: str
+    samples: Samples
+    text: str = ""
+    """What is said, where that is known."""
+    slots: tuple[str, ...] = ()
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / RATE
+
+
+def orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
+    try:
+        labels = json.loads((speech / "orders.json").read_bytes())
+    except OSError as error:
+        raise OffhookError(f"{speech} has no orders.json; name the folder with --speech") from error
+    return [
+        Clip(
+            name, files.read(speech / "orders" / name, RATE), "", (*labels[name]["slots"].values(),)
+        )
+        for name in _half(sorted(labels), half)[:count]
+    ]
+
+
+def digits(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
+    paths = _half(sorted((speech / "digits").glob("*.wav")), half)[:count]
+    return [
+        Clip(path.name, files.read(path, RATE), path.name[0], (path.name[0],)) for path in paths
+    ]
+
+
+def kitchen(speech: Path, half: Half, under_db: float = 10.0) -> Samples:
+    """The first or the second half of the noise, so far under the level of speech."""
+    noise = _at_level(
+        files.read(speech / "kitchen.flac", RATE), SPEECH_LEVEL / 10 ** (under_db / 20)
+    )
+    middle = len(noise) // 2
+    return {"tune": noise[:middle], "report": noise[middle:], "all": noise}[half]
+
+
+async def transcribed_orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
+    """Orders with their `text`, as whisper-base hears it."""
+    clips = orders(speech, half, count)
+    return [
+        replace(clip, text=" ".join(word.text.strip() for word in timed))
+        for clip, timed in zip(clips, await _word_times(clips), strict=True)
+    ]
+
+
+async def paused_orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
+    """The orders that have a "with" or an "and", with 1.5 s of silence put after it."""
+    clips = orders(speech, half, count and 4 * count + 4)  # about half have such a word
+    paused = map(with_pause, clips, await _word_times(clips))
+    return [clip for clip in paused if clip][:count]
+
+
+def with_pause(clip: Clip, timed: Sequence[TimedWord]) -> Clip | None:
+    ends = [word.end for word in timed[1:-1] if words(word.text) in (["with"], ["and"])]
+    if not ends:
+        return None
+    # Word times are rough, so cut at the quietest packet within 60 ms.
+    first = max(0, round(ends[0] * RATE / PACKET) - 3)
+    cut = (
+        first + int(np.argmin(levels_of(clip.samples)[first : first + 6]))
+    ) * PACKET + PACKET // 2
+    before, after = (
+        fade_out(clip.samples[:cut], RATE // 200),
+        fade_in(clip.samples[cut:], RATE // 200),
+    )
+    return replace(clip, samples=np.concatenate([before, silence(round(PAUSE * RATE)), after]))
+
+
+async def backchannels(half: Half, count: int | None = None) -> list[Clip]:
+    """Synthetic sounds that should not end a reply. One in ten is a cough."""
+    return await _synthetic(BACKCHANNELS, _COUGHS, half, count)
+
+
+async def interruptions(half: Half, count: int | None = None) -> list[Clip]:
+    """Synthetic short phrases that should end a reply."""
+    return await _synthetic(INTERRUPTIONS, 0, half, count)
+
+
+def cough(seed: int) -> Clip:
+    """One to three bursts of noise, each with a sharp attack and a few broad resonances."""
+    rng = np.random.default_rng(seed)
+    bursts = []
+    for _ in range(rng.integers(1, 4)):
+        seconds = np.arange(round(rng.uniform(0.18, 0.35) * RATE)) / RATE
+        hertz = np.fft.rfftfreq(len(seconds), 1 / RATE)
+        peaks = rng.uniform((250, 1000, 2200), (700, 1800, 3800))
+        shape = sum(np.exp(-(((hertz - f) / (0.35 * f)) ** 2)) / n for n, f in enumerate(peaks, 1))
+        noise = np.fft.irfft(np.fft.rfft(rng.standard_normal(len(seconds))) * shape, len(seconds))
+        bursts.append(noise * np.minimum(seconds / 0.01, 1) * np.exp(-3.5 * seconds / seconds[-1]))
+    return Clip(f"cough {seed}", _at_level(np.concatenate(bursts), SPEECH_LEVEL))
+
+
+async def _synthetic(
+    phrases: Sequence[str], coughs: int, half: Half, count: int | None
+) -> list[Clip]:
+    from offhook.tts.piper.synthesizer import PiperSynthesizer  # imports torch
+
+    recipes: list[tuple[str, str, float] | int] = [*product(phrases, _PIPER + _ESPEAK, _SPEEDS)]
+    recipes += range(coughs)
+    random.Random(0).shuffle(recipes)
+    clips, voices = [], dict[str, Synthesizer]()
+    with closing(Workers()) as workers:
+        for recipe in _half(recipes, half)[:count]:
+            if isinstance(recipe, int):
+                clips.append(cough(recipe))
+                continue
+            text, voice, speed = recipe
+            if voice in _ESPEAK:
+                samples = await asyncio.to_thread(_espeak, text, voice, speed)
+            else:
+                if voice not in voices:
+                    voices[voice] = PiperSynthesizer(voice, workers, "cpu", float32=True)
+                samples = await _piper(voices[voice], text, speed)
+            samples = _at_level(_trimmed(samples), SPEECH_LEVEL)
+            clips.append(Clip(f"{text} ({voice}, x{speed})", samples, text))
+    return clips
+
+
+async def _piper(voice: Synthesizer, text: str, speed: float) -> Samples:
+    async def clauses() -> AsyncIterator[str]:
+        yield text
+
+    deltas = [delta async for delta in voice.stream(clauses(), VoiceOptions(speed=speed, seed=0))]
+    return resample(np.concatenate([delta.audio for delta in deltas]), deltas[0].rate, RATE)
+
+
+def _espeak(text: str, voice: str, speed: float) -> Samples:
+    program = Path(__file__).with_name("espeak.py")
+    pcm = subprocess.check_output([sys.executable, program, voice, f"{165 * speed:.0f}", text])
+    return resample(from_pcm16(pcm), 22_050, RATE)
+
+
+async def _word_times(clips: Sequence[Clip]) -> list[list[TimedWord]]:
+    """Found once for each recording, and kept in the user's cache."""
+    from offhook.stt.whisper import Whisper
+
+    folder = platformdirs.user_cache_path("offhook") / "benchmark-words"
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [
+        folder / f"{hashlib.sha256(clip.samples.tobytes()).hexdigest()}.json" for clip in clips
+    ]
+    if missing := [
+        (clip, path) for clip, path in zip(clips, paths, strict=True) if not path.exists()
+    ]:
+        with closing(Workers()) as workers:
+            whisper = Whisper("openai/whisper-base", workers)
+            for clip, path in missing:
+                audio = resample(clip.samples, RATE, HEARING_RATE)
+                heard = await whisper.transcribe(audio, RecogniserOptions(), live=False, words=True)
+                path.write_text(json.dumps([asdict(word) for word in heard.words]))
+    return [[TimedWord(**word) for word in json.loads(path.read_bytes())] for path in paths]
+
+
+def _half(items: list[T], half: Half) -> list[T]:
+    return {"tune": items[::2], "report": items[1::2], "all": items}[half]
+
+
+def _trimmed(samples: Samples) -> Samples:
+    levels = levels_of(samples)
+    loud = np.flatnonzero(levels > levels.max() / 50)
+    return samples[loud[0] * PACKET : (loud[-1] + 1) * PACKET]
+
+
+def _at_level(samples: Samples, level: float) -> Samples:
+    scaled: Samples = np.clip(samples * level / samples.std(), -1, 1).astype(np.float32)
+    return scaled

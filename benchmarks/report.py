@@ -1,0 +1,193 @@
+"""Results as Markdown tables, each measure beside its target."""
+
+import os
+import platform
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.conversation import Overlap, Turn
+from benchmarks.scenarios import TURNS
+from benchmarks.scoring import slots_heard
+from benchmarks.servers import OFFHOOK
+from offhook.core.workers import usable_cores
+
+ByPeer = Mapping[str, Sequence[Any]]
+"""One scenario's turns or overlaps, for each system that ran it."""
+Row = list[str]
+_NONE = "–"
+
+
+def render(results: Mapping[str, ByPeer]) -> str:
+    tables = [
+        _table(["Measure", "offhook", "Pipecat", "Ratio", "Target", "Met"], _targets(results))
+    ]
+    header = ["Scenario", "System", "Turns", "Median", "p90", "Slots heard", "Talked over"]
+    header += ["Unanswered", "Gaps", "Late packets", "Longest silence"]
+    tables.append(_table(header, _waits(results)))
+    return "\n\n".join(filter(None, tables))
+
+
+def machine() -> str:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        info = Path("/proc/cpuinfo").read_text()
+        processor = re.findall(r"model name\s*: (.*)", info)[0]
+        found = [
+            flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if f" {flag}" in info
+        ]
+        processor += f" ({', '.join(found)})" if found else ""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    packages = ", ".join(f"{name} {version(name)}" for name in ("offhook", "torch", "ctranslate2"))
+    return (
+        f"{processor}, {usable_cores()} cores, {memory:.0f} GiB, {platform.system()}, "
+        f"Python {platform.python_version()}; {packages}"
+    )
+
+
+def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
+    if wait := results.get("wait"):
+        ours, theirs = _sides(wait)
+        yield _times("Median wait, embedded recogniser and voice", _wait(ours), _wait(theirs), 0.65)
+        yield _times("The same, against the goal for turn-taking", _wait(ours), _wait(theirs), 0.5)
+        met = _slots(ours)[0] >= _slots(theirs)[0] if ours and theirs else None
+        yield _row("Slots heard", _of(*_slots(ours)), _of(*_slots(theirs)), "as many", met)
+        faults = [sum(t.gaps + t.late_packets for t in side) for side in (ours, theirs)]
+        shown = [str(n) if side else _NONE for n, side in zip(faults, (ours, theirs), strict=True)]
+        met = faults[0] == 0 if _wait(ours) else None
+        yield _row("Gaps and late packets inside replies", shown[0], shown[1], "0", met)
+        yield _share("Talks over a caller, plain orders", wait, lambda t: t.talked_over, most=0.03)
+    if turns := results.get("defaults", {}).get(OFFHOOK):
+        theirs = _sides(results.get("wait", {}))[1]
+        yield _times("Median wait, every default", _wait(turns), _wait(theirs), 1.0)
+        second, tenth = _wait(turns[1::TURNS]), _wait(turns[TURNS - 1 :: TURNS])
+        ratio = tenth / second if second and tenth else None
+        measure = f"Tenth turn's wait against the second's, {len(turns) // TURNS} calls"
+        met = ratio is not None and ratio <= 1.2
+        yield _row(measure, f"{_ms(tenth)} / {_ms(second)}", _NONE, "at most 1.20", met, ratio)
+    if found := results.get("standins"):
+        ours, theirs = _sides(found)
+        yield _times("Median wait, stand-in services", _wait(ours), _wait(theirs), 0.7)
+    if found := results.get("bargein"):
+        stop = {peer: _median([o.last_sound for o in found[peer]]) for peer in found}
+        best = min((time for peer, time in stop.items() if peer != OFFHOOK and time), default=None)
+        yield _times("First speech to the agent's last sound", stop.get(OFFHOOK), best, 0.6)
+    if found := results.get("backchannels"):
+        yield _share("The reply survives a backchannel (synthetic)", found, _survived, least=0.95)
+    if found := results.get("interruptions"):
+        measure = "An interruption is taken for a backchannel (synthetic)"
+        yield _share(measure, found, lambda o: o.talking, most=0.02)
+    if found := results.get("pauses"):
+        measure = 'Talks over a caller who pauses after "with" or "and"'
+        yield _share(measure, found, lambda t: t.talked_over, most=0.1)
+    if found := results.get("noise"):
+        yield _noise(found)
+    if found := results.get("digits"):
+        yield _share("Short answers that become a turn", found, _became_a_turn, least=0.95)
+
+
+def _waits(results: Mapping[str, ByPeer]) -> Iterator[Row]:
+    for scenario, found in results.items():
+        for peer, turns in found.items():
+            if not turns or not isinstance(turns[0], Turn):
+                continue
+            waits = [turn.wait for turn in turns if turn.wait is not None]
+            yield [
+                scenario,
+                peer,
+                str(len(turns)),
+                _ms(_median(waits)),
+                _ms(float(np.percentile(waits, 90)) if waits else None),
+                _of(*_slots(turns)) if scenario not in ("defaults", "standins") else _NONE,
+                str(sum(turn.talked_over for turn in turns)),
+                str(sum(not turn.answered for turn in turns)),
+                str(sum(turn.gaps for turn in turns)),
+                str(sum(turn.late_packets for turn in turns)),
+                _ms(max(turn.longest_silence for turn in turns)),
+            ]
+
+
+def _sides(found: ByPeer) -> tuple[Sequence[Turn], Sequence[Turn]]:
+    """offhook's turns, and those of the faster Pipecat."""
+    theirs = [turns for peer, turns in found.items() if peer != OFFHOOK]
+    return found.get(OFFHOOK, []), min(theirs, key=lambda turns: _wait(turns) or np.inf, default=[])
+
+
+def _times(measure: str, ours: float | None, theirs: float | None, most: float) -> Row:
+    ratio = ours / theirs if ours is not None and theirs else None
+    met = None if ratio is None else ratio <= most
+    return _row(measure, _ms(ours), _ms(theirs), f"at most {most:.2f}", met, ratio)
+
+
+def _share(
+    measure: str, found: ByPeer, test: Callable[[Any], bool], least: float = 0, most: float = 1
+) -> Row:
+    """Where Pipecat ran in two set-ups, the better count is shown."""
+    counts = {peer: (sum(map(test, trials)), len(trials)) for peer, trials in found.items()}
+    count, total = counts.pop(OFFHOOK, (0, 0))
+    theirs = (max if least else min)(counts.values(), default=(0, 0))
+    target = f"at least {least:.0%}" if least else f"at most {most:.0%}"
+    met = least <= count / total <= most if total else None
+    return _row(measure, _of(count, total), _of(*theirs), target, met)
+
+
+def _noise(found: ByPeer) -> Row:
+    def describe(pieces: Sequence[Overlap]) -> str:
+        if not pieces:
+            return _NONE
+        end = "talking at the end" if all(map(_survived, pieces)) else "reply lost"
+        seconds = sum(piece.clip.seconds for piece in pieces)
+        return f"{sum(piece.stops for piece in pieces)} in {seconds:.0f} s, {end}"
+
+    ours = found.get(OFFHOOK, [])
+    theirs = next((pieces for peer, pieces in found.items() if peer != OFFHOOK), [])
+    rare = sum(piece.stops for piece in ours) <= round(sum(p.clip.seconds for p in ours)) / 60
+    met = rare and all(map(_survived, ours)) if ours else None
+    target = "at most 1 a minute, and it resumes"
+    return _row("False stops in kitchen noise", describe(ours), describe(theirs), target, met)
+
+
+def _survived(overlap: Overlap) -> bool:
+    return overlap.talking and not overlap.new_turn
+
+
+def _became_a_turn(turn: Turn) -> bool:
+    return turn.answered and bool(turn.heard.strip())
+
+
+def _wait(turns: Sequence[Turn]) -> float | None:
+    return _median([turn.wait for turn in turns if turn.wait is not None])
+
+
+def _slots(turns: Sequence[Turn]) -> tuple[int, int]:
+    heard = sum(slots_heard(turn.clip.slots, turn.heard) for turn in turns)
+    return heard, sum(len(turn.clip.slots) for turn in turns)
+
+
+def _median(values: Sequence[float]) -> float | None:
+    return float(np.median(values)) if values else None
+
+
+def _ms(seconds: float | None) -> str:
+    return _NONE if seconds is None else f"{seconds * 1000:,.0f} ms"
+
+
+def _of(count: int, total: int) -> str:
+    return f"{count} of {total}" if total else _NONE
+
+
+def _row(
+    measure: str, ours: str, theirs: str, target: str, met: bool | None, ratio: float | None = None
+) -> Row:
+    verdict = _NONE if met is None else "yes" if met else "**no**"
+    return [measure, ours, theirs, _NONE if ratio is None else f"{ratio:.2f}", target, verdict]
+
+
+def _table(header: Row, rows: Iterable[Row]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join(lines) if len(lines) > 2 else ""

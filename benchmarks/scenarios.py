@@ -1,0 +1,97 @@
+"""The scenarios: who takes part, what the caller says, and how the calls go."""
+
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import material, replies
+from benchmarks.conversation import Conversation, Overlap, Turn
+from benchmarks.material import Clip, Half
+from benchmarks.servers import OFFHOOK, PEERS, PIPECAT, Engines
+from offhook.media.pcm import fade_in
+from offhook.signaling.caller import RATE
+
+Dial = Callable[[], AbstractAsyncContextManager[Conversation]]
+Results = Sequence[Turn] | Sequence[Overlap]
+
+TURNS = 10
+"""Turns in each call of `defaults`."""
+_NOISE_PIECE = 30  # seconds of noise over one story
+
+
+@dataclass(frozen=True)
+class Scenario:
+    engines: Engines
+    peers: Sequence[str]
+    """Who takes part unless `--peers` is given."""
+    count: int
+    """How many clips unless `--clips` is given."""
+    make: Callable[[Path, Half, int], Awaitable[list[Clip]]]
+    run: Callable[[Dial, list[Clip]], Awaitable[Results]]
+
+
+def _turns(reply: Callable[[int], str]) -> Callable[[Dial, list[Clip]], Awaitable[Results]]:
+    async def run(dial: Dial, clips: list[Clip]) -> Results:
+        async with dial() as call:
+            await call.warm_up(reply(0))
+            return [await call.turn(clip, reply(n)) for n, clip in enumerate(clips, 1)]
+
+    return run
+
+
+def _overlaps(sentences: int, **how: float) -> Callable[[Dial, list[Clip]], Awaitable[Results]]:
+    async def run(dial: Dial, clips: list[Clip]) -> Results:
+        async with dial() as call:
+            return [await call.talk_over(clip, sentences, **how) for clip in clips]
+
+    return run
+
+
+async def _long_calls(dial: Dial, clips: list[Clip]) -> Results:
+    """A call for every four clips. Its tenth turn repeats its second."""
+    turns = []
+    for number in range(math.ceil(len(clips) / 4)):
+        script = [clips[(number * (TURNS - 1) + n) % len(clips)] for n in range(TURNS - 1)]
+        async with dial() as call:
+            await call.greeting()
+            turns += [await call.turn(clip, listen=2.5) for clip in (*script, script[1])]
+    return turns
+
+
+async def _orders(speech: Path, half: Half, count: int) -> list[Clip]:
+    return material.orders(speech, half, count)
+
+
+async def _digits(speech: Path, half: Half, count: int) -> list[Clip]:
+    return material.digits(speech, half, count)
+
+
+async def _noise(speech: Path, half: Half, count: int) -> list[Clip]:
+    """Five seconds of it count as a clip."""
+    noise = material.kitchen(speech, half)[: 5 * count * RATE]
+    pieces = np.array_split(noise, math.ceil(len(noise) / RATE / _NOISE_PIECE))
+    return [Clip("kitchen", fade_in(piece, RATE // 2)) for piece in pieces]
+
+
+_BOTH = (OFFHOOK, PIPECAT)
+SCENARIOS = {
+    "wait": Scenario("embedded", PEERS, 12, _orders, _turns(replies.ordinary)),
+    "defaults": Scenario("defaults", [OFFHOOK], 12, _orders, _long_calls),
+    "standins": Scenario(
+        "standins", PEERS, 5, material.transcribed_orders, _turns(replies.ordinary)
+    ),
+    "bargein": Scenario("embedded", _BOTH, 6, _orders, _overlaps(3, watch=1.5)),
+    "backchannels": Scenario(
+        "embedded", _BOTH, 12, lambda _, half, n: material.backchannels(half, n), _overlaps(7)
+    ),
+    "interruptions": Scenario(
+        "embedded", [OFFHOOK], 12, lambda _, half, n: material.interruptions(half, n), _overlaps(3)
+    ),
+    "pauses": Scenario("embedded", _BOTH, 6, material.paused_orders, _turns(replies.brief)),
+    "noise": Scenario("embedded", [OFFHOOK], 12, _noise, _overlaps(10)),
+    "digits": Scenario("embedded", [OFFHOOK], 15, _digits, _turns(lambda _: replies.HOW_MANY)),
+}

@@ -1,0 +1,79 @@
+"""Pure judgements: of transcripts, and of the packets that a caller received."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from offhook.core.chat import Message
+from offhook.signaling.caller import Received
+
+NATURAL_PAUSE = 0.5
+"""Seconds. A longer silence inside a reply is a gap."""
+LATE = 0.06
+"""Seconds after the packet before it, so 40 ms behind its time, from which a packet is late."""
+
+_NUMBERS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen twenty"
+)
+_SPELLED = {str(n): word for n, word in enumerate(_NUMBERS.split())}
+
+
+def words(text: str) -> list[str]:
+    """Lower case, with no punctuation, and small numbers spelled out."""
+    return [_SPELLED.get(word, word) for word in re.findall(r"\d+|[^\W\d_]+", text.lower())]
+
+
+def slots_heard(slots: Iterable[str], transcript: str) -> int:
+    """How many slots stand in the transcript, as whole words in their order."""
+    heard = f" {' '.join(words(transcript))} "
+    return sum(f" {' '.join(words(slot))} " in heard for slot in slots)
+
+
+def said_this_turn(messages: Sequence[Message], reply: str) -> str:
+    """The caller's words in a chat request, back to the previous turn's reply.
+
+    A turn that was split has the cut-off start of its own `reply` between its parts.
+    """
+    parts: list[str] = []
+    for message in reversed(messages):
+        content = message.get("content") or ""
+        text = content if isinstance(content, str) else " ".join(p["text"] for p in content)
+        if message["role"] == "user":
+            parts.insert(0, text)
+        elif message["role"] == "assistant" and words(reply)[: len(words(text))] != words(text):
+            break
+    return " ".join(parts)
+
+
+def sounds(packets: Iterable[Received], start: float, end: float) -> list[float]:
+    """The arrival times of the audible packets in a span."""
+    return [packet.at for packet in packets if packet.audible and start <= packet.at <= end]
+
+
+def silences(packets: Iterable[Received], start: float, end: float) -> list[float]:
+    """The length of each silence between two sounds, be it sent as silence or not sent at all."""
+    heard = [packet for packet in packets if packet.audible and start <= packet.at <= end]
+    return [b.at - a.at - a.seconds for a, b in pairwise(heard) if b.at - a.at > 1.5 * a.seconds]
+
+
+def late_packets(packets: Iterable[Received], start: float, end: float) -> int:
+    times = [packet.at for packet in packets if start <= packet.at <= end]
+    return sum(b - a > LATE for a, b in pairwise(times))
+
+
+def dropouts(packets: Iterable[Received], start: float, end: float) -> int:
+    """How often loud speech fell to nothing within 40 ms: a voice that ran dry in mid-word."""
+    levels = [packet.level for packet in packets if start <= packet.at <= end]
+    runs = zip(levels, levels[1:], levels[2:], levels[3:], strict=False)
+    return sum(a > 0.05 and max(c, d) < 5e-4 <= b for a, b, c, d in runs)
+
+
+def words_between(text: str, start: float, end: float) -> str:
+    """The words from one fraction of a text to another.
+
+    They always end in a full stop, so that punctuation does not give away who has finished.
+    """
+    all_words = text.split()
+    part = all_words[round(max(start, 0) * len(all_words)) : round(end * len(all_words))]
+    return " ".join(part).rstrip(",.?!") + "." if part else ""

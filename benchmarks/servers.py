@@ -1,0 +1,128 @@
+"""Starts and stops the systems under test, each a process of its own on loopback."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import aiohttp
+
+from offhook.core.errors import OffhookError
+from offhook.core.hub import fetch
+from offhook.signaling.caller import Caller
+from offhook.stt.convert import model_folder
+
+OFFHOOK, PIPECAT, PIPECAT_500 = PEERS = ("offhook", "pipecat", "pipecat-500ms")
+Engines = Literal["embedded", "standins", "defaults"]
+
+VOICE = "en_US-ljspeech-medium"
+_VOICE_FILE = f"en/en_US/ljspeech/medium/{VOICE}.onnx"
+_HERE = Path(__file__).parent
+_REQUIREMENTS = _HERE / "pipecat-requirements.txt"
+_ENVIRONMENT = _HERE.parent / ".venv-pipecat"
+_PYTHON = _ENVIRONMENT / "bin" / "python"
+_START_SECONDS = 600  # a first start downloads models
+
+
+def install_pipecat() -> str:
+    """Make Pipecat's environment if it is missing or out of date. Returns Pipecat's version."""
+    installed = _ENVIRONMENT / _REQUIREMENTS.name
+    wanted = _REQUIREMENTS.read_text()
+    if not installed.exists() or installed.read_text() != wanted:
+        print(f"Installing Pipecat into {_ENVIRONMENT.name}", file=sys.stderr)
+        for command in (
+            [sys.executable, "-m", "venv", str(_ENVIRONMENT)],
+            [str(_PYTHON), "-m", "pip", "install", "--quiet", "-r", str(_REQUIREMENTS)],
+        ):
+            if subprocess.run(command, stdout=sys.stderr).returncode:
+                raise OffhookError(f"cannot install Pipecat: `{' '.join(command)}` failed")
+        installed.write_text(wanted)
+    ask = "from importlib.metadata import version; print(version('pipecat-ai'))"
+    return subprocess.check_output([_PYTHON, "-c", ask], text=True).strip()
+
+
+@asynccontextmanager
+async def serve(
+    peer: str, engines: Engines, services: str, whisper: str
+) -> AsyncIterator[Callable[[], Caller]]:
+    """Yield a maker of calls, once the server is ready."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OFFHOOK_")}
+    env |= {"ORT_DISABLE_TELEMETRY": "1", "no_proxy": "127.0.0.1"}
+    if peer == OFFHOOK:
+        command, signal = _offhook(engines, services, whisper), None
+    else:
+        command, signal = _pipecat(peer, engines, services, whisper), partial(_offer_as_json, url)
+        env |= {"HF_HUB_OFFLINE": "1", "LOGURU_LEVEL": "ERROR"}
+    with tempfile.TemporaryFile() as log:
+        process = await asyncio.create_subprocess_exec(
+            *command, "--port", str(port), env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        try:
+            await _until_ready(process, url)
+            yield lambda: Caller(url, signal=signal)
+        finally:
+            await _stop(process)
+            log.seek(0)
+            for line in log.read().decode(errors="replace").splitlines()[-10:]:
+                print(f"  {peer} said: {line[:200]}", file=sys.stderr)
+
+
+def _offhook(engines: Engines, services: str, whisper: str) -> list[str]:
+    chat = ["--greeting", "", "--llm-url", services]
+    flags = {
+        "defaults": [],
+        "embedded": [*chat, "--stt-model", whisper, "--voice", VOICE],
+        "standins": [*chat, "--stt-url", services, "--tts-url", services],
+    }
+    return [str(Path(sys.executable).with_name("offhook")), "serve", *flags[engines]]
+
+
+def _pipecat(peer: str, engines: Engines, services: str, whisper: str) -> list[str]:
+    command = [str(_PYTHON), "-I", str(_HERE / "pipecat_server.py"), "--services", services]
+    if engines == "embedded":  # the very files that offhook loads
+        fetch("rhasspy/piper-voices", f"{_VOICE_FILE}.json")
+        voice = fetch("rhasspy/piper-voices", _VOICE_FILE)
+        command += ["--whisper", str(model_folder(whisper)), "--voice", str(voice)]
+    return command + (["--silence", "0.5"] if peer == PIPECAT_500 else [])
+
+
+async def _offer_as_json(url: str, offer: str) -> str:
+    try:
+        async with aiohttp.request(
+            "POST", f"{url}/api/offer", json={"sdp": offer, "type": "offer"}, raise_for_status=True
+        ) as response:
+            return str((await response.json())["sdp"])
+    except aiohttp.ClientError as error:
+        raise OffhookError(f"Pipecat did not take the call: {error}") from error
+
+
+async def _until_ready(process: asyncio.subprocess.Process, url: str) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_START_SECONDS):
+            while process.returncode is None:
+                with suppress(aiohttp.ClientError):
+                    async with aiohttp.request("GET", f"{url}/readyz", raise_for_status=True):
+                        return
+                await asyncio.sleep(0.2)
+            raise OffhookError(f"the server exited with status {process.returncode}")
+    raise OffhookError(f"the server was not ready within {_START_SECONDS} s")
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        process.terminate()
+        try:
+            await asyncio.wait_for(process.wait(), 10)
+        except TimeoutError:
+            process.kill()
+    await process.wait()

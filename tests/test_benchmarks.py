@@ -1,0 +1,100 @@
+"""The benchmark's judgements, which every published figure rests on."""
+
+import numpy as np
+import pytest
+
+from benchmarks import material, report, scoring
+from benchmarks.__main__ import plan
+from benchmarks.conversation import Overlap, Turn
+from benchmarks.material import Clip
+from offhook.signaling.caller import RATE, Received
+from offhook.stt.transcriber import TimedWord
+
+CLIP = Clip("order", np.full(RATE, 0.1, np.float32), slots=("latte",))
+
+
+def packets(*levels, start=0.0):
+    return [Received(start + n * 0.02, level, 0.02) for n, level in enumerate(levels)]
+
+
+def row(results, measure):
+    return next(line for line in report.render(results).splitlines() if measure in line)
+
+
+@pytest.mark.parametrize(
+    ("transcript", "heard"),
+    [
+        ("A 12-ounce, Iced Mocha.", 2),
+        ("twelve ounce mocha, iced", 1),
+        ("112 ounce spiced mocha", 0),
+        ("", 0),
+    ],
+)
+def test_slots_ignore_case_punctuation_and_digits(transcript, heard):
+    assert scoring.slots_heard(["twelve ounce", "iced mocha"], transcript) == heard
+
+
+def test_a_split_turn_is_heard_whole_and_an_earlier_turn_is_not():
+    messages = [
+        {"role": "user", "content": "a mocha"},
+        {"role": "assistant", "content": "Your order is in."},
+        {"role": "user", "content": "a latte with"},
+        {"role": "assistant", "content": "Sure, coming"},
+        {"role": "developer", "content": "Ask again."},
+        {"role": "user", "content": [{"type": "text", "text": "milk"}]},
+    ]
+    assert scoring.said_this_turn(messages, "Sure, coming right up.") == "a latte with milk"
+
+
+def test_a_silence_counts_whether_or_not_packets_came():
+    line = packets(0.1, 0, 0, 0, 0.1) + packets(0.1, 0.1, start=1.0)
+    assert scoring.silences(line, 0, 2) == pytest.approx([0.06, 0.9])
+    assert scoring.late_packets(line, 0, 2) == 1
+
+
+def test_speech_that_breaks_off_is_a_dropout_and_speech_that_fades_is_not():
+    assert scoring.dropouts(packets(0.2, 0.1, 1e-4, 0, 0, 0.1), 0, 1) == 1
+    assert scoring.dropouts(packets(0.2, 0.04, 0.01, 0.002, 0, 0, 0.1), 0, 1) == 0
+
+
+def test_the_stand_in_recogniser_gives_only_the_words_said_so_far():
+    assert scoring.words_between("A latte, with milk.", 0, 0.5) == "A latte."
+    assert scoring.words_between("A latte, with milk.", 0.5, 1) == "with milk."
+    assert scoring.words_between("A latte, with milk.", 0, 0.05) == ""
+
+
+def test_a_pause_goes_after_a_joining_word_inside_the_clip():
+    timed = [TimedWord("And", 0, 0.2), TimedWord(" with,", 0.3, 0.5), TimedWord("milk", 0.5, 1)]
+    quiet = np.flatnonzero(material.with_pause(CLIP, timed).samples == 0) / RATE
+    assert quiet[0] == pytest.approx(0.5, abs=0.07)
+    assert quiet[-1] - quiet[0] == pytest.approx(material.PAUSE, abs=0.01)
+    assert material.with_pause(CLIP, timed[::2]) is None
+
+
+def test_the_halves_share_no_clip(speech):
+    tune, rest = ({c.name for c in material.digits(speech, half)} for half in ("tune", "report"))
+    assert len(tune) == len(rest) == 15 and not tune & rest
+
+
+def test_the_ratio_is_to_the_faster_pipecat_and_leaves_out_talking_over():
+    results = {
+        "wait": {
+            "offhook": [Turn(CLIP, 1.2), Turn(CLIP, talked_over=True), Turn(CLIP)],
+            "pipecat": [Turn(CLIP, 3.0)],
+            "pipecat-500ms": [Turn(CLIP, 2.0)],
+        }
+    }
+    assert "| 1,200 ms | 2,000 ms | 0.60 | at most 0.65 | yes |" in row(results, "embedded")
+    assert "| 1 of 3 | 0 of 1 | – | at most 3% | **no** |" in row(results, "Talks over")
+
+
+def test_a_backchannel_that_becomes_a_turn_is_not_survived():
+    trials = [Overlap(CLIP, 1, True, new_turn, 0, 0) for new_turn in (False, True)]
+    assert "| 1 of 2 |" in row({"backchannels": {"offhook": trials}}, "survives")
+
+
+def test_a_scenario_brings_the_ones_it_is_judged_by():
+    assert plan(["defaults"], ["offhook", "pipecat"]) == {
+        ("pipecat", "embedded"): ["wait"],
+        ("offhook", "defaults"): ["defaults"],
+    }
