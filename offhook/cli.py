@@ -77,7 +77,8 @@ def _parser() -> argparse.ArgumentParser:
     say = commands.add_parser("say", help="synthesize text to a file")
     say.add_argument("text", help="what to say, or - to read it from standard input")
     say.add_argument("-o", "--output", type=Path, required=True, help="a .wav, .mp3, .flac... file")
-    _add_settings(say, ["voice", "language", "device", "threads"])
+    remote = [name for name in Settings.model_fields if name.startswith("tts_")]
+    _add_settings(say, ["voice", "language", "device", "threads", *remote, "stall_timeout"])
     say.set_defaults(run=_say)
 
     call = commands.add_parser("call", help="call a server and play clips as turns")

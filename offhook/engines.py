@@ -19,8 +19,11 @@ from offhook.core.synthesizer import Synthesizer
 from offhook.core.workers import Workers
 from offhook.media import vad
 from offhook.settings import DEFAULT_RECOGNISER, DEFAULT_VOICE, Settings
+from offhook.stt.endpoint import TranscriptionEndpoint
 from offhook.stt.transcriber import Transcriber
 from offhook.stt.utterances import Utterances
+from offhook.tts.remote.endpoint import SpeechEndpoint
+from offhook.tts.remote.request import RemoteVoice
 
 if TYPE_CHECKING:
     from offhook.agents.embedded.model import EmbeddedChat
@@ -50,6 +53,11 @@ class Engines:
             )
             self.chat = ChatEndpoint(service)
         await self.load_voice(settings)
+        if not (self.recogniser or self.transcriber) and settings.stt_url:
+            service = await self._service(
+                "the transcription service", settings.stt_url, settings.stt_key, settings.stt_model
+            )
+            self.transcriber = TranscriptionEndpoint(service)
         if not (self.recogniser or self.transcriber):
             self.transcriber = await invoke(_whisper, settings, workers)
         if not self.recogniser and self.transcriber:
@@ -62,6 +70,12 @@ class Engines:
                     await (await chat.model()).prime([agent.system])
 
     async def load_voice(self, settings: Settings) -> Synthesizer:
+        if not self.synthesizer and settings.tts_url:
+            self.speech_service = await self._service(
+                "the speech service", settings.tts_url, settings.tts_key, settings.tts_model
+            )
+            voice = RemoteVoice(settings.voice, settings.tts_rate, settings.tts_options or {})
+            self.synthesizer = SpeechEndpoint(self.speech_service, voice)
         if not self.synthesizer:
             self.synthesizer = await invoke(_piper, settings, self._share_workers(settings))
         assert self.synthesizer

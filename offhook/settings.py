@@ -1,10 +1,19 @@
 """The settings of a server. Each is a flag of `offhook serve` and an `OFFHOOK_*` variable."""
 
+import json
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from offhook.core.errors import OffhookError
 from offhook.core.turn_options import TurnOptions
@@ -29,6 +38,20 @@ def _port_range(text: str) -> range:
     return range(int(low), int(high) + 1)
 
 
+def _json_object(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(Path(value[1:]).expanduser().read_bytes() if value[:1] == "@" else value)
+    except OSError as error:
+        raise ValueError(f"cannot read {value[1:]}: {error.strerror}") from None
+    except ValueError as error:
+        raise ValueError(f"must be a JSON object: {error}") from None
+
+
+_JsonObject = Annotated[dict[str, Any] | None, NoDecode, BeforeValidator(_json_object)]
+_Seconds = Annotated[float, Field(gt=0, le=3600)]
+_Fallback = Annotated[str, _matching(r"embedded|(http|ws)s?://.+", "a URL, or `embedded`")]
 _Device = Annotated[str, _matching(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
 _Language = Annotated[str, _matching(r"[a-z]{2,3}([-_]\w+)*", "a code such as en or es-MX")]
 _Stun = Annotated[str, _matching(r"stun:[\w.-]+(:\d{1,5})?", "stun:HOST or stun:HOST:PORT")]
@@ -75,16 +98,64 @@ class Settings(BaseSettings):
     """Where the embedded models run: auto, cpu, cuda or cuda:N."""
     threads: int | None = Field(None, ge=1, le=1024)
     """Threads for all embedded models together; by default one a core."""
+
     voice: str | None = None
-    """A Piper voice's name or .onnx file; by default en_US-ljspeech-medium."""
+    """A Piper name or .onnx file, by default en_US-ljspeech-medium; or a voice at --tts-url."""
+    tts_url: str | None = None
+    """An OpenAI-style base URL, ending in /v1, to speak through; ws:// for its WebSocket."""
+    tts_model: str | None = None
+    """The model's name at --tts-url."""
+    tts_key: SecretStr | None = None
+    """The key for --tts-url."""
+    tts_rate: int = Field(24_000, ge=4_000, le=384_000)
+    """The rate of raw pcm from --tts-url, where the service does not state it."""
+    tts_options: _JsonObject = None
+    """More fields for each request to --tts-url: a JSON object, or @FILE that holds one."""
+    tts_timeout: _Seconds = 6.0
+    """Seconds for --tts-url to start a clause."""
+    tts_fallback: _Fallback | None = None
+    """What speaks when the voice fails: another URL, or `embedded`."""
+    tts_fallback_voice: str | None = None
+    """Like --voice, for --tts-fallback."""
+    tts_fallback_model: str | None = None
+    """Like --tts-model, for --tts-fallback."""
+    tts_fallback_key: SecretStr | None = None
+    """The key for --tts-fallback."""
+
     stt_model: str | None = None
-    """A Whisper model's hub name or folder; by default openai/whisper-base."""
+    """A Whisper hub name or folder, by default openai/whisper-base; or its name at --stt-url."""
+    stt_url: str | None = None
+    """An OpenAI-style base URL, ending in /v1, to use instead of the embedded recogniser."""
+    stt_key: SecretStr | None = None
+    """The key for --stt-url or --deepgram."""
+    deepgram: bool = False
+    """Hear through Deepgram's live recogniser, at --stt-url if given; needs offhook[deepgram]."""
+    stt_timeout: _Seconds = 10.0
+    """Seconds for a remote recogniser to answer."""
+    stt_fallback: _Fallback | None = None
+    """What hears when the recogniser fails: another URL, or `embedded`."""
+    stt_fallback_model: str | None = None
+    """Like --stt-model, for --stt-fallback."""
+    stt_fallback_key: SecretStr | None = None
+    """The key for --stt-fallback."""
+
     llm_model: str | None = None
     """The chat model: a hub name or folder, or its name at --llm-url."""
     llm_url: str | None = None
     """An OpenAI-style base URL, ending in /v1, to use instead of the embedded chat model."""
     llm_key: SecretStr | None = None
     """The key for --llm-url."""
+    llm_timeout: _Seconds = 10.0
+    """Seconds for --llm-url to start a reply."""
+    llm_fallback: _Fallback | None = None
+    """What answers when the chat model fails: another URL, or `embedded`."""
+    llm_fallback_model: str | None = None
+    """Like --llm-model, for --llm-fallback."""
+    llm_fallback_key: SecretStr | None = None
+    """The key for --llm-fallback."""
+
+    stall_timeout: _Seconds = 5.0
+    """Seconds that a remote service may pause once it has started."""
 
     @classmethod
     def checked(cls, **values: Any) -> "Settings":

@@ -1,0 +1,1 @@
+"""Voices on another server."""
