@@ -20,6 +20,7 @@ SENTENCES = [
     "Bus No. 5 is on p. 55, in Fig. B and vol. 2.¦ Look there.",
     "We buy from Reyes & Co. in May.¦ We sell to Hale & Co.¦ It pays well.",
     "Orbit Inc. Chairman Wu is on Mt. Hood, near St. Anne's.",
+    "He joined Orbit Inc.¦ Sales rose.¦ She got an A.¦ Bob is 6 ft.¦ Solve for x.¦ Tom did.",
     "It is on Elm St.¦ The door is red.",
     "That was Al Jr.'s idea.",
     "She studied in the U.S.¦ How about him?",

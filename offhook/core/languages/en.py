@@ -53,18 +53,24 @@ _READING = Reading(
     ordinal_suffixes=dict.fromkeys(("st", "nd", "rd", "th"), _ordinal),
     year=lambda year: _spell(year, "year"),
     cardinal=_spell,
-    words=pairs("""point: point; comma: point; dot: dot; at: at; to: to; per: per; and: and; with: and;
+    words=pairs(
+        """point: point; comma: point; dot: dot; at: at; to: to; per: per; and: and; with: and;
         minus: minus; plus: plus; about: about; number: number; version: version;
-        and a half: and a half; out of: out of"""),
-    signs=pairs("""*: times; ×: times; x: by; ÷: divided by; /: divided by; +: plus; −: minus; -: minus;
-        =: equals; ==: equals; <: is less than; >: is greater than; ≤: is at most;
-        <=: is at most; ≥: is at least; >=: is at least; ≠: is not; !=: is not; ≈: is about;
-        ±: plus or minus; ^: to the power of; **: to the power of; →: to"""),
-    shorthand=pairs("""e.g.: for example; i.e.: that is; etc.: et cetera; vs.: versus; vs: versus;
-        approx.: approximately; w/o: without; w/: with; and/or: and or;
-        24/7: twenty-four seven; 50/50: fifty-fifty; Mr.: Mister; Mrs.: Missus; Ms.: Miz;
-        Prof.: Professor; Mt.: Mount; Jr.: Junior; Ave.: Avenue; Blvd.: Boulevard; Rd.: Road;
-        Apt.: Apartment; ext.: extension; Dept.: Department"""),
+        and a half: and a half; out of: out of"""
+    ),
+    signs=pairs(
+        """*: times; ×: times; x: by; ÷: divided by; /: divided by; +: plus; −: minus; -: minus;
+        =: equals; ==: equals; <: is less than; >: is greater than; ≤: is at most; <=: is at most;
+        ≥: is at least; >=: is at least; ≠: is not; !=: is not; ≈: is about; ±: plus or minus;
+        ^: to the power of; **: to the power of; →: to"""
+    ),
+    shorthand=pairs(
+        """e.g.: for example; i.e.: that is; etc.: et cetera; vs.: versus; vs: versus;
+        approx.: approximately; w/o: without; w/: with; and/or: and or; 24/7: twenty-four seven;
+        50/50: fifty-fifty; Mr.: Mister; Mrs.: Missus; Ms.: Miz; Prof.: Professor; Mt.: Mount;
+        Jr.: Junior; Ave.: Avenue; Blvd.: Boulevard; Rd.: Road; Apt.: Apartment; ext.: extension;
+        Dept.: Department"""
+    ),
     scales=nouns(
         "k K thousand=thousand, m M MM million=million, B bn billion=billion, T trillion=trillion"
     ),
@@ -106,12 +112,13 @@ ENGLISH = Language(
         "mx messrs mt rev hon gen col maj capt lt sgt cpl pvt adm cmdr gov sen rep pres supt fr"
     ),
     connectives=CONNECTIVES | words("v viz approx incl excl esp a.k.a attn"),
-    name_parts=words("inc ltd co corp bros jr sr esq dept univ assn assoc inst intl natl govt ft"),
+    name_parts=words("bros jr sr esq dept univ assn assoc inst intl natl govt ft"),
     abbreviations=ABBREVIATIONS
     | words(
-        """al ave blvd rd hwy apt ste jan feb apr jun jul aug sep sept oct nov dec mon tue tues thu
-        thur thurs fri oz lb lbs gal mi yd sq cu hrs mins secs yr yrs mo misc est ext pp ch eq eqs
-        figs vols nos ed eds ibid op cit avg amt qty acct appt asst orig temp deg calif fla n° nº"""
+        """inc ltd co corp al ave blvd rd hwy apt ste jan feb apr jun jul aug sep sept oct nov dec
+        mon tue tues thu thur thurs fri oz lb lbs gal mi yd sq cu hrs mins secs yr yrs mo misc est
+        ext pp ch eq eqs figs vols nos ed eds ibid op cit avg amt qty acct appt asst orig temp deg
+        calif fla n° nº"""
     ),
     numbered=words("no fig art vol sec min max ref chap para mar wed sat sun"),
     openers=_QUESTION_WORDS
@@ -121,14 +128,14 @@ ENGLISH = Language(
         none nobody nothing nowhere everyone everybody everything someone somebody something anyone
         anybody anything another other others whose whatever whenever is are was were am be do does
         did have has had can cannot could shall should would will must might and but or so yet nor
-        if unless because since although though while whereas as once until after before during
-        then now later soon today tomorrow yesterday tonight next last first second third finally
+        if unless because since although though while whereas as once until after before during then
+        now later soon today tomorrow yesterday tonight next last first second third finally
         meanwhile however therefore thus hence moreover furthermore also besides instead otherwise
         still anyway indeed actually luckily unfortunately fortunately sometimes often usually
         always never not only just even maybe perhaps in on at by for from with without to of about
-        over under among between despite according please let thanks thank sorry yes yeah ok okay
-        oh wow well sure hello hi take try use go come see look call ask tell give get make keep
-        bring turn check add put send pick choose remember note enjoy people things"""
+        over under among between despite according please let thanks thank sorry yes yeah ok okay oh
+        wow well sure hello hi take try use go come see look call ask tell give get make keep bring
+        turn check add put send pick choose remember note enjoy people things"""
     ),
     question_words=_QUESTION_WORDS,
     joiners=words(
@@ -142,11 +149,12 @@ ENGLISH = Language(
         type grade class group row seat building block room unit size letter step level zone phase
         model series hepatitis answer choice point column side version page number chapter war"""
     ),
+    name_tails=words("inc ltd chief chairman chair president vice director founder executive"),
     speech_verbs=words("said says asked asks replied shouted cried yelled whispered exclaimed"),
     elisions=words("em til till tis twas cause bout round n"),
     calendar=words(
-        """january february march april may june july august september october november december
-        jan feb mar apr jun jul aug sep sept oct nov dec monday tuesday wednesday thursday friday
+        """january february march april may june july august september october november december jan
+        feb mar apr jun jul aug sep sept oct nov dec monday tuesday wednesday thursday friday
         saturday sunday eastern central pacific"""
     ),
     reading=_READING,

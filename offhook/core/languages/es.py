@@ -75,18 +75,23 @@ _READING = Reading(
     },
     year=_spell,
     cardinal=_spell,
-    words=pairs("""point: punto; comma: coma; dot: punto; at: arroba; to: a; per: por; and: y;
-        with: con; minus: menos; plus: más; about: aproximadamente; number: número;
-        version: versión; and a half: y medio; out of: de"""),
-    signs=pairs("""*: por; ×: por; x: por; ÷: entre; /: entre; +: más; −: menos; -: menos;
-        =: es igual a; ==: es igual a; <: es menor que; >: es mayor que; ≤: es como máximo;
-        <=: es como máximo; ≥: es al menos; >=: es al menos; ≠: no es; !=: no es;
-        ≈: es aproximadamente; ±: más o menos; ^: elevado a; **: elevado a; →: a"""),
-    shorthand=pairs("""Sr.: señor; Sra.: señora; Srta.: señorita; Dr.: doctor; Dra.: doctora; Ud.: usted;
+    words=pairs(
+        """point: punto; comma: coma; dot: punto; at: arroba; to: a; per: por; and: y; with: con;
+        minus: menos; plus: más; about: aproximadamente; number: número; version: versión;
+        and a half: y medio; out of: de"""
+    ),
+    signs=pairs(
+        """*: por; ×: por; x: por; ÷: entre; /: entre; +: más; −: menos; -: menos; =: es igual a;
+        ==: es igual a; <: es menor que; >: es mayor que; ≤: es como máximo; <=: es como máximo;
+        ≥: es al menos; >=: es al menos; ≠: no es; !=: no es; ≈: es aproximadamente; ±: más o menos;
+        ^: elevado a; **: elevado a; →: a"""
+    ),
+    shorthand=pairs(
+        """Sr.: señor; Sra.: señora; Srta.: señorita; Dr.: doctor; Dra.: doctora; Ud.: usted;
         Uds.: ustedes; etc.: etcétera; p. ej.: por ejemplo; aprox.: aproximadamente;
-        EE. UU.: Estados Unidos; EE.UU.: Estados Unidos; Av.: avenida; Avda.: avenida;
-        n.º: número; núm.: número; pág.: página; tel.: teléfono; y/o: y o;
-        24/7: veinticuatro siete"""),
+        EE. UU.: Estados Unidos; EE.UU.: Estados Unidos; Av.: avenida; Avda.: avenida; n.º: número;
+        núm.: número; pág.: página; tel.: teléfono; y/o: y o; 24/7: veinticuatro siete"""
+    ),
     scales=nouns("k K mil=mil, M millón millones=millón/millones"),
     currencies=nouns(
         "$ US$ USD=dólar/es, € EUR=euro/s, £ GBP=libra/s, ¥ JPY=yen/es, ₹ INR=rupia/s, "

@@ -86,6 +86,7 @@ class Language:
     joiners: frozenset[str] = frozenset()  # conjunctions and prepositions
     articles: frozenset[str] = frozenset()
     labels: frozenset[str] = frozenset()  # "plan" makes the B of "plan B." no initial
+    name_tails: frozenset[str] = frozenset()  # as in "Acme Inc. Chairman"
     speech_verbs: frozenset[str] = frozenset()  # as in: "Why?" Ann asked.
     elisions: frozenset[str] = frozenset()  # their apostrophe opens no quotation
     calendar: frozenset[str] = frozenset()  # months and days

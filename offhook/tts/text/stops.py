@@ -47,12 +47,13 @@ def stop_after(sentence: str, language: Language) -> Stop:
         # "At 5 a.m. Mr. Lee left": an opening phrase is no sentence.
         opening = 1 < len(earlier) <= 3 and earlier[0].lower() in language.joiners
         return Stop.NEVER if opening else Stop.CAPITAL
-    if key in language.abbreviations:
+    if key in language.abbreviations or (key in language.name_parts and previous.isdigit()):
         return Stop.CAPITAL
     if key in language.numbered:
         return Stop.NO_NUMBER
     if len(word) == 1 and word.lower() != word.upper():
-        labelled = previous.lower() in language.labels or previous.isdigit()
+        labelled = previous.lower() in language.labels or previous.isdigit() or "a" <= word <= "z"
+        labelled |= previous in ("a", "an") and previous in language.articles  # "got an A."
         return Stop.CAPITAL if labelled or (word == "I" and previous.islower()) else Stop.OPENER
     if key in language.name_parts or _DOTTED.fullmatch(word):
         return Stop.OPENER
@@ -91,4 +92,7 @@ def ends_sentence(stop: Stop, first: str, word: Callable[[], str], language: Lan
     key = word().rstrip(".")
     if opens_sentence(word(), language):
         return True
-    return not (key.isupper() and len(key) <= 4) and key.lower() not in language.calendar
+    return (
+        not (key.isupper() and len(key) <= 4)
+        and key.lower() not in language.calendar | language.name_tails
+    )
