@@ -46,7 +46,7 @@ class Checkpoint:
 
     def weight(self, *names: str) -> torch.Tensor:
         """The named weights in fp32, stacked so that layers with one input are one product."""
-        found = {}
+        found: dict[str, torch.Tensor] = {}
         for path in self.files:
             with safe_open(path, "pt") as file:
                 held = set(file.keys())

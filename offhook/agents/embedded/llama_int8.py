@@ -137,7 +137,7 @@ def _convert(checkpoint: Checkpoint, folder: Path) -> None:
     graph.nodes.append(helper.make_node("Identity", [x], ["logits"]))
 
     value, parts = helper.make_tensor_value_info, range(2 * checkpoint.layers)
-    part_shape = [1, checkpoint.kv_heads, "positions", checkpoint.head_size]
+    part_shape: list[int | str] = [1, checkpoint.kv_heads, "positions", checkpoint.head_size]
     inputs = [
         value("tokens", TensorProto.INT32, [1, "count"]),
         value("last", TensorProto.INT32, [1]),

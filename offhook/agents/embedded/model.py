@@ -44,6 +44,8 @@ class EmbeddedChat:
             raise OffhookError(f"cannot load the chat model {model}: {reason}") from error
         network.forward([0] * 8, network.new_cache(), 0)
         self._caches = Caches(network)
+        vocabulary = self._prompter.tokenizer.get_vocab()
+        self._digits = {token for spelling, token in vocabulary.items() if spelling.isdecimal()}
 
     async def prime(self, messages: Sequence[Message]) -> None:
         """Read messages that later requests will begin with, when no caller needs the workers."""
@@ -89,7 +91,7 @@ class EmbeddedChat:
         scores = logits.numpy()
         if not reply:  # a caller is never answered with nothing
             scores[list(self._prompter.special)] = -np.inf
-        return _choose(scores, reply)
+        return _choose(scores, reply, self._digits)
 
 
 def _load(checkpoint: Checkpoint, device: str, threads: int) -> Network:
@@ -103,9 +105,11 @@ def _load(checkpoint: Checkpoint, device: str, threads: int) -> Network:
     return Llama(checkpoint, torch.device(device), torch.bfloat16 if native_bf16 else torch.float16)
 
 
-def _choose(scores: np.ndarray, reply: list[int]) -> int:
+def _choose(scores: np.ndarray, reply: list[int], digits: set[int]) -> int:
     tail = reply[1 - _LOOP :]
     for n, token in enumerate(reply):
+        if token in digits:  # numbers really do repeat, and must be read back as they were
+            continue
         if token in reply[:n]:
             scores[token] -= _PENALTY
         if n >= _LOOP - 1 and reply[n + 1 - _LOOP : n] == tail:
