@@ -9,6 +9,16 @@ from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.media.pcm import EMPTY, to_frame
 
+_CODECS = {
+    ".wav": "pcm_s16le",
+    ".flac": "flac",
+    ".mp3": "mp3",
+    ".m4a": "aac",
+    ".aac": "aac",
+    ".ogg": "libopus",
+    ".opus": "libopus",
+}
+
 
 def read(path: str | Path, rate: int) -> Samples:
     """A whole file, mixed to mono at `rate`."""
@@ -28,10 +38,15 @@ def read(path: str | Path, rate: int) -> Samples:
 
 def write(path: str | Path, samples: Samples, rate: int) -> None:
     """Write a file in the format that its name ends with."""
+    path = Path(path)
+    if path.suffix.lower() not in _CODECS:
+        raise OffhookError(f"cannot write {path}: its name must end in {', '.join(_CODECS)}")
+    codec = _CODECS[path.suffix.lower()]
     try:
-        with av.open(str(path), "w") as container:
-            stream = container.add_stream(container.default_audio_codec, rate, layout="mono")
+        with av.open(str(path.absolute()), "w") as container:
+            stream = container.add_stream(codec, 48_000 if codec == "libopus" else rate)
             assert isinstance(stream, av.AudioStream)
+            stream.layout = "mono"
             container.mux(stream.encode(to_frame(samples, rate, 0)) + stream.encode(None))
-    except (OSError, ValueError, av.FFmpegError) as error:
-        raise OffhookError(f"cannot write {path}: {error}") from error
+    except (OSError, av.FFmpegError) as error:
+        raise OffhookError(f"cannot write {path}: {error.strerror}") from error

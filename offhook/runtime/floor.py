@@ -8,7 +8,7 @@ from offhook.core import events
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
-from offhook.core.languages.talk import talk
+from offhook.core.languages import language
 from offhook.runtime import latency
 from offhook.runtime.reply import Reply, Stage
 
@@ -46,7 +46,7 @@ class Floor:
 
     def announce(self, turn: int, what: str) -> bool:
         """Start the oldest `say`, or a built-in phrase. Returns whether it may be interrupted."""
-        phrases = talk(self._stage.call.language)
+        phrases = language(self._stage.call.language).talk
         say = self._says.popleft() if what == "say" else Say(getattr(phrases, what))
         source = _once(say.text) if isinstance(say.text, str) else say.text
         self._take(Reply(self._stage, turn, None, source), say)

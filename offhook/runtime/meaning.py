@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from offhook.core.languages.talk import Talk
+from offhook.core.languages.table import Talk
 
 Ending = Literal["complete", "unsure", "unfinished"]
 
@@ -28,6 +28,8 @@ def has_words(text: str) -> bool:
 
 def is_backchannel(text: str, talk: Talk, asked: bool) -> bool:
     """Whether words said over the agent leave it the turn. `asked`: it has just put a question."""
+    if text.strip().casefold() in ("huh?", "eh?", "¿eh?"):  # a hum, but one that asks
+        return False
     words = [word for word in _words(text) if not _HUM.fullmatch(word)]
     phrases = talk.backchannels - talk.answers if asked else talk.backchannels
     return len(words) <= _MAX_BACKCHANNEL and _made_of(words, phrases)

@@ -13,7 +13,6 @@ from offhook.core.call import Call, ToolRound
 from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import OffhookError, describe
 from offhook.core.languages import language
-from offhook.core.languages.talk import talk
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.runtime.history import Record
 from offhook.runtime.toolbox import Toolbox
@@ -27,7 +26,7 @@ STALL = 0.25  # seconds without text after which what is safe to say is said
 AGENT_DEADLINE = 60.0  # seconds without text after which the agent has failed
 FILLER_AFTER = 1.0
 _MAX_HAND_OFFS = 5
-_SLICE = 256  # characters that the event loop takes in one go
+_SLICE = 64  # characters that the event loop takes in one go
 
 current: contextvars.ContextVar["Reply | None"] = contextvars.ContextVar("reply", default=None)
 """The reply on whose behalf an agent or a tool is running."""
@@ -176,7 +175,7 @@ class Reply:
         self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
 
     async def _wait_for_tools(self, filler: str | None) -> None:
-        phrase = talk(self._call.language).filler if filler is None else filler
+        phrase = language(self._call.language).talk.filler if filler is None else filler
         slow = Alarm(self._stage.clock, lambda: phrase and self.interject(phrase))
         if self._stage.toolbox.busy:
             slow.set(self._stage.clock.time() + self.voicing.playout.queued + FILLER_AFTER)

@@ -5,6 +5,7 @@ It tells the turn machine what happens and carries out the commands that come ba
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import AsyncIterable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import OffhookError, describe
 from offhook.core.events import Event
 from offhook.core.functions import invoke
-from offhook.core.languages.talk import talk
+from offhook.core.languages import language
 from offhook.core.recogniser import Recogniser, Transcript
 from offhook.core.synthesizer import Synthesizer
 from offhook.runtime import commands as do
@@ -54,7 +55,7 @@ class Session:
         self._clock = clock
         self._connected_at: float | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._machine = TurnMachine(clock.time(), call.turns, talk(call.language))
+        self._machine = TurnMachine(clock.time(), call.turns, language(call.language).talk)
         self._alarm = Alarm(clock, self._step)
         self._ear = Ear(clock, senses.detector(), self._on_frame, lambda: self._machine.turn_open)
         self._hearing = Hearing(clock, senses.recogniser)
@@ -63,7 +64,7 @@ class Session:
             call, clock, rate, senses.synthesizer, self._toolbox, self._spawn, self._on_ready
         )
         self._floor = Floor(stage, self.emit)
-        self._app_data: asyncio.Queue[Any] = asyncio.Queue(MAX_WAITING)
+        self._app_data: deque[Any] = deque()
         self._times: dict[str, float] = {}  # of the speech that the next reply will answer
         self.state: events.State | None = None
         self._stepping = False
@@ -77,15 +78,12 @@ class Session:
 
     async def run(self) -> None:
         """Returns once the call has ended, its tools have finished and the end hook has run."""
-        services = [self._spawn(self._hearing.run(self._on_transcript, self._on_deaf))]
-        if self._app.on_app:
-            services.append(self._spawn(self._deliver(self._app.on_app)))
+        hearing = self._spawn(self._hearing.run(self._on_transcript, self._on_deaf))
         try:
             await self.ended.wait()
         finally:
             self.end("shutdown")
-            for task in services:
-                task.cancel()
+            hearing.cancel()
             await self._toolbox.idle()
             if self._app.on_end:
                 await self._hook(self._app.on_end)
@@ -122,7 +120,7 @@ class Session:
     def receive(self, message: str | bytes) -> None:
         """A JSON message from the client. A bad one is answered with an `error` event."""
         try:
-            if max(self._machine.backlog, self._app_data.qsize()) >= MAX_WAITING:
+            if max(self._machine.backlog, len(self._app_data)) >= MAX_WAITING:
                 raise OffhookError(f"at most {MAX_WAITING} messages may wait for the agent")
             match messages.parse(message):
                 case messages.Text(text=text):
@@ -130,7 +128,9 @@ class Session:
                 case messages.Dtmf(digit=digit):
                     self._machine.digit(digit, self._clock.time())
                 case messages.AppData(data=data) if self._app.on_app:
-                    self._app_data.put_nowait(data)
+                    self._app_data.append(data)
+                    if len(self._app_data) == 1:
+                        self._spawn(self._deliver(self._app.on_app))
         except OffhookError as error:
             self.emit(events.error(str(error)))
         self._step()
@@ -149,11 +149,23 @@ class Session:
         self.emit({"type": "hangup", "reason": reason})
         self.ended.set()
 
+    @property
+    def settled(self) -> bool:
+        """Nothing more will happen until the caller does something, or stays idle."""
+        return self._machine.settled and not self._app_data
+
+    @property
+    def working(self) -> bool:
+        """The caller is waiting for the agent, a tool or a hook."""
+        reply = self._floor.reply
+        waiting = reply is not None and reply.writing and not reply.voicing.playout.ready
+        return bool(self._app_data) or (waiting and self.state in ("thinking", "speaking"))
+
     # For the agent, through its `Call`
 
     def emit(self, event: Event) -> None:
         if not self.ended.is_set():
-            for listener in self.listeners:
+            for listener in tuple(self.listeners):
                 listener(event)
 
     def say(self, by: Reply | None, text: str | AsyncIterable[str], interruptible: bool) -> None:
@@ -204,7 +216,7 @@ class Session:
             self._step()
 
     def _apologise(self) -> None:
-        self._queue(Say(talk(self.call.language).apology, first=True, apology=True))
+        self._queue(Say(language(self.call.language).talk.apology, first=True, apology=True))
 
     def _queue(self, say: Say) -> None:
         self._floor.queue(say)
@@ -217,7 +229,7 @@ class Session:
             return
         machine, call = self._machine, self.call
         hints, machine.options = call.expected or ((), call.turns)
-        machine.talk = talk(call.language)
+        machine.talk = language(call.language).talk
         machine.speculative = getattr(call.agent, "speculative", False)
         self._hearing.options.language = call.language
         self._hearing.options.hints = [*call.hints, *hints]
@@ -281,8 +293,9 @@ class Session:
             self.end("error")
 
     async def _deliver(self, hook: Callable[..., Any]) -> None:
-        while True:
-            await self._hook(hook, await self._app_data.get())
+        while self._app_data and not self.ended.is_set():
+            await self._hook(hook, self._app_data[0])
+            self._app_data.popleft()
 
     async def _hook(self, hook: Callable[..., Any], *args: Any) -> None:
         try:

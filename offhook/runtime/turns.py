@@ -20,7 +20,7 @@ from typing import Literal
 
 from offhook.core.audio import FRAME
 from offhook.core.events import State
-from offhook.core.languages.talk import Talk
+from offhook.core.languages.table import Talk
 from offhook.core.recogniser import Transcript
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime import commands as do
@@ -172,6 +172,10 @@ class TurnMachine:
         return self._speech is not None
 
     @property
+    def settled(self) -> bool:
+        return not (self._speech or self._reply or self._digits or self._typed or self._says)
+
+    @property
     def holding(self) -> bool:
         return self._reply is not None and self._reply.phase == "held"
 
@@ -187,7 +191,7 @@ class TurnMachine:
             times.append(self._digit_at + self.options.digit_timeout)
         if (speech := self._speech) and speech.mark is not None and speech.text is None:
             times.append(speech.flushed_at + RECOGNISER_DEADLINE)
-        if not (self._speech or self._reply or self._digits):
+        if self.settled:
             limits = [
                 self.options.idle_hangup,
                 None if self._prompted else self.options.idle_prompt,

@@ -52,6 +52,8 @@ def read(body: bytes, host: str) -> Offer:
     audio = next((section for section in media if section.kind == "audio"), None)
     if audio is None:
         raise Refusal(400, "the offer has no audio: add a microphone track or an audio transceiver")
+    if not (audio.dtls and audio.dtls.fingerprints):
+        raise Refusal(400, "the offer has no DTLS fingerprint and setup")
     names = (codec.name.lower() for codec in audio.rtp.codecs)
     codec = next((name for name in names if name in CODECS), None)
     if codec is None:

@@ -1,4 +1,4 @@
-"""Every use of the private parts of aiortc and aioice. `tests/test_rtc.py` notices if they move."""
+"""Every use of the private parts of aiortc and aioice. Each WebRTC test fails if they move."""
 
 import asyncio
 import contextlib

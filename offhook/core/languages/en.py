@@ -8,9 +8,11 @@ from offhook.core.languages.table import (
     TITLES,
     Language,
     Reading,
+    Talk,
     in_order,
     nouns,
     pairs,
+    phrases,
     words,
 )
 
@@ -105,6 +107,31 @@ _READING = Reading(
 
 _QUESTION_WORDS = words("what why how who where when which")
 
+_TALK = Talk(
+    backchannels=phrases(
+        """yeah, yes, yep, yup, yea, ya, yah, ok, okay, k, right, all right, alright, sure, i see,
+        got it, gotcha, good, great, nice, cool, wow, true, exactly, of course, fine, perfect,
+        interesting, makes sense, that makes sense, sounds good, go on, i know, that's right,
+        absolutely, totally, indeed, understood, oh"""
+    ),
+    answers=phrases(
+        """yeah, yes, yep, yup, yea, ya, yah, ok, okay, right, all right, alright, sure, of course,
+        fine, perfect, sounds good, that's right, absolutely, exactly, good, great, true"""
+    ),
+    unfinished=phrases(
+        """and, or, but, because, a, an, the, my, your, our, their, if, than, plus, i, i'm, i'd,
+        i'll, i've, i want, i need, i'd like, i would like, can i get, can i have, could i get,
+        could i have, may i have, give me, get me, make me, it's, let me see, let me think,
+        a lot of, lots of, a bit of, a little bit of, and some, with some, and then, and also"""
+    ),
+    weak=phrases("with, without, to, of, for, from, at, in, about, into, by, as, is, are, was"),
+    digits=phrases("zero, oh, one, two, three, four, five, six, seven, eight, nine"),
+    idle_prompt="Are you still there?",
+    goodbye="I can't hear you, so I'll hang up now. Goodbye.",
+    apology="Sorry, something went wrong. Could you say that again?",
+    filler="One moment.",
+)
+
 ENGLISH = Language(
     code="en",
     titles=TITLES
@@ -158,4 +185,5 @@ ENGLISH = Language(
         saturday sunday eastern central pacific"""
     ),
     reading=_READING,
+    talk=_TALK,
 )

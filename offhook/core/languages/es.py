@@ -10,9 +10,11 @@ from offhook.core.languages.table import (
     TITLES,
     Language,
     Reading,
+    Talk,
     in_order,
     nouns,
     pairs,
+    phrases,
     words,
 )
 
@@ -117,6 +119,29 @@ _READING = Reading(
 
 _QUESTION_WORDS = words("qué cómo cuándo dónde quién cuál cuánto")
 
+_TALK = Talk(
+    backchannels=phrases(
+        """sí, si, ajá, aja, ujú, uju, ya, vale, claro, claro que sí, bueno, bien, muy bien, ok,
+        okay, okey, entiendo, ya veo, de acuerdo, exacto, cierto, perfecto, genial, vaya, dale,
+        por supuesto, así es, eso es, correcto, entendido"""
+    ),
+    answers=phrases(
+        """sí, si, vale, claro, claro que sí, bueno, bien, muy bien, ok, okay, okey, de acuerdo,
+        exacto, perfecto, dale, por supuesto, así es, eso es, correcto"""
+    ),
+    unfinished=phrases(
+        """y, e, o, u, pero, porque, que, el, la, los, las, un, una, unos, unas, mi, mis, tu, su,
+        con, sin, de, del, a, al, en, para, por, desde, hasta, entre, este, pues, o sea, quiero,
+        quisiera, necesito, me gustaría, a ver, es que"""
+    ),
+    weak=phrases("es, son, era, como, cuando"),
+    digits=phrases("cero, uno, dos, tres, cuatro, cinco, seis, siete, ocho, nueve"),
+    idle_prompt="¿Sigue ahí?",
+    goodbye="No le oigo, así que voy a colgar. Adiós.",
+    apology="Perdón, algo ha fallado. ¿Puede repetirlo?",
+    filler="Un momento.",
+)
+
 SPANISH = Language(
     code="es",
     titles=TITLES | words("sres sras dres dña profa arq gral mtro mtra sto sta av avda"),
@@ -146,4 +171,5 @@ SPANISH = Language(
         lunes martes miércoles jueves viernes sábado domingo"""
     ),
     reading=_READING,
+    talk=_TALK,
 )

@@ -61,6 +61,25 @@ class Reading:
     before_codes: frozenset[str]  # what follows is read digit by digit
 
 
+@dataclass(frozen=True)
+class Talk:
+    """The phrases that steer turn-taking, in lower case, and what offhook itself says."""
+
+    backchannels: frozenset[str] = phrases("ok, okay")
+    """Said to show that one is listening. Hums such as "mm-hm" count in every language."""
+    answers: frozenset[str] = frozenset()
+    """Backchannels that are an answer when a question has just been asked."""
+    unfinished: frozenset[str] = frozenset()
+    """Endings after which more is coming."""
+    weak: frozenset[str] = frozenset()
+    """Endings that are unfinished, except at the end of a question."""
+    digits: frozenset[str] = frozenset()
+    idle_prompt: str = ""
+    goodbye: str = ""
+    apology: str = ""
+    filler: str = ""
+
+
 # Abbreviations that are no word in any widely used language, so that all tables can share them.
 TITLES = words("mr mrs ms dr prof st sr sra srta dra lic ing mme mlle dott avv hr dhr mevr проф ул")
 CONNECTIVES = words("e.g i.e vs cf z.b d.h bzw vgl ggf inkl p.ej т.е напр")
@@ -95,3 +114,4 @@ class Language:
     )
 
     reading: Reading | None = None  # without one, numbers are left to the voice
+    talk: Talk = Talk()

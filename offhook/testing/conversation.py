@@ -1,0 +1,184 @@
+"""A caller's side of a call, played against the real runtime on a virtual clock."""
+
+import asyncio
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from offhook.core.app import App
+from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.call import Agent, Call
+from offhook.core.chat import ChatModel
+from offhook.core.events import Event
+from offhook.core.turn_options import TurnOptions
+from offhook.runtime.live_call import LiveCall
+from offhook.runtime.session import Senses, Session
+from offhook.testing.chat import ScriptedChat
+from offhook.testing.clock import VirtualClock
+from offhook.testing.speech import RATE, WORD, AnySound, ToldRecogniser, ToneVoice
+
+_SOUND = np.full(round(HEARING_RATE * FRAME), 0.1, np.float32)
+_QUIET = np.zeros_like(_SOUND)
+_LONGEST_LISTEN = 3600.0  # seconds of the call
+
+
+class ToolUse(NamedTuple):
+    name: str
+    arguments: Any
+    result: str
+
+
+class Conversation:
+    """`async with Conversation(agent) as caller:` is one call.
+
+    Speech and silence take no real time. While the agent or a tool is really at work, `listen`
+    lets the clock run at its true speed. With `strict`, an `error` event fails the test.
+    """
+
+    def __init__(
+        self,
+        agent: Agent | App,
+        *,
+        chat: ChatModel | None = None,
+        greeting: str = "",
+        language: str = "en",
+        metadata: Mapping[str, str] | None = None,
+        strict: bool = True,
+    ) -> None:
+        app = agent if isinstance(agent, App) else App(agent)
+        # A reply begun early and dropped would use up an answer of a script.
+        turns = TurnOptions(speculate=not isinstance(chat, ScriptedChat))
+        call = LiveCall(
+            "call_test", app.agent, chat or ScriptedChat(), metadata or {}, greeting, language
+        )
+        call.turns = turns
+        self.call: Call = call
+        self.events: list[Event] = []
+        """All that a client would have received."""
+        self._strict = strict
+        self._clock = VirtualClock()
+        self._recogniser = ToldRecogniser()
+        self._voice = ToneVoice()
+        senses = Senses(self._recogniser, self._voice, AnySound)
+        self._session = Session(call, app, senses, self._clock, RATE)
+        self._session.listeners.append(self.events.append)
+        self._listened = 0  # events already reported by `listen`
+
+    async def __aenter__(self) -> Self:
+        await self._session.start()
+        self._running = asyncio.create_task(self._session.run())
+        self._session.connect()
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        await self.hang_up()
+        if kind is None:
+            self._check()
+
+    async def say(self, text: str) -> str:
+        """Speak, at once even if the agent is talking, and return what is heard in reply."""
+        await self.speak(text)
+        return await self.listen()
+
+    async def type(self, text: str) -> str:
+        return await self._message({"type": "text", "text": text})
+
+    async def press(self, digits: str) -> str:
+        return await self._message(*({"type": "dtmf", "digit": digit} for digit in digits))
+
+    async def send(self, data: Any) -> str:
+        """Send an `app` event."""
+        return await self._message({"type": "app", "data": data})
+
+    async def speak(self, text: str) -> None:
+        """Speak, and return as the last word ends."""
+        for word in text.split():
+            await self.noise(WORD)
+            self._recogniser.words.append(word)
+        self._listened = len(self.events)
+
+    async def noise(self, seconds: float = 0.3) -> None:
+        """Make a sound that holds no words, such as a cough."""
+        for _ in range(round(seconds / FRAME)):
+            await self._tick(_SOUND)
+
+    async def wait(self, seconds: float) -> None:
+        """Keep silent for this long, whatever the agent does."""
+        for _ in range(round(seconds / FRAME)):
+            await self._tick(_QUIET)
+
+    async def listen(self, words: int | None = None) -> str:
+        """Keep silent until the agent has finished, or has said this many words. Returns them."""
+        start = self._clock.time()
+        while not (self._session.settled or self._session.ended.is_set()):
+            if words is not None and len(self._heard().split()) >= words:
+                await self.wait(WORD * 0.6)  # the last word has only just begun
+                break
+            if await self._tick(_QUIET) is None:
+                until = time.monotonic() + FRAME
+                while self._session.working and time.monotonic() < until:
+                    await asyncio.sleep(0.0005)
+            assert self._clock.time() < start + _LONGEST_LISTEN, "the agent never finished"
+        self._check()
+        heard, self._listened = self._heard(), len(self.events)
+        return heard
+
+    async def hang_up(self) -> None:
+        """Returns once running tools and the end hook have finished."""
+        self._session.end("caller")
+        while not (await asyncio.wait([self._running], timeout=FRAME))[0]:
+            self._clock.advance(FRAME)
+        await self._running
+
+    @property
+    def tool_calls(self) -> list[ToolUse]:
+        """The tools that were run, in order: (name, arguments, result)."""
+        uses = []
+        for n, message in enumerate(history := self.call.history):
+            for asked, result in zip(message.get("tool_calls", ()), history[n + 1 :], strict=False):
+                arguments = asked["function"]["arguments"]
+                with suppress(ValueError):
+                    arguments = json.loads(arguments or "{}")
+                uses.append(ToolUse(asked["function"]["name"], arguments, result["content"]))
+        return uses
+
+    def assert_called(self, name: str, /, **arguments: Any) -> ToolUse:
+        """Return the last use of this tool with at least these arguments, or fail."""
+        for use in reversed(self.tool_calls):
+            given = use.arguments if isinstance(use.arguments, dict) else {}
+            if use.name == name and arguments.items() <= given.items():
+                return use
+        raise AssertionError(f"no call of {name} with {arguments}; there were {self.tool_calls}")
+
+    def assert_not_called(self, name: str) -> None:
+        if uses := [use for use in self.tool_calls if use.name == name]:
+            raise AssertionError(f"{name} was called: {uses}")
+
+    async def _message(self, *messages: Event) -> str:
+        self._listened = len(self.events)
+        for message in messages:
+            self._session.receive(json.dumps(message))
+        return await self.listen()
+
+    async def _tick(self, sound: Samples) -> Samples | None:
+        self._session.hear(sound)
+        for _ in range(1 if self._session.settled else 8):
+            await asyncio.sleep(0)
+        self._clock.advance(FRAME)
+        return self._session.frame()
+
+    def _heard(self) -> str:
+        turns: dict[int, str] = {}
+        for event in self.events[self._listened :]:
+            if event["type"] == "word":
+                turns[event["turn"]] = turns.get(event["turn"], "") + event["text"]
+        return " ".join(text.strip() for text in turns.values())
+
+    def _check(self) -> None:
+        errors = [event["message"] for event in self.events if event["type"] == "error"]
+        if self._strict and errors:
+            raise AssertionError(f"the call reported an error: {errors[0]}")

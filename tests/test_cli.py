@@ -1,0 +1,104 @@
+"""The command as people type it."""
+
+import asyncio
+import signal
+import socket
+import sys
+
+import numpy as np
+import pytest
+
+from offhook.cli import main
+from offhook.media import files
+from offhook.signaling.caller import Caller
+from tests.test_conversation import parrot
+
+STUBBORN = """
+import asyncio
+
+async def agent(call, said):
+    yield "Hello there. "
+    while True:
+        try:
+            await asyncio.sleep(60)
+        except asyncio.CancelledError:
+            pass
+"""
+
+
+async def offhook(*arguments):
+    pipe = asyncio.subprocess.PIPE
+    command = [sys.executable, "-m", "offhook", *map(str, arguments)]
+    return await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe)
+
+
+def failure(capsys, *arguments):
+    assert main([str(argument) for argument in arguments]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    return line
+
+
+@pytest.fixture
+def unused_port():
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]
+
+
+async def test_mistakes_get_one_line_that_names_the_cause(capsys, tmp_path, unused_port):
+    (tmp_path / "broken.py").write_text("\n1 / 0\n")
+    (tmp_path / "plain.py").write_text("async def agent(call, said): return 'hi'\n")
+    files.write(tmp_path / "clip.wav", np.sin(np.arange(8000, dtype=np.float32)), 16000)
+    nowhere = f"http://127.0.0.1:{unused_port}"
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        cases = [
+            (["serve", "--port", taken.getsockname()[1]], "already in use"),
+            (["serve", "--port", "eighty"], "--port"),
+            (["serve", "--udp-ports", "9-1"], "--udp-ports"),
+            (["serve", "--device", "tpu"], "--device"),
+            (["serve", "--port", 0, "--voice", "nobody"], "nobody"),
+            (["serve", "--port", 0, "--llm-url", f"{nowhere}/v1"], "connection refused"),
+            (["serve", "agent.py"], "FILE.py:NAME"),
+            (["serve", f"{tmp_path}/missing.py:agent"], "no file"),
+            (["serve", f"{tmp_path}/broken.py:agent"], "line 2: ZeroDivisionError"),
+            (["serve", f"{tmp_path}/plain.py:other"], "nothing named other"),
+            (["serve", f"{tmp_path}/plain.py:agent"], "yield"),
+            (["say", " ", "-o", tmp_path / "a.wav"], "nothing to say"),
+            (["say", "Hi.", "-o", tmp_path / "no" / "a.wav"], "no folder"),
+            (["call", nowhere, tmp_path / "missing.wav"], "missing.wav"),
+            (["call", nowhere, tmp_path / "clip.wav"], "connection refused"),
+        ]
+        for arguments, cause in cases:
+            assert cause in await asyncio.to_thread(failure, capsys, *arguments)
+
+
+async def test_a_bad_variable_is_named(capsys, monkeypatch):
+    monkeypatch.setenv("OFFHOOK_MAX_CALLS", "0")
+    assert "OFFHOOK_MAX_CALLS" in failure(capsys, "serve")
+
+
+async def test_say_makes_a_clip_that_call_plays_as_a_turn(serve, tmp_path):
+    clip = tmp_path / "clip.mp3"
+    assert await asyncio.to_thread(main, ["say", "Good morning, my friend.", "-o", str(clip)]) == 0
+    server = await serve(parrot)
+    out, _ = await (process := await offhook("call", server.url, clip)).communicate()
+    assert process.returncode == 0
+    assert "you said good morning" in out.decode().lower() and b"wait" in out
+
+
+async def test_sigint_ends_the_server_though_an_agent_ignores_it(tmp_path, voice, whisper):
+    (tmp_path / "stubborn.py").write_text(STUBBORN)
+    flags = ["--port", 0, "--greeting", "", "--stt-model", "openai/whisper-tiny"]
+    process = await offhook("serve", f"{tmp_path}/stubborn.py:agent", *flags)
+    try:
+        url = (await process.stdout.readline()).decode().split()[-1]
+        async with Caller(url) as caller:
+            caller.send({"type": "text", "text": "hi"})
+            await caller.next("word")
+            process.send_signal(signal.SIGINT)
+            assert (await caller.next("hangup"))["reason"] == "shutdown"
+        _, errors = await asyncio.wait_for(process.communicate(), 60)
+        assert process.returncode == 0 and b"Traceback" not in errors
+    finally:
+        if process.returncode is None:
+            process.kill()
