@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 import torch
 
-from offhook.tts.piper import check
+from offhook.tts.piper import check, weights
 from offhook.tts.piper.check import IDS, decibels
 from offhook.tts.piper.decoder import Carry
 from offhook.tts.piper.scheduler import FIRST, SHORTEST_FIRST, SIZES, Pace
@@ -67,6 +67,25 @@ def test_a_batch_gives_each_row_its_own_audio(model):
     for row, ids in zip(audio.numpy(), texts, strict=True):
         alone = speak(model, ids)
         assert decibels(alone, row[: len(alone)]) >= 60
+
+
+def test_a_speaker_folds_into_the_biases(model, tmp_path):
+    """Take a speaker's shifts out of a real voice's biases; folding must put them back."""
+    arrays, random = dict(np.load(find(DEFAULT).weights)), np.random.default_rng(0)
+    speaker = random.standard_normal(8, np.float32)
+    shifted = {"dp.cond": ["dp.pre"], "dec.cond": ["dec.conv_pre"]}
+    for net in (f"{flow}.enc" for flow in model.decoder.flows):
+        shifted[f"{net}.cond_layer"] = [f"{net}.in_layers.{n}" for n in range(4)]
+    for name, layers in shifted.items():
+        size = len(layers) * len(arrays[f"{layers[0]}.bias"])
+        weight = random.standard_normal((size, 8, 1), np.float32)
+        arrays |= {f"{name}.weight": weight, f"{name}.bias": weight[:, 0, 0], f"{name}.pad": 0}
+        shifts = np.split(weight[:, :, 0] @ speaker + weight[:, 0, 0], len(layers))
+        for layer, shift in zip(layers, shifts, strict=True):
+            arrays[f"{layer}.bias"] -= shift
+    weights._fix_speaker(arrays, speaker)
+    np.savez(tmp_path / "voice.npz", **arrays)
+    assert decibels(speak(model, SHORT), speak(Vits(tmp_path / "voice.npz", CPU), SHORT)) >= 60
 
 
 def test_bfloat16_is_close(model):
