@@ -58,7 +58,7 @@ class Conversation:
         self._story_ends = 0.0
 
     async def greeting(self) -> None:
-        await self._sound_within(1.0, since=0.0)
+        await self._sound_within(ANSWER_WAIT, since=0.0)
         await self._quiet(_REPLY_WAIT)
 
     async def warm_up(self, reply: str = "Hello.") -> None:

@@ -1,4 +1,4 @@
-"""What the stand-in chat service says."""
+"""What the stand-in chat service says. Consecutive replies differ, which tells turns apart."""
 
 # Lengths with no common factor, so that the pairs keep changing.
 _STATEMENTS = (
@@ -29,8 +29,6 @@ _STORY = (
 SENTENCE_SECONDS = 3.5
 """The least that one sentence of the story lasts."""
 
-HOW_MANY = "How many?"
-
 
 def ordinary(turn: int) -> str:
     """Two short sentences. Neither comes back within thirteen turns."""
@@ -39,6 +37,10 @@ def ordinary(turn: int) -> str:
 
 def brief(turn: int) -> str:
     return _QUESTIONS[turn % len(_QUESTIONS)]
+
+
+def asking_a_number(turn: int) -> str:
+    return ("How many?", "Which table?")[turn % 2]
 
 
 def story(sentences: int) -> str:

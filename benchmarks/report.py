@@ -142,7 +142,8 @@ def _noise(found: ByPeer) -> Row:
             return _NONE
         end = "talking at the end" if all(map(_survived, pieces)) else "reply lost"
         seconds = sum(piece.clip.seconds for piece in pieces)
-        return f"{sum(piece.stops for piece in pieces)} in {seconds:.0f} s, {end}"
+        stops, longest = sum(p.stops for p in pieces), max(p.longest_silence for p in pieces)
+        return f"{stops} in {seconds:.0f} s, longest silence {_ms(longest)}, {end}"
 
     ours = found.get(OFFHOOK, [])
     theirs = next((pieces for peer, pieces in found.items() if peer != OFFHOOK), [])

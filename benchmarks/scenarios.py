@@ -52,9 +52,9 @@ def _overlaps(sentences: int, **how: float) -> Callable[[Dial, list[Clip]], Awai
 
 
 async def _long_calls(dial: Dial, clips: list[Clip]) -> Results:
-    """A call for every four clips. Its tenth turn repeats its second."""
+    """A call for every five clips. Its tenth turn repeats its second."""
     turns = []
-    for number in range(math.ceil(len(clips) / 4)):
+    for number in range(math.ceil(len(clips) / 5)):
         script = [clips[(number * (TURNS - 1) + n) % len(clips)] for n in range(TURNS - 1)]
         async with dial() as call:
             await call.greeting()
@@ -79,8 +79,8 @@ async def _noise(speech: Path, half: Half, count: int) -> list[Clip]:
 
 _BOTH = (OFFHOOK, PIPECAT)
 SCENARIOS = {
-    "wait": Scenario("embedded", PEERS, 12, _orders, _turns(replies.ordinary)),
-    "defaults": Scenario("defaults", [OFFHOOK], 12, _orders, _long_calls),
+    "wait": Scenario("embedded", PEERS, 10, _orders, _turns(replies.ordinary)),
+    "defaults": Scenario("defaults", [OFFHOOK], 10, _orders, _long_calls),
     "standins": Scenario(
         "standins", PEERS, 5, material.transcribed_orders, _turns(replies.ordinary)
     ),
@@ -93,5 +93,5 @@ SCENARIOS = {
     ),
     "pauses": Scenario("embedded", _BOTH, 6, material.paused_orders, _turns(replies.brief)),
     "noise": Scenario("embedded", [OFFHOOK], 12, _noise, _overlaps(10)),
-    "digits": Scenario("embedded", [OFFHOOK], 15, _digits, _turns(lambda _: replies.HOW_MANY)),
+    "digits": Scenario("embedded", [OFFHOOK], 15, _digits, _turns(replies.asking_a_number)),
 }

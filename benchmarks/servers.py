@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import aiohttp
 
 from offhook.core.errors import OffhookError
 from offhook.core.hub import fetch
+from offhook.core.workers import usable_cores
 from offhook.signaling.caller import Caller
 from offhook.stt.convert import model_folder
 
@@ -28,6 +30,7 @@ _HERE = Path(__file__).parent
 _REQUIREMENTS = _HERE / "pipecat-requirements.txt"
 _ENVIRONMENT = _HERE.parent / ".venv-pipecat"
 _PYTHON = _ENVIRONMENT / "bin" / "python"
+_TROUBLE = re.compile("error|exception|fail", re.IGNORECASE)
 _START_SECONDS = 600  # a first start downloads models
 
 
@@ -63,6 +66,8 @@ async def serve(
     else:
         command, signal = _pipecat(peer, engines, services, whisper), partial(_offer_as_json, url)
         env |= {"HF_HUB_OFFLINE": "1", "LOGURU_LEVEL": "ERROR"}
+        # faster-whisper takes four threads however few the cores, which slows it.
+        env["OMP_NUM_THREADS"] = str(min(4, usable_cores()))
     with tempfile.TemporaryFile() as log:
         process = await asyncio.create_subprocess_exec(
             *command, "--port", str(port), env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -71,9 +76,11 @@ async def serve(
             await _until_ready(process, url)
             yield lambda: Caller(url, signal=signal)
         finally:
+            died = process.returncode is not None
             await _stop(process)
             log.seek(0)
-            for line in log.read().decode(errors="replace").splitlines()[-10:]:
+            lines = log.read().decode(errors="replace").splitlines()
+            for line in [line for line in lines if died or _TROUBLE.search(line)][-10:]:
                 print(f"  {peer} said: {line[:200]}", file=sys.stderr)
 
 

@@ -45,12 +45,13 @@ class StandIns:
         self.requests: list[Request] = []
         self._answering = asyncio.Event()
         self._answering.set()
-        self._text, self._began, self._spoken = "", 0.0, np.ones(1)
+        self._text, self._began = "", 0.0
+        self._spoken = [0.0]  # seconds of speech in the clip up to each packet
 
     def expect(self, clip: Clip) -> None:
         """Tell the recogniser what the caller starts to say now."""
         self._text, self._began = clip.text, time.monotonic()
-        self._spoken = np.cumsum(levels_of(clip.samples) > _SPEECH_LEVEL) * 0.02
+        self._spoken = (np.cumsum(levels_of(clip.samples) > _SPEECH_LEVEL) * 0.02).tolist()
 
     @contextmanager
     def holding(self) -> Iterator[None]:
