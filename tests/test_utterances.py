@@ -7,7 +7,7 @@ import pytest
 from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.stt.cutting import best_cut, samples
-from offhook.stt.transcriber import Transcription
+from offhook.stt.transcriber import TimedWord, Transcription
 from offhook.stt.utterances import Utterances
 
 
@@ -182,6 +182,25 @@ async def test_five_minutes_without_a_pause_are_heard_whole(at_once):
         assert max(lengths) <= samples(14)
 
 
+async def test_words_that_the_transcriber_leaves_off_a_piece_are_not_lost():
+    async def forgetful(audio, options, *, words):
+        whole = (await Levels().transcribe(audio, options)).text.split()
+        kept = whole[:8] if words and len(whole) > 13 else whole
+        timed = [TimedWord(text, n * 0.38, n * 0.38 + 0.3) for n, text in enumerate(kept)]
+        return Transcription(" ".join(kept), "en", timed)
+
+    async with connect() as line:
+        line.levels.transcribe, line.levels.has_word_times = forgetful, True
+        for number in range(100):
+            gap = np.zeros(samples(0.08), np.float32)
+            level = word(number)
+            if number % 20 == 19:  # the best pause comes late in each piece
+                level[samples(0.1) :] = 0
+            line.push(np.concatenate((level, gap)), True)
+        line.stream.flush(1)
+        assert await line.final() == (1, " ".join(map(str, range(100))))
+
+
 async def test_frequent_pauses_keep_each_run_short():
     async with connect() as line:
         for number in range(120):
@@ -200,7 +219,7 @@ async def test_closing_stops_the_run():
 
 async def test_a_failure_reaches_the_reader():
     class Broken:
-        async def transcribe(self, audio, options):
+        async def transcribe(self, audio, options, **_):
             raise BackendError("down")
 
     async with Utterances(Broken()).open(RecogniserOptions()) as stream:

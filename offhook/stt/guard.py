@@ -4,6 +4,7 @@ Its own no-speech probability cannot do that alone: a small model rates a real "
 like speech than a fan.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +31,16 @@ class Voicing:
         )
 
 
+def likeliest(beams: Sequence[list[int]], means: Sequence[float]) -> tuple[list[int], float]:
+    """The best of a beam search's results, and its whole log-probability.
+
+    Saying a sentence again is easy to predict, so it lifts the mean log-probability that beams
+    are ranked by. Here a token counts towards the length only once.
+    """
+    totals = [(tokens, mean * len(tokens)) for tokens, mean in zip(beams, means, strict=True)]
+    return max(totals, key=lambda beam: beam[1] / len(set(beam[0])) if beam[0] else -math.inf)
+
+
 def spoken(text: str) -> str:
     """The text without notes such as "[Music]"; empty if no word is left."""
     text = " ".join(_SOUND_EFFECT.sub(" ", text).split())
@@ -48,8 +59,11 @@ def is_invented(text: str, voicing: Voicing, log_probability: float, no_speech: 
 
 
 def repeats_itself(text: str, voicing: Voicing) -> bool:
-    """Whether it says a thing twice, faster than people speak. They do repeat, but it takes time."""
+    """Whether it is one thing said twice, or repeats faster than people speak: worth a retry."""
     words = re.findall(r"\w+", text.casefold())
+    half = len(words) // 2
+    if half and words[:half] == words[half:]:  # too short to judge by pace, as in "9 9"
+        return True
     runs = list(zip(words, words[1:], words[2:], strict=False))
     return len(words) > 3 + 5 * voicing.probable and len(set(runs)) < 0.75 * len(runs)
 

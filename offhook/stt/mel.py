@@ -20,7 +20,7 @@ def _filters(bands: int) -> Samples:
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))
     hertz = np.fft.rfftfreq(_FFT, 1 / HEARING_RATE)
     triangles = [np.interp(hertz, edges[n : n + 3], (0, 1, 0)) for n in range(bands)]
-    return (np.array(triangles) * (2 / (edges[2:] - edges[:-2]))[:, None]).astype(np.float32)
+    return np.asarray(np.array(triangles) * (2 / (edges[2:] - edges[:-2]))[:, None], np.float32)
 
 
 def log_mel(audio: Samples, bands: int, frames: int) -> Samples:

@@ -19,6 +19,7 @@ _SETTLE_AT = samples(9)  # with this much unsettled, the earlier part is transcr
 _SHORTEST_PIECE = samples(3)
 _SHORTEST_REST = samples(1.5)  # a word or two alone would be misheard
 _LONGEST_PIECE = samples(14)
+_LONGEST_WORD = samples(0.7)
 _BACKLOG_SECONDS = 600
 _WIDTH = 4  # bytes a sample
 
@@ -167,7 +168,13 @@ class _Stream:
     async def _settle(self, end: int) -> bool:
         audio = self._tape.clip(min(end, self._tape.start + _LONGEST_PIECE))
         cut = best_cut(audio, _SHORTEST_PIECE, len(audio) - _SHORTEST_REST)
-        if heard := await self._hear(audio[:cut], None):
+        heard = await self._hear(audio[:cut], None)
+        # Whisper may leave out a sentence that the cut left unfinished: cut before it instead.
+        last = samples(heard.words[-1].start) if heard and heard.words else cut
+        if _LONGEST_WORD < last < cut - _LONGEST_WORD * 3 // 2:
+            cut = best_cut(audio, last + _LONGEST_WORD // 4, last + _LONGEST_WORD)
+            heard = await self._hear(audio[:cut], None)
+        if heard:
             self._tape.settle(cut)
             self._settled = heard
         return heard is not None
@@ -176,7 +183,10 @@ class _Stream:
         """The settled words and then those of `audio`, or None if they went out of date."""
         tape = self._tape
         self._answering = flush
-        self._run = run = asyncio.create_task(self._transcriber.transcribe(audio, self._options))
+        # Only where they are sure to work: a service may refuse a request for word times.
+        words = flush is None and getattr(self._transcriber, "has_word_times", False)
+        hearing = self._transcriber.transcribe(audio, self._options, words=words)
+        self._run = run = asyncio.create_task(hearing)
         await asyncio.wait([run])
         self._run = None
         if run.cancelled() or tape is not self._tape:
@@ -184,7 +194,8 @@ class _Stream:
             return None
         heard = run.result()
         language = heard.language if heard.text else self._settled.language or heard.language
-        return Transcription(join((self._settled.text, heard.text.strip()), language), language)
+        text = join((self._settled.text, heard.text.strip()), language)
+        return Transcription(text, language, heard.words)
 
     def _cancel_run(self) -> None:
         if self._run and not self._run.cancelling():  # a second cancel would cut its clean-up

@@ -36,13 +36,14 @@ log = logging.getLogger(__name__)
 
 _WINDOW = 3000  # mel frames in 30 s
 _MARGIN = 100  # frames of real padding after the speech
-_SHORTEST = 0
+_SHORTEST_RETRY = 800
+_PADDING_FROM = 400  # the position, well clear of the sound that was encoded with the padding
 _PADDING_STRIDE = 4
 _WIDEST_SHORTENED = 768  # whisper-small. Wider models have not been measured with a short window
 _MOST_TOKENS = 224  # of text, and of hints: each may fill half of the decoder
 _SLACK = 0.05
-_BEAM = 5
-_PEAK = 0.5
+_BEAM = 5  # costs a third more than greedy search, since the beams share each pass over the weights
+_PEAK = 0.5  # every clip is brought to this level
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class _Decoded:
 
 class Whisper:
     """A `Transcriber`. The constructor blocks: it downloads, converts, loads and warms."""
+
+    has_word_times = True
 
     def __init__(self, model: str, workers: Workers, device: str = "auto") -> None:
         self._name = model
@@ -158,11 +161,12 @@ class Whisper:
         if not audio.any() or not guard.Voicing.of(speech).probable:
             return None
         level = audio * np.float32(_PEAK / np.abs(audio).max())
-        positions = (max(_SHORTEST, len(audio) // mel.HOP + _MARGIN)) // 2
-        if not short or self._padding is None or 2 * positions >= _WINDOW:
+        frames = len(audio) // mel.HOP + _MARGIN
+        positions = (frames if short else max(_SHORTEST_RETRY, 3 * frames)) // 2
+        if self._padding is None or 2 * positions >= _WINDOW:
             return _Clip(audio, speech, self._encode_frames(level, _WINDOW))
         own = np.array(self._encode_frames(level, 2 * positions))
-        padding = self._padding[:, : max(positions, 400) : -_PADDING_STRIDE]
+        padding = self._padding[:, : max(positions, _PADDING_FROM) : -_PADDING_STRIDE]
         joined = np.concatenate((own, padding), axis=1)
         return _Clip(audio, speech, StorageView.from_array(joined), joined)
 
@@ -173,7 +177,7 @@ class Whisper:
     def _read(
         self, clip: _Clip, language: str | None, hints: str, words: bool, first: bool
     ) -> tuple[Transcription, bool]:
-        """The words of a clip, and whether to trust them rather than try the whole window."""
+        """The words of a clip, and whether to trust them rather than try a longer window."""
         language = language or self._model.detect_language(clip.encoded)[0][0][0].strip("<|>")
         # About twice what fast speech needs. Other languages take many more tokens a word.
         rate = (8 if language == "en" else 24) * (1 if first else 2)
@@ -199,14 +203,14 @@ class Whisper:
             encoded,
             [prompt],
             beam_size=_BEAM,
+            num_hypotheses=_BEAM,
             max_length=budget + max(budget, len(prompt)),  # it writes at most half of this
             return_scores=True,
             return_no_speech_prob=True,
         )
-        written = result.sequences_ids[0]
+        written, total = guard.likeliest(result.sequences_ids, result.scores)
         tokens = [token for token in written if token < end]
-        # The score counts the end token's log-probability but not the token itself.
-        mean = result.scores[0] * len(written) / (len(written) + 1)
+        mean = total / (len(written) + 1)  # the end token counts too
         return _Decoded(tokens, language, len(written) < budget, mean, result.no_speech_prob)
 
     def _start(self, language: str) -> list[int]:
