@@ -2,16 +2,19 @@
 
 import asyncio
 import logging
+import re
+import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pydantic import SecretStr
-
 from offhook.agents.chat import ChatAgent
 from offhook.agents.endpoint import ChatEndpoint
+from offhook.agents.fallback import FallbackChat
 from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
+from offhook.core.errors import BackendError, OffhookError
+from offhook.core.failover import Failover
 from offhook.core.functions import invoke
 from offhook.core.recogniser import Recogniser
 from offhook.core.service import Service
@@ -20,15 +23,45 @@ from offhook.core.workers import Workers
 from offhook.media import vad
 from offhook.settings import DEFAULT_RECOGNISER, DEFAULT_VOICE, Settings
 from offhook.stt.endpoint import TranscriptionEndpoint
+from offhook.stt.fallback import FallbackRecogniser, FallbackTranscriber
 from offhook.stt.transcriber import Transcriber
 from offhook.stt.utterances import Utterances
+from offhook.tts.fallback import FallbackVoice
 from offhook.tts.remote.endpoint import SpeechEndpoint
 from offhook.tts.remote.request import RemoteVoice
+from offhook.tts.remote.websocket import SpeechSocket
 
 if TYPE_CHECKING:
     from offhook.agents.embedded.model import EmbeddedChat
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where an engine comes from. With no URL it is the embedded one."""
+
+    name: str
+    url: str | None
+    key: str | None
+    model: str | None
+    timeout: float
+    voice: str | None
+
+
+def _sources(settings: Settings, kind: str, name: str) -> tuple[_Source, _Source | None]:
+    """The source given by the flags `--KIND-*`, and that of `--KIND-fallback-*`."""
+
+    def source(name: str, url: str | None, prefix: str, voice: str | None) -> _Source:
+        key, model = getattr(settings, f"{prefix}_key"), getattr(settings, f"{prefix}_model")
+        timeout = getattr(settings, f"{kind}_timeout")
+        return _Source(name, url, key and key.get_secret_value(), model, timeout, voice)
+
+    primary = source(f"the {name} service", getattr(settings, f"{kind}_url"), kind, settings.voice)
+    if not (fallback := getattr(settings, f"{kind}_fallback")):
+        return primary, None
+    url, voice = None if fallback == "embedded" else fallback, settings.tts_fallback_voice
+    return primary, source(f"the fallback {name} service", url, f"{kind}_fallback", voice)
 
 
 @dataclass
@@ -43,46 +76,125 @@ class Engines:
     speech_service: Service | None = None
     """The service at `--tts-url`, for the requests that are forwarded whole."""
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
+    _services: dict[_Source, Service] = field(default_factory=dict, init=False)
 
     async def load(self, settings: Settings, chat_agents: Sequence[ChatAgent] = ()) -> None:
         """Load and warm. Unless a chat agent needs it, the embedded chat model loads on use."""
-        workers = self._share_workers(settings)
-        if not self.chat and settings.llm_url and not settings.speech_only:
-            service = await self._service(
-                "the chat service", settings.llm_url, settings.llm_key, settings.llm_model
-            )
-            self.chat = ChatEndpoint(service)
+        self._share_workers(settings)
+        embedded = [] if settings.speech_only else await self._load_chat(settings)
         await self.load_voice(settings)
-        if not (self.recogniser or self.transcriber) and settings.stt_url:
-            service = await self._service(
-                "the transcription service", settings.stt_url, settings.stt_key, settings.stt_model
-            )
-            self.transcriber = TranscriptionEndpoint(service)
-        if not (self.recogniser or self.transcriber):
-            self.transcriber = await invoke(_whisper, settings, workers)
-        if not self.recogniser and self.transcriber:
-            self.recogniser = Utterances(self.transcriber)
+        await self._load_hearing(settings)
         await invoke(vad.warm)
-        if not self.chat and not settings.speech_only:
-            self.chat = chat = _ChatOnDemand(settings, workers)
+        for chat in embedded:  # last, so that a wrong flag fails before the longest download
             for agent in chat_agents:
                 if not agent.model:
                     await (await chat.model()).prime([agent.system])
 
     async def load_voice(self, settings: Settings) -> Synthesizer:
-        if not self.synthesizer and settings.tts_url:
-            self.speech_service = await self._service(
-                "the speech service", settings.tts_url, settings.tts_key, settings.tts_model
-            )
-            voice = RemoteVoice(settings.voice, settings.tts_rate, settings.tts_options or {})
-            self.synthesizer = SpeechEndpoint(self.speech_service, voice)
-        if not self.synthesizer:
-            self.synthesizer = await invoke(_piper, settings, self._share_workers(settings))
-        assert self.synthesizer
-        return self.synthesizer
+        primary, fallback = _sources(settings, "tts", "speech")
+        self.speech_service = self.speech_service or self._service(primary, settings)
+        voice = self.synthesizer or await self._voice(primary, settings, settings.tts_options)
+        failover = None
+        if fallback:
+            voice = FallbackVoice(voice, await self._voice(fallback, settings, None))
+            failover = voice.failover
+        await self._check(primary, fallback, failover)
+        self.synthesizer = voice
+        return voice
 
     async def aclose(self) -> None:
         await self._owned.aclose()
+
+    async def _voice(
+        self, source: _Source, settings: Settings, extra: dict[str, Any] | None
+    ) -> Synthesizer:
+        if not (source.url and (service := self._service(source, settings))):
+            voice: Synthesizer = await invoke(
+                _piper, source, self._share_workers(settings), settings
+            )
+            return voice
+        remote = RemoteVoice(source.voice, settings.tts_rate, extra or {})
+        if not source.url.startswith("ws"):
+            return SpeechEndpoint(service, remote)
+        socket = SpeechSocket(service, source.url, source.key, remote)
+        self._owned.push_async_callback(socket.aclose)
+        return socket
+
+    async def _load_hearing(self, settings: Settings) -> None:
+        async def transcriber(source: _Source) -> Transcriber:
+            if service := self._service(source, settings):
+                return TranscriptionEndpoint(service)
+            whisper: Transcriber = await invoke(_whisper, source, workers, settings)
+            return whisper
+
+        workers, failover = self._share_workers(settings), None
+        primary, fallback = _sources(settings, "stt", "transcription")
+        if settings.deepgram and not self.recogniser:
+            self.recogniser = await invoke(_deepgram, primary)
+        if not (self.recogniser or self.transcriber):
+            self.transcriber = await transcriber(primary)
+        if fallback:
+            spare = await transcriber(fallback)
+            if self.recogniser:
+                self.recogniser = FallbackRecogniser(self.recogniser, Utterances(spare))
+                self.transcriber, failover = self.transcriber or spare, self.recogniser.failover
+            elif self.transcriber:
+                self.transcriber = FallbackTranscriber(self.transcriber, spare)
+                failover = self.transcriber.failover
+        await self._check(primary, fallback, failover)
+        if not self.recogniser and self.transcriber:
+            self.recogniser = Utterances(self.transcriber)
+
+    async def _load_chat(self, settings: Settings) -> list["_ChatOnDemand"]:
+        """Returns the embedded models among them, not yet loaded."""
+
+        def model(source: _Source) -> ChatModel:
+            if service := self._service(source, settings):
+                return ChatEndpoint(service)
+            embedded.append(_ChatOnDemand(source, self._share_workers(settings), settings))
+            return embedded[-1]
+
+        embedded: list[_ChatOnDemand] = []
+        primary, fallback = _sources(settings, "llm", "chat")
+        self.chat, failover = self.chat or model(primary), None
+        if fallback:
+            self.chat = FallbackChat(self.chat, model(fallback))
+            failover = self.chat.failover
+        await self._check(primary, fallback, failover)
+        return embedded
+
+    def _service(self, source: _Source, settings: Settings) -> Service | None:
+        if source.url and source not in self._services:
+            url = re.sub(r"^ws(s?://.*?)(/audio/speech/stream/?)?(\?.*)?$", r"http\1\3", source.url)
+            service = self._services[source] = Service(
+                source.name, url, source.key, source.model, source.timeout, settings.stall_timeout
+            )
+            self._owned.push_async_callback(service.aclose)
+        return self._services.get(source)
+
+    async def _check(
+        self, primary: _Source, fallback: _Source | None, failover: Failover | None
+    ) -> None:
+        """A service that does not answer is an error, unless the other of the pair can serve."""
+
+        async def fault(source: _Source | None) -> BackendError | None:
+            try:
+                if source in self._services:
+                    await self._services[source].check()
+            except BackendError as error:
+                return error
+            return None
+
+        if failover:
+            self._owned.push_async_callback(failover.aclose)
+        began = time.monotonic()
+        if (first := await fault(primary)) and failover:
+            failover.failed(first, began)
+        second = await fault(fallback)
+        if first and (second or not failover):
+            raise BackendError(f"{first}, and {second}") if second else first
+        if second:
+            log.warning("%s", second)
 
     def _share_workers(self, settings: Settings) -> Workers:
         if not self.workers:
@@ -90,42 +202,46 @@ class Engines:
             self._owned.push_async_callback(invoke, self.workers.close)
         return self.workers
 
-    async def _service(
-        self, name: str, url: str, key: SecretStr | None, model: str | None
-    ) -> Service:
-        service = Service(name, url, key.get_secret_value() if key else None, model)
-        self._owned.push_async_callback(service.aclose)
-        await service.check()
-        return service
 
-
-def _piper(settings: Settings, workers: Workers) -> Synthesizer:
-    voice = settings.voice or DEFAULT_VOICE
+def _piper(source: _Source, workers: Workers, settings: Settings) -> Synthesizer:
+    voice = source.voice or DEFAULT_VOICE
     log.info("loading the voice %s", voice)
     from offhook.tts.piper.synthesizer import PiperSynthesizer
 
     return PiperSynthesizer(voice, workers, settings.device)
 
 
-def _whisper(settings: Settings, workers: Workers) -> Transcriber:
-    model = settings.stt_model or DEFAULT_RECOGNISER
+def _whisper(source: _Source, workers: Workers, settings: Settings) -> Transcriber:
+    model = source.model or DEFAULT_RECOGNISER
     log.info("loading the recogniser %s", model)
     from offhook.stt.whisper import Whisper
 
     return Whisper(model, workers, settings.device)
 
 
-def _embedded_chat(settings: Settings, workers: Workers) -> "EmbeddedChat":
+def _deepgram(source: _Source) -> Recogniser:
+    if not (source.key or source.url):
+        raise OffhookError("--deepgram needs its key in --stt-key")
+    try:
+        from offhook.stt.deepgram import URL, Deepgram
+    except ModuleNotFoundError:
+        raise OffhookError("--deepgram needs its SDK: pip install 'offhook[deepgram]'") from None
+    url = re.sub("^ws", "http", source.url or URL)
+    service = Service("Deepgram", url, source.key, source.model, source.timeout)
+    return Deepgram(service, url, source.key or "none")
+
+
+def _embedded_chat(source: _Source, workers: Workers, settings: Settings) -> "EmbeddedChat":
     from offhook.agents.embedded.model import DEFAULT_MODEL, EmbeddedChat
 
-    model = settings.llm_model or DEFAULT_MODEL
+    model = source.model or DEFAULT_MODEL
     log.info("loading the chat model %s", model)
     return EmbeddedChat(model, workers, settings.device)
 
 
 class _ChatOnDemand:
-    def __init__(self, settings: Settings, workers: Workers) -> None:
-        self._arguments = (settings, workers)
+    def __init__(self, source: _Source, workers: Workers, settings: Settings) -> None:
+        self._arguments = (source, workers, settings)
         self._loading: asyncio.Future[EmbeddedChat] | None = None
 
     async def model(self) -> "EmbeddedChat":

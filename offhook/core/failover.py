@@ -1,0 +1,55 @@
+"""Whether to use a backend or its fallback."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from offhook.core.errors import describe
+
+log = logging.getLogger(__name__)
+
+_CHEAP = 0.5  # seconds: a failure as quick as this costs a turn less than giving up on the backend
+
+
+class Failover:
+    """A backend that kept a caller waiting, or broke off, is down until a probe succeeds.
+
+    The probe runs beside a turn and never in its way. A quick refusal takes nothing down, since
+    it may be about that one request.
+    """
+
+    def __init__(self, probe: Callable[[], Awaitable[object]], rest: float = 15.0) -> None:
+        self._probe = probe
+        self._rest = rest
+        self._down_at: float | None = None
+        self._probing: asyncio.Task[None] | None = None
+
+    def usable(self) -> bool:
+        if self._down_at is None:
+            return True
+        if not self._probing and time.monotonic() >= self._down_at + self._rest:
+            self._probing = asyncio.create_task(self._try())
+        return False
+
+    def failed(self, error: Exception, began: float | None = None) -> None:
+        """`began` is when a request began that failed with nothing used, by `time.monotonic`."""
+        log.warning("%s; using its fallback", describe(error))
+        if began is None or time.monotonic() - began > _CHEAP:
+            self._down_at = time.monotonic()
+
+    async def aclose(self) -> None:
+        if probing := self._probing:
+            probing.cancel()
+            await asyncio.wait([probing])
+
+    async def _try(self) -> None:
+        try:
+            await self._probe()
+        except Exception:
+            self._down_at = time.monotonic()
+        else:
+            self._down_at = None
+            log.info("a backend that was down answers again")
+        finally:
+            self._probing = None

@@ -1,0 +1,215 @@
+"""Deepgram's live recogniser, through its SDK."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from deepgram import AsyncDeepgramClient
+from deepgram.core.api_error import ApiError
+from deepgram.environment import DeepgramClientEnvironment
+from deepgram.listen.v1.socket_client import AsyncV1SocketClient
+from deepgram.listen.v1.types import ListenV1Results
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.errors import BackendError, describe
+from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
+from offhook.core.service import Service
+from offhook.media.pcm import to_pcm16
+from offhook.stt.cutting import join
+
+URL = "https://api.deepgram.com/v1"
+DEFAULT_MODEL = "nova-3"
+_KEEP_ALIVE = 4.0  # seconds: Deepgram drops a socket that gets nothing for 10
+_GRACE = 0.7  # seconds after which interim words will do, since a Finalize may go unanswered
+_BACKLOG = 30.0  # seconds of audio not yet sent
+_NEAR = 0.05  # seconds by which its times may fall short of ours
+
+
+class Deepgram:
+    """`service` gives the name, the model and the deadline. The SDK makes the connections."""
+
+    def __init__(self, service: Service, url: str, key: str) -> None:
+        base = url.rstrip("/").removesuffix("/v1")
+        live = "ws" + base.removeprefix("http")
+        hosts = DeepgramClientEnvironment(base=base, production=live, agent=live, agent_rest=base)
+        self._listen = AsyncDeepgramClient(api_key=key.strip(), environment=hosts).listen.v1
+        self._service = service
+
+    @asynccontextmanager
+    async def open(self, options: RecogniserOptions) -> AsyncIterator[RecogniserStream]:
+        stream = _Stream(self._service, options)
+        running = asyncio.create_task(self._run(stream, options))
+        try:
+            await stream.opened()
+            yield stream
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+
+    async def _run(self, stream: "_Stream", options: RecogniserOptions) -> None:
+        """Language and hints are fixed for a socket, so a change between turns opens another."""
+        service = self._service
+        model = service.model or DEFAULT_MODEL
+        try:
+            while True:
+                hints = (
+                    "keywords" if model.startswith(("nova-2", "enhanced", "base")) else "keyterm"
+                )
+                query: dict[str, Any] = {hints: list(options.hints) or None}
+                asked = options.language, tuple(options.hints)
+                async with (
+                    asyncio.timeout(service.first_byte) as connecting,
+                    self._listen.connect(
+                        model=model,
+                        language=options.language or "multi",
+                        encoding="linear16",
+                        sample_rate=HEARING_RATE,
+                        interim_results="true",
+                        punctuate="true",
+                        endpointing=500,  # our own flush comes sooner; its default cuts up phrases
+                        **query,
+                    ) as socket,
+                ):
+                    connecting.reschedule(None)
+                    await stream.converse(socket, asked)
+        except Exception as error:
+            stream.fail(error if isinstance(error, BackendError) else self._explain(error))
+
+    def _explain(self, error: Exception) -> BackendError:
+        if isinstance(error, ApiError):  # its text holds the request's headers
+            return self._service.error(f"answered {error.status_code}: {error.body}")
+        if isinstance(error, TimeoutError):
+            return self._service.error(f"did not answer within {self._service.first_byte:g} s")
+        if isinstance(error, ConnectionClosed):
+            return self._service.error(f"dropped the connection: {error}")
+        verb = "cannot be reached" if isinstance(error, OSError | WebSocketException) else "failed"
+        return self._service.error(f"{verb}: {describe(error)}")
+
+
+class _Stream:
+    """Results are placed by their times, in seconds of the call's audio, not by their order."""
+
+    def __init__(self, service: Service, options: RecogniserOptions) -> None:
+        self._service = service
+        self._options = options
+        self._outbox: asyncio.Queue[bytes | None] = asyncio.Queue()  # None is a Finalize
+        self._pushed = self._sent = self._speech_end = self._turn_start = 0.0
+        self._heard = self._settled = 0.0  # how far any results, and final ones, reach
+        self._finals: list[str] = []
+        self._interim = ""
+        self._flush: tuple[int, float, float] | None = None  # mark, end of speech, when
+        self._open = False
+        self._error: BackendError | None = None
+        self._changed = asyncio.Event()
+
+    def push(self, audio: Samples, speech: bool) -> None:
+        if self._pushed - self._sent > _BACKLOG:
+            self.fail(self._service.error(f"is over {_BACKLOG:g} s behind the caller"))
+        elif len(audio):  # an empty message would close the stream
+            self._outbox.put_nowait(to_pcm16(audio))
+            self._pushed += len(audio) / HEARING_RATE
+            self._speech_end = self._pushed if speech else self._speech_end
+
+    def flush(self, mark: int) -> None:
+        self._flush = mark, self._speech_end, asyncio.get_running_loop().time()
+        self._outbox.put_nowait(None)
+        self._changed.set()
+
+    def reset(self) -> None:
+        self._turn_start = self._speech_end
+        self._finals, self._interim, self._flush = [], "", None
+
+    async def __aiter__(self) -> AsyncIterator[Transcript]:
+        told, loop = "", asyncio.get_running_loop()
+        while True:
+            if self._error:
+                raise self._error
+            language, wake = self._options.language, None
+            text = join([*self._finals, self._interim], language)
+            if self._flush:
+                mark, end, at = self._flush
+                late = loop.time() >= at + _GRACE
+                if max(self._turn_start, self._heard if late else self._settled) >= end - _NEAR:
+                    self._flush, told = None, text
+                    yield Transcript("final", text, language, mark)
+                    continue
+                if loop.time() >= at + self._service.first_byte:
+                    raise self._service.error(
+                        f"did not answer within {self._service.first_byte:g} s"
+                    )
+                wake = at + self._service.first_byte
+                wake = wake if late else min(wake, at + _GRACE)
+            if text != told and (told := text):
+                yield Transcript("partial", text, language)
+                continue
+            self._changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(wake):
+                    await self._changed.wait()
+
+    async def opened(self) -> None:
+        while not (self._open or self._error):
+            self._changed.clear()
+            await self._changed.wait()
+        if self._error:
+            raise self._error
+
+    def fail(self, error: BackendError) -> None:
+        self._error = self._error or error
+        self._changed.set()
+
+    async def converse(self, socket: AsyncV1SocketClient, asked: object) -> None:
+        """Returns when the options are no longer those `asked` for."""
+        self._open = True
+        self._changed.set()
+        jobs = self._receive(socket, self._sent), self._send(socket, asked)
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _send(self, socket: AsyncV1SocketClient, asked: object) -> None:
+        options = self._options
+        while asked == (options.language, tuple(options.hints)) or (
+            self._speech_end > self._turn_start
+        ):
+            try:
+                async with asyncio.timeout(_KEEP_ALIVE):
+                    audio = await self._outbox.get()
+            except TimeoutError:
+                await socket.send_keep_alive()
+                continue
+            if audio is None:
+                await socket.send_finalize()
+            else:
+                await socket.send_media(audio)
+                self._sent += len(audio) / 2 / HEARING_RATE
+
+    async def _receive(self, socket: AsyncV1SocketClient, origin: float) -> None:
+        async for message in socket:
+            if getattr(message, "type", None) == "Results":
+                self._take(message, origin)
+            elif getattr(message, "type", None) == "Error":
+                why = getattr(message, "description", None) or "no reason given"
+                raise self._service.error(f"failed: {why}")
+        raise self._service.error("closed the connection")
+
+    def _take(self, result: ListenV1Results, origin: float) -> None:
+        start = origin + result.start
+        end, best = start + result.duration, result.channel.alternatives[0]
+        text = best.transcript
+        if start < self._turn_start - _NEAR:  # it reaches back into a turn that is over
+            since = self._turn_start - origin
+            fresh = [word for word in best.words or () if (word.start + word.end) / 2 > since]
+            text = join((w.punctuated_word or w.word for w in fresh), self._options.language)
+        self._heard, self._interim = max(self._heard, end), "" if result.is_final else text
+        if result.is_final:
+            self._settled = max(self._settled, end)
+            self._finals += [text] if text else []
+        self._changed.set()
