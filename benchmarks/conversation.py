@@ -106,9 +106,9 @@ class Conversation:
         sounds = self._sounds_since(said.first) or [said.first]
         talking = now - sounds[-1] < scoring.NATURAL_PAUSE
         silences = [*scoring.silences(packets, said.first - 0.2, now), now - sounds[-1]]
-        if new_turn and not talking:  # the chat service now answers it, with the story anew
+        if not talking:  # if it becomes a turn, the answer is the story anew
             await self._story_starts(sentences, now)
-        elif new_turn or not talking:
+        elif new_turn:
             self._story_ends = 0.0
         stops = sum(silence > scoring.NATURAL_PAUSE for silence in silences)
         return Overlap(clip, sounds[-1] - said.first, talking, new_turn, stops, max(silences))
@@ -126,7 +126,7 @@ class Conversation:
         raise OffhookError("the agent could not be got to talk")
 
     async def _story_starts(self, sentences: int, since: float) -> None:
-        first = await self._sound_within(ANSWER_WAIT, since)
+        first = await self._sound_within(ANSWER_WAIT / 2, since)
         self._story_ends = first + sentences * replies.SENTENCE_SECONDS if first else 0.0
         await asyncio.sleep(0.6)
 

@@ -61,13 +61,13 @@ def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
         shown = [str(n) if side else _NONE for n, side in zip(faults, (ours, theirs), strict=True)]
         met = faults[0] == 0 if _wait(ours) else None
         yield _row("Gaps and late packets inside replies", shown[0], shown[1], "0", met)
-        yield _share("Talks over a caller, plain orders", wait, lambda t: t.talked_over, most=0.03)
+        yield _talk_overs("Talks over a caller, plain orders", wait, most=0.03)
     if turns := results.get("defaults", {}).get(OFFHOOK):
         theirs = _sides(results.get("wait", {}))[1]
         yield _times("Median wait, every default", _wait(turns), _wait(theirs), 1.0)
         second, tenth = _wait(turns[1::TURNS]), _wait(turns[TURNS - 1 :: TURNS])
         ratio = tenth / second if second and tenth else None
-        measure = f"Tenth turn's wait against the second's, {len(turns) // TURNS} calls"
+        measure = f"Tenth turn's wait against the second's, median of {len(turns) // TURNS}"
         met = ratio is not None and ratio <= 1.2
         yield _row(measure, f"{_ms(tenth)} / {_ms(second)}", _NONE, "at most 1.20", met, ratio)
     if found := results.get("standins"):
@@ -84,7 +84,7 @@ def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
         yield _share(measure, found, lambda o: o.talking, most=0.02)
     if found := results.get("pauses"):
         measure = 'Talks over a caller who pauses after "with" or "and"'
-        yield _share(measure, found, lambda t: t.talked_over, most=0.1)
+        yield _talk_overs(measure, found, most=0.1)
     if found := results.get("noise"):
         yield _noise(found)
     if found := results.get("digits"):
@@ -134,6 +134,12 @@ def _share(
     target = f"at least {least:.0%}" if least else f"at most {most:.0%}"
     met = least <= count / total <= most if total else None
     return _row(measure, _of(count, total), _of(*theirs), target, met)
+
+
+def _talk_overs(measure: str, found: ByPeer, most: float) -> Row:
+    """Out of the answered turns, so that saying nothing earns nothing."""
+    answered = {peer: [turn for turn in turns if turn.answered] for peer, turns in found.items()}
+    return _share(measure, answered, lambda turn: turn.talked_over, most=most)
 
 
 def _noise(found: ByPeer) -> Row:

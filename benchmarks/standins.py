@@ -16,7 +16,7 @@ from aiohttp import web
 from benchmarks.material import Clip
 from benchmarks.scoring import words_between
 from offhook.core.chat import Message
-from offhook.media.pcm import from_pcm16, to_pcm16
+from offhook.media.pcm import fade_out, from_pcm16, to_pcm16
 from offhook.signaling.caller import levels_of
 
 RECOGNISER = 0.15
@@ -26,9 +26,7 @@ VOICE = 0.1
 
 _SPEECH_LEVEL = 0.01
 _VOICE_RATE = 24_000
-_SYLLABLE = to_pcm16(
-    (0.2 * np.sin(np.arange(_VOICE_RATE // 20) * 2 * np.pi * 200 / _VOICE_RATE)).astype(np.float32)
-)
+_HUM = 0.2 * np.sin(np.arange(_VOICE_RATE // 20, dtype=np.float32) * 2 * np.pi * 200 / _VOICE_RATE)
 
 
 @dataclass
@@ -120,8 +118,9 @@ class StandIns:
         """A hum of 50 ms a character, all at once, as raw PCM."""
         asked = time.monotonic()
         text = (await request.json())["input"]
+        hum = to_pcm16(fade_out(np.tile(_HUM, len(text)), _VOICE_RATE // 6))
         await _until(asked + VOICE)
-        return web.Response(body=_SYLLABLE * len(text), content_type="audio/pcm")
+        return web.Response(body=hum, content_type="audio/pcm")
 
 
 async def _until(moment: float) -> None:

@@ -85,7 +85,7 @@ def test_the_ratio_is_to_the_faster_pipecat_and_leaves_out_talking_over():
         }
     }
     assert "| 1,200 ms | 2,000 ms | 0.60 | at most 0.65 | yes |" in row(results, "embedded")
-    assert "| 1 of 3 | 0 of 1 | – | at most 3% | **no** |" in row(results, "Talks over")
+    assert "| 1 of 2 | 0 of 1 | – | at most 3% | **no** |" in row(results, "Talks over")
 
 
 def test_a_backchannel_that_becomes_a_turn_is_not_survived():
