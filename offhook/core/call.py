@@ -37,7 +37,9 @@ class ToolRound:
     results: list[Message] = field(default_factory=list)
 
 
-Agent = Callable[["Call", str], AsyncIterator[str | ToolRound]]
+class Agent(Protocol):
+    def __call__(self, call: "Call", said: str, /) -> AsyncIterator[str | ToolRound]:
+        """Yield the text of the reply, in pieces of any size."""
 
 
 class Call(Protocol):

@@ -16,6 +16,8 @@ class RecogniserOptions:
     """An ISO 639-1 code, or None to detect it."""
     hints: Sequence[str] = ()
     """Words that the caller is likely to say."""
+    over_agent: bool = False
+    """The caller is talking over the agent, so a short sound is likely "yeah", "no" or the like."""
 
 
 @dataclass(frozen=True)

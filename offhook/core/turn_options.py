@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class TurnOptions:
     """Times are in seconds. Those of silence count from the end of the caller's speech."""
 
-    pause: float = 0.12
+    pause: float = 0.06
     """Silence after which the words are recognised and a reply is begun, but held."""
     wait_complete: float = 0.5
     """Silence that ends a turn whose words make a whole sentence."""

@@ -176,8 +176,8 @@ class Reply:
 
     async def _wait_for_tools(self, filler: str | None) -> None:
         phrase = language(self._call.language).talk.filler if filler is None else filler
-        slow = Alarm(self._stage.clock, lambda: phrase and self.interject(phrase))
-        if self._stage.toolbox.busy:
+        slow = Alarm(self._stage.clock, lambda: self.interject(phrase))
+        if phrase and self._stage.toolbox.busy:
             slow.set(self._stage.clock.time() + self.voicing.playout.queued + FILLER_AFTER)
         try:
             await self._stage.toolbox.idle()

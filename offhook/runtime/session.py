@@ -232,6 +232,7 @@ class Session:
         machine.talk = language(call.language).talk
         machine.speculative = getattr(call.agent, "speculative", False)
         self._hearing.options.language = call.language
+        self._hearing.options.over_agent = machine.overlapping
         self._hearing.options.hints = [*call.hints, *hints]
         self._stepping = True
         try:

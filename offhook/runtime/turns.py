@@ -25,6 +25,7 @@ from offhook.core.recogniser import Transcript
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime import commands as do
 from offhook.runtime import meaning
+from offhook.runtime.backchannels import is_backchannel
 
 RECOGNISER_DEADLINE = 30.0
 _PEEK = 0.8  # seconds of unbroken speech over the agent between looks at its words
@@ -176,6 +177,11 @@ class TurnMachine:
         return not (self._speech or self._reply or self._digits or self._typed or self._says)
 
     @property
+    def overlapping(self) -> bool:
+        """The caller's speech began over a reply, and has not yet proved to be a turn."""
+        return self._speech is not None and self._speech.over_reply
+
+    @property
     def holding(self) -> bool:
         return self._reply is not None and self._reply.phase == "held"
 
@@ -248,7 +254,7 @@ class TurnMachine:
         """Pause, then decide."""
         reply = self._reply
         # Once the reply has played out, any word may be an answer to it.
-        harmless = meaning.is_backchannel(speech.latest, self.talk, speech.asked or not reply)
+        harmless = is_backchannel(speech.latest, self.talk, speech.asked or not reply)
         if harmless and speech.text is not None and self._quiet(speech, self.options.wait_resume):
             yield from self._dismiss(now)
         elif reply and (not reply.interruptible or speech.noise):

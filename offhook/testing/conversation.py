@@ -148,6 +148,7 @@ class Conversation:
 
     def assert_called(self, name: str, /, **arguments: Any) -> ToolUse:
         """Return the last use of this tool with at least these arguments, or fail."""
+        use: ToolUse
         for use in reversed(self.tool_calls):
             given = use.arguments if isinstance(use.arguments, dict) else {}
             if use.name == name and arguments.items() <= given.items():
