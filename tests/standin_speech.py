@@ -1,9 +1,10 @@
 """A scripted stand-in for the speech and transcription routes, on loopback.
 
-Scripts are those of `standin_chat`. A list of steps may start with a dict of headers in a tuple.
+Scripts are those of `standin_chat`. The body is `audio/pcm`, unless made by `typed`.
 """
 
 import asyncio
+import struct
 
 import numpy as np
 from aiohttp import web
@@ -21,6 +22,16 @@ def pcm(seconds=0.5, rate=24000):
     return to_pcm16(tone(seconds, rate))
 
 
+def wav(data, rate=22050, channels=1, tag=1, bits=16, length=None, before=b"", extensible=False):
+    step = channels * bits // 8
+    form = struct.pack("<HIIHH", channels, rate, rate * step, step, bits)
+    more = struct.pack("<HHIH14x", 22, bits, 0, tag) if extensible else b""
+    form = struct.pack("<H", 0xFFFE if extensible else tag) + form + more
+    size = struct.pack("<I", len(data) if length is None else length)
+    head = b"WAVEfmt " + struct.pack("<I", len(form)) + form + before + b"data" + size
+    return b"RIFF" + size + head + data
+
+
 def typed(kind, *steps, **headers):
     return [({"Content-Type": kind, **headers},), *steps]
 
@@ -30,7 +41,7 @@ async def clauses(*texts):
         yield text
 
 
-async def spoken(voice, *texts, **options):
+async def spoken(voice, /, *texts, **options):
     return [delta async for delta in voice.stream(clauses(*texts), VoiceOptions(**options))]
 
 

@@ -1,7 +1,6 @@
 """Decodes a stream of bytes by what it really holds, since servers mislabel their bodies."""
 
 import asyncio
-import io
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -108,7 +107,7 @@ def _is_text(head: bytes) -> bool:
     return varied and len(text) > len(head) // 4 and text.isprintable() and "\ufffd" not in text
 
 
-class _Pipe(io.RawIOBase):
+class _Pipe:
     """FFmpeg pulls its input and blocks, so it reads this on a thread."""
 
     def __init__(self) -> None:

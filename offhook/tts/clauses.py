@@ -157,7 +157,8 @@ class _Clause:
             self._read += len(audio) / rate
             self._taken.set()
             soon = self._read if self.ended.is_set() else min(self._read, playing + 2 * _TICK)
-            if (words := self.times.due(soon)) or len(audio):
+            words = self.times.due(soon) if self._read else []  # until then the rate is unknown
+            if words or len(audio):
                 yield AudioDelta(audio, rate, index, words)
         if self._error:
             if words := self.times.due(self._read):
