@@ -3,18 +3,19 @@
 import asyncio
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from aiohttp import web
 
 from offhook.agents.chat import INSTRUCTIONS, ChatAgent
 from offhook.core.app import App
-from offhook.core.call import Agent
+from offhook.core.call import Agent, Call
 from offhook.core.errors import OffhookError
 from offhook.engines import Engines
 from offhook.settings import Settings
 from offhook.signaling import http, page
 from offhook.signaling.calls import CallRoutes
+from offhook.signaling.speech import routes as speech
 from offhook.signaling.switchboard import Switchboard
 
 STOP_PATIENCE = 3.0  # seconds for calls' tools and hooks, and again for the engines
@@ -32,6 +33,8 @@ class Server:
         engines: Engines | None = None,
         others: Sequence[ChatAgent] = (),
     ) -> None:
+        if settings.speech_only:
+            agent, others = _no_agent, ()
         agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
         app = agent if isinstance(agent, App) else App(agent)
         self._chat_agents = [a for a in {*others, app.agent} if isinstance(a, ChatAgent)]
@@ -43,6 +46,7 @@ class Server:
         )
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
+        self._web.add_routes(speech.routes(self.board))
         self._runner = web.AppRunner(
             self._web, access_log=None, handler_cancellation=True, shutdown_timeout=0.5
         )
@@ -78,5 +82,13 @@ class Server:
         return web.json_response({"status": "alive"})
 
     async def _ready(self, request: web.Request) -> web.Response:
-        self.board.check_room()
+        if self.board.settings.speech_only:
+            self.board.check_open()
+        else:
+            self.board.check_room()
         return web.json_response({"status": "ready", "calls": len(self.calls)})
+
+
+async def _no_agent(call: Call, said: str) -> AsyncIterator[str]:
+    """Holds the agent's place on a speech-only server, which takes no calls."""
+    yield ""

@@ -1,0 +1,1 @@
+"""The speech API, as vLLM-Omni and OpenAI serve it."""

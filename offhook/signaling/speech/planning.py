@@ -1,0 +1,182 @@
+"""Decides who serves a request, in which voice, and which of its fields go unused."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.media.containers import Format
+from offhook.signaling.http import Refusal
+from offhook.signaling.speech import limits
+from offhook.signaling.speech.models import Speech
+from offhook.signaling.speech.remote import OPENAI_MODEL, Remote
+from offhook.signaling.switchboard import Switchboard
+
+PCM_RATE = 24_000
+
+_KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
+_OPENAI_VOICE = re.compile(
+    "alloy|ash|ballad|cedar|coral|echo|fable|marin|nova|onyx|sage|shimmer|verse"
+)
+_PIPER_VOICE = re.compile(r"([a-z]{2,3})_[A-Z]{2}-\w+-\w+")
+_LANGUAGES = {
+    **{"english": "en", "spanish": "es", "french": "fr", "german": "de", "italian": "it"},
+    **{"portuguese": "pt", "russian": "ru", "chinese": "zh", "japanese": "ja", "korean": "ko"},
+}
+_BEYOND = {
+    "ref_audio": "voice cloning",
+    "ref_text": "voice cloning",
+    "speaker_embedding": "speaker embeddings",
+    "x_vector_only_mode": "speaker embeddings",
+    "ref_audio_2": "two speakers",
+    "ambient_sound": "ambient sound",
+    "duration_seconds": "ambient sound",
+}
+_TASKS = {"Base": "voice cloning", "VoiceDesign": "voice design"}
+_HINTS = ("instructions", "max_new_tokens", "non_streaming_mode", "extra_params")
+_FULL_WINDOW = 64  # frames
+_LONGEST_WINDOW = 172  # two seconds
+
+
+@runtime_checkable
+class _Embedded(Protocol):
+    default: str
+
+    def load(self, voice: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Local:
+    """Served by the synthesizer that calls use."""
+
+    synthesizer: Synthesizer
+    options: VoiceOptions
+    format: Format
+    rate: int | None
+    """None is the voice's own."""
+    words: bool
+    unused: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Forwarded:
+    remote: Remote
+    body: dict[str, Any]
+    format: Format
+
+
+Plan = Local | Forwarded
+
+
+class Planner:
+    def __init__(self, board: Switchboard) -> None:
+        self.board = board
+        self.in_progress = 0
+
+    @contextmanager
+    def admit(self) -> Iterator[None]:
+        self.board.check_open()
+        if self.in_progress >= limits.IN_PROGRESS:
+            raise Refusal(503, f"the server is full: it takes {limits.IN_PROGRESS} speech requests")
+        self.in_progress += 1
+        try:
+            yield
+        finally:
+            self.in_progress -= 1
+
+    @property
+    def remote(self) -> Remote | None:
+        service = self.board.engines.speech_service
+        return Remote(service, self.board.settings.forward_file_urls) if service else None
+
+    def remote_for(self, what: str, param: str | None) -> Remote:
+        if remote := self.remote:
+            return remote
+        raise Refusal(
+            400,
+            f"{f'{param}: ' if param else ''}this server's voice cannot do {what}; start offhook "
+            "with --tts-url set to a server whose model can, such as vLLM-Omni",
+            param,
+        )
+
+    async def listing(self) -> dict[str, Any]:
+        if remote := self.remote:
+            return await remote.voices() or {"voices": ["default"], "uploaded_voices": []}
+        return {"voices": self._own_voices(), "uploaded_voices": []}
+
+    async def plan(self, speech: Speech, body: dict[str, Any]) -> Plan:
+        """`speech` is `body`, validated."""
+        beyond = {name: what for name, what in _BEYOND.items() if getattr(speech, name)}
+        if speech.task_type in _TASKS:
+            beyond["task_type"] = _TASKS[speech.task_type]
+        for name, what in beyond.items():
+            self.remote_for(what, name)
+        unused = [name for name in _HINTS if getattr(speech, name) not in (None, "", {})]
+        voice = await self._voice(speech.voice_name)
+        language = self._language(voice)
+        asked = (speech.language or "auto").strip().lower()
+        if asked != "auto" and re.split("[-_]", _LANGUAGES.get(asked, asked))[0] != language:
+            unused.append("language")
+        if (remote := self.remote) and (beyond or unused):
+            body = {"response_format": speech.format} | body
+            if voice is None:
+                body = {name: body[name] for name in body if name not in ("voice", "speaker")}
+                if not beyond and self.board.settings.voice:
+                    body["voice"] = self.board.settings.voice
+            return Forwarded(remote, body, speech.format)
+
+        service = self.board.engines.speech_service
+        served = (*self._own_voices(), service and service.model)
+        if speech.model and not (OPENAI_MODEL.fullmatch(speech.model) or speech.model in served):
+            unused.append("model")
+        options = VoiceOptions(
+            voice, language, speech.speed or 1.0, speech.seed, self._first_window(speech)
+        )
+        rate = speech.sample_rate or (PCM_RATE if speech.format == "pcm" else None)
+        synthesizer = self.board.engines.synthesizer
+        assert synthesizer
+        return Local(
+            synthesizer, options, speech.format, rate, bool(speech.word_timestamps), unused
+        )
+
+    def _own_voices(self) -> list[str]:
+        synthesizer = self.board.engines.synthesizer
+        known = _KNOWN_VOICES if isinstance(synthesizer, _Embedded) else ()
+        return sorted({"default", *getattr(synthesizer, "voices", ()), *known}, key=str.lower)
+
+    async def _voice(self, name: str) -> str | None:
+        """Only a listed name reaches an engine of ours, so no client chooses what it loads."""
+        if name.lower() in ("", "default"):
+            return None
+        names = self._own_voices()
+        if remote := self.remote:
+            if listing := await remote.voices():
+                names = listing["voices"]
+            elif not _PIPER_VOICE.fullmatch(name):  # which an embedded fallback would fetch
+                return name
+        for listed in (name, *names):
+            if listed in names and listed.lower() == name.lower():
+                return listed
+        if _OPENAI_VOICE.fullmatch(name.lower()):
+            return None
+        raise Refusal(400, f"unknown voice {name!r}; the voices are {', '.join(names)}", "voice")
+
+    def _language(self, voice: str | None) -> str:
+        """The language that a voice speaks, by which its text is read."""
+        name = voice or getattr(self.board.engines.synthesizer, "default", None)
+        piper = _PIPER_VOICE.fullmatch(str(name))
+        return piper[1] if piper else re.split("[-_]", self.board.settings.language)[0]
+
+    def _first_window(self, speech: Speech) -> int | None:
+        asked, workers = speech.initial_codec_chunk_frames, self.board.engines.workers
+        if not isinstance(self.board.engines.synthesizer, _Embedded):
+            return asked
+        if asked is not None:
+            return min(asked or _FULL_WINDOW, _LONGEST_WINDOW)
+        if speech.seed is not None or not workers:  # where windows fall shows in the last bit
+            return None
+        # The second window waits its turn, so the longer the queue, the more the first must hold.
+        rounds = workers.waiting // workers.count
+        return min(_FULL_WINDOW, 16 + 16 * rounds) if rounds else None

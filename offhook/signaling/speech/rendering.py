@@ -1,0 +1,165 @@
+"""Text to audio through the same stages as a call's reply: as a stream, or as a whole file."""
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from offhook.core.audio import Samples
+from offhook.core.errors import BackendError
+from offhook.core.languages import language
+from offhook.core.synthesizer import Word
+from offhook.media.containers import CONTAINERS, Writer
+from offhook.media.joiner import Joiner
+from offhook.media.pcm import silence
+from offhook.runtime.voicing import PAUSES
+from offhook.signaling.http import Refusal
+from offhook.signaling.speech import limits, wire
+from offhook.signaling.speech.planning import PCM_RATE, Forwarded, Local, Plan
+from offhook.signaling.speech.words import Timestamp, WrittenWords
+from offhook.tts.text.script import Line, Script
+
+_TEXT_SLICE = 48  # characters, and seconds, that the event loop takes in one go
+_AUDIO_SLICE = 2.5
+_TOKEN = 0.08  # seconds of audio that count as a token
+
+
+class NothingToSay(Refusal):
+    def __init__(self) -> None:
+        super().__init__(400, "input: there is nothing to say in that text", "input")
+
+
+@dataclass(frozen=True)
+class Piece:
+    audio: Samples
+    rate: int
+    words: Sequence[Timestamp] = ()
+    """With or before their audio."""
+
+
+@dataclass
+class Clip:
+    file: IO[bytes]
+    size: int = 0
+    rate: int | None = None
+    """None, like the seconds and the words, when another server made it."""
+    seconds: float = 0.0
+    words: list[Timestamp] = field(default_factory=list)
+
+
+def usage(text: str, seconds: float) -> dict[str, Any]:
+    read, made = len(text), math.ceil(seconds / _TOKEN)
+    return {
+        "input_tokens": read,
+        "output_tokens": made,
+        "total_tokens": read + made,
+        "input_token_details": {"text_tokens": read, "audio_tokens": 0},
+    }
+
+
+async def speak(plan: Local, text: str) -> AsyncGenerator[Piece, None]:
+    """Works only as far ahead as it is read. It ends with a pause, so that clips can be joined."""
+    lines: dict[int, Line] = {}  # asked for and not yet finished
+    written = WrittenWords() if plan.words else None
+    source = _lines(plan, text, written)
+    if (first := await anext(source, None)) is None:
+        raise NothingToSay
+
+    async def clauses() -> AsyncIterator[str]:
+        index, line = 0, first
+        while line:
+            lines[index] = line
+            yield line.spoken
+            index, line = index + 1, await anext(source, None)
+
+    joiner, pause, waiting = None, 0.0, list[Word]()
+    async with aclosing(plan.synthesizer.stream(clauses(), plan.options)) as deltas:
+        async for delta in deltas:
+            joiner = joiner or Joiner(plan.rate or CONTAINERS[plan.format].nearest_rate(delta.rate))
+            line, step = lines[delta.clause], round(_AUDIO_SLICE * delta.rate)
+            waiting += delta.words if written else ()
+            for start in range(0, len(delta.audio) or 1, step):
+                audio = joiner.feed(delta.audio[start : start + step], delta.rate, pause)
+                stamps = []
+                if written and joiner.origin is not None:
+                    stamps, waiting = written.place(line, waiting, joiner.origin), []
+                if len(audio) or stamps:
+                    yield Piece(audio, joiner.rate, stamps)
+                await asyncio.sleep(0)
+            if delta.last:
+                pause, waiting = PAUSES[lines.pop(delta.clause).pause] / plan.options.speed, []
+                if len(audio := joiner.end_clause()):
+                    yield Piece(audio, joiner.rate)
+    if not joiner or lines or await anext(source, None):
+        raise BackendError("the synthesizer stopped before the end of the text")
+    tail = joiner.flush()
+    ending = silence(len(tail) + round(pause * joiner.rate))
+    ending[: len(tail)] = tail
+    yield Piece(ending, joiner.rate)
+
+
+async def _lines(plan: Local, text: str, written: WrittenWords | None) -> AsyncIterator[Line]:
+    script = Script(language(plan.options.language))
+    for start in range(0, len(text), _TEXT_SLICE):
+        part, last = text[start : start + _TEXT_SLICE], start + _TEXT_SLICE >= len(text)
+        if written:
+            written.feed(part, last)
+        for line in script.feed(part) + (script.flush() if last else []):
+            yield line
+        await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def render(plan: Plan, text: str) -> AsyncIterator[Clip]:
+    with wire.spool() as file:
+        clip = Clip(file)
+        if isinstance(plan, Forwarded):
+            await _fetch(plan, text, clip)
+        else:
+            await _encode(plan, text, clip)
+        clip.size = file.seek(0, 2)
+        yield clip
+
+
+async def _encode(plan: Local, text: str, clip: Clip) -> None:
+    writer = None
+    try:
+        async with aclosing(speak(plan, text)) as pieces:
+            async for piece in pieces:
+                writer = writer or await wire.off_loop(Writer, clip.file, plan.format, piece.rate)
+                await wire.off_loop(writer.write, piece.audio)
+                clip.rate = piece.rate
+                clip.seconds += len(piece.audio) / piece.rate
+                clip.words += piece.words
+                _check_size(clip)
+    finally:
+        if writer:
+            await wire.off_loop(writer.close)
+
+
+async def _fetch(plan: Forwarded, text: str, clip: Clip) -> None:
+    async with plan.remote.audio(plan.body | {"input": text}) as response:
+        async for chunk in response:
+            await wire.off_loop(clip.file.write, chunk)
+            _check_size(clip)
+
+
+async def fetch_pcm(plan: Forwarded, text: str) -> AsyncGenerator[tuple[bytes, int], None]:
+    """Whole samples of a forwarded stream, and their rate."""
+    async with plan.remote.audio(plan.body | {"input": text, "stream_format": "audio"}) as response:
+        stated, odd = response.raw.headers.get("X-Audio-Sample-Rate", ""), b""
+        rate = (int(stated) if stated.isdecimal() else 0) or plan.body.get("sample_rate")
+        async for chunk in response:
+            data = odd + chunk
+            whole = len(data) & ~1
+            odd = data[whole:]
+            if whole:
+                yield data[:whole], int(rate or PCM_RATE)
+
+
+def _check_size(clip: Clip) -> None:
+    if clip.file.tell() > limits.CLIP_BYTES:
+        message = f"a whole clip may have at most {limits.CLIP_BYTES:,} bytes; stream it instead"
+        raise Refusal(413, message, "input")

@@ -1,0 +1,96 @@
+"""One unit of a speech socket, from its `audio.start` to its `audio.done`."""
+
+from base64 import b64encode
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from typing import Any
+
+from offhook.media.pcm import to_pcm16
+from offhook.signaling.speech import wire
+from offhook.signaling.speech.models import SessionConfig
+from offhook.signaling.speech.outbox import Outbox
+from offhook.signaling.speech.planning import PCM_RATE, Forwarded, Local, Plan
+from offhook.signaling.speech.rendering import NothingToSay, fetch_pcm, render, speak
+from offhook.signaling.speech.words import Timestamp
+
+
+class Unit:
+    def __init__(self, text: str, config: SessionConfig, plan: Plan) -> None:
+        self.text = text
+        self._config = config
+        self._plan = plan
+        self._started = False
+        self._rate = config.sample_rate or PCM_RATE
+        self._bytes = 0
+        self._chunks = 0
+
+    async def say(self, outbox: Outbox) -> None:
+        if self._config.word_timestamps and not self._config.stream_audio:
+            message = "word_timestamps needs stream_audio and response_format pcm"
+            return await outbox.put({"type": "error", "message": message})
+        failure: dict[str, Any] | None = None
+        try:
+            with suppress(NothingToSay):  # such as an emoji: a unit with no audio
+                await (self._stream if self._config.stream_audio else self._whole)(outbox)
+        except Exception as error:
+            failure = {"type": "error", "message": str(wire.refusal(error))}
+            failure |= {"partial_audio": True, "action": "discard"} if self._bytes else {}
+        await self._start(outbox, self._rate if self._config.stream_audio else None)
+        if failure:
+            await outbox.put(failure)
+        await outbox.put({"type": "audio.done", "error": bool(failure)})
+
+    async def _start(self, outbox: Outbox, rate: int | None) -> None:
+        """Put off until there is audio, when its true rate is known."""
+        if not self._started:
+            self._started = True
+            extras = {
+                "sample_rate": rate,
+                "word_timestamps": self._config.word_timestamps,
+                "unused": isinstance(self._plan, Local) and self._plan.unused,
+            }
+            start = {"type": "audio.start", "sentence_text": self.text, "format": self._plan.format}
+            await outbox.put(start | {name: value for name, value in extras.items() if value})
+
+    async def _whole(self, outbox: Outbox) -> None:
+        async with render(self._plan, self.text) as clip:
+            clip.file.seek(0)
+            data = await wire.off_loop(clip.file.read)
+        await self._start(outbox, clip.rate)
+        await outbox.put(data)
+
+    async def _stream(self, outbox: Outbox) -> None:
+        timed: list[Timestamp] = []
+        async with aclosing(self._pcm()) as chunks:
+            async for data, self._rate, words in chunks:
+                await self._start(outbox, self._rate)
+                if self._config.word_timestamps:
+                    timed += words
+                    await outbox.put(self._chunk(data, words or None), len(data))
+                else:
+                    await outbox.put(data)
+                self._bytes += len(data)
+        if self._config.word_timestamps and self._started:  # where vLLM-Omni's clients look
+            await outbox.put(self._chunk(b"", timed if isinstance(self._plan, Local) else None))
+
+    async def _pcm(self) -> AsyncGenerator[tuple[bytes, int, Sequence[Timestamp]], None]:
+        if isinstance(self._plan, Forwarded):
+            async with aclosing(fetch_pcm(self._plan, self.text)) as chunks:
+                async for data, rate in chunks:
+                    yield data, rate, ()
+        else:
+            async with aclosing(speak(self._plan, self.text)) as pieces:
+                async for piece in pieces:
+                    yield to_pcm16(piece.audio), piece.rate, piece.words
+
+    def _chunk(self, data: bytes, words: Sequence[Timestamp] | None) -> dict[str, Any]:
+        self._chunks += 1
+        return {
+            "type": "audio.chunk",
+            "chunk_id": self._chunks - 1,
+            "chunk_start_ms": self._bytes * 500 // self._rate,
+            "chunk_end_ms": (self._bytes + len(data)) * 500 // self._rate,
+            "sample_rate": self._rate,
+            "audio_b64": b64encode(data).decode(),
+            "timestamps": words,
+        }
