@@ -3,6 +3,7 @@
 Names load on first use, so that importing one module does not import every dependency.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from offhook.stt.utterances import Utterances as Utterances
     from offhook.tts.cumulative import CumulativeVoice as CumulativeVoice
     from offhook.tts.text.splitter import Splitter as Splitter
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime would report to its makers
 
 _HOMES = {
     "App": "core.app",

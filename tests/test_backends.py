@@ -166,8 +166,12 @@ async def test_embedded_fallbacks_use_their_own_model_and_voice(load, dead, say)
     engines = await load(
         **{"tts_url": dead, "voice": "alloy", "tts_fallback": "embedded"},
         **{"stt_url": dead, "stt_model": "whisper-1", "stt_fallback": "embedded"},
+        **{"llm_url": dead, "llm_model": "large", "llm_fallback": "embedded"},
         stt_fallback_model="openai/whisper-tiny",
+        llm_fallback_model="HuggingFaceTB/SmolLM2-135M-Instruct",
     )
+    async with aclosing(engines.chat.stream(HI)) as reply:
+        assert (await anext(reply)).strip()
     assert audio_of(await spoken(engines.synthesizer, "Hi.", voice="ash", slack=lambda: 1)).any()
     heard = await engines.transcriber.transcribe(await say("Good morning."), RecogniserOptions())
     assert "morning" in heard.text.lower()

@@ -166,7 +166,15 @@ async def test_a_server_with_one_slot_is_asked_again_in_turn(remote):
     assert len(audio_of(await spoken(voice, "One.", "Two."))) == 36000
 
 
-async def test_a_reader_that_stops_holds_bounded_audio_and_meets_no_deadline():
+async def test_a_clause_that_hangs_on_a_free_server_is_not_waited_for_twice(remote):
+    gate = asyncio.Event()
+    standin, voice = await remote([pcm(), gate], lambda _: gate.set() or [HANG], first_byte=1)
+    with pytest.raises(BackendError, match="did not answer"):
+        await spoken(voice, "One.", "Two.")
+    assert len(standin.requests) == 2
+
+
+async def test_a_reader_that_stops_holds_bounded_audio():
     async def speak(text, options):
         for _ in range(100):
             made.append(text)

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
@@ -69,13 +70,16 @@ class ClauseVoice:
         self, clause: "_Clause", before: "_Clause | None", options: VoiceOptions
     ) -> None:
         try:
-            early = before and not before.ended.is_set()
+            began = time.monotonic()
             try:
                 await self._fill(clause, options)
             except BackendError:
-                if not (before and early) or clause.times.seconds:
+                # The server may take one request at a time. So ask again if this one spent most
+                # of its life behind the clause before.
+                halfway = (began + time.monotonic()) / 2
+                if not before or before.ended_at < halfway or clause.times.seconds:
                     raise
-                await before.ended.wait()  # the server may take one request at a time
+                await before.ended.wait()
                 await self._fill(clause, options)
         except Exception as error:
             clause.fail(error)
@@ -109,6 +113,7 @@ class _Clause:
         self.times = WordTimes(text, pace)
         self.begun = asyncio.Event()
         self.ended = asyncio.Event()
+        self.ended_at = math.inf
         self._error: Exception | None = None
         self._audio: deque[tuple[Samples, int]] = deque()
         self._read = 0.0  # seconds
@@ -133,6 +138,7 @@ class _Clause:
     def end(self) -> None:
         self.begun.set()
         self.ended.set()
+        self.ended_at = time.monotonic()
         self._arrived.set()
 
     def fail(self, error: Exception) -> None:
