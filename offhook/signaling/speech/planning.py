@@ -65,6 +65,8 @@ class Forwarded:
     remote: Remote
     body: dict[str, Any]
     format: Format
+    rate: int
+    """Of raw PCM whose rate neither side states."""
 
 
 Plan = Local | Forwarded
@@ -123,9 +125,8 @@ class Planner:
             body = {"response_format": speech.format} | body
             if voice is None:
                 body = {name: body[name] for name in body if name not in ("voice", "speaker")}
-                if not beyond and self.board.settings.voice:
-                    body["voice"] = self.board.settings.voice
-            return Forwarded(remote, body, speech.format)
+                body = body if beyond else self._default_voice() | body
+            return Forwarded(remote, body, speech.format, self.board.settings.tts_rate)
 
         service = self.board.engines.speech_service
         served = (*self._own_voices(), service and service.model)
@@ -141,6 +142,12 @@ class Planner:
             synthesizer, options, speech.format, rate, bool(speech.word_timestamps), unused
         )
 
+    def _default_voice(self) -> dict[str, Any]:
+        """The fields that make the remote speak as it does in calls."""
+        fields = {"voice": self.board.settings.voice, **(self.board.settings.tts_options or {})}
+        delivery = ("stream", "stream_format", "word_timestamps")
+        return {k: value for k, value in fields.items() if value is not None and k not in delivery}
+
     def _own_voices(self) -> list[str]:
         synthesizer = self.board.engines.synthesizer
         known = _KNOWN_VOICES if isinstance(synthesizer, _Embedded) else ()
@@ -152,10 +159,9 @@ class Planner:
             return None
         names = self._own_voices()
         if remote := self.remote:
-            if listing := await remote.voices():
-                names = listing["voices"]
-            elif not _PIPER_VOICE.fullmatch(name):  # which an embedded fallback would fetch
+            if not (listing := await remote.voices()):
                 return name
+            names = listing["voices"]
         for listed in (name, *names):
             if listed in names and listed.lower() == name.lower():
                 return listed

@@ -17,7 +17,7 @@ from offhook.media.pcm import silence
 from offhook.runtime.voicing import PAUSES
 from offhook.signaling.http import Refusal
 from offhook.signaling.speech import limits, wire
-from offhook.signaling.speech.planning import PCM_RATE, Forwarded, Local, Plan
+from offhook.signaling.speech.planning import Forwarded, Local, Plan
 from offhook.signaling.speech.words import Timestamp, WrittenWords
 from offhook.tts.text.script import Line, Script
 
@@ -44,7 +44,7 @@ class Clip:
     file: IO[bytes]
     size: int = 0
     rate: int | None = None
-    """None, like the seconds and the words, when another server made it."""
+    """None when another server made it; the seconds and words are then unknown too."""
     seconds: float = 0.0
     words: list[Timestamp] = field(default_factory=list)
 
@@ -68,11 +68,11 @@ async def speak(plan: Local, text: str) -> AsyncGenerator[Piece, None]:
         raise NothingToSay
 
     async def clauses() -> AsyncIterator[str]:
-        index, line = 0, first
-        while line:
-            lines[index] = line
+        lines[index := 0] = first
+        yield first.spoken
+        async for line in source:
+            lines[index := index + 1] = line
             yield line.spoken
-            index, line = index + 1, await anext(source, None)
 
     joiner, pause, waiting = None, 0.0, list[Word]()
     async with aclosing(plan.synthesizer.stream(clauses(), plan.options)) as deltas:
@@ -92,7 +92,8 @@ async def speak(plan: Local, text: str) -> AsyncGenerator[Piece, None]:
                 pause, waiting = PAUSES[lines.pop(delta.clause).pause] / plan.options.speed, []
                 if len(audio := joiner.end_clause()):
                     yield Piece(audio, joiner.rate)
-    if not joiner or lines or await anext(source, None):
+    unsaid = await anext(source, None)
+    if not joiner or lines or unsaid:
         raise BackendError("the synthesizer stopped before the end of the text")
     tail = joiner.flush()
     ending = silence(len(tail) + round(pause * joiner.rate))
@@ -124,11 +125,12 @@ async def render(plan: Plan, text: str) -> AsyncIterator[Clip]:
 
 
 async def _encode(plan: Local, text: str, clip: Clip) -> None:
-    writer = None
+    writer: Writer | None = None
     try:
         async with aclosing(speak(plan, text)) as pieces:
             async for piece in pieces:
-                writer = writer or await wire.off_loop(Writer, clip.file, plan.format, piece.rate)
+                if writer is None:
+                    writer = await wire.off_loop(Writer, clip.file, plan.format, piece.rate)
                 await wire.off_loop(writer.write, piece.audio)
                 clip.rate = piece.rate
                 clip.seconds += len(piece.audio) / piece.rate
@@ -156,7 +158,7 @@ async def fetch_pcm(plan: Forwarded, text: str) -> AsyncGenerator[tuple[bytes, i
             whole = len(data) & ~1
             odd = data[whole:]
             if whole:
-                yield data[:whole], int(rate or PCM_RATE)
+                yield data[:whole], int(rate or plan.rate)
 
 
 def _check_size(clip: Clip) -> None:

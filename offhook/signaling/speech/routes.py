@@ -114,7 +114,8 @@ def routes(board: Switchboard) -> list[web.RouteDef]:
 
 @functools.cache
 def _document() -> str:
-    described = [models.SessionConfig, Refusal, *(route.body for route in _ROUTES if route.body)]
+    described = [route.body for route in _ROUTES if route.body]
+    described += [models.SessionConfig, Refusal]
     _, schemas = models_json_schema(
         [(model, "validation") for model in described], ref_template="#/components/schemas/{model}"
     )

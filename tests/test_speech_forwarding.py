@@ -1,0 +1,112 @@
+"""What the embedded voice cannot do goes to a stand-in for vLLM-Omni."""
+
+import base64
+import io
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from offhook.engines import Engines
+from tests.test_speech_rules import CLIP, Hum, speak
+from tests.test_speech_socket import PCM, of, until, write
+from tests.test_speech_uploads import saved
+
+CLONE = {"ref_audio": CLIP, "ref_text": "Hi"}
+
+
+@pytest.fixture
+def seen():
+    return []
+
+
+@pytest.fixture
+async def session(serve, workers, seen):
+    async def answer(request):
+        assert request.headers["Authorization"] == "Bearer remote-key"
+        if request.method == "GET":
+            return web.json_response({"voices": ["default", "Vivian"], "uploaded_voices": []})
+        if "voices" in request.path:
+            form = await request.post()
+            files = {name: form[name].file.read() for name in form if name == "audio_sample"}
+            seen.append((request.method, request.path, dict(form) | files))
+            return web.json_response({"success": True})
+        seen.append(body := await request.json())
+        if body["input"].isdigit():
+            return web.json_response({"error": {"message": "no"}}, status=int(body["input"]))
+        headers = {"X-VLLM-OMNI-TOTAL-TOKENS": "9", "Set-Cookie": "a=b"}
+        return web.Response(body=b"\x00\x10" * 999, content_type="audio/pcm", headers=headers)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", answer)
+    async with TestServer(app) as remote:
+        server = await serve(
+            engines=Engines(transcriber=Hum(), workers=workers),
+            speech_only=True,
+            tts_url=str(remote.make_url("/v1")),
+            tts_key="remote-key",
+            tts_model="qwen",
+        )
+        async with aiohttp.ClientSession(server.url) as session:
+            yield session
+
+
+async def test_a_request_goes_whole(session, seen):
+    fields = CLONE | {"input": "Hello", "response_format": "pcm", "unknown": [1]}
+    response = await speak(session, **fields, model="tts-1", voice="alloy", stream=True)
+    assert await response.read() == b"\x00\x10" * 999
+    assert response.headers["X-VLLM-OMNI-TOTAL-TOKENS"] == "9"
+    assert "Set-Cookie" not in response.headers
+    assert seen == [fields | {"model": "qwen", "stream_format": "audio"}]
+    assert (await session.post("/v1/audio/generate", json={"input": "rain"})).status == 200
+    for theirs, ours in (("400", 400), ("401", 502), ("500", 502)):
+        error = (await (await speak(session, **CLONE, input=theirs)).json())["error"]
+        assert (error["code"], error["message"][-7:]) == (ours, f"{theirs}: no")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"ref_audio": "FILE:///voice.wav"},
+        {"ref_audio": [CLIP, "file:voice.wav"]},
+        {"ref_audio_2": "file:///voice.wav"},
+        {"references": [{"audio_path": "file:///voice.wav"}]},
+        {"extra_params": {"prompt": {"audio": "file:///voice.wav"}}},
+    ],
+)
+async def test_file_urls_stay_here(session, seen, fields):
+    error = (await (await speak(session, **fields)).json())["error"]
+    assert "--forward-file-urls" in error["message"]
+    assert not seen
+
+
+async def test_the_voices_are_the_remote_ones(session, seen):
+    assert "Vivian" in (await (await session.get("/v1/audio/voices")).json())["voices"]
+    assert (await speak(session, voice="vivian", response_format="flac")).status == 200
+    assert seen.pop()["voice"] == "Vivian"
+    assert "Vivian" in await (await speak(session, voice="en_US-john-medium")).text()
+
+    sample = saved("wav", "pcm_s16le", 8000)
+    for data, status in ((sample, 200), (sample[:9000], 400)):
+        form = aiohttp.FormData({"name": "Ann", "consent": "yes"})
+        form.add_field("audio_sample", io.BytesIO(data), filename="ann.wav")
+        assert (await session.post("/v1/audio/voices", data=form)).status == status
+    assert (await session.delete("/v1/audio/voices/a%3Fb")).status == 200
+    assert (await session.delete("/v1/audio/voices/a%2Fb")).status == 400
+    assert seen == [
+        ("POST", "/v1/audio/voices", {"name": "Ann", "consent": "yes", "audio_sample": sample}),
+        ("DELETE", "/v1/audio/voices/a?b", {}),
+    ]
+
+
+async def test_batches_and_sockets_are_forwarded_a_text_at_a_time(session, seen):
+    body = CLONE | {"items": [{"input": "One"}, {"input": "Two", "ref_audio": "file:a"}]}
+    one, two = (await (await session.post("/v1/audio/speech/batch", json=body)).json())["results"]
+    assert (len(base64.b64decode(one["audio_data"])), two["status"]) == (1998, "error")
+    async with session.ws_connect("/v1/audio/speech/stream") as socket:
+        await socket.send_json({"type": "session.config", **PCM, **CLONE})
+        await write(socket, "Three. Four.")
+        assert of(await until(socket), "audio.done", "total_bytes") == [1998, 1998]
+    assert [each["input"] for each in seen] == ["One", "Three.", "Four."]
+    assert all(each["ref_audio"] == CLIP for each in seen)
