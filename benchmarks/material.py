@@ -10,9 +10,9 @@ import json
 import random
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -30,7 +30,7 @@ from offhook.media import files
 from offhook.media.pcm import fade_in, fade_out, from_pcm16, silence
 from offhook.media.resampler import resample
 from offhook.signaling.caller import PACKET, RATE, levels_of
-from offhook.stt.transcriber import TimedWord
+from offhook.stt.transcriber import Transcriber
 
 T = TypeVar("T")
 Half = Literal["tune", "report", "all"]
@@ -102,33 +102,40 @@ def kitchen(speech: Path, half: Half, under_db: float = 10.0) -> Samples:
 async def transcribed_orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
     """Orders with their `text`, as whisper-base hears it."""
     clips = orders(speech, half, count)
-    return [
-        replace(clip, text=" ".join(word.text.strip() for word in timed))
-        for clip, timed in zip(clips, await _word_times(clips), strict=True)
-    ]
+    texts = await _studied(clips, "texts", _text)
+    return [replace(clip, text=text) for clip, text in zip(clips, texts, strict=True)]
 
 
 async def paused_orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
     """The orders that have a "with" or an "and", with 1.5 s of silence put after it."""
-    clips = orders(speech, half, count and 4 * count + 4)  # about half have such a word
-    paused = map(with_pause, clips, await _word_times(clips))
-    return [clip for clip in paused if clip][:count]
+    clips = orders(speech, half, count and 3 * count + 4)  # over half have such a word
+    cuts = await _studied(clips, "cuts", _after_joining_word)
+    return [_with_pause(clip, cut) for clip, cut in zip(clips, cuts, strict=True) if cut][:count]
 
 
-def with_pause(clip: Clip, timed: Sequence[TimedWord]) -> Clip | None:
-    ends = [word.end for word in timed[1:-1] if words(word.text) in (["with"], ["and"])]
-    if not ends:
-        return None
-    # Word times are rough, so cut at the quietest packet within 60 ms.
-    first = max(0, round(ends[0] * RATE / PACKET) - 3)
-    cut = (
-        first + int(np.argmin(levels_of(clip.samples)[first : first + 6]))
-    ) * PACKET + PACKET // 2
-    before, after = (
-        fade_out(clip.samples[:cut], RATE // 200),
-        fade_in(clip.samples[cut:], RATE // 200),
+async def _after_joining_word(whisper: Transcriber, audio: Samples) -> float | None:
+    """Whisper's word times run early, often by the whole word. So move the cut on until what
+    follows it no longer starts with that word. What comes before the cut has no say."""
+    timed = (await whisper.transcribe(audio, RecogniserOptions(), words=True)).words
+    for word in timed[1:-1]:
+        if (joining := words(word.text)) in (["with"], ["and"]):
+            for cut in (word.end + 0.04 * step for step in range(1, 6)):
+                rest = audio[round(cut * HEARING_RATE) :]
+                heard = await whisper.transcribe(rest, RecogniserOptions())
+                if words(heard.text)[:1] != joining:
+                    return cut
+            break
+    return None
+
+
+def _with_pause(clip: Clip, seconds: float) -> Clip:
+    before, after = np.split(clip.samples, [round(seconds * RATE)])
+    pieces = (
+        fade_out(before, RATE // 200),
+        silence(round(PAUSE * RATE)),
+        fade_in(after, RATE // 200),
     )
-    return replace(clip, samples=np.concatenate([before, silence(round(PAUSE * RATE)), after]))
+    return replace(clip, samples=np.concatenate(pieces))
 
 
 async def backchannels(half: Half, count: int | None = None) -> list[Clip]:
@@ -195,25 +202,29 @@ def _espeak(text: str, voice: str, speed: float) -> Samples:
     return resample(from_pcm16(pcm), 22_050, RATE)
 
 
-async def _word_times(clips: Sequence[Clip]) -> list[list[TimedWord]]:
-    """Found once for each recording, and kept in the user's cache."""
+async def _text(whisper: Transcriber, audio: Samples) -> str:
+    return (await whisper.transcribe(audio, RecogniserOptions())).text
+
+
+async def _studied(
+    clips: Sequence[Clip], what: str, study: Callable[[Transcriber, Samples], Awaitable[T]]
+) -> list[T]:
+    """What whisper-base finds in each recording: found once, and kept in the user's cache."""
     from offhook.stt.whisper import Whisper
 
-    folder = platformdirs.user_cache_path("offhook") / "benchmark-words"
+    folder = platformdirs.user_cache_path("offhook") / f"benchmark-{what}"
     folder.mkdir(parents=True, exist_ok=True)
     paths = [
         folder / f"{hashlib.sha256(clip.samples.tobytes()).hexdigest()}.json" for clip in clips
     ]
-    if missing := [
-        (clip, path) for clip, path in zip(clips, paths, strict=True) if not path.exists()
-    ]:
-        with closing(Workers()) as workers:
-            whisper = Whisper("openai/whisper-base", workers)
-            for clip, path in missing:
-                audio = resample(clip.samples, RATE, HEARING_RATE)
-                heard = await whisper.transcribe(audio, RecogniserOptions(), live=False, words=True)
-                path.write_text(json.dumps([asdict(word) for word in heard.words]))
-    return [[TimedWord(**word) for word in json.loads(path.read_bytes())] for path in paths]
+    with closing(Workers()) as workers:
+        whisper = None
+        for clip, path in zip(clips, paths, strict=True):
+            if not path.exists():
+                whisper = whisper or Whisper("openai/whisper-base", workers)
+                found = await study(whisper, resample(clip.samples, RATE, HEARING_RATE))
+                path.write_text(json.dumps(found))
+    return [json.loads(path.read_bytes()) for path in paths]
 
 
 def _half(items: list[T], half: Half) -> list[T]:

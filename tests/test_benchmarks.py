@@ -8,7 +8,7 @@ from benchmarks.__main__ import plan
 from benchmarks.conversation import Overlap, Turn
 from benchmarks.material import Clip
 from offhook.signaling.caller import RATE, Received
-from offhook.stt.transcriber import TimedWord
+from offhook.stt.transcriber import TimedWord, Transcription
 
 CLIP = Clip("order", np.full(RATE, 0.1, np.float32), slots=("latte",))
 
@@ -63,12 +63,22 @@ def test_the_stand_in_recogniser_gives_only_the_words_said_so_far():
     assert scoring.words_between("A latte, with milk.", 0, 0.05) == ""
 
 
-def test_a_pause_goes_after_a_joining_word_inside_the_clip():
-    timed = [TimedWord("And", 0, 0.2), TimedWord(" with,", 0.3, 0.5), TimedWord("milk", 0.5, 1)]
-    quiet = np.flatnonzero(material.with_pause(CLIP, timed).samples == 0) / RATE
-    assert quiet[0] == pytest.approx(0.5, abs=0.07)
+async def test_a_pause_goes_after_the_true_end_of_a_joining_word():
+    class EarlyTimes:
+        """Says that "with" ends at 0.4 s, but hears it until 0.5 s."""
+
+        async def transcribe(self, audio, options, words=False):
+            timed = [
+                TimedWord("Tea", 0, 0.2),
+                TimedWord("with,", 0.2, 0.4),
+                TimedWord("it", 0.4, 1),
+            ]
+            return Transcription("with it" if len(audio) > 8000 else "it", words=timed)
+
+    cut = await material._after_joining_word(EarlyTimes(), np.zeros(16000))
+    quiet = np.flatnonzero(material._with_pause(CLIP, cut).samples == 0) / RATE
+    assert quiet[0] == pytest.approx(0.52, abs=0.01)
     assert quiet[-1] - quiet[0] == pytest.approx(material.PAUSE, abs=0.01)
-    assert material.with_pause(CLIP, timed[::2]) is None
 
 
 def test_the_halves_share_no_clip(speech):

@@ -122,7 +122,7 @@ async def test_history_keeps_only_what_was_played():
         await caller.say("Wait a moment.")
     assert contents(caller) == ["A story.", "One is first. Two comes", "Wait a moment.", "Stopped."]
     (cut,) = of(caller, "interruption")
-    assert f"{cut['heard']} {cut['unheard']}" == STORY
+    assert cut["heard"] + cut["unheard"] == STORY
     assert caller.call.usage.interruptions == 1
 
 

@@ -23,7 +23,7 @@ class World:
     def __init__(self, rng):
         self.rng, self.now, self.reply, self.marks, self.over = rng, 0.0, None, [], False
         self.typed = self.answered = 0
-        self.machine = TurnMachine(0.0, TurnOptions(max_turn=8), language("en").talk)
+        self.machine = TurnMachine(0.0, TurnOptions(max_turn=8), language("en"))
         self.machine.speculative = rng.random() < 0.5
 
     def decide(self):
@@ -160,6 +160,8 @@ async def test_the_history_is_always_what_was_heard(seed):
         ("en", "Call 555-123-4567.", "complete"),
         ("en", "I'd like a latte", "unsure"),
         ("en", "A latte with.", "unfinished"),
+        ("en", "Can I get a latte with?", "unfinished"),
+        ("en", "to...", "unsure"),
         ("en", "Can I get a?", "unfinished"),
         ("en", "My number is five five five.", "unfinished"),
         ("en", "Well, I think...", "unfinished"),
@@ -170,4 +172,12 @@ async def test_the_history_is_always_what_was_heard(seed):
     ],
 )
 def test_endings(code, text, ending):
-    assert meaning.ending(text, language(code).talk) == ending
+    assert meaning.ending(text, language(code)) == ending
+
+
+def test_a_joining_word_in_any_likely_reading_is_waited_for():
+    assert (
+        meaning.ending("A tea wood.", language("en"), ["A tea would.", "A tea with"])
+        == "unfinished"
+    )
+    assert meaning.ending("A tea.", language("en"), ["A tee.", "A tea"]) == "complete"

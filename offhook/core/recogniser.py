@@ -33,6 +33,8 @@ class Transcript:
     language: str | None = None
     mark: int | None = None
     """For a `final`, the mark of the flush that it answers."""
+    alternatives: Sequence[str] = ()
+    """Other likely readings of the last words. A trailing "with" is often only in these."""
 
 
 class RecogniserStream(Protocol):

@@ -11,7 +11,7 @@ class TurnOptions:
     """Silence after which the words are recognised and a reply is begun, but held."""
     wait_complete: float = 0.5
     """Silence that ends a turn whose words make a whole sentence."""
-    wait_unsure: float = 0.9
+    wait_unsure: float = 0.75
     """The same when the words do not tell."""
     wait_unfinished: float = 2.4
     """The same after "and", "um" or half a phone number."""

@@ -73,7 +73,7 @@ class Floor:
             reply.cancel()
             self._report_error(reply)
             cut = reply.voicing.heard
-            heard, unheard = reply.text[:cut].strip(), reply.text[cut:].strip()
+            heard, unheard = reply.text[:cut].strip(), reply.text[cut:].rstrip()
             self._emit(
                 {"type": "interruption", "turn": reply.turn, "heard": heard, "unheard": unheard}
             )

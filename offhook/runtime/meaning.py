@@ -1,9 +1,10 @@
 """What the caller's words say about whose turn it is."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
-from offhook.core.languages.table import Talk
+from offhook.core.languages.table import Language
 
 Ending = Literal["complete", "unsure", "unfinished"]
 
@@ -23,9 +24,11 @@ def has_words(text: str) -> bool:
     return not all(_HESITATION.fullmatch(word) for word in words_of(text))
 
 
-def ending(text: str, talk: Talk) -> Ending:
+def ending(text: str, language: Language, alternatives: Sequence[str] = ()) -> Ending:
     """Whether the caller sounds finished. Recognisers put a full stop after almost anything, so
     the last words count for more than the punctuation."""
+    if any(ending(other, language) == "unfinished" for other in alternatives):
+        return "unfinished"
     text = text.rstrip()
     words = words_of(text[-200:])
     if not words:
@@ -34,21 +37,29 @@ def ending(text: str, talk: Talk) -> Ending:
     if (
         _HESITATION.fullmatch(words[-1])
         or _TRAILING_OFF.search(text)
-        or tails & talk.unfinished
-        or (tails & talk.weak and not text.endswith("?"))
-        or _half_a_number(text, words, talk)
+        or tails & language.talk.unfinished
+        or (tails & language.talk.weak and not _asks_what(text, words, language))
+        or _half_a_number(text, words, language)
     ):
-        return "unfinished"
+        # One word alone is more likely a short answer, such as "two" written as "to".
+        return "unfinished" if len(words) > 1 or not has_words(text) else "unsure"
     return "complete" if _FULL_STOP.search(text) else "unsure"
 
 
-def _half_a_number(text: str, words: list[str], talk: Talk) -> bool:
+def _asks_what(text: str, words: list[str], language: Language) -> bool:
+    """Whole: "What does it come with?" Not whole: "Can I have a latte with?"."""
+    return text.endswith("?") and any(
+        word.partition("'")[0] in language.question_words for word in words
+    )
+
+
+def _half_a_number(text: str, words: list[str], language: Language) -> bool:
     """Three digits or more, but too few for a phone number, and not a price or a time."""
     if re.search(r"[$€£]\s?[\d.,]+\W*$|\d[:.]\d\d\W*$|\d,\d{3}\W*$|%\W*$", text):
         return False
     digits = 0
     for word in reversed(words):
-        if not (word.isdecimal() or word in talk.digits):
+        if not (word.isdecimal() or word in language.talk.digits):
             break
         digits += len(word) if word.isdecimal() else 1
     return 3 <= digits < _WHOLE_NUMBER

@@ -55,7 +55,7 @@ class Session:
         self._clock = clock
         self._connected_at: float | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._machine = TurnMachine(clock.time(), call.turns, language(call.language).talk)
+        self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
         self._alarm = Alarm(clock, self._step)
         self._ear = Ear(clock, senses.detector(), self._on_frame, lambda: self._machine.turn_open)
         self._hearing = Hearing(clock, senses.recogniser)
@@ -229,7 +229,7 @@ class Session:
             return
         machine, call = self._machine, self.call
         hints, machine.options = call.expected or ((), call.turns)
-        machine.talk = language(call.language).talk
+        machine.language = language(call.language)
         machine.speculative = getattr(call.agent, "speculative", False)
         self._hearing.options.language = call.language
         self._hearing.options.over_agent = machine.overlapping

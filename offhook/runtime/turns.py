@@ -20,7 +20,7 @@ from typing import Literal
 
 from offhook.core.audio import FRAME
 from offhook.core.events import State
-from offhook.core.languages.table import Talk
+from offhook.core.languages.table import Language
 from offhook.core.recogniser import Transcript
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime import commands as do
@@ -66,9 +66,9 @@ class _Reply:
 
 
 class TurnMachine:
-    def __init__(self, now: float, options: TurnOptions, talk: Talk) -> None:
+    def __init__(self, now: float, options: TurnOptions, language: Language) -> None:
         self.options = options
-        self.talk = talk
+        self.language = language
         self.speculative = False
         """Whether the agent may run before the turn is over."""
         self.turn = 0
@@ -105,7 +105,8 @@ class TurnMachine:
         if transcript.kind == "end_of_turn" and speech.quiet > 0:
             speech.mark, speech.ended = speech.mark or next(self._marks), True
         if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
-            speech.text, speech.ending = text, meaning.ending(text, self.talk)
+            speech.text = text
+            speech.ending = meaning.ending(text, self.language, transcript.alternatives)
         speech.noise = speech.looked >= _NOISE and not meaning.has_words(text)
         if text != speech.latest:
             speech.latest = text
@@ -254,7 +255,7 @@ class TurnMachine:
         """Pause, then decide."""
         reply = self._reply
         # Once the reply has played out, any word may be an answer to it.
-        harmless = is_backchannel(speech.latest, self.talk, speech.asked or not reply)
+        harmless = is_backchannel(speech.latest, self.language.talk, speech.asked or not reply)
         if harmless and speech.text is not None and self._quiet(speech, self.options.wait_resume):
             yield from self._dismiss(now)
         elif reply and (not reply.interruptible or speech.noise):

@@ -139,7 +139,7 @@ class Line:
             self._early.append(event)
         elif self._channel.bufferedAmount > _MAX_UNSENT:
             self._loop.call_soon(self.session.end, "dropped")
-        elif self._channel.readyState == "open":
+        elif self._channel.readyState == "open" and self._peer.connectionState == "connected":
             self._channel.send(json.dumps(event))
 
     async def _release(self) -> None:
