@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from offhook.agents.chat import ChatAgent as ChatAgent
     from offhook.agents.cumulative import cumulative as cumulative
+    from offhook.agents.mcp import MCPTools as MCPTools
     from offhook.core.app import App as App
     from offhook.core.app import Rejected as Rejected
     from offhook.core.call import Call as Call
@@ -38,6 +39,7 @@ _HOMES = {
     "Call": "core.call",
     "ChatAgent": "agents.chat",
     "CumulativeVoice": "tts.cumulative",
+    "MCPTools": "agents.mcp",
     "OffhookError": "core.errors",
     "Recogniser": "core.recogniser",
     "RecogniserOptions": "core.recogniser",

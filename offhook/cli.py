@@ -93,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
 def _add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
     for name in names:
         field = Settings.model_fields[name]
-        shown = "" if field.default is None else f" [{field.default}]"
+        shown = "" if field.default in (None, "") else f" [{field.default}]"
         parser.add_argument(
             flag(name),
             action=argparse.BooleanOptionalAction if field.annotation is bool else "store",

@@ -82,6 +82,8 @@ class Engines:
         """Load and warm. Unless a chat agent needs it, the embedded chat model loads on use."""
         self._share_workers(settings)
         embedded = [] if settings.speech_only else await self._load_chat(settings)
+        if self.chat in embedded and any(agent.tools and not agent.model for agent in chat_agents):
+            raise OffhookError("the embedded chat model cannot call tools; give --llm-url")
         await self.load_voice(settings)
         await self._load_hearing(settings)
         await invoke(vad.warm)

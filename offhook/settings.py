@@ -67,6 +67,8 @@ class Settings(BaseSettings):
     """The HTTP port; 0 picks a free one."""
     api_key: SecretStr | None = None
     """Require this bearer key on everything under /v1."""
+    allow_origins: str = ""
+    """Other sites whose pages may use the server, such as https://a.example,https://b.example."""
     max_calls: int = Field(32, ge=1)
     """Calls at once; more are refused with 503."""
     connect_timeout: float = Field(15.0, gt=0)

@@ -11,6 +11,7 @@ import offhook
 from offhook.agents.tools import from_function
 from offhook.core.chat import ToolCall
 from offhook.testing import Conversation, ScriptedChat, tool_call
+from tests.standin_chat import StandinChat, calls, says
 from tests.test_conversation import STORY, contents, of, parrot
 
 
@@ -227,3 +228,14 @@ async def test_expectations_last_one_turn():
         assert await caller.press("1") == "1"
         assert await caller.press("23") == "23"
         assert caller._recogniser.options.hints == []
+
+
+async def test_a_conversation_can_use_a_real_endpoint():
+    scripts = calls("price", '{"drink": "tea"}'), says("Three", " euros.", first=0.05)
+    async with (
+        StandinChat(*scripts) as service,
+        Conversation(offhook.ChatAgent(tools=[price]), llm_url=service.url) as caller,
+    ):
+        assert (await caller.say("A tea?")).endswith("Three euros.")
+    assert service.requests[0].body["tools"][0]["function"]["name"] == "price"
+    assert caller.call.usage.completion_tokens == 2

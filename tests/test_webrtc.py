@@ -303,3 +303,11 @@ async def test_a_backend_lists_watches_speaks_and_hangs_up(light, http):
         assert (await http.delete(url)).status == 404
     events = [json.loads(line[5:]) for line in (await stream.text()).split("\n\n") if line]
     assert events == caller.events[-len(events) :] and len(events) > 8
+
+
+async def test_only_the_named_sites_may_call_from_their_pages(light, http):
+    server = await light(api_key="k", allow_origins="https://a.example/, https://b.example")
+    for origin, allowed in [("https://a.example", True), ("https://c.example", False)]:
+        response = await http.options(server.url + "/v1/calls", headers={"Origin": origin})
+        assert response.ok == allowed
+        assert (response.headers.get("Access-Control-Allow-Origin") == origin) == allowed

@@ -80,8 +80,9 @@ class MCPTools:
         return text or json.dumps(result.structured_content)
 
     async def _connected(self) -> "Client":
-        if self._holder is None or self._holder.done():
-            self._client = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()  # each of a user's tests may have its own
+        if self._holder is None or self._holder.done() or self._holder.get_loop() is not loop:
+            self._client = loop.create_future()
             self._holder = asyncio.create_task(self._hold(self._client))
         if isinstance(client := await asyncio.shield(self._client), BackendError):
             raise client

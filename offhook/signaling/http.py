@@ -74,3 +74,24 @@ async def body(request: web.Request, limit: int) -> bytes:
         if len(data) > limit:
             raise too_large
     return bytes(data)
+
+
+def share_with(app: web.Application, origins: str) -> None:
+    """Let the pages of these origins, separated by commas, use the routes (CORS)."""
+    allowed = {origin.strip().rstrip("/").lower() for origin in origins.split(",")} - {""}
+
+    @web.middleware
+    async def preflight(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.method == "OPTIONS" and request.headers.get("Origin") in allowed:
+            return web.Response(status=204)
+        return await handler(request)
+
+    async def permit(request: web.Request, response: web.StreamResponse) -> None:
+        if (origin := request.headers.get("Origin")) in allowed:
+            response.headers["Access-Control-Allow-Origin"] = str(origin)
+            response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type"
+            response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
+            response.headers["Access-Control-Expose-Headers"] = "Location"
+
+    app.middlewares.insert(0, preflight)
+    app.on_response_prepare.append(permit)

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from offhook.agents.endpoint import ChatEndpoint
 from offhook.core.app import App
 from offhook.core.audio import FRAME, HEARING_RATE, Samples
 from offhook.core.call import Agent, Call
 from offhook.core.chat import ChatModel
 from offhook.core.events import Event
+from offhook.core.service import Service
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import Senses, Session
@@ -44,17 +46,24 @@ class Conversation:
         agent: Agent | App,
         *,
         chat: ChatModel | None = None,
+        llm_url: str | None = None,
+        llm_model: str | None = None,
+        llm_key: str | None = None,
         greeting: str = "",
         language: str = "en",
         metadata: Mapping[str, str] | None = None,
         strict: bool = True,
     ) -> None:
         app = agent if isinstance(agent, App) else App(agent)
-        # A reply begun early and dropped would use up an answer of a script.
-        turns = TurnOptions(speculate=not isinstance(chat, ScriptedChat))
-        call = LiveCall(
-            "call_test", app.agent, chat or ScriptedChat(), metadata or {}, greeting, language
+        self._service = (
+            Service("the chat service", llm_url, llm_key, llm_model) if llm_url else None
         )
+        chat = ChatEndpoint(self._service) if self._service else chat or ScriptedChat()
+        # A reply begun early and dropped would use up an answer of a script.
+        turns = TurnOptions(
+            speculate=not isinstance(getattr(app.agent, "model", None) or chat, ScriptedChat)
+        )
+        call = LiveCall("call_test", app.agent, chat, metadata or {}, greeting, language)
         call.turns = turns
         self.call: Call = call
         self.events: list[Event] = []
@@ -76,6 +85,8 @@ class Conversation:
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         await self.hang_up()
+        if self._service:
+            await self._service.aclose()
         if kind is None:
             self._check()
 
@@ -137,7 +148,7 @@ class Conversation:
     @property
     def tool_calls(self) -> list[ToolUse]:
         """The tools that were run, in order: (name, arguments, result)."""
-        uses = []
+        uses: list[ToolUse] = []
         for n, message in enumerate(history := self.call.history):
             for asked, result in zip(message.get("tool_calls", ()), history[n + 1 :], strict=False):
                 arguments = asked["function"]["arguments"]
@@ -148,7 +159,6 @@ class Conversation:
 
     def assert_called(self, name: str, /, **arguments: Any) -> ToolUse:
         """Return the last use of this tool with at least these arguments, or fail."""
-        use: ToolUse
         for use in reversed(self.tool_calls):
             given = use.arguments if isinstance(use.arguments, dict) else {}
             if use.name == name and arguments.items() <= given.items():
