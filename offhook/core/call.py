@@ -86,6 +86,12 @@ class Call(Protocol):
     def hang_up(self) -> None:
         """End the call once all that is being said has played, unless the caller cuts in first."""
 
+    async def transfer(self, number: str) -> str:
+        """Once what is being said has played, pass a phone call to another number.
+
+        Returns the carrier's result. Raises `OffhookError` where the line cannot do it.
+        """
+
 
 A = TypeVar("A", bound=Agent)
 

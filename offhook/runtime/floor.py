@@ -57,8 +57,10 @@ class Floor:
             self.reply.play()
 
     def pause(self) -> None:
-        if self.reply and (fade := self.reply.pause()) is not None:
-            self._fade = fade
+        if self.reply:
+            fade = self.reply.pause()
+            if not self._stage.far_side.clear() and fade is not None:
+                self._fade = fade
 
     def drop(self) -> None:
         if reply := self.reply:
@@ -79,7 +81,7 @@ class Floor:
             )
 
     def read(self) -> Samples | None:
-        """The next 20 ms, and the captions that go with them."""
+        """The next 20 ms."""
         frame, self._fade = self._fade, None
         if frame is not None or not (reply := self.reply):
             return frame
@@ -88,6 +90,9 @@ class Floor:
             self.sounded = True
             if not self._say:
                 self._emit(latency.report(reply.turn, reply.times, self._stage.clock.time()))
+        if frame is not None:
+            self._stage.far_side.taken()
+        reply.follow()
         if reply.voicing.shown > self._shown:
             text = reply.text[self._shown : reply.voicing.shown]
             self._shown = reply.voicing.shown

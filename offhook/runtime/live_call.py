@@ -22,6 +22,7 @@ class Controls(Protocol):
     ) -> None: ...
     def protect(self, by: Reply | None) -> None: ...
     def hang_up(self, by: Reply | None) -> None: ...
+    async def transfer(self, by: Reply | None, number: str) -> str: ...
     def emit(self, event: Event) -> None: ...
 
 
@@ -73,6 +74,9 @@ class LiveCall:
 
     def hang_up(self) -> None:
         self._on_loop(self.controls.hang_up)
+
+    async def transfer(self, number: str) -> str:
+        return await self.controls.transfer(current.get(), number)
 
     def _on_loop(self, action: Callable[[Reply | None], None]) -> None:
         if threading.current_thread() is self._thread:

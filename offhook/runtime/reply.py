@@ -8,12 +8,13 @@ from collections.abc import AsyncIterable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from offhook.core.audio import Samples
+from offhook.core.audio import FRAME, Samples
 from offhook.core.call import Call, ToolRound
-from offhook.core.clock import Alarm, Clock
+from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.runtime.far_side import FarSide
 from offhook.runtime.history import Record
 from offhook.runtime.toolbox import Toolbox
 from offhook.runtime.voicing import Voicing
@@ -40,6 +41,7 @@ class Stage:
     clock: Clock
     rate: int
     synthesizer: Synthesizer
+    far_side: FarSide
     toolbox: Toolbox
     spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
     on_ready: Callable[["Reply"], None]
@@ -74,7 +76,8 @@ class Reply:
 
     @property
     def done(self) -> bool:
-        return self._playing.is_set() and self._rendered and not self.voicing.playout.queued
+        left = self.voicing.playout.queued + self._stage.far_side.unplayed
+        return self._playing.is_set() and self._rendered and not left
 
     @property
     def asking(self) -> bool:
@@ -100,15 +103,24 @@ class Reply:
         return self.pause()
 
     def read(self) -> Samples | None:
+        return self.voicing.read() if self._playing.is_set() else None
+
+    def follow(self) -> None:
+        """Bring the history up to what has played."""
         if not self._playing.is_set():
-            return None
+            return
         before = self.voicing.heard
-        frame = self.voicing.read()
+        self.voicing.follow(self._stage.far_side.unplayed)
         if self.done and not self.error:
             self.voicing.shown = self.voicing.heard = len(self.text)
         if self.voicing.heard > before:
             self._record.heard(self.text[: self.voicing.heard])
-        return frame
+
+    async def played(self) -> None:
+        """Wait until all that is written so far has been heard, or never will be."""
+        self._break()
+        while self.voicing.pending and not (self.cancelled or self.error):
+            await sleep_until(self._stage.clock, self._stage.clock.time() + FRAME)
 
     def interject(self, text: str) -> None:
         """Add a whole utterance between the agent's own words."""
@@ -176,9 +188,17 @@ class Reply:
 
     async def _wait_for_tools(self, filler: str | None) -> None:
         phrase = language(self._call.language).talk.filler if filler is None else filler
-        slow = Alarm(self._stage.clock, lambda: self.interject(phrase))
+        clock = self._stage.clock
+
+        def fill() -> None:
+            if self.voicing.pending:
+                slow.set(clock.time() + self.voicing.playout.queued + FILLER_AFTER)
+            else:
+                self.interject(phrase)
+
+        slow = Alarm(clock, fill)
         if phrase and self._stage.toolbox.busy:
-            slow.set(self._stage.clock.time() + self.voicing.playout.queued + FILLER_AFTER)
+            slow.set(clock.time() + FILLER_AFTER)
         try:
             await self._stage.toolbox.idle()
         finally:

@@ -23,6 +23,7 @@ from offhook.core.synthesizer import Synthesizer
 from offhook.runtime import commands as do
 from offhook.runtime import messages
 from offhook.runtime.ear import Detector, Ear
+from offhook.runtime.far_side import FarSide
 from offhook.runtime.floor import Floor, Say
 from offhook.runtime.hearing import Hearing
 from offhook.runtime.live_call import LiveCall
@@ -46,12 +47,21 @@ class Senses:
 class Session:
     """`start`, then `run` until it returns. Nothing is said or timed before `connect`."""
 
-    def __init__(self, call: LiveCall, app: App, senses: Senses, clock: Clock, rate: int) -> None:
+    def __init__(
+        self,
+        call: LiveCall,
+        app: App,
+        senses: Senses,
+        clock: Clock,
+        rate: int,
+        far_side: FarSide | None = None,
+    ) -> None:
         self.call = call
         self.listeners: list[Callable[[Event], None]] = []
         self.ended = asyncio.Event()
         call.controls = self
         self._app = app
+        self._far_side = far_side or FarSide()
         self._clock = clock
         self._connected_at: float | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -61,7 +71,14 @@ class Session:
         self._hearing = Hearing(clock, senses.recogniser)
         self._toolbox = Toolbox(clock, self._spawn)
         stage = Stage(
-            call, clock, rate, senses.synthesizer, self._toolbox, self._spawn, self._on_ready
+            call,
+            clock,
+            rate,
+            senses.synthesizer,
+            self._far_side,
+            self._toolbox,
+            self._spawn,
+            self._on_ready,
         )
         self._floor = Floor(stage, self.emit)
         self._app_data: deque[Any] = deque()
@@ -105,7 +122,7 @@ class Session:
             self._ear.hear(samples)
 
     def frame(self) -> Samples | None:
-        """The next 20 ms for the caller, or None for silence. What is pulled counts as heard."""
+        """The next 20 ms for the caller, or None for silence."""
         frame = self._floor.read()
         if reply := self._floor.reply:
             if self._floor.sounded:
@@ -186,6 +203,13 @@ class Session:
         if not (by and by.cancelled):
             self._machine.hang_up()
             self._step()
+
+    async def transfer(self, by: Reply | None, number: str) -> str:
+        if by:
+            await by.played()
+            if by.cancelled:
+                raise OffhookError("the caller cut in, so the call was not transferred")
+        return await self._far_side.transfer(number)
 
     # Into the machine
 

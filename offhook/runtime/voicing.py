@@ -51,9 +51,11 @@ class Voicing:
         self._words: list[Word] = []  # of the current clause, until its origin is known
         self._cues: deque[_Cue] = deque()
         self._word_start = 0.0
+        self._end = 0
         self._room = asyncio.Event()
 
     def add(self, line: Line, base: int, voice: VoiceOptions) -> None:
+        self._end = base + line.end
         self._waiting.put_nowait(_Job(line, base, voice))
 
     def finish(self) -> None:
@@ -88,17 +90,25 @@ class Voicing:
             tone = (0.15 * np.sin(2 * np.pi * pitch * time)).astype(np.float32)
             self.playout.add(fade_out(fade_in(tone, len(tone) // 20), len(tone) // 20), whole=True)
 
+    @property
+    def pending(self) -> bool:
+        """Whether a line has yet to be heard."""
+        return self.heard < self._end
+
     def read(self) -> Samples | None:
         frame = self.playout.read()
-        position = self.playout.position
         if self.playout.queued < AHEAD:
             self._room.set()
+        return frame
+
+    def follow(self, unplayed: float) -> None:
+        """Move `shown` and `heard` on to what has played: all that was read but `unplayed`."""
+        position = self.playout.position - unplayed
         while self._cues and (cue := self._cues[0]).at < position:
             self.shown, self._word_start = max(self.shown, cue.end), cue.at
             if (cue.at + cue.until) / 2 > position:
                 break
             self.heard = max(self.heard, self._cues.popleft().end)
-        return frame
 
     def rewind(self) -> None:
         """Go back to the start of the word that a pause cut."""

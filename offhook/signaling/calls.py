@@ -52,7 +52,8 @@ class CallRoutes:
         return web.json_response({"object": "list", "data": calls})
 
     async def _hang_up(self, request: web.Request) -> web.Response:
-        self._board.find(request.match_info["id"]).end("api")
+        reason = "caller" if request.query.get("by") == "caller" else "api"
+        self._board.find(request.match_info["id"]).end(reason)
         return web.Response(status=204)
 
     async def _say(self, request: web.Request) -> web.Response:

@@ -44,6 +44,7 @@ class Server:
         self._web = web.Application(
             middlewares=[http.refusals, *([http.require_key(key)] if key else [])]
         )
+        http.share_with(self._web, settings.allow_origins)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
         self._web.add_routes(speech.routes(self.board))
@@ -58,7 +59,7 @@ class Server:
             family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
             listener = socket.create_server((settings.host, settings.port), family=family)
         except OSError as error:
-            why = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+            why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
             raise OffhookError(f"cannot listen on {settings.host}:{settings.port}: {why}") from None
         self.board.address, port = listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.board.address, self.board.address)
@@ -74,9 +75,8 @@ class Server:
         await self.board.close(STOP_PATIENCE)
         if self._runner.server:
             await self._runner.cleanup()
-        closing = [self.board.engines, *(agent.tools for agent in self._chat_agents)]
-        tasks = [asyncio.create_task(each.aclose()) for each in closing]
-        await asyncio.wait(tasks, timeout=STOP_PATIENCE)
+        closing = [self.board.engines.aclose(), *(a.tools.aclose() for a in self._chat_agents)]
+        await asyncio.wait(map(asyncio.create_task, closing), timeout=STOP_PATIENCE)
 
     async def _alive(self, request: web.Request) -> web.Response:
         return web.json_response({"status": "alive"})

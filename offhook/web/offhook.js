@@ -315,7 +315,7 @@ async function offer(calls, key, sdp, signal) {
   // Only the id is taken, because the server does not know a proxy's path prefix.
   const id = response.headers.get("Location")?.split("/").pop();
   const request = { method: "DELETE", headers: auth, keepalive: true };
-  const remove = () => id && fetch(`${calls}/${id}`, request).catch(() => {});
+  const remove = () => id && fetch(`${calls}/${id}?by=caller`, request).catch(() => {});
   return { sdp: await response.text(), remove };
 }
 
