@@ -19,6 +19,8 @@ class VoiceOptions:
     """Frames in the first delta, or None to let the engine choose."""
     slack: Callable[[], float] | None = None
     """Seconds until a live listener runs out of audio. None: no live call, so it can wait."""
+    reusable: bool = False
+    """The text is a fixed phrase, such as the greeting, so its audio may be kept and reused."""
 
 
 @dataclass(frozen=True)

@@ -9,31 +9,52 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 _NOT_LIVE = 3600.0  # the slack of work that no caller waits for: after all live work, in order
+_MEMORY = 2.0  # seconds in which the weight of past load falls to 1/e
+_BETWEEN_JOBS = 0.005  # an engine that works in steps, as a chat model does, is back within this
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Job(NamedTuple):
+    due: float
+    order: int
+    future: Future[Any]
+    work: Callable[[], Any] | None
+    live: bool = False
+    owner: object = None
+
+
 class Workers:
     """One thread budget for every engine: `count` jobs at once, each `width` threads wide.
 
-    There are at least two, so that a recognition, which cannot be interrupted, never silences a
-    call that is speaking.
+    By default there are at least two, so that a recognition, which cannot be interrupted, never
+    silences a call that is speaking.
     """
 
-    def __init__(self, threads: int | None = None) -> None:
-        budget = threads or usable_cores()
-        self.count = max(2, budget // 4)
-        self.width = max(1, budget // self.count)
+    def __init__(
+        self,
+        threads: int | None = None,
+        *,
+        count: int | None = None,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.budget = threads or usable_cores()
+        self.count = count or max(2, self.budget // 4)
+        self.width = max(1, self.budget // self.count)
+        self._now = now
         self._order = itertools.count()
-        self._jobs: queue.PriorityQueue[tuple[float, int, Future[Any], Callable[[], Any] | None]]
-        self._jobs = queue.PriorityQueue()
+        self._jobs: queue.PriorityQueue[_Job] = queue.PriorityQueue()
+        self._lock = threading.Lock()
+        self._running = self._live = 0
+        self._load, self._load_at = 0.0, now()
+        self._ended: dict[int, float] = {}  # when each owner's last job did
         self._threads = [
             threading.Thread(target=self._work, name=f"offhook-worker-{n}", daemon=True)
             for n in range(self.count)
@@ -46,31 +67,60 @@ class Workers:
         """Jobs not yet started: a measure of load."""
         return self._jobs.qsize()
 
+    @property
+    def live_load(self) -> float:
+        """The share, 0 to 1, of the workers' last few seconds that went to work for live calls."""
+        with self._lock:
+            return self._update_load()
+
+    def alone(self, owner: object) -> bool:
+        """Asked by a running job: are the other workers idle, and likely to stay so?"""
+        with self._lock:
+            recent = self._now() - _BETWEEN_JOBS
+            others = any(at > recent for who, at in self._ended.items() if who != id(owner))
+            return self._running == 1 and not self.waiting and not others
+
     async def run(self, job: Callable[[], T], slack: float | None = None) -> T:
         """Run a job whose result a caller needs within `slack` seconds (None: no caller does).
 
         Cancelled, a waiting job never runs. A running one finishes and its result is dropped.
         """
+        return await asyncio.wrap_future(self.submit(job, slack))
+
+    def submit(self, job: Callable[[], T], slack: float | None, owner: object = None) -> Future[T]:
+        """`run`, without the waiting. `owner` is what the job will pass to `alone`."""
         future: Future[T] = Future()
-        due = time.monotonic() + (_NOT_LIVE if slack is None else slack)
-        self._jobs.put((due, next(self._order), future, job))
-        return await asyncio.wrap_future(future)
+        due = self._now() + (_NOT_LIVE if slack is None else slack)
+        self._jobs.put(_Job(due, next(self._order), future, job, slack is not None, owner))
+        return future
 
     def close(self) -> None:
         """Stop the threads once the jobs already given have run."""
         for _ in self._threads:
-            self._jobs.put((math.inf, next(self._order), Future(), None))
+            self._jobs.put(_Job(math.inf, next(self._order), Future(), None))
         for thread in self._threads:
             thread.join()
 
     def _work(self) -> None:
-        while True:
-            _, _, future, job = self._jobs.get()
-            if job is None:
-                return
-            if future.set_running_or_notify_cancel():
+        while (job := self._jobs.get()).work:
+            if job.future.set_running_or_notify_cancel():
+                self._count(job, 1)
                 try:
-                    future.set_result(job())
+                    job.future.set_result(job.work())
                 except Exception as error:
-                    future.set_exception(error)
-            del future, job  # an idle thread must not keep the last job's audio alive
+                    job.future.set_exception(error)
+                self._count(job, -1)
+            del job  # an idle thread must not keep the last job's audio alive
+
+    def _count(self, job: _Job, change: int) -> None:
+        with self._lock:
+            self._update_load()
+            self._running += change
+            self._live += change * job.live
+            self._ended[id(job.owner)] = self._load_at
+
+    def _update_load(self) -> float:
+        now, busy = self._now(), self._live / self.count
+        self._load = busy + (self._load - busy) * math.exp((self._load_at - now) / _MEMORY)
+        self._load_at = now
+        return self._load
