@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from aiohttp import web
@@ -24,7 +26,7 @@ class Beeper(MediaStreamTrack):
 
     def __init__(self, answers):
         super().__init__()
-        self.answers, self.countdown = answers, 0
+        self.answers, self.countdown, self.sent = answers, 0, 0
         self.encoder, self.decoder = Encoder(), Decoder("opus", RATE)
 
     def hear(self, packet):
@@ -34,7 +36,10 @@ class Beeper(MediaStreamTrack):
     async def recv(self):
         await asyncio.sleep(0.02)
         self.countdown -= 1
-        return self.encoder.encode(TONE[:PACKET] if 0 < self.countdown < 6 else None)
+        self.sent += PACKET
+        packet = av.Packet(self.encoder.encode(TONE[:PACKET] if 0 < self.countdown < 6 else None))
+        packet.pts, packet.time_base = self.sent, Fraction(1, RATE)
+        return packet
 
 
 @pytest.fixture

@@ -1,16 +1,16 @@
 """Resampling, joins, playout, pacing and the jitter buffer."""
 
-import asyncio
 import random
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from offhook.core.errors import OffhookError
 from offhook.media import files
-from offhook.media.codecs import CODECS, Encoder
+from offhook.media.codecs import CODECS, Decoder, Encoder
 from offhook.media.inbound import Inbound, Packet
 from offhook.media.jitter import MIN_WAIT, JitterBuffer
 from offhook.media.joiner import Joiner
@@ -68,33 +68,75 @@ def test_a_stop_fades_and_a_resume_can_go_back():
     assert playout.read()[0] == 0 and playout.position == pytest.approx(0.12)
 
 
-async def beats(clock, seconds, stall):
-    metronome, times = Metronome(clock), []
+class SlowClock(VirtualClock):
+    """Its timers ring late, by whatever `stall` says."""
 
-    async def run():
-        while True:
-            await metronome.beat()
-            times.append(clock.time())
+    def __init__(self, stall=lambda: 0.0):
+        super().__init__()
+        self.stall, self.timers = stall, 0
 
-    task = asyncio.create_task(run())
-    while clock.time() < seconds:
-        for _ in range(3):
-            await asyncio.sleep(0)
-        clock.advance(stall())
-    task.cancel()
+    def call_at(self, when, callback):
+        self.timers += 1
+        return super().call_at(max(when, self.time()) + self.stall(), callback)
+
+
+def beats(seconds, stall):
+    clock, times = SlowClock(stall), []
+    Metronome(clock).add(lambda: times.append(clock.time()))
+    clock.advance(seconds)
     return times
 
 
-async def test_stalls_of_the_loop_do_not_add_up():
+def test_stalls_of_the_loop_do_not_add_up():
     rng = random.Random(1)
-    times = await beats(VirtualClock(), 60, lambda: rng.choice([0.004, 0.004, 0.014]))
+    times = beats(60, lambda: rng.choice([0.004, 0.004, 0.014]))
     assert max(abs(at - times[0] - n * 0.02) for n, at in enumerate(times)) < 0.04
 
 
-async def test_a_long_stall_is_not_followed_by_a_burst():
-    stalls = iter([0.005] * 100 + [30.0] + [0.005] * 1000)
-    times = await beats(VirtualClock(), 31.5, lambda: next(stalls))
-    assert sum(at > 30 for at in times) <= 52
+def test_a_long_stall_is_not_followed_by_a_burst():
+    stalls = iter([0.0] * 25 + [30.0] + [0.0] * 1000)
+    assert 50 <= sum(at > 30 for at in beats(31.5, lambda: next(stalls))) <= 52
+
+
+def test_all_calls_share_one_timer_which_stops_with_the_last():
+    clock, played = SlowClock(), []
+    metronome, players = Metronome(clock), [lambda n=n: played.append(n) for n in range(3)]
+    for player in players:
+        metronome.add(player)
+    clock.advance(0.99)
+    assert played == [0, 1, 2] * 50 and clock.timers == 51
+    for player in players:
+        metronome.remove(player)
+    clock.advance(1)
+    assert len(played) == 150 and clock.timers == 51
+
+
+@pytest.mark.parametrize("pause", [16, 17, 18, 500])
+def test_repeated_silence_is_silent_and_sound_resumes_as_if_it_was_encoded(pause):
+    codec, rate = "opus", 48000
+    sound = list((tone(0.4, rate) + tone(0.4, rate, 2300) / 4).reshape(20, -1))
+
+    def through(gap):
+        encoder, decoder = Encoder(codec), Decoder(codec, rate)
+        payloads = [encoder.encode(frame) for frame in [*sound, *[gap] * pause, *sound]]
+        return payloads, np.array([decoder.decode(payload) for payload in payloads])
+
+    (payloads, cheap), (_, full) = through(None), through(silence(rate // 50))
+    assert payloads[-21] is payloads[-22]
+    assert np.abs(cheap[30:-20]).max() < 1e-3
+    resumed, wanted = cheap[-20:].ravel(), full[-20:].ravel()
+    levels = [audio.reshape(-1, rate // 200).std(axis=1) for audio in (resumed, wanted)]
+    assert levels[0] == pytest.approx(levels[1], abs=0.04)  # of each 5 ms
+    assert largest_step(resumed[: rate // 25]) < 1.2 * largest_step(wanted[: rate // 25])
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_each_packet_is_a_whole_frame_at_once_and_starts_no_thread(codec):
+    threads = psutil.Process().num_threads()
+    encoder, decoder = Encoder(codec), Decoder(codec, 16000)
+    frames = tone(0.2, encoder.rate).reshape(10, -1)
+    assert [len(decoder.decode(encoder.encode(frame))) for frame in frames] == [320] * 10
+    assert psutil.Process().num_threads() <= threads
 
 
 def test_a_clean_line_has_no_delay_even_across_the_wrap():
@@ -139,7 +181,7 @@ def test_a_missing_packet_keeps_the_length_and_later_audio(codec, fault):
     clock, heard, encoder = VirtualClock(), [], Encoder(codec)
     inbound = Inbound(clock, heard.append)
     for n, frame in enumerate(tone(1, encoder.rate).reshape(50, -1)):
-        payload = bytes(encoder.encode(frame))
+        payload = encoder.encode(frame)
         sequence = n - (fault == "unsent" and n > 20)
         if n != 20 or fault == "empty":
             ticks = n * CODECS[codec].clock // 50

@@ -1,14 +1,13 @@
 """The codecs of a call, a packet at a time. Both directions are cheap enough to run inline."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 import av
 import numpy as np
 
 from offhook.core.audio import FRAME, Samples
-from offhook.media.pcm import EMPTY, fade_out, silence, to_frame
-from offhook.media.resampler import Resampler
+from offhook.media.pcm import EMPTY, fade_out, from_frames, silence, to_pcm16
+from offhook.media.resampler import converter
 
 
 @dataclass(frozen=True)
@@ -26,36 +25,50 @@ CODECS = {
     "pcma": Codec("pcm_alaw", 8_000, 8_000),
 }
 _OPUS = {"application": "voip", "compression_level": "5", "fec": "1", "packet_loss": "5"}
+_SETTLE = 15  # frames of silence after which an encoder holds nothing of the sound before
 
 
 class Encoder:
-    """20 ms frames at `rate` in, timed packets out."""
+    """20 ms frames at `rate` in, payloads out."""
 
     def __init__(self, name: str = "opus") -> None:
         codec = CODECS[name]
         self.rate = codec.rate
         self._context = _context(codec, "w")
-        if name == "opus":
+        self._opus = name == "opus"
+        if self._opus:
             self._context.bit_rate = 40_000
             self._context.options = dict(_OPUS)
+        self._frame = av.AudioFrame("s16", "mono", round(self.rate * FRAME))
+        self._frame.sample_rate = self.rate
         self._position = 0
+        self._silent = 0  # frames in a row
+        self._payload = b""
 
-    def encode(self, frame: Samples | None) -> "av.Packet[av.AudioStream]":
-        """Encode the next frame, or 20 ms of silence."""
-        samples = silence(round(self.rate * FRAME)) if frame is None else frame
-        (packet,) = self._context.encode(to_frame(samples, self.rate, self._position))
-        packet.pts, packet.time_base = self._position, Fraction(1, self.rate)
-        self._position += len(samples)
-        return packet
+    def encode(self, frame: Samples | None) -> bytes:
+        """Encode the next frame, or 20 ms of silence.
+
+        Once Opus has settled into silence its last payload is repeated, which sounds the same.
+        The other codecs cost next to nothing, and G.722's two ends would drift apart.
+        """
+        self._silent = self._silent + 1 if frame is None and self._opus else 0
+        if self._silent <= _SETTLE:
+            size = self._frame.samples
+            self._frame.planes[0].update(bytes(2 * size) if frame is None else to_pcm16(frame))
+            self._frame.pts, self._position = self._position, self._position + size
+            (packet,) = self._context.encode(self._frame)
+            self._payload = bytes(packet)
+        return self._payload
 
 
 class Decoder:
-    """Payloads in, mono samples at `rate` out."""
+    """Payloads in, mono samples at `rate` out, always as many as the payload lasts."""
 
     def __init__(self, name: str, rate: int) -> None:
         self._opus = name == "opus"
         self._context = _context(CODECS[name], "r")
-        self._resampler = Resampler(CODECS[name].rate, rate)
+        self._converter = converter(rate)
+        self._ratio = rate / CODECS[name].rate
         self._last_payload = b""
         self._last = EMPTY
 
@@ -67,11 +80,14 @@ class Decoder:
             frames = self._context.decode(av.Packet(payload))
         except av.FFmpegError:
             return EMPTY
-        self._last_payload = payload
-        self._last = np.concatenate([EMPTY, *(f.to_ndarray()[0] for f in frames)]) / np.float32(
-            32768
-        )
-        return self._resampler.feed(self._last)
+        samples = from_frames([out for frame in frames for out in self._converter.resample(frame)])
+        if not self._last_payload:
+            # The resampler keeps a millisecond back. Unless that is made up here, each frame
+            # of the call would have to wait for the next packet to complete it.
+            kept = round(sum(frame.samples for frame in frames) * self._ratio) - len(samples)
+            samples = np.concatenate([silence(max(kept, 0)), samples])
+        self._last_payload, self._last = payload, samples
+        return samples
 
     def conceal(self) -> Samples:
         """Stand in for one lost packet."""
@@ -80,7 +96,7 @@ class Decoder:
             return self.decode(bytes([self._last_payload[0] & 0xFC]))
         # Played backwards, the last packet joins on without a click.
         self._last = fade_out(self._last[::-1], len(self._last) // 4) * np.float32(0.7)
-        return self._resampler.feed(self._last)
+        return self._last
 
 
 def _context(codec: Codec, mode: str) -> av.AudioCodecContext:

@@ -45,7 +45,10 @@ class JitterBuffer(Generic[T]):
                 self._learn(now - self._missed.pop(number))
             return []
         self.wait = max(MIN_WAIT, self.wait * _FORGET)
-        if ahead == 0 and self._held:
+        if ahead == 0 and not self._held:  # nearly every packet
+            self._next += 1
+            return [packet]
+        if ahead == 0:
             self._learn(now - self._overtaken())
         self._held.setdefault(number, (now, packet))
         return self._release() + self.expire(now)

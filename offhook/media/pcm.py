@@ -1,5 +1,6 @@
 """Samples to and from bytes and PyAV frames, and small operations on them."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 
 import av
@@ -15,7 +16,8 @@ def silence(count: int) -> Samples:
 
 
 def to_pcm16(samples: Samples) -> bytes:
-    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
+    scaled = np.minimum(np.maximum(samples * 32768, -32768), 32767)  # twice as quick as `clip`
+    return np.rint(scaled).astype("<i2").tobytes()
 
 
 def from_pcm16(data: bytes) -> Samples:
@@ -29,6 +31,12 @@ def to_frame(samples: Samples, rate: int, pts: int | None = None) -> av.AudioFra
     frame.time_base = Fraction(1, rate)
     frame.pts = pts
     return frame
+
+
+def from_frames(frames: Sequence[av.AudioFrame]) -> Samples:
+    """The samples of mono frames of floats."""
+    planes = [np.frombuffer(frame.planes[0], np.float32, frame.samples) for frame in frames]
+    return np.concatenate(planes) if planes else EMPTY
 
 
 def fade_in(samples: Samples, count: int) -> Samples:

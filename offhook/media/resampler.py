@@ -4,7 +4,12 @@ import av
 import numpy as np
 
 from offhook.core.audio import Samples
-from offhook.media.pcm import EMPTY, silence, to_frame
+from offhook.media.pcm import EMPTY, from_frames, silence, to_frame
+
+
+def converter(rate: int) -> av.AudioResampler:
+    """To mono floats at `rate`. Left to itself, FFmpeg would start idle threads for each one."""
+    return av.AudioResampler("flt", "mono", rate, threads=1)
 
 
 class Resampler:
@@ -13,7 +18,7 @@ class Resampler:
     def __init__(self, rate_in: int, rate_out: int) -> None:
         self.rate_in = rate_in
         self.rate_out = rate_out
-        self._filter = av.AudioResampler("flt", "mono", rate_out)
+        self._filter = converter(rate_out)
         self._taken = 0
         self._given = 0
 
@@ -21,7 +26,7 @@ class Resampler:
         if self.rate_in == self.rate_out or not len(samples):
             return samples
         frames = self._filter.resample(to_frame(samples, self.rate_in, self._taken))
-        out: Samples = np.concatenate([EMPTY, *(frame.to_ndarray()[0] for frame in frames)])
+        out = from_frames(frames)
         self._taken += len(samples)
         self._given += len(out)
         return out

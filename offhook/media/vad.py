@@ -6,9 +6,9 @@ import importlib.metadata
 import numpy as np
 import onnxruntime
 import webrtcvad
-from numpy.lib.stride_tricks import sliding_window_view
 
 from offhook.core.audio import HEARING_RATE, Samples
+from offhook.media.pcm import to_pcm16
 
 FRAME = HEARING_RATE // 50
 """Samples in the 20 ms that `VoiceActivity.feed` takes."""
@@ -37,7 +37,8 @@ def _silero() -> onnxruntime.InferenceSession:
 
 
 def _listen(audio: Samples, memory: _Memory) -> tuple[Samples, _Memory]:
-    windows = np.ascontiguousarray(sliding_window_view(audio, _WINDOW)[::HOP], np.float32)
+    starts = range(0, len(audio) - _WINDOW + 1, HOP)
+    windows = np.array([audio[start : start + _WINDOW] for start in starts], np.float32)
     heard, hidden, cell = _silero().run(None, {"input": windows, "h": memory[0], "c": memory[1]})
     return heard, (hidden, cell)
 
@@ -66,8 +67,7 @@ class VoiceActivity:
         if len(audio) != FRAME:
             raise ValueError(f"voice activity takes {FRAME} samples at a time, not {len(audio)}")
         self._unheard = np.concatenate((self._unheard, audio), dtype=np.float32)
-        pcm = (audio.clip(-1, 1) * 32767).astype(np.int16).tobytes()
-        if self._gate.is_speech(pcm, HEARING_RATE) or self._probability > _SIGN:
+        if self._gate.is_speech(to_pcm16(audio), HEARING_RATE) or self._probability > _SIGN:
             self._awake = _STAY_AWAKE
         if not self._awake:
             self._unheard = self._unheard[-(_WINDOW + _LOOK_BACK) :]

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
 import aiohttp
-import av
 import numpy as np
-from aiortc import MediaStreamTrack, RTCRtpSender, RTCSessionDescription
+from aiortc import RTCRtpSender, RTCSessionDescription
 from yarl import URL
 
 from offhook.core.audio import Samples
@@ -22,6 +21,7 @@ from offhook.core.events import Event
 from offhook.core.service import error_message
 from offhook.media.codecs import Decoder, Encoder
 from offhook.media.inbound import Packet
+from offhook.media.metronome import Metronome
 from offhook.signaling import rtc
 
 T = TypeVar("T")
@@ -101,14 +101,16 @@ class Caller:
         self._last_sound: float | None = None
         self._changed = asyncio.Event()
         self._decoder = Decoder("opus", RATE)
-        self._microphone = _Microphone(self._changed)
+        self._encoder = Encoder("opus")
+        self._clips: deque[_Clip] = deque()
 
     async def __aenter__(self) -> Self:
-        self._peer = peer = rtc.new_peer(_local_addresses(self._url))
+        self._peer = rtc.new_peer(_local_addresses(self._url))
+        self._metronome = Metronome(asyncio.get_running_loop())
         try:
             await self._connect()
         except BaseException:
-            await rtc.close(peer)
+            await self.__aexit__()
             raise
         return self
 
@@ -126,11 +128,11 @@ class Caller:
     async def play(self, samples: Samples, speech_level: float = 1e-4) -> Spoken:
         """Send 48 kHz audio in real time. Packets under `speech_level` are sent but not timed."""
         clip = _Clip(packets_of(samples), [])
-        self._microphone.clips.append(clip)
+        self._clips.append(clip)
         try:
             await self._until(lambda: len(clip.sent) == len(clip.packets) or None)
         finally:
-            self._microphone.clips.remove(clip)
+            self._clips.remove(clip)
         speech = np.flatnonzero(levels_of(samples) >= speech_level)
         times = [clip.sent[n] for n in speech] or clip.sent or [time.monotonic()]
         return Spoken(times[0], times[-1])
@@ -171,7 +173,8 @@ class Caller:
 
     async def _connect(self) -> None:
         peer = self._peer
-        line = peer.addTransceiver(self._microphone)
+        line = peer.addTransceiver("audio")
+        self._outlet = rtc.Outlet(line.sender)
         codecs = RTCRtpSender.getCapabilities("audio").codecs
         line.setCodecPreferences([codec for codec in codecs if codec.mimeType == "audio/opus"])
         rtc.tap(line.receiver, self._on_packet)
@@ -226,12 +229,25 @@ class Caller:
             await self._changed.wait()
         return result
 
+    def _beat(self) -> None:
+        clip = next((clip for clip in self._clips if len(clip.sent) < len(clip.packets)), None)
+        self._transmit(clip.packets[len(clip.sent)] if clip else None)
+        if clip:
+            clip.sent.append(time.monotonic())
+            if len(clip.sent) == len(clip.packets):
+                self._changed.set()
+
+    def _transmit(self, frame: Samples | None) -> None:
+        self._outlet.send(self._encoder.encode(frame))
+
     def _on_packet(self, packet: Packet) -> None:
         at = time.monotonic()
         audio = self._decoder.decode(packet.payload)
         if not len(audio):
             return
-        self.packets.append(Received(at, float(np.sqrt(np.mean(audio**2))), len(audio) / RATE))
+        self.packets.append(
+            Received(at, float(np.sqrt(audio @ audio / len(audio))), len(audio) / RATE)
+        )
         if self._recorded is not None:
             self._recorded.append(audio)
         if self.packets[-1].audible:
@@ -246,7 +262,9 @@ class Caller:
                 self._changed.set()
 
     def _on_state(self) -> None:
-        if self._peer.connectionState == "failed":
+        if self._peer.connectionState == "connected" and not self.ended:
+            self._metronome.add(self._beat)
+        elif self._peer.connectionState == "failed":
             self._end("the connection failed")
         elif self._peer.connectionState == "closed":
             self._end("the server ended the call")
@@ -254,6 +272,7 @@ class Caller:
     def _end(self, why: str) -> None:
         reasons = [f" ({e.get('reason')})" for e in self.events if e.get("type") == "hangup"]
         self.ended = self.ended or why + "".join(reasons[-1:])
+        self._metronome.remove(self._beat)
         self._changed.set()
 
 
@@ -261,32 +280,6 @@ class Caller:
 class _Clip:
     packets: Samples
     sent: list[float]
-
-
-class _Microphone(MediaStreamTrack):
-    """Packet n is due n * 20 ms after the first, so that lateness never adds up."""
-
-    kind = "audio"
-
-    def __init__(self, clip_sent: asyncio.Event) -> None:
-        super().__init__()
-        self.clips: deque[_Clip] = deque()
-        self._clip_sent = clip_sent
-        self._encoder = Encoder("opus")
-        self._start: float | None = None
-        self._samples = 0
-
-    async def recv(self) -> "av.Packet[av.AudioStream]":
-        self._start = self._start or time.monotonic()
-        await asyncio.sleep(self._start + self._samples / RATE - time.monotonic())
-        clip = next((clip for clip in self.clips if len(clip.sent) < len(clip.packets)), None)
-        packet = self._encoder.encode(clip.packets[len(clip.sent)] if clip else None)
-        self._samples += PACKET
-        if clip:
-            clip.sent.append(time.monotonic())
-            if len(clip.sent) == len(clip.packets):
-                self._clip_sent.set()
-        return packet
 
 
 def _server_url(text: str) -> URL:

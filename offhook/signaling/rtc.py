@@ -1,32 +1,40 @@
-"""Every use of the private parts of aiortc and aioice. Each WebRTC test fails if they move."""
+"""Every use of the private parts of aiortc and aioice. `tests/test_rtc.py` names them."""
 
 import asyncio
 import contextlib
 import errno
 import functools
 import random
+import struct
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import aioice.candidate
 import aioice.ice
 import aioice.stun
+import pylibsrtp
 from aiortc import (
     RTCBundlePolicy,
     RTCConfiguration,
     RTCIceServer,
     RTCPeerConnection,
     RTCRtpReceiver,
+    RTCRtpSender,
     RTCSessionDescription,
 )
-from aiortc.rtp import RtpPacket
+from aiortc.rtcrtpreceiver import StreamStatistics
+from aiortc.rtp import RtpPacket, is_rtcp
 
+from offhook.core.audio import FRAME
 from offhook.core.errors import OffhookError
 from offhook.media.codecs import CODECS
 from offhook.media.inbound import Packet
 
 STUN_WAIT = 0.5  # aioice would wait 5 s for a server that does not answer
 TURN_WAIT = 2
+_MAX_DATAGRAM = 65_536  # asyncio would map and unmap 256 KiB for each one that it reads
+_RTP_HEADER = struct.Struct("!BBHLL")
 
 
 class NoFreePort(OffhookError):
@@ -50,6 +58,8 @@ class _Peer(RTCPeerConnection):
         for transport in self._RTCPeerConnection__iceTransports:  # type: ignore[attr-defined]
             connection = transport._connection
             connection.get_component_candidates = functools.partial(self._gather, connection)
+        for dtls in self._RTCPeerConnection__dtlsTransports:  # type: ignore[attr-defined]
+            dtls._send_data = functools.partial(_send_or_lose, dtls)
         await super().setLocalDescription(sessionDescription)
 
     async def _gather(
@@ -77,6 +87,7 @@ class _Peer(RTCPeerConnection):
                 if error.errno == errno.EADDRINUSE:
                     continue
                 return None  # an interface that is down
+            transport.max_size = _MAX_DATAGRAM  # type: ignore[attr-defined]
             connection._protocols.append(protocol)
             protocol.local_candidate = aioice.Candidate(
                 foundation=aioice.candidate.candidate_foundation("host", "udp", host),
@@ -89,6 +100,12 @@ class _Peer(RTCPeerConnection):
             )
             return protocol
         raise NoFreePort("every UDP port in the range given to --udp-ports is in use")
+
+
+async def _send_or_lose(dtls: Any, data: bytes) -> None:
+    """aiortc sends a channel's data from tasks that nobody awaits, even after a hang-up."""
+    with contextlib.suppress(ConnectionError):
+        await type(dtls)._send_data(dtls, data)
 
 
 async def _reflexive(
@@ -110,25 +127,97 @@ def new_peer(
     return peer
 
 
+def signs_of_life(peer: RTCPeerConnection) -> int:
+    """How many datagrams have come from the far side: audio, reports, events and ICE checks."""
+    return sum(
+        pair.stats.packets_received + pair.stats.requests_received + pair.stats.responses_received
+        for transport in peer._RTCPeerConnection__iceTransports  # type: ignore[attr-defined]
+        for pair in transport._connection._nominated.values()
+    )
+
+
 class _Tap:
-    """Stands where the receiver's jitter buffer was, and passes nothing on to its decoder."""
+    """Takes audio straight from the socket's callback, past aiortc's queue, task and thread."""
 
     def __init__(self, receiver: Any, on_packet: Callable[[Packet], None]) -> None:
         self._receiver = receiver
         self._on_packet = on_packet
+        self._receive = receiver.receive
+        receiver.receive = self._start
 
-    def add(self, packet: RtpPacket, retransmitted: bool = False) -> tuple[bool, list[Any]]:
-        codec = self._receiver._RTCRtpReceiver__codecs[packet.payload_type].name.lower()
-        if codec in CODECS:
-            self._on_packet(Packet(codec, packet.sequence_number, packet.timestamp, packet.payload))
-        return False, []
+    async def _start(self, parameters: Any) -> None:
+        receiver = self._receiver
+        if not (receiver._RTCRtpReceiver__started or receiver._RTCRtpReceiver__stopped):
+            receiver._RTCRtpReceiver__started = True  # or it would start a decoder's thread
+            receiver._RTCRtpReceiver__rtcp_task = asyncio.create_task(receiver._run_rtcp())
+            self._dtls = receiver.transport
+            connection = self._dtls.transport._connection
+            self._pass_on, connection.data_received = connection.data_received, self._on_datagram
+        await self._receive(parameters)
+
+    def _on_datagram(self, data: bytes, component: int) -> None:
+        if not data:  # aiortc would end the call
+            return
+        if data[0] >> 6 != 2 or is_rtcp(data):
+            return self._pass_on(data, component)  # type: ignore[no-any-return]
+        try:
+            packet = RtpPacket.parse(self._dtls._rx_srtp.unprotect(data))
+        except (pylibsrtp.Error, ValueError):
+            return
+        receiver = self._receiver
+        if self._dtls._rtp_router.route_rtp(packet) is not receiver:
+            return
+        codec = receiver._RTCRtpReceiver__codecs[packet.payload_type]
+        streams = receiver._RTCRtpReceiver__remote_streams  # its reports tell the sender of loss
+        if packet.ssrc not in streams:
+            streams[packet.ssrc] = StreamStatistics(codec.clockRate)
+        streams[packet.ssrc].add(packet)
+        if (name := codec.name.lower()) in CODECS:
+            self._on_packet(Packet(name, packet.sequence_number, packet.timestamp, packet.payload))
 
 
 def tap(receiver: RTCRtpReceiver, on_packet: Callable[[Packet], None]) -> None:
-    """Hand over each RTP packet as it arrives. The receiver's track then yields nothing."""
-    vars(receiver)["_RTCRtpReceiver__jitter_buffer"] = _Tap(receiver, on_packet)
+    """Before connecting: hand over each RTP packet as it arrives, and none to the track."""
+    _Tap(receiver, on_packet)
+
+
+class Outlet:
+    """Puts 20 ms payloads on the wire for a sender that has no track, with no task in between."""
+
+    def __init__(self, sender: RTCRtpSender) -> None:
+        self._sender: Any = sender
+        self._sequence = random.randrange(0x8000)  # an early wrap would confuse SRTP
+        self._timestamp = random.getrandbits(32)
+        self._marker = 0x80  # on the first packet
+
+    def send(self, payload: bytes) -> None:
+        """Does nothing while the line is not up, or if the far side does not listen."""
+        if datagram := self.seal(payload):
+            self.post(datagram)
+
+    def seal(self, payload: bytes) -> bytes | None:
+        """The next packet, encrypted, and counted in the sender's reports."""
+        sender = self._sender
+        codec, dtls = sender._RTCRtpSender__codec, sender.transport
+        if codec is None or not sender._enabled or dtls.state != "connected":
+            return None
+        self._sequence = (self._sequence + 1) & 0xFFFF
+        self._timestamp = (self._timestamp + round(codec.clockRate * FRAME)) & 0xFFFFFFFF
+        kind, self._marker = self._marker | codec.payloadType, 0
+        header = _RTP_HEADER.pack(0x80, kind, self._sequence, self._timestamp, sender._ssrc)
+        sender._RTCRtpSender__packet_count += 1
+        sender._RTCRtpSender__octet_count += len(payload)
+        sender._RTCRtpSender__rtp_clock_rate = codec.clockRate
+        sender._RTCRtpSender__rtp_timestamp = self._timestamp
+        sender._RTCRtpSender__rtp_time = time.monotonic()
+        datagram: bytes = dtls._tx_srtp.protect(header + payload)
+        return datagram
+
+    def post(self, datagram: bytes) -> None:
+        if pair := self._sender.transport.transport._connection._nominated.get(1):
+            pair.protocol.transport.sendto(datagram, pair.remote_addr)
 
 
 async def close(peer: RTCPeerConnection) -> None:
-    """Close for good, even when cancelled: a half-closed peer's thread would block exit."""
+    """Close for good, even when cancelled: a half-closed peer would keep its sockets."""
     await asyncio.shield(peer.close())

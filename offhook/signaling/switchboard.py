@@ -1,20 +1,27 @@
 """The calls in progress, whichever way they came in."""
 
 import asyncio
+import functools
 import logging
+import math
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 
 from offhook.core.app import App, Rejected
 from offhook.core.errors import describe
+from offhook.core.workers import usable_cores
 from offhook.engines import Engines
+from offhook.media.metronome import Metronome
 from offhook.media.vad import VoiceActivity
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import Senses, Session
 from offhook.settings import Settings
 from offhook.signaling.http import Refusal
+from offhook.signaling.load import Load
 
 log = logging.getLogger(__name__)
+
+_CALLS_A_CORE = 4  # that embedded models are trusted with before any has been measured
 
 
 class Switchboard:
@@ -29,6 +36,24 @@ class Switchboard:
         self._app = app
         self._tasks: set[asyncio.Task[None]] = set()
 
+    @functools.cached_property
+    def metronome(self) -> Metronome:
+        """The one timer that paces every call."""
+        return Metronome(asyncio.get_running_loop())
+
+    @functools.cached_property
+    def load(self) -> Load:
+        settings, engines = self.settings, self.engines
+        cores = max(2, settings.threads or usable_cores())
+        return Load(
+            asyncio.get_running_loop(),
+            calls=lambda: len(self.calls),
+            models=lambda: engines.workers.live_load if engines.workers else 0.0,
+            model_guess=math.inf
+            if settings.stt_url and settings.tts_url
+            else _CALLS_A_CORE * cores,
+        )
+
     def check_open(self) -> None:
         if self.closed:
             raise Refusal(503, self.closed)
@@ -37,6 +62,8 @@ class Switchboard:
         self.check_open()
         if len(self.calls) >= self.settings.max_calls:
             raise Refusal(503, f"the server is full: it takes {len(self.calls)} calls at once")
+        if shortage := self.load.shortage:
+            raise Refusal(503, f"the server is full: {shortage}")
 
     async def open(
         self, metadata: Mapping[str, str], rate: int, release: Callable[[], Awaitable[None]]
@@ -62,6 +89,7 @@ class Switchboard:
         senses = Senses(engines.recogniser, engines.synthesizer, VoiceActivity)
         session = Session(call, self._app, senses, asyncio.get_running_loop(), rate)
         self.calls[call.id] = session
+        self.load.watch()
         try:
             await session.start()
         except BaseException as error:
@@ -85,6 +113,7 @@ class Switchboard:
     async def close(self, patience: float) -> None:
         """End every call, and wait at most `patience` seconds for their tools and hooks."""
         self.closed = "the server is shutting down"
+        self.load.close()
         for session in list(self.calls.values()):
             session.end("shutdown")
         if self._tasks:

@@ -2,51 +2,31 @@
 
 import asyncio
 import json
+import logging
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-import av
-from aiortc import (
-    MediaStreamTrack,
-    RTCDataChannel,
-    RTCIceServer,
-    RTCRtpSender,
-    RTCSessionDescription,
-)
+from aiortc import RTCDataChannel, RTCIceServer, RTCRtpSender, RTCSessionDescription
 
-from offhook.core.audio import Samples
 from offhook.core.clock import Alarm
 from offhook.core.errors import describe
 from offhook.core.events import Event
 from offhook.media.codecs import CODECS, Encoder
-from offhook.media.inbound import Inbound
-from offhook.media.metronome import Metronome
+from offhook.media.inbound import Inbound, Packet
 from offhook.runtime.session import Session
 from offhook.signaling import rtc
 from offhook.signaling.http import Refusal
 from offhook.signaling.offer import Offer
 from offhook.signaling.switchboard import Switchboard
 
+log = logging.getLogger(__name__)
+
+_VANISHED = 10.0  # seconds without a datagram; even a muted caller answers an ICE check every 5
+_LOOKS = 10  # at the line in that time. They are counted, so a stall of ours drops nobody
 _CHANNEL_WAIT = 1.0  # seconds that the greeting waits for the client to open its channel
 _LINGER = 0.3  # for the far side to play what it has buffered, and to get the last event
 _MAX_EARLY = 256  # events kept until the channel opens
 _MAX_UNSENT = 4 * 1024 * 1024  # bytes of events that a client may leave unread
-
-
-class _Track(MediaStreamTrack):
-    """Hands aiortc encoded packets, which spares each frame a thread hop and a level scan."""
-
-    kind = "audio"
-
-    def __init__(self, codec: str, pull: Callable[[], Samples | None]) -> None:
-        super().__init__()
-        self._encoder = Encoder(codec)
-        self._metronome = Metronome(asyncio.get_running_loop())
-        self._pull = pull
-
-    async def recv(self) -> "av.Packet[av.AudioStream]":
-        await self._metronome.beat()
-        return self._encoder.encode(self._pull())
 
 
 class Line:
@@ -63,6 +43,9 @@ class Line:
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
         self._deadline = Alarm(self._loop, self._on_deadline)
+        self._encoder = Encoder(offer.codec)
+        self._watch = Alarm(self._loop, self._look)
+        self._signs = self._blank_looks = 0
 
     async def answer(self, metadata: Mapping[str, str]) -> str:
         """Start the call and return the SDP answer, or raise a `Refusal`."""
@@ -87,10 +70,11 @@ class Line:
         return self._peer.localDescription.sdp
 
     async def _accept(self) -> None:
-        line = self._peer.addTransceiver(_Track(self._offer.codec, self._frame))
+        line = self._peer.addTransceiver("audio")
+        self._outlet = rtc.Outlet(line.sender)
         codecs = RTCRtpSender.getCapabilities("audio").codecs
         line.setCodecPreferences([c for c in codecs if c.name.lower() == self._offer.codec])
-        rtc.tap(line.receiver, self._inbound.receive)
+        rtc.tap(line.receiver, self._hear)
         try:
             await self._peer.setRemoteDescription(RTCSessionDescription(self._offer.sdp, "offer"))
             await self._peer.createAnswer()
@@ -104,10 +88,37 @@ class Line:
             if other is not line:  # aiortc would queue their frames without bound
                 other.direction = "inactive"
 
-    def _frame(self) -> Samples | None:
-        return self.session.frame()
+    def _beat(self) -> None:
+        try:
+            self._outlet.send(self._encoder.encode(self.session.frame()))
+        except Exception:
+            self._fail()
+
+    def _hear(self, packet: Packet) -> None:
+        try:
+            self._inbound.receive(packet)
+        except Exception:
+            self._fail()
+
+    def _fail(self) -> None:
+        self._board.metronome.remove(self._beat)
+        if not self.session.ended.is_set():
+            log.exception("call %s failed", self.session.call.id)
+            self.session.end("error")
+
+    def _look(self) -> None:
+        signs = rtc.signs_of_life(self._peer)
+        self._blank_looks = self._blank_looks + 1 if signs == self._signs else 0
+        self._signs = signs
+        if self._blank_looks < _LOOKS:
+            self._watch.set(self._loop.time() + _VANISHED / _LOOKS)
+        else:
+            self.session.end("dropped")
 
     def _on_state(self) -> None:
+        if self._peer.connectionState == "connected" and not self.session.ended.is_set():
+            self._board.metronome.add(self._beat)
+            self._look()
         match self._peer.connectionState:
             case "connected" if self._offer.has_channel and not self._channel:
                 self._deadline.set(self._loop.time() + _CHANNEL_WAIT)
@@ -144,7 +155,11 @@ class Line:
 
     async def _release(self) -> None:
         self._deadline.set(None)
-        if self._peer.connectionState == "connected":
-            await asyncio.sleep(_LINGER)
+        self._watch.set(None)
+        try:
+            if self._peer.connectionState == "connected":
+                await asyncio.sleep(_LINGER)
+        finally:
+            self._board.metronome.remove(self._beat)
         await rtc.close(self._peer)
         self._inbound.close()
