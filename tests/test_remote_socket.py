@@ -11,6 +11,7 @@ from offhook.engines import Engines
 from offhook.media.pcm import to_pcm16
 from offhook.settings import Settings
 from tests.standin_speech import audio_of, clauses, pcm, spoken
+from tests.test_speech_rules import hum, server  # noqa: F401
 
 
 class Omni:
@@ -37,8 +38,9 @@ class Omni:
                     self.configs.append(config := message)
                 elif message["type"] == "input.text":
                     text = message["text"]
+                elif message["type"] != "input.done":
+                    await socket.send_json({"type": "error", "message": "unknown type"})
                 else:
-                    assert message["type"] == "input.done"
                     for unit in text.split("|"):
                         await self.speak(socket, unit, config)
                     await socket.send_json({"type": "session.done"})
@@ -112,6 +114,20 @@ async def test_closing_drops_the_sockets_of_this_clause_and_the_next(remote):
     for _ in range(2):
         await omni.left.acquire()
     assert len(omni.configs) == 2 and len(audio_of(await spoken(voice, "next"))) == 12000
+
+
+async def test_a_server_that_can_cancel_keeps_its_socket(server, hum, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("offhook.tts.remote.websocket._CANCEL_WAIT", 30)
+    async with aclosing(Engines()) as engines:
+        voice = await engines.load_voice(Settings(tts_url=f"ws{server.url[4:]}/v1"))
+        async with aclosing(voice.stream(clauses("Now hang"), VoiceOptions())) as deltas:
+            await anext(deltas)
+        await asyncio.gather(*voice._cancelling)
+        await hum.closed.wait()
+        monkeypatch.setattr(voice, "_connect", None)
+        deltas = await spoken(voice, "Two words")
+    assert [word.end for delta in deltas for word in delta.words] == [3, 9]
+    assert len(audio_of(deltas)) / 24_000 == pytest.approx(0.4, abs=0.35)
 
 
 async def test_a_socket_that_timed_out_is_replaced(remote):

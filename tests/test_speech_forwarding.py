@@ -2,6 +2,7 @@
 
 import base64
 import io
+from contextlib import AsyncExitStack
 
 import aiohttp
 import pytest
@@ -9,6 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from offhook.engines import Engines
+from tests.standin_speech import StandinSpeech, pcm, typed, wav
 from tests.test_speech_rules import CLIP, Hum, speak
 from tests.test_speech_socket import PCM, of, until, write
 from tests.test_speech_uploads import saved
@@ -22,10 +24,16 @@ def seen():
 
 
 @pytest.fixture
-async def session(serve, workers, seen):
+def listings():
+    return []
+
+
+@pytest.fixture
+async def session(serve, workers, seen, listings):
     async def answer(request):
         assert request.headers["Authorization"] == "Bearer remote-key"
         if request.method == "GET":
+            listings.append(request.path)
             return web.json_response({"voices": ["default", "Vivian"], "uploaded_voices": []})
         if "voices" in request.path:
             form = await request.post()
@@ -110,3 +118,64 @@ async def test_batches_and_sockets_are_forwarded_a_text_at_a_time(session, seen)
         assert of(await until(socket), "audio.done", "total_bytes") == [1998, 1998]
     assert [each["input"] for each in seen] == ["One", "Three.", "Four."]
     assert all(each["ref_audio"] == CLIP for each in seen)
+
+
+async def test_the_listing_is_asked_for_again_only_for_an_unknown_name(session, listings):
+    for voice in ("Vivian", "alloy", "vivian"):
+        assert (await speak(session, voice=voice)).status == 200
+    assert listings.count("/v1/audio/voices") == 1
+    assert (await speak(session, voice="new")).status == 400
+    assert listings.count("/v1/audio/voices") == 2
+
+
+@pytest.fixture
+async def one_route(serve, workers):
+    """A server in front of a service that has only its speech route."""
+    async with AsyncExitStack() as stack:
+
+        async def one_route(*scripts, **settings):
+            remote = await stack.enter_async_context(StandinSpeech(*scripts))
+            engines = Engines(transcriber=Hum(), workers=workers)
+            server = await serve(engines=engines, speech_only=True, tts_url=remote.url, **settings)
+            return remote, await stack.enter_async_context(aiohttp.ClientSession(server.url))
+
+        yield one_route
+
+
+@pytest.mark.parametrize(("model", "sent"), [(None, "ann"), ("tts-1", "nova")])
+async def test_openai_voices_go_only_to_openai_models(one_route, model, sent):
+    remote, session = await one_route([pcm()], voice="ann", tts_model=model)
+    assert (await speak(session, voice="nova")).status == 200
+    assert remote.requests[0].body["voice"] == sent
+
+
+async def test_an_openai_client_gets_the_fallback(one_route):
+    async with StandinSpeech([pcm()]) as spare:
+        _, session = await one_route(lambda _: web.Response(status=500), tts_fallback=spare.url)
+        assert (await speak(session, voice="alloy")).status == 200
+
+
+async def test_a_voice_that_the_remote_refuses_is_the_clients_fault(one_route):
+    _, session = await one_route(lambda _: web.json_response({"error": "Use ann"}, status=400))
+    error = (await (await speak(session, voice="bob")).json())["error"]
+    assert error["code"] == 400 and "Use ann" in error["message"]
+
+
+async def test_the_operators_own_file_url_is_sent(one_route):
+    remote, session = await one_route([pcm()], tts_options={"ref_audio": "file:///ann.wav"})
+    assert (await speak(session, instructions="Calm", response_format=None)).status == 200
+    body = remote.requests[0].body
+    assert (body["ref_audio"], body["response_format"]) == ("file:///ann.wav", "wav")
+
+
+async def test_a_forwarded_answer_is_taken_for_what_it_is(one_route):
+    _, session = await one_route(
+        typed("application/json", b'{"error": "busy"}'), typed("audio/wav", wav(pcm(), 44_100))
+    )
+    assert (await speak(session, **CLONE)).status == 502
+    async with session.ws_connect("/v1/audio/speech/stream") as socket:
+        await socket.send_json({"type": "session.config", **PCM, **CLONE})
+        await write(socket, "One.")
+        messages = await until(socket)
+    assert of(messages, "audio.start", "sample_rate") == [44_100]
+    assert b"".join(of(messages, "bytes", "data")) == pcm()

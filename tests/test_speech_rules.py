@@ -14,6 +14,7 @@ from offhook.core.synthesizer import AudioDelta, Word
 from offhook.engines import Engines
 from offhook.signaling.speech import limits
 from offhook.stt.transcriber import Transcription
+from offhook.tts.fallback import FallbackVoice
 
 CLIP = "data:audio/wav;base64,AAAA"
 
@@ -235,3 +236,30 @@ async def test_routes_that_need_a_remote_model_say_so(session):
     ):
         assert response.status == 400
         assert "--tts-url" in (await response.json())["error"]["message"]
+
+
+async def test_what_a_client_of_qwen_sends(session):
+    fields = {"model": "Qwen/Qwen3-TTS-1.7B", "language": "English", "task_type": "CustomVoice"}
+    response = await speak(session, **fields)
+    assert (response.status, response.headers["X-Offhook-Unused"]) == (200, "model")
+    assert "Nobody" in await (await speak(session, voice=None, speaker="Nobody")).text()
+
+
+async def test_a_batch_ignores_no_field_of_a_single_request(session, hum):
+    items = [{"input": "One"}, {"input": "Two", "speaker_embedding": [0.5]}]
+    body = {"items": items, "seed": 7, "stream": True, "word_timestamps": True}
+    response = await session.post("/v1/audio/speech/batch", json=body)
+    one, two = (await response.json())["results"]
+    assert (one["status"], hum.options[0].seed) == ("success", 7)
+    assert two["error"].startswith("speaker_embedding") and "--tts-url" in two["error"]
+    assert response.headers["X-Offhook-Unused"] == "stream, word_timestamps"
+
+
+async def test_a_fallback_does_not_hide_the_voices(serve, hum, workers):
+    hum.voices = ["Ann"]
+    engines = Engines(synthesizer=FallbackVoice(hum, Hum()), transcriber=hum, workers=workers)
+    server = await serve(engines=engines, speech_only=True)
+    async with aiohttp.ClientSession(server.url) as session:
+        assert "Ann" in (await (await session.get("/v1/audio/voices")).json())["voices"]
+        assert (await speak(session, voice="ann")).status == 200
+    assert hum.options[0].voice == "Ann"

@@ -86,12 +86,12 @@ async def test_a_config_is_replaced_only_between_utterances(connect):
     assert of(second, "audio.start", "format") == ["wav"]
 
 
-async def test_word_times_come_with_their_audio_and_again_at_the_end(connect):
+async def test_word_times_come_with_their_audio_and_only_once(connect):
     socket = await connect(**PCM, word_timestamps=True)
     await write(socket, "Pay $25 now")
     _, *chunks, last, done, _ = await until(socket)
-    assert [word["word"] for word in last["timestamps"]] == ["Pay", "$25", "now"]
-    assert [word for chunk in chunks for word in chunk["timestamps"] or ()] == last["timestamps"]
+    words = [word["word"] for chunk in chunks for word in chunk["timestamps"] or ()]
+    assert (words, last["timestamps"]) == (["Pay", "$25", "now"], [])
     assert all(w["start_ms"] >= c["chunk_start_ms"] for c in chunks for w in c["timestamps"] or ())
     size = sum(len(base64.b64decode(chunk["audio_b64"])) for chunk in chunks)
     assert (done["total_bytes"], last["chunk_end_ms"], last["audio_b64"]) == (size, size // 48, "")
@@ -161,6 +161,25 @@ async def test_silent_clients_are_dropped_but_waiting_ones_are_not(connect, hum,
         assert (await socket.receive()).type is aiohttp.WSMsgType.CLOSE
     hum.resume.set()
     assert of(await until(waiting), "audio.done", "error") == [False]
+
+
+async def test_waiting_configs_and_whole_units_are_bounded(connect, hum, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(limits, "CONFIGS", 100_000)
+    monkeypatch.setattr(limits, "UNIT_BYTES", 100_000)
+    large = {"type": "session.config", "extra_params": {"notes": "a" * 40_000}}
+    socket = await connect(**large)
+    await write(socket, "Now hang")
+    for _ in range(2):
+        await socket.send_json(large)
+        await write(socket, "Yes")
+    assert "configs may wait" in (await socket.receive_json())["message"]
+    hum.resume.set()
+    for _ in range(3):
+        assert of(await until(socket), "audio.done", "error") == [False]
+    await socket.send_json(large)
+    await write(socket, "word " * 100)
+    (complaint,) = of(await until(socket), "error", "message")
+    assert "100,000 bytes" in complaint
 
 
 async def test_a_client_that_does_not_read_holds_up_the_voice(connect, hum):  # noqa: F811

@@ -3,7 +3,7 @@
 import asyncio
 import json as jsonlib
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import aiohttp
@@ -16,6 +16,14 @@ T = TypeVar("T")
 _KEEP_ALIVE = 120.0  # seconds: longer than a caller may stay idle between turns
 _MAX_ERROR_BODY = 64 * 1024
 _MAX_CAUSE = 300  # characters
+
+
+class Refused(BackendError):
+    """A service answered with an error status."""
+
+    def __init__(self, error: BackendError, status: int) -> None:
+        super().__init__(str(error))
+        self.status = status
 
 
 class Service:
@@ -50,13 +58,27 @@ class Service:
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._session: aiohttp.ClientSession | None = None
 
-    @asynccontextmanager
-    async def post(
+    def post(
         self, route: str, *, json: Any = None, data: aiohttp.FormData | None = None
+    ) -> AbstractAsyncContextManager["Response"]:
+        return self.request("POST", route, json=json, data=data() if data else None)
+
+    @asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        route: str,
+        *,
+        json: Any = None,
+        data: aiohttp.Payload | None = None,
+        patience: float | None = None,
     ) -> AsyncIterator["Response"]:
-        """Yield the successful response of a route. Leaving before its end closes the request."""
-        response = Response(self)
-        response.raw = await response.within_deadline(self._send("POST", route, json, data))
+        """Yield the successful response of a route. Leaving before its end closes the request.
+
+        `patience` takes the place of both deadlines.
+        """
+        response = Response(self, patience)
+        response.raw = await response.within_deadline(self._send(method, route, json, data))
         async with response.raw:
             if response.raw.status >= 300:
                 raise await self._refusal(response)
@@ -84,7 +106,7 @@ class Service:
         return BackendError(f"{self.name} {' '.join(cause.split())[:_MAX_CAUSE]}")
 
     async def _send(
-        self, method: str, route: str, json: Any = None, data: aiohttp.FormData | None = None
+        self, method: str, route: str, json: Any = None, data: aiohttp.Payload | None = None
     ) -> aiohttp.ClientResponse:
         if self._session is None:
             self._session = aiohttp.ClientSession(
@@ -96,10 +118,9 @@ class Service:
         session = self._session
         url = self._url.with_path(f"{self._url.path.rstrip('/')}/{route.lstrip('/')}")
         url = url.with_query(self._url.query)
-        body = data() if data else None
 
         def send() -> Awaitable[aiohttp.ClientResponse]:
-            return session.request(method, url, json=json, data=body, allow_redirects=False)
+            return session.request(method, url, json=json, data=data, allow_redirects=False)
 
         try:
             return await send()
@@ -108,13 +129,13 @@ class Service:
         except aiohttp.ClientConnectionError:  # the server had dropped a kept-alive connection
             return await send()
 
-    async def _refusal(self, response: "Response") -> BackendError:
+    async def _refusal(self, response: "Response") -> Refused:
         cause = response.raw.reason or "no reason given"
         with suppress(BackendError):
             text = (await response.read(_MAX_ERROR_BODY)).decode(errors="replace")
             if text.strip() and response.raw.content_type != "text/html":
                 cause = error_message(text)
-        return self.error(f"answered {response.raw.status}: {cause}")
+        return Refused(self.error(f"answered {response.raw.status}: {cause}"), response.raw.status)
 
 
 class Response:
@@ -123,9 +144,10 @@ class Response:
     raw: aiohttp.ClientResponse
     """For the status, headers and content type. Read the body through the methods here."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, patience: float | None = None) -> None:
         self._service = service
-        self._patience = service.first_byte
+        self._patience = self._first_byte = patience or service.first_byte
+        self._stall = patience or service.stall
         self._begun = False
         self.waited = 0.0
         """Seconds spent waiting for the service, in all."""
@@ -152,7 +174,7 @@ class Response:
 
     def progressed(self, patience: float | None = None) -> None:
         """Something of use has arrived, so the stall deadline, or the one given, starts anew."""
-        self._patience = patience or self._service.stall
+        self._patience = patience or self._stall
         self._begun = True
 
     async def within_deadline(self, waiting: Awaitable[T]) -> T:
@@ -163,8 +185,8 @@ class Response:
                 return await waiting
         except TimeoutError:
             if self._begun:
-                raise service.error(f"stalled for {service.stall:g} s") from None
-            raise service.error(f"did not answer within {service.first_byte:g} s") from None
+                raise service.error(f"stalled for {self._stall:g} s") from None
+            raise service.error(f"did not answer within {self._first_byte:g} s") from None
         except (aiohttp.ClientError, OSError) as error:
             raise service.error(_connection_fault(error)) from None  # its text may hold the URL
         finally:

@@ -13,9 +13,9 @@ from av.container import InputContainer
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.media.pcm import from_pcm16
+from offhook.media.wav import RATES
 
 FORMATS = "wav, mp3, m4a, mp4, aac, ogg, opus, webm, flac, aiff, caf, amr or wma"
-RATES = range(4_000, 384_001)
 
 # No playlist, which would have FFmpeg open what it names, and no decoder for pictures.
 _DEMUXERS = "wav,w64,mp3,mov,aac,ogg,matroska,flac,aiff,caf,au,amr,asf,mpeg"

@@ -20,7 +20,7 @@ class FallbackVoice:
 
     def __init__(self, primary: Synthesizer, fallback: Synthesizer, rest: float = 15.0) -> None:
         self.failover = Failover(self._probe, rest)
-        self._primary = primary
+        self.primary = primary
         self._fallback = fallback
 
     async def stream(
@@ -32,7 +32,7 @@ class FallbackVoice:
             if insists or self.failover.usable():
                 sounding = False
                 try:
-                    async with aclosing(self._primary.stream(unspoken.read(), options)) as deltas:
+                    async with aclosing(self.primary.stream(unspoken.read(), options)) as deltas:
                         async for delta in deltas:
                             sounding = not delta.last and (sounding or len(delta.audio) > 0)
                             if delta.last:
@@ -56,7 +56,7 @@ class FallbackVoice:
         async def hello() -> AsyncIterator[str]:
             yield "Hello."
 
-        async with aclosing(self._primary.stream(hello(), VoiceOptions())) as deltas:
+        async with aclosing(self.primary.stream(hello(), VoiceOptions())) as deltas:
             async for _ in deltas:
                 pass
 

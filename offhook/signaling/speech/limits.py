@@ -7,6 +7,7 @@ IN_PROGRESS = 64  # requests and open sockets together
 INPUT = 100_000  # characters in a request, or in all the items of a batch
 INSTRUCTIONS = 4_096  # characters
 CLIP_BYTES = 256 * _MIB  # of audio that is not streamed
+UNIT_BYTES = 16 * _MIB  # the same on a socket, where it is one message and so is held in memory
 BATCH_ITEMS = 32
 JSON_BYTES = 16 * _MIB
 JSON_COMMAS = 100_000  # a bound on its values, and so on the time that the parser takes
@@ -15,6 +16,7 @@ TIMESTAMPS_HEADER = 4_096  # bytes
 CONFIG_MESSAGE = 4 * _MIB  # characters
 MESSAGE = 128 * 1024  # characters
 UNSPOKEN = 256 * 1024  # characters that wait on one socket
+CONFIGS = 16 * _MIB  # characters in the configs that those wait with
 UNSENT = _MIB  # bytes of audio that wait on one socket
 
 RECORDING_BYTES = 200 * _MIB

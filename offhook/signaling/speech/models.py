@@ -92,6 +92,14 @@ class _Options(_Request):
     """Frames in the first window; 0 for no early one. By default it follows the load."""
     non_streaming_mode: bool | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, given: Any) -> Any:
+        """So that `"voice": null` does not hide `speaker`."""
+        if isinstance(given, dict) and "voice" in given and given["voice"] is None:
+            return {name: value for name, value in given.items() if name != "voice"}
+        return given
+
     @property
     def voice_name(self) -> str:
         return (self.voice.id if isinstance(self.voice, VoiceId) else self.voice or "").strip()
@@ -205,16 +213,21 @@ class SessionConfig(Speech):
         return self
 
 
-class BatchItem(_Options):
-    input: str
+class _Batched(_Options):
+    # Any other field of a single request is passed on, to be served or refused with its item.
+    model_config = ConfigDict(extra="allow")
+
     ref_audio: str | None = None
 
 
-class BatchRequest(_Options):
+class BatchItem(_Batched):
+    input: str
+
+
+class BatchRequest(_Batched):
     """Its fields are the defaults of its items."""
 
     model: _Name | None = None
-    ref_audio: str | None = None
     items: list[BatchItem] = Field(min_length=1, max_length=limits.BATCH_ITEMS)
 
     @model_validator(mode="after")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
@@ -13,6 +14,7 @@ from offhook.signaling.speech import limits
 from offhook.signaling.speech.models import Speech
 from offhook.signaling.speech.remote import OPENAI_MODEL, Remote
 from offhook.signaling.switchboard import Switchboard
+from offhook.tts.fallback import FallbackVoice
 
 PCM_RATE = 24_000
 
@@ -66,7 +68,7 @@ class Forwarded:
     body: dict[str, Any]
     format: Format
     rate: int
-    """Of raw PCM whose rate neither side states."""
+    """Of raw PCM whose rate the remote does not state."""
 
 
 Plan = Local | Forwarded
@@ -88,10 +90,17 @@ class Planner:
         finally:
             self.in_progress -= 1
 
-    @property
+    @cached_property
     def remote(self) -> Remote | None:
+        """First asked for once the engines are loaded, since `admit` refuses until then."""
         service = self.board.engines.speech_service
         return Remote(service, self.board.settings.forward_file_urls) if service else None
+
+    @property
+    def _engine(self) -> Synthesizer | None:
+        """The one whose voices are served. A fallback only stands in for it."""
+        synthesizer = self.board.engines.synthesizer
+        return synthesizer.primary if isinstance(synthesizer, FallbackVoice) else synthesizer
 
     def remote_for(self, what: str, param: str | None) -> Remote:
         if remote := self.remote:
@@ -105,7 +114,7 @@ class Planner:
 
     async def listing(self) -> dict[str, Any]:
         if remote := self.remote:
-            return await remote.voices() or {"voices": ["default"], "uploaded_voices": []}
+            return await remote.voices(fresh=True) or {"voices": ["default"], "uploaded_voices": []}
         return {"voices": self._own_voices(), "uploaded_voices": []}
 
     async def plan(self, speech: Speech, body: dict[str, Any]) -> Plan:
@@ -122,14 +131,15 @@ class Planner:
         if asked != "auto" and re.split("[-_]", _LANGUAGES.get(asked, asked))[0] != language:
             unused.append("language")
         if (remote := self.remote) and (beyond or unused):
-            body = {"response_format": speech.format} | body
+            await remote.check(body)  # the client's own fields: --tts-options may name a file
+            body = body | {"response_format": speech.format}
             if voice is None:
                 body = {name: body[name] for name in body if name not in ("voice", "speaker")}
                 body = body if beyond else self._default_voice() | body
-            return Forwarded(remote, body, speech.format, self.board.settings.tts_rate)
+            stated = speech.sample_rate or self.board.settings.tts_rate
+            return Forwarded(remote, body, speech.format, stated)
 
-        service = self.board.engines.speech_service
-        served = (*self._own_voices(), service and service.model)
+        served = (*self._own_voices(), remote and remote.model)
         if speech.model and not (OPENAI_MODEL.fullmatch(speech.model) or speech.model in served):
             unused.append("model")
         options = VoiceOptions(
@@ -149,35 +159,34 @@ class Planner:
         return {k: value for k, value in fields.items() if value is not None and k not in delivery}
 
     def _own_voices(self) -> list[str]:
-        synthesizer = self.board.engines.synthesizer
-        known = _KNOWN_VOICES if isinstance(synthesizer, _Embedded) else ()
-        return sorted({"default", *getattr(synthesizer, "voices", ()), *known}, key=str.lower)
+        known = _KNOWN_VOICES if isinstance(self._engine, _Embedded) else ()
+        return sorted({"default", *getattr(self._engine, "voices", ()), *known}, key=str.lower)
 
     async def _voice(self, name: str) -> str | None:
         """Only a listed name reaches an engine of ours, so no client chooses what it loads."""
         if name.lower() in ("", "default"):
             return None
-        names = self._own_voices()
+        names, openai = self._own_voices(), _OPENAI_VOICE.fullmatch(name.lower())
         if remote := self.remote:
-            if not (listing := await remote.voices()):
-                return name
+            listing = await remote.voices(fresh=False)
+            if listing and not (openai or _find(name, listing["voices"])):
+                listing = await remote.voices(fresh=True)
+            if not listing:  # the remote decides; OpenAI's names go only to OpenAI's models
+                return None if openai and not OPENAI_MODEL.fullmatch(remote.model or "") else name
             names = listing["voices"]
-        for listed in (name, *names):
-            if listed in names and listed.lower() == name.lower():
-                return listed
-        if _OPENAI_VOICE.fullmatch(name.lower()):
-            return None
+        if (listed := _find(name, names)) or openai:
+            return listed
         raise Refusal(400, f"unknown voice {name!r}; the voices are {', '.join(names)}", "voice")
 
     def _language(self, voice: str | None) -> str:
         """The language that a voice speaks, by which its text is read."""
-        name = voice or getattr(self.board.engines.synthesizer, "default", None)
+        name = voice or getattr(self._engine, "default", None)
         piper = _PIPER_VOICE.fullmatch(str(name))
         return piper[1] if piper else re.split("[-_]", self.board.settings.language)[0]
 
     def _first_window(self, speech: Speech) -> int | None:
         asked, workers = speech.initial_codec_chunk_frames, self.board.engines.workers
-        if not isinstance(self.board.engines.synthesizer, _Embedded):
+        if not isinstance(self._engine, _Embedded):
             return asked
         if asked is not None:
             return min(asked or _FULL_WINDOW, _LONGEST_WINDOW)
@@ -186,3 +195,7 @@ class Planner:
         # The second window waits its turn, so the longer the queue, the more the first must hold.
         rounds = workers.waiting // workers.count
         return min(_FULL_WINDOW, 16 + 16 * rounds) if rounds else None
+
+
+def _find(name: str, names: Sequence[str]) -> str | None:
+    return name if name in names else next((n for n in names if n.lower() == name.lower()), None)

@@ -1,94 +1,123 @@
 """Forwarding to the service at `--tts-url` what the embedded voice cannot do."""
 
 import asyncio
-import copy
 import json
 import re
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import aiohttp
 from aiohttp import web
 
+from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.service import Response, Service
 from offhook.signaling.http import Refusal
 from offhook.signaling.speech import limits, wire
+from offhook.tts.remote.endpoint import read_audio
 
 OPENAI_MODEL = re.compile(r"tts-1.*|gpt-.*tts.*|whisper-1|gpt-.*transcribe.*|default|offhook")
 
 _RELAYED = ("content-type", "x-vllm-omni-", "x-word-timestamps", "x-audio-", "x-offhook-")
 _PROSE = ("input", "instructions", "ref_text", "text", "ambient_sound", "negative_prompt")
 _FILE_URL = re.compile(r"\s*file:", re.IGNORECASE)
+_AUDIO = re.compile(r"audio/.*|application/(octet-stream|ogg)|text/event-stream")
 _LISTING_WAIT = 2.0  # seconds
+_LISTING_KEPT = 30.0
 
 
 class Remote:
     def __init__(self, service: Service, file_urls: bool) -> None:
+        self.model = service.model
         self._service = service
         self._file_urls = file_urls
+        self._listing: dict[str, Any] | None = None
+        self._listed_until = 0.0
 
-    def check(self, body: dict[str, Any]) -> None:
+    async def check(self, body: dict[str, Any]) -> None:
         """Refuse to have the service open its own files, under whichever key a model reads."""
-        for name, value in body.items():
-            if not self._file_urls and any(map(_FILE_URL.match, _strings({name: value}))):
-                message = f"{name[:80]}: a file: URL is forwarded only with --forward-file-urls"
-                raise Refusal(400, message, name[:80])
+        if not self._file_urls and (name := await wire.off_loop(_key_with_file, body)) is not None:
+            message = f"{name}: a file: URL is forwarded only with --forward-file-urls"
+            raise Refusal(400, message, name)
 
-    async def payload(self, body: dict[str, Any]) -> aiohttp.Payload:
-        """The body as it came, with the served model in place of OpenAI's."""
-        await wire.off_loop(self.check, body)
+    @asynccontextmanager
+    async def audio(self, route: str, body: dict[str, Any]) -> AsyncIterator[Response]:
+        """Send the body as it came, with the served model in place of OpenAI's."""
         if OPENAI_MODEL.fullmatch(body.get("model") or "default"):
             body = {name: value for name, value in body.items() if name != "model"}
-            body |= {"model": self._service.model} if self._service.model else {}
+            body |= {"model": self.model} if self.model else {}
         data = await wire.off_loop(lambda: json.dumps(body).encode())
-        return aiohttp.BytesPayload(data, content_type="application/json")
-
-    @asynccontextmanager
-    async def open(
-        self, method: str, route: str, body: aiohttp.Payload | None = None
-    ) -> AsyncIterator[Response]:
-        """The successful response. What the service holds against the client keeps its status."""
-        patient = copy.copy(self._service)  # a whole clip takes longer than a call would wait
-        patient.first_byte = patient.stall = limits.FORWARDED
-        response = Response(patient)
-        data: Any = (lambda: body) if body else None
-        response.raw = await response.within_deadline(self._service._send(method, route, data=data))
-        async with response.raw:
-            if (status := response.raw.status) >= 300:
-                theirs = status in (400, 404, 409, 413, 415, 422, 429, 503)
-                raise Refusal(status if theirs else 502, str(await patient._refusal(response)))
+        payload = aiohttp.BytesPayload(data, content_type="application/json")
+        async with self._service.request(
+            "POST", route, data=payload, patience=limits.FORWARDED
+        ) as response:
+            if not _AUDIO.fullmatch(response.raw.content_type):
+                raise self._service.error(f"sent {response.raw.content_type} instead of audio")
             yield response
 
-    @asynccontextmanager
-    async def audio(self, body: dict[str, Any]) -> AsyncIterator[Response]:
-        """A response of the speech route that is sure to be audio."""
-        async with self.open("POST", "audio/speech", await self.payload(body)) as response:
-            kind = response.raw.content_type
-            if not kind.startswith("audio/") and kind != "application/octet-stream":
-                raise self._service.error(f"sent {kind} instead of audio")
-            yield response
+    async def samples(
+        self, body: dict[str, Any], rate: int
+    ) -> AsyncGenerator[tuple[Samples, int], None]:
+        """A stream, decoded as in a call. `rate` is for PCM that states none."""
+        async with (
+            self.audio("audio/speech", body | {"stream_format": "audio"}) as response,
+            aclosing(read_audio(self._service, response, rate)) as pieces,
+        ):
+            async for piece in pieces:
+                if isinstance(piece, tuple):
+                    yield piece
 
-    async def relay(
-        self, request: web.Request, route: str, body: aiohttp.Payload | None = None
+    async def relay_audio(
+        self, request: web.Request, route: str, body: dict[str, Any]
     ) -> web.StreamResponse:
-        async with self.open(request.method, route, body) as response:
+        async with self.audio(route, body) as response:
+            return await _relay(request, response)
+
+    async def change_voices(
+        self, request: web.Request, route: str, form: aiohttp.Payload | None = None
+    ) -> web.StreamResponse:
+        async with self._service.request(
+            request.method, route, data=form, patience=limits.FORWARDED
+        ) as response:
+            self._listed_until = 0.0
             if response.raw.content_type == "text/html":
                 raise self._service.error("sent a web page")
-            given = response.raw.headers.items()
-            headers = {name: value for name, value in given if name.lower().startswith(_RELAYED)}
-            return await wire.respond(request, headers, (chunk async for chunk in response))
+            return await _relay(request, response)
 
-    async def voices(self) -> dict[str, Any] | None:
-        """The service's own listing, or None if it gives none."""
-        with suppress(OffhookError, TimeoutError):
-            async with asyncio.timeout(_LISTING_WAIT), self.open("GET", "audio/voices") as response:
+    async def voices(self, fresh: bool) -> dict[str, Any] | None:
+        """The service's listing, or None if it has none. An outage leaves the last one standing."""
+        if fresh or time.monotonic() > self._listed_until:
+            self._listing = await self._list()
+            self._listed_until = time.monotonic() + _LISTING_KEPT
+        return self._listing
+
+    async def _list(self) -> dict[str, Any] | None:
+        try:
+            async with (
+                asyncio.timeout(_LISTING_WAIT),
+                self._service.request("GET", "audio/voices") as response,
+            ):
                 listing = await wire.parse(await response.read())
-            names = listing.get("voices")
-            if isinstance(names, list) and all(isinstance(name, str) for name in names):
-                return listing
-        return None
+        except (OffhookError, TimeoutError):
+            return self._listing
+        names = listing.get("voices")
+        valid = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        return listing if valid else None
+
+
+async def _relay(request: web.Request, response: Response) -> web.StreamResponse:
+    given = response.raw.headers.items()
+    headers = {name: value for name, value in given if name.lower().startswith(_RELAYED)}
+    return await wire.respond(request, headers, (chunk async for chunk in response))
+
+
+def _key_with_file(body: dict[str, Any]) -> str | None:
+    for name, value in body.items():
+        if any(map(_FILE_URL.match, _strings({name: value}))):
+            return name[:80]
+    return None
 
 
 def _strings(value: Any) -> Iterator[str]:

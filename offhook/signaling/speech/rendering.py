@@ -16,7 +16,7 @@ from offhook.media.joiner import Joiner
 from offhook.media.pcm import silence
 from offhook.runtime.voicing import PAUSES
 from offhook.signaling.http import Refusal
-from offhook.signaling.speech import limits, wire
+from offhook.signaling.speech import wire
 from offhook.signaling.speech.planning import Forwarded, Local, Plan
 from offhook.signaling.speech.words import Timestamp, WrittenWords
 from offhook.tts.text.script import Line, Script
@@ -42,6 +42,9 @@ class Piece:
 @dataclass
 class Clip:
     file: IO[bytes]
+    media_type: str
+    most: int
+    """Bytes that it may have."""
     size: int = 0
     rate: int | None = None
     """None when another server made it; the seconds and words are then unknown too."""
@@ -113,9 +116,9 @@ async def _lines(plan: Local, text: str, written: WrittenWords | None) -> AsyncI
 
 
 @asynccontextmanager
-async def render(plan: Plan, text: str) -> AsyncIterator[Clip]:
+async def render(plan: Plan, text: str, most: int) -> AsyncIterator[Clip]:
     with wire.spool() as file:
-        clip = Clip(file)
+        clip = Clip(file, CONTAINERS[plan.format].media_type, most)
         if isinstance(plan, Forwarded):
             await _fetch(plan, text, clip)
         else:
@@ -142,26 +145,15 @@ async def _encode(plan: Local, text: str, clip: Clip) -> None:
 
 
 async def _fetch(plan: Forwarded, text: str, clip: Clip) -> None:
-    async with plan.remote.audio(plan.body | {"input": text}) as response:
+    async with plan.remote.audio("audio/speech", plan.body | {"input": text}) as response:
+        if response.raw.content_type.startswith("audio/"):
+            clip.media_type = response.raw.content_type
         async for chunk in response:
             await wire.off_loop(clip.file.write, chunk)
             _check_size(clip)
 
 
-async def fetch_pcm(plan: Forwarded, text: str) -> AsyncGenerator[tuple[bytes, int], None]:
-    """Whole samples of a forwarded stream, and their rate."""
-    async with plan.remote.audio(plan.body | {"input": text, "stream_format": "audio"}) as response:
-        stated, odd = response.raw.headers.get("X-Audio-Sample-Rate", ""), b""
-        rate = (int(stated) if stated.isdecimal() else 0) or plan.body.get("sample_rate")
-        async for chunk in response:
-            data = odd + chunk
-            whole = len(data) & ~1
-            odd = data[whole:]
-            if whole:
-                yield data[:whole], int(rate or plan.rate)
-
-
 def _check_size(clip: Clip) -> None:
-    if clip.file.tell() > limits.CLIP_BYTES:
-        message = f"a whole clip may have at most {limits.CLIP_BYTES:,} bytes; stream it instead"
+    if clip.file.tell() > clip.most:
+        message = f"a whole clip may have at most {clip.most:,} bytes; stream it instead"
         raise Refusal(413, message, "input")

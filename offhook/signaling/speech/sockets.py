@@ -19,6 +19,7 @@ from offhook.tts.text.splitter import Splitter
 
 _SLICE = 256  # characters that the event loop splits in one go
 _OVERHEAD = 8  # characters that anything in the queue counts for
+_LEAST_CONFIG = 16 * 1024  # characters that any config counts for
 _OF_THE_SOCKET = ("type", "stream", "stream_format", "stream_audio", "split_granularity")
 _TICK = 1 / 30  # of the wait for a message: how often to look whether work is still going on
 
@@ -51,6 +52,7 @@ class _Session:
         self._splitter = Splitter()
         self._writing = False  # whether an utterance has had text and no end
         self._ended = 0  # utterances that the client has ended
+        self._configs: dict[int, int] = {}  # their sizes, by the first utterance of each
         self._held = 0  # characters in the splitter
         self._start_speaking()
 
@@ -59,7 +61,7 @@ class _Session:
         try:
             while message := await self._receive():
                 try:
-                    if not await self._handle(await _read(message)):
+                    if not await self._handle(await _read(message), len(message.data)):
                         break
                 except Refusal as error:
                     await self._complain(str(error))
@@ -91,11 +93,11 @@ class _Session:
         async with asyncio.timeout(limits.UNREAD):
             await self._socket.send_json({"type": "error", "message": message})
 
-    async def _handle(self, message: dict[str, Any]) -> bool:
+    async def _handle(self, message: dict[str, Any], size: int) -> bool:
         """Whether to go on."""
         match message.get("type"):
             case "session.config":
-                await self._configure(message)
+                await self._configure(message, size)
             case _ if not self._configured:
                 raise Refusal(400, "the first message must be session.config")
             case "input.text":
@@ -114,16 +116,20 @@ class _Session:
                 raise Refusal(400, f"unknown message type {str(other)[:80]!r}")
         return True
 
-    async def _configure(self, message: dict[str, Any]) -> None:
+    async def _configure(self, message: dict[str, Any], size: int) -> None:
         if self._writing:
             raise Refusal(400, "session.config must wait for input.done or input.cancel")
+        size = max(size, _LEAST_CONFIG)
+        waiting = range(self._outbox.finished, self._ended)
+        self._configs = {first: each for first, each in self._configs.items() if first in waiting}
+        if size + sum(self._configs.values()) > limits.CONFIGS:
+            raise Refusal(429, f"at most {limits.CONFIGS:,} characters of configs may wait")
         config = wire.checked(SessionConfig, message)
         skipped = (*_OF_THE_SOCKET, "word_timestamps")
         plan = await self._planner.plan(
             config, {k: message[k] for k in message if k not in skipped}
         )
-        if isinstance(plan, Forwarded):
-            await wire.off_loop(plan.remote.check, plan.body)
+        self._configs[self._ended] = size
         self._config, self._plan, self._configured = config, plan, True
         self._new_splitter()
 

@@ -18,6 +18,7 @@ from offhook.signaling.speech.planning import Forwarded, Local, Planner
 from offhook.signaling.speech.rendering import Clip, render, speak, usage
 
 _ITEMS_AT_ONCE = 4
+_NOT_IN_A_BATCH = ("stream", "stream_format", "word_timestamps")
 
 
 async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
@@ -27,9 +28,7 @@ async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
     if isinstance(plan, Forwarded):
         if plan.body.pop("stream", None) and asked.delivery:  # servers differ on what it means
             plan.body["stream_format"] = asked.delivery
-        return await plan.remote.relay(
-            request, "audio/speech", await plan.remote.payload(plan.body)
-        )
+        return await plan.remote.relay_audio(request, "audio/speech", plan.body)
 
     headers = {
         "Content-Type": CONTAINERS[plan.format].media_type,
@@ -41,7 +40,7 @@ async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
         headers["X-Accel-Buffering"] = "no"
         stream = _stream(plan, asked.input, asked.delivery == "sse", headers)
         return await wire.respond(request, headers, stream)
-    async with render(plan, asked.input) as clip:
+    async with render(plan, asked.input, limits.CLIP_BYTES) as clip:
         headers |= _clip_headers(clip, asked)
         return await wire.respond(request, headers, wire.blocks(clip.file))
 
@@ -106,15 +105,16 @@ async def batch(planner: Planner, request: web.Request) -> web.StreamResponse:
         try:
             async with turn:
                 body = asked.merged(item)
+                unused.update(name for name in _NOT_IN_A_BATCH if body.pop(name, None))
                 plan = await planner.plan(wire.checked(SpeechRequest, body), body)
-                clip = await clips.enter_async_context(render(plan, item.input))
+                clip = await clips.enter_async_context(render(plan, item.input, limits.CLIP_BYTES))
         except Exception as error:
             return {"status": "error", "error": str(wire.refusal(error))}, None
         result: dict[str, Any] = {"status": "success"}
         if isinstance(plan, Local):
             unused.update(plan.unused)
             result["usage"] = usage(item.input, clip.seconds)
-        return result | {"media_type": CONTAINERS[plan.format].media_type}, clip
+        return result | {"media_type": clip.media_type}, clip
 
     async with AsyncExitStack() as clips:
         async with asyncio.TaskGroup() as group:

@@ -6,11 +6,11 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from offhook.media.pcm import to_pcm16
-from offhook.signaling.speech import wire
+from offhook.signaling.speech import limits, wire
 from offhook.signaling.speech.models import SessionConfig
 from offhook.signaling.speech.outbox import Outbox
 from offhook.signaling.speech.planning import PCM_RATE, Forwarded, Local, Plan
-from offhook.signaling.speech.rendering import NothingToSay, fetch_pcm, render, speak
+from offhook.signaling.speech.rendering import NothingToSay, render, speak
 from offhook.signaling.speech.words import Timestamp
 
 
@@ -53,31 +53,31 @@ class Unit:
             await outbox.put(start | {name: value for name, value in extras.items() if value})
 
     async def _whole(self, outbox: Outbox) -> None:
-        async with render(self._plan, self.text) as clip:
+        async with render(self._plan, self.text, limits.UNIT_BYTES) as clip:
             clip.file.seek(0)
             data = await wire.off_loop(clip.file.read)
         await self._start(outbox, clip.rate)
         await outbox.put(data)
 
     async def _stream(self, outbox: Outbox) -> None:
-        timed: list[Timestamp] = []
         async with aclosing(self._pcm()) as chunks:
             async for data, self._rate, words in chunks:
                 await self._start(outbox, self._rate)
                 if self._config.word_timestamps:
-                    timed += words
                     await outbox.put(self._chunk(data, words or None), len(data))
                 else:
                     await outbox.put(data)
                 self._bytes += len(data)
-        if self._config.word_timestamps and self._started:  # where vLLM-Omni's clients look
-            await outbox.put(self._chunk(b"", timed if isinstance(self._plan, Local) else None))
+        if self._config.word_timestamps and self._started:
+            # vLLM-Omni's last chunk. Its client joins the lists of all chunks, so no word repeats.
+            await outbox.put(self._chunk(b"", [] if isinstance(self._plan, Local) else None))
 
     async def _pcm(self) -> AsyncGenerator[tuple[bytes, int, Sequence[Timestamp]], None]:
         if isinstance(self._plan, Forwarded):
-            async with aclosing(fetch_pcm(self._plan, self.text)) as chunks:
-                async for data, rate in chunks:
-                    yield data, rate, ()
+            body = self._plan.body | {"input": self.text}
+            async with aclosing(self._plan.remote.samples(body, self._plan.rate)) as chunks:
+                async for audio, rate in chunks:
+                    yield to_pcm16(audio), rate, ()
         else:
             async with aclosing(speak(self._plan, self.text)) as pieces:
                 async for piece in pieces:

@@ -36,7 +36,7 @@ async def upload(planner: Planner, request: web.Request) -> web.StreamResponse:
         await wire.off_loop(_check_sample, sample)
         file, filename = io.BytesIO(sample), form.filename or "sample"
         body.add_field(param, file, filename=filename, content_type=form.media_type)
-    return await remote.relay(request, "audio/voices", body())
+    return await remote.change_voices(request, "audio/voices", body())
 
 
 def _check_sample(sample: bytes) -> None:
@@ -50,11 +50,12 @@ def _check_sample(sample: bytes) -> None:
 async def delete(planner: Planner, request: web.Request) -> web.StreamResponse:
     name = wire.checked(VoiceName, dict(request.match_info)).name
     remote = planner.remote_for("uploaded voices", "name")
-    return await remote.relay(request, f"audio/voices/{name}")
+    return await remote.change_voices(request, f"audio/voices/{name}")
 
 
 async def generate(planner: Planner, request: web.Request) -> web.StreamResponse:
     body = await wire.read_json(request)
     wire.checked(GenerateRequest, body)
     remote = planner.remote_for("the sounds and music of /v1/audio/generate", None)
-    return await remote.relay(request, "audio/generate", await remote.payload(body))
+    await remote.check(body)
+    return await remote.relay_audio(request, "audio/generate", body)

@@ -14,6 +14,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from pydantic import BaseModel, ValidationError
 
 from offhook.core.errors import BackendError, OffhookError, describe
+from offhook.core.service import Refused
 from offhook.signaling.http import Refusal, log
 from offhook.signaling.speech import limits
 from offhook.signaling.speech.models import Conflict
@@ -23,6 +24,7 @@ M = TypeVar("M", bound=BaseModel)
 
 _BLOCK = 3 * 32 * 1024  # a multiple of 3, so that blocks in base64 can be joined
 _SMALL = 32 * 1024  # bytes that are parsed on the loop
+_OF_THE_REQUEST = (400, 404, 409, 413, 415, 422, 429, 503)  # a remote's statuses that are passed on
 
 
 async def off_loop(job: Callable[..., T], *args: Any) -> T:
@@ -55,6 +57,8 @@ def refusal(error: Exception) -> Refusal:
     """What to tell a client of any failure."""
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, Refused) and error.status in _OF_THE_REQUEST:
+        return Refusal(error.status, describe(error))
     if isinstance(error, OffhookError):
         return Refusal(502 if isinstance(error, BackendError) else 400, describe(error))
     log.error("a speech request failed", exc_info=error)

@@ -9,8 +9,7 @@ from typing import Any
 
 from aiohttp.helpers import parse_mimetype
 
-from offhook.core.errors import BackendError
-from offhook.core.service import Response, Service, error_message
+from offhook.core.service import Refused, Response, Service, error_message
 from offhook.core.synthesizer import VoiceOptions
 from offhook.media.streams import Peekable, decode
 from offhook.media.wav import BadAudio
@@ -21,7 +20,7 @@ _MAX_EVENT = 16 * 2**20  # bytes
 _PROGRESS = 0.1  # seconds of audio that put off the stall deadline, so that a trickle cannot
 _EVENTS = re.compile(rb"(\xef\xbb\xbf)?\s*(data:|event:|id:|retry:|: ?[a-zA-Z]{2})")
 _NEVER_RAW = re.compile(r"text/.*|image/.*|application/.*(json|xml)|audio/(mpeg|mp3|ogg|opus|flac)")
-_WANTS_VOICE = re.compile(r"answered 4(00|22):.*\bvoice\b")
+_WANTS_VOICE = re.compile(r"\bvoice\b")
 
 
 class SpeechEndpoint(ClauseVoice):
@@ -37,26 +36,18 @@ class SpeechEndpoint(ClauseVoice):
         fields = self._voice.fields(options, model=self._service.model, stream_format=streams)
         async with AsyncExitStack() as stack:
             response = await self._post(stack, fields | {"input": text})
-            body = _Body(self._service, response, self._voice.rate)
-            seconds = goal = 0.0
-            try:
-                async for piece in await stack.enter_async_context(aclosing(body.pieces())):
-                    if isinstance(piece, tuple):
-                        seconds += len(piece[0]) / piece[1]
-                    if seconds > goal:
-                        response.progressed()
-                        goal = seconds + _PROGRESS
-                    yield piece
-            except BadAudio as error:
-                raise self._service.error(f"sent {error} instead of audio") from None
+            pieces = read_audio(self._service, response, self._voice.rate)
+            async for piece in await stack.enter_async_context(aclosing(pieces)):
+                yield piece
 
     async def _post(self, stack: AsyncExitStack, request: dict[str, Any]) -> Response:
         """OpenAI insists on a voice, and vLLM-Omni refuses OpenAI's: so name one only if told."""
         post, request = self._service.post, self._required | request
         try:
             return await stack.enter_async_context(post("audio/speech", json=request))
-        except BackendError as refusal:
-            if "voice" in request or not _WANTS_VOICE.search(str(refusal)):
+        except Refused as refusal:
+            wants_voice = refusal.status in (400, 422) and _WANTS_VOICE.search(str(refusal))
+            if "voice" in request or not wants_voice:
                 raise
         required = {"voice": "alloy"}
         response = await stack.enter_async_context(post("audio/speech", json=required | request))
@@ -64,9 +55,25 @@ class SpeechEndpoint(ClauseVoice):
         return response
 
 
-class _Body:
-    """The audio of a response, whether it comes bare or inside server-sent events."""
+async def read_audio(
+    service: Service, response: Response, rate: int
+) -> AsyncGenerator[Piece, None]:
+    """A response's audio, bare or in server-sent events. `rate` is for PCM that states none."""
+    seconds = goal = 0.0
+    try:
+        async with aclosing(_Body(service, response, rate).pieces()) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, tuple):
+                    seconds += len(piece[0]) / piece[1]
+                if seconds > goal:
+                    response.progressed()
+                    goal = seconds + _PROGRESS
+                yield piece
+    except BadAudio as error:
+        raise service.error(f"sent {error} instead of audio") from None
 
+
+class _Body:
     def __init__(self, service: Service, response: Response, rate: int) -> None:
         self._service = service
         self._response = response

@@ -1,8 +1,8 @@
 """A voice behind vLLM-Omni's WebSocket, `/audio/speech/stream`.
 
-Each clause is one utterance on a socket of its own, taken from a pool. The protocol has no
-cancel and never overlaps two units, so that is the one way to stop, and to work ahead, on every
-server that speaks it.
+Each clause is one utterance on a socket of its own, taken from a pool. vLLM-Omni has no cancel
+and never overlaps two units, so that is the one way to stop, and to work ahead, on every server.
+A server that does take `input.cancel` keeps its sockets through a barge-in.
 """
 
 import asyncio
@@ -25,6 +25,7 @@ from offhook.tts.remote.request import RemoteVoice, stamps
 _ROUTE = "/audio/speech/stream"
 _MAX_IDLE = 25.0  # seconds: servers drop a socket after 30
 _MAX_POOL = 16
+_CANCEL_WAIT = 0.3  # seconds, after which a server is taken to have no cancel
 _MAX_MESSAGE = 16 * 2**20
 Socket = aiohttp.ClientWebSocketResponse
 
@@ -47,7 +48,8 @@ class SpeechSocket(ClauseVoice):
         self._service = service
         self._voice = voice or RemoteVoice()
         self._idle: list[tuple[Socket, float]] = []
-        self._timestamps = True
+        self._timestamps = self._cancels = True  # until the server shows otherwise
+        self._cancelling: set[asyncio.Task[None]] = set()
         base, key = URL(url), (key or "").strip()
         base = base.with_user(None) if key else base
         path = base.path.rstrip("/").removesuffix(_ROUTE) + _ROUTE
@@ -59,6 +61,8 @@ class SpeechSocket(ClauseVoice):
         )
 
     async def aclose(self) -> None:
+        self._cancels = False
+        await asyncio.gather(*self._cancelling)
         while self._idle:
             await _drop(self._idle.pop()[0])
         await self._session.close()
@@ -81,10 +85,14 @@ class SpeechSocket(ClauseVoice):
                     async for piece in pieces:
                         yield piece
                 self._timestamps &= timestamps
-                if len(self._idle) < _MAX_POOL:
-                    self._idle.append((socket, time.monotonic()))
-                    socket = None
+                socket = None if self._keep(socket) else socket
                 return
+            except (asyncio.CancelledError, GeneratorExit):
+                if self._cancels and socket:
+                    self._cancelling.add(task := asyncio.create_task(self._cancel(socket)))
+                    task.add_done_callback(self._cancelling.discard)
+                    socket = None
+                raise
             except (_Closed, _Refused) as error:
                 if utterance.begun or not (reused or (timestamps and isinstance(error, _Refused))):
                     raise
@@ -93,6 +101,26 @@ class SpeechSocket(ClauseVoice):
                 if socket:
                     await _drop(socket)
                 socket = None
+
+    async def _cancel(self, socket: Socket) -> None:
+        """Spares the next reply a handshake. The barge-in does not wait for it."""
+        ended = False
+        with suppress(OSError, aiohttp.ClientError, ValueError, RecursionError):
+            async with asyncio.timeout(_CANCEL_WAIT):
+                await socket.send_json({"type": "input.cancel"})
+                async for frame in socket:
+                    match frame.type is aiohttp.WSMsgType.TEXT and frame.json():
+                        case {"type": "session.done", "cancelled": True}:
+                            ended = True
+                            break
+        self._cancels &= ended
+        if not (ended and self._keep(socket)):
+            await _drop(socket)
+
+    def _keep(self, socket: Socket) -> bool:
+        if room := len(self._idle) < _MAX_POOL:
+            self._idle.append((socket, time.monotonic()))
+        return room
 
     async def _connect(self) -> Socket:
         try:
