@@ -5,47 +5,48 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 
-from benchmarks import material, report, servers
-from benchmarks.conversation import Conversation
-from benchmarks.material import Clip
+from benchmarks import load_report, material, plot, report, servers
+from benchmarks.conversation import Dial
 from benchmarks.scenarios import SCENARIOS, Results
 from benchmarks.servers import OFFHOOK, PEERS, Engines
 from benchmarks.standins import StandIns
 from offhook.core.errors import OffhookError
-from offhook.signaling.caller import Caller
 
 _SECONDS_A_CLIP = 60  # with the clip's own length, bounds a scenario
+VOICE = "voice"
+"""The scenario that makes no calls, and is a program of its own."""
+_NAMES = (*SCENARIOS, VOICE)
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("scenarios", nargs="*", help=f"any of {', '.join(SCENARIOS)} (default: all)")
+    add("scenarios", nargs="*", help=f"any of {', '.join(_NAMES)} (default: all)")
     add("--clips", type=int, metavar="N", help="clips in each scenario (default: its own number)")
     add("--speech", type=Path, metavar="DIR", default=Path(__file__).parents[2] / "shared/speech")
     add("--half", choices=("report", "tune", "all"), default="report")
     add("--peers", type=lambda text: text.split(","), help=f"any of {','.join(PEERS)}")
     add("--stt-model", default="openai/whisper-tiny", help="both systems' embedded recogniser")
+    add("--plot", type=Path, metavar="FILE", help="write an SVG of the wait against calls")
     options = parser.parse_args()
-    for given, known in ((options.scenarios, SCENARIOS), (options.peers or [], PEERS)):
+    for given, known in ((options.scenarios, _NAMES), (options.peers or [], PEERS)):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"{unknown[0]} is not one of {', '.join(known)}")
     if options.clips is not None and options.clips < 1:
         parser.error("--clips must be at least 1")
+    if options.plot and not options.plot.parent.is_dir():
+        parser.error(f"--plot: there is no folder {options.plot.parent}")
     return options
 
 
 def plan(names: list[str], peers: list[str] | None) -> dict[tuple[str, Engines], list[str]]:
     """The scenarios of each server, so that it is started once."""
-    wanted = {
-        (name, peer) for name in names or SCENARIOS for peer in peers or SCENARIOS[name].peers
-    }
+    chosen = [name for name in names or SCENARIOS if name != VOICE]
+    wanted = {(name, peer) for name in chosen for peer in peers or SCENARIOS[name].peers}
+    wanted |= {("wait", peer) for name, peer in wanted if name == "loss"}  # its clean line
     if "backchannels" in names:  # surviving them means nothing if nothing else stops a reply
         wanted |= {("interruptions", peer) for peer in peers or SCENARIOS["interruptions"].peers}
     if "defaults" in names:  # it is measured against Pipecat's `wait`
@@ -53,7 +54,7 @@ def plan(names: list[str], peers: list[str] | None) -> dict[tuple[str, Engines],
     runs: dict[tuple[str, Engines], list[str]] = {}
     for name, scenario in SCENARIOS.items():
         for peer in PEERS:
-            if (name, peer) in wanted and (name != "defaults" or peer == OFFHOOK):
+            if (name, peer) in wanted and (scenario.engines != "defaults" or peer == OFFHOOK):
                 runs.setdefault((peer, scenario.engines), []).append(name)
     return runs
 
@@ -78,8 +79,8 @@ async def measure(options: argparse.Namespace) -> int:
     async with services.serve() as url:
         for (peer, engines), names in runs.items():
             try:
-                async with servers.serve(peer, engines, url, options.stt_model) as new_caller:
-                    dial = partial(_dial, new_caller, services, opener)
+                async with servers.serve(peer, engines, url, options.stt_model) as server:
+                    dial = Dial(server, services, opener)
                     for name in names:
                         _note(f"[{time.monotonic() - began:.0f} s] {name}: {peer}")
                         limit = 300 + sum(clip.seconds + _SECONDS_A_CLIP for clip in clips[name])
@@ -92,20 +93,21 @@ async def measure(options: argparse.Namespace) -> int:
             except OffhookError as error:
                 failures.append(f"{', '.join(names)}, {peer}: {error}")
     print(report.render(results))
+    if VOICE in (options.scenarios or _NAMES):
+        _note(f"[{time.monotonic() - began:.0f} s] {VOICE}")
+        print(flush=True)
+        program = await asyncio.create_subprocess_exec(sys.executable, "-m", "benchmarks.voice")
+        if await program.wait():
+            failures.append(f"{VOICE}: it exited with status {program.returncode}")
+    if options.plot and (curves := load_report.curves(results)):
+        options.plot.write_text(plot.svg(curves))
+    elif options.plot:
+        failures.append("--plot: it needs `capacity` or `capacity-embedded`")
     minutes = (time.monotonic() - began) / 60
     print(f"\n{setup}; {options.stt_model}; clips: {options.half}; {minutes:.1f} minutes.")
     for failure in failures:
         print(f"\n**Not measured:** {failure}")
     return 1 if failures else 0
-
-
-@asynccontextmanager
-async def _dial(
-    new_caller: Callable[[], Caller], services: StandIns, opener: Clip
-) -> AsyncIterator[Conversation]:
-    async with new_caller() as caller:
-        await asyncio.sleep(0.5)  # a pipeline may start only once the line is up
-        yield Conversation(caller, services, opener)
 
 
 def _note_trials(results: Results) -> None:

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 
 from benchmarks import replies, scoring
 from benchmarks.material import Clip
+from benchmarks.servers import Running
 from benchmarks.standins import FIRST_TOKEN, StandIns
 from offhook.core.errors import OffhookError
 from offhook.signaling.caller import Caller, Spoken
@@ -29,6 +31,9 @@ class Turn:
     longest_silence: float = 0.0
     gaps: int = 0
     late_packets: int = 0
+    stages: dict[str, int] = field(default_factory=dict)
+    """offhook's own account of the wait, in milliseconds."""
+    generator_cpu: float = 0.0
 
     @property
     def answered(self) -> bool:
@@ -72,6 +77,7 @@ class Conversation:
         """Say a clip and hear the reply, for at most `listen` seconds."""
         caller, turn = self._caller, Turn(clip)
         self._services.reply = reply
+        events, began, worked = len(caller.events), time.monotonic(), time.process_time()
         still_talking = bool(self._sounds_since(time.monotonic() - scoring.NATURAL_PAUSE))
         said = await self._say(clip)
         first = await self._sound_within(ANSWER_WAIT, said.last)
@@ -87,9 +93,11 @@ class Conversation:
                 turn.wait = first - said.last
                 silences = scoring.silences(caller.packets, first, last)
                 turn.longest_silence = max(silences, default=0.0)
-                turn.gaps = sum(silence > scoring.NATURAL_PAUSE for silence in silences)
-                turn.gaps += scoring.dropouts(caller.packets, first, last)
+                turn.gaps = scoring.gaps(caller.packets, first, last)
                 turn.late_packets = scoring.late_packets(caller.packets, first, last)
+                reports = [e for e in caller.events[events:] if e.get("type") == "latency"]
+                turn.stages = reports[0]["stages"] if reports else {}
+        turn.generator_cpu = (time.process_time() - worked) / (time.monotonic() - began)
         if asked := [request for request in self._services.requests if request.at > said.first]:
             turn.heard = scoring.said_this_turn(asked[-1].messages, reply)
         return turn
@@ -147,3 +155,18 @@ class Conversation:
         with suppress(TimeoutError):
             return await asyncio.wait_for(self._caller.quiet(scoring.NATURAL_PAUSE), within) or 0.0
         return time.monotonic()
+
+
+@dataclass(frozen=True)
+class Dial:
+    """`async with dial() as conversation` is one call."""
+
+    server: Running
+    services: StandIns
+    opener: Clip
+
+    @asynccontextmanager
+    async def __call__(self, kind: type[Caller] = Caller) -> AsyncIterator[Conversation]:
+        async with self.server.caller(kind) as caller:
+            await asyncio.sleep(0.5)  # a pipeline may start only once the line is up
+            yield Conversation(caller, self.services, self.opener)

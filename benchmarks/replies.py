@@ -26,6 +26,7 @@ _STORY = (
     "We always come home with muddy boots and a suitcase full of new samples.",
     "The best of those samples end up on the shelf beside the window in spring.",
 )
+_LETTERS = "BCDFGHJKLMNPQRSTVXZ"
 SENTENCE_SECONDS = 3.5
 """The least that one sentence of the story lasts."""
 
@@ -41,6 +42,12 @@ def brief(turn: int) -> str:
 
 def asking_a_number(turn: int) -> str:
     return ("How many?", "Which table?")[turn % 2]
+
+
+def one_of_many(turn: int) -> str:
+    """One short sentence that never comes back in a run, so that no cache can serve it."""
+    code = "".join(_LETTERS[turn // len(_LETTERS) ** n % len(_LETTERS)] for n in range(4))
+    return f"Your order is in, ticket {code}."
 
 
 def story(sentences: int) -> str:

@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -11,25 +11,25 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import load_report
 from benchmarks.conversation import Overlap, Turn
 from benchmarks.scenarios import TURNS
 from benchmarks.scoring import slots_heard
 from benchmarks.servers import OFFHOOK
+from benchmarks.tables import NONE, Row, ms, row, table
 from offhook.core.workers import usable_cores
 
 ByPeer = Mapping[str, Sequence[Any]]
 """One scenario's turns or overlaps, for each system that ran it."""
-Row = list[str]
-_NONE = "–"
 
 
 def render(results: Mapping[str, ByPeer]) -> str:
-    tables = [
-        _table(["Measure", "offhook", "Pipecat", "Ratio", "Target", "Met"], _targets(results))
-    ]
+    rows = [*_targets(results), *load_report.targets(results)]
+    tables = [table(["Measure", "offhook", "Pipecat", "Ratio", "Target", "Met"], rows)]
     header = ["Scenario", "System", "Turns", "Median", "p90", "Slots heard", "Talked over"]
     header += ["Unanswered", "Gaps", "Late packets", "Longest silence"]
-    tables.append(_table(header, _waits(results)))
+    tables.append(table(header, _waits(results)))
+    tables += [_stages(results), load_report.crowds(results)]
     return "\n\n".join(filter(None, tables))
 
 
@@ -56,11 +56,11 @@ def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
         yield _times("Median wait, embedded recogniser and voice", _wait(ours), _wait(theirs), 0.65)
         yield _times("The same, against the goal for turn-taking", _wait(ours), _wait(theirs), 0.5)
         met = _slots(ours)[0] >= _slots(theirs)[0] if ours and theirs else None
-        yield _row("Slots heard", _of(*_slots(ours)), _of(*_slots(theirs)), "as many", met)
+        yield row("Slots heard", _of(*_slots(ours)), _of(*_slots(theirs)), "as many", met)
         faults = [sum(t.gaps + t.late_packets for t in side) for side in (ours, theirs)]
-        shown = [str(n) if side else _NONE for n, side in zip(faults, (ours, theirs), strict=True)]
+        shown = [str(n) if side else NONE for n, side in zip(faults, (ours, theirs), strict=True)]
         met = faults[0] == 0 if _wait(ours) else None
-        yield _row("Gaps and late packets inside replies", shown[0], shown[1], "0", met)
+        yield row("Gaps and late packets inside replies", shown[0], shown[1], "0", met)
         yield _talk_overs("Talks over a caller, plain orders", wait, most=0.03)
     if turns := results.get("defaults", {}).get(OFFHOOK):
         theirs = _sides(results.get("wait", {}))[1]
@@ -69,7 +69,7 @@ def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
         ratio = tenth / second if second and tenth else None
         measure = f"Tenth turn's wait against the second's, median of {len(turns) // TURNS}"
         met = ratio is not None and ratio <= 1.2
-        yield _row(measure, f"{_ms(tenth)} / {_ms(second)}", _NONE, "at most 1.20", met, ratio)
+        yield row(measure, f"{ms(tenth)} / {ms(second)}", NONE, "at most 1.20", met, ratio)
     if found := results.get("standins"):
         ours, theirs = _sides(found)
         yield _times("Median wait, stand-in services", _wait(ours), _wait(theirs), 0.7)
@@ -89,6 +89,37 @@ def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
         yield _noise(found)
     if found := results.get("digits"):
         yield _share("Short answers that become a turn", found, _became_a_turn, least=0.95)
+    if (found := results.get("loss")) and (clean := results.get("wait")):
+        yield from _loss(found, clean)
+
+
+def _loss(found: ByPeer, clean: ByPeer) -> Iterator[Row]:
+    """Each system against its own clean line."""
+    delays, slots = [NONE, NONE], [NONE, NONE]
+    soon = heard = None
+    for peer, turns in found.items():
+        lossy, plain, side = _wait(turns), _wait(clean.get(peer, [])), peer != OFFHOOK
+        if lossy is None or plain is None:
+            continue
+        generator = np.mean([turn.generator_cpu for turn in turns])
+        delays[side] = f"{(lossy - plain) * 1000:+,.0f} ms (generator {generator:.0%})"
+        slots[side] = f"{_slots(turns)[0]} against {_slots(clean[peer])[0]}"
+        if peer == OFFHOOK:
+            soon, heard = lossy - plain < 0.1, _slots(turns)[0] >= 0.9 * _slots(clean[peer])[0]
+    yield row("Median wait on a lossy line, against a clean one", *delays, "under +100 ms", soon)
+    yield row("Slots heard on a lossy line, against a clean one", *slots, "at least 90%", heard)
+
+
+def _stages(results: Mapping[str, ByPeer]) -> str:
+    """Medians of offhook's own account, and of what the caller waited beyond it."""
+    rows, names = [], []
+    for scenario in ("wait", "defaults", "standins"):
+        if turns := [t for t in results.get(scenario, {}).get(OFFHOOK, []) if t.stages]:
+            names = list(turns[0].stages)
+            parts = [[turn.stages[name] / 1000 for turn in turns] for name in names]
+            parts.append([turn.wait - sum(turn.stages.values()) / 1000 for turn in turns])
+            rows.append([scenario, *(ms(_median(part)) for part in parts), ms(_wait(turns))])
+    return table(["Where offhook's wait goes", *names, "the rest", "wait"], rows)
 
 
 def _waits(results: Mapping[str, ByPeer]) -> Iterator[Row]:
@@ -101,14 +132,14 @@ def _waits(results: Mapping[str, ByPeer]) -> Iterator[Row]:
                 scenario,
                 peer,
                 str(len(turns)),
-                _ms(_median(waits)),
-                _ms(float(np.percentile(waits, 90)) if waits else None),
-                _of(*_slots(turns)) if scenario not in ("defaults", "standins") else _NONE,
+                ms(_median(waits)),
+                ms(float(np.percentile(waits, 90)) if waits else None),
+                _of(*_slots(turns)) if scenario not in ("defaults", "standins") else NONE,
                 str(sum(turn.talked_over for turn in turns)),
                 str(sum(not turn.answered for turn in turns)),
                 str(sum(turn.gaps for turn in turns)),
                 str(sum(turn.late_packets for turn in turns)),
-                _ms(max(turn.longest_silence for turn in turns)),
+                ms(max(turn.longest_silence for turn in turns)),
             ]
 
 
@@ -121,7 +152,7 @@ def _sides(found: ByPeer) -> tuple[Sequence[Turn], Sequence[Turn]]:
 def _times(measure: str, ours: float | None, theirs: float | None, most: float) -> Row:
     ratio = ours / theirs if ours is not None and theirs else None
     met = None if ratio is None else ratio <= most
-    return _row(measure, _ms(ours), _ms(theirs), f"at most {most:.2f}", met, ratio)
+    return row(measure, ms(ours), ms(theirs), f"at most {most:.2f}", met, ratio)
 
 
 def _share(
@@ -133,7 +164,7 @@ def _share(
     theirs = (max if least else min)(counts.values(), default=(0, 0))
     target = f"at least {least:.0%}" if least else f"at most {most:.0%}"
     met = least <= count / total <= most if total else None
-    return _row(measure, _of(count, total), _of(*theirs), target, met)
+    return row(measure, _of(count, total), _of(*theirs), target, met)
 
 
 def _talk_overs(measure: str, found: ByPeer, most: float) -> Row:
@@ -145,18 +176,18 @@ def _talk_overs(measure: str, found: ByPeer, most: float) -> Row:
 def _noise(found: ByPeer) -> Row:
     def describe(pieces: Sequence[Overlap]) -> str:
         if not pieces:
-            return _NONE
+            return NONE
         end = "talking at the end" if all(map(_survived, pieces)) else "reply lost"
         seconds = sum(piece.clip.seconds for piece in pieces)
         stops, longest = sum(p.stops for p in pieces), max(p.longest_silence for p in pieces)
-        return f"{stops} in {seconds:.0f} s, longest silence {_ms(longest)}, {end}"
+        return f"{stops} in {seconds:.0f} s, longest silence {ms(longest)}, {end}"
 
     ours = found.get(OFFHOOK, [])
     theirs = next((pieces for peer, pieces in found.items() if peer != OFFHOOK), [])
     rare = sum(piece.stops for piece in ours) <= round(sum(p.clip.seconds for p in ours)) / 60
     met = rare and all(map(_survived, ours)) if ours else None
     target = "at most 1 a minute, and it resumes"
-    return _row("False stops in kitchen noise", describe(ours), describe(theirs), target, met)
+    return row("False stops in kitchen noise", describe(ours), describe(theirs), target, met)
 
 
 def _survived(overlap: Overlap) -> bool:
@@ -180,21 +211,5 @@ def _median(values: Sequence[float]) -> float | None:
     return float(np.median(values)) if values else None
 
 
-def _ms(seconds: float | None) -> str:
-    return _NONE if seconds is None else f"{seconds * 1000:,.0f} ms"
-
-
 def _of(count: int, total: int) -> str:
-    return f"{count} of {total}" if total else _NONE
-
-
-def _row(
-    measure: str, ours: str, theirs: str, target: str, met: bool | None, ratio: float | None = None
-) -> Row:
-    verdict = _NONE if met is None else "yes" if met else "**no**"
-    return [measure, ours, theirs, _NONE if ratio is None else f"{ratio:.2f}", target, verdict]
-
-
-def _table(header: Row, rows: Iterable[Row]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-    return "\n".join(lines) if len(lines) > 2 else ""
+    return f"{count} of {total}" if total else NONE

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import material, replies
-from benchmarks.conversation import Conversation, Overlap, Turn
+from benchmarks import load, material, replies
+from benchmarks.callers import LossyCaller
+from benchmarks.conversation import Dial, Overlap, Turn
+from benchmarks.crowd import Step
 from benchmarks.material import Clip, Half
 from benchmarks.servers import OFFHOOK, PEERS, PIPECAT, Engines
 from offhook.media.pcm import fade_in
-from offhook.signaling.caller import RATE
+from offhook.signaling.caller import RATE, Caller
 
-Dial = Callable[[], AbstractAsyncContextManager[Conversation]]
-Results = Sequence[Turn] | Sequence[Overlap]
+Results = Sequence[Turn] | Sequence[Overlap] | Sequence[Step] | Sequence[load.Memory]
 
 TURNS = 10
 """Turns in each call of `defaults`."""
@@ -34,9 +34,11 @@ class Scenario:
     run: Callable[[Dial, list[Clip]], Awaitable[Results]]
 
 
-def _turns(reply: Callable[[int], str]) -> Callable[[Dial, list[Clip]], Awaitable[Results]]:
+def _turns(
+    reply: Callable[[int], str], line: type[Caller] = Caller
+) -> Callable[[Dial, list[Clip]], Awaitable[Results]]:
     async def run(dial: Dial, clips: list[Clip]) -> Results:
-        async with dial() as call:
+        async with dial(line) as call:
             await call.warm_up(reply(0))
             return [await call.turn(clip, reply(n)) for n, clip in enumerate(clips, 1)]
 
@@ -81,6 +83,8 @@ _BOTH = (OFFHOOK, PIPECAT)
 SCENARIOS = {
     "wait": Scenario("embedded", PEERS, 10, _orders, _turns(replies.ordinary)),
     "defaults": Scenario("defaults", [OFFHOOK], 10, _orders, _long_calls),
+    # First on its server: memory that earlier calls have freed would hide a call's own.
+    "memory": Scenario("standins", _BOTH, 1, load.unbroken_order, load.memory),
     "standins": Scenario(
         "standins", PEERS, 5, material.transcribed_orders, _turns(replies.ordinary)
     ),
@@ -94,4 +98,8 @@ SCENARIOS = {
     "pauses": Scenario("embedded", _BOTH, 6, material.paused_orders, _turns(replies.brief)),
     "noise": Scenario("embedded", [OFFHOOK], 12, _noise, _overlaps(10)),
     "digits": Scenario("embedded", [OFFHOOK], 15, _digits, _turns(replies.asking_a_number)),
+    "loss": Scenario("embedded", [OFFHOOK], 10, _orders, _turns(replies.ordinary, LossyCaller)),
+    "cpu": Scenario("standins", _BOTH, 2, load.unbroken_order, load.cpu),
+    "capacity": Scenario("standins", _BOTH, 2, load.unbroken_order, load.capacity),
+    "capacity-embedded": Scenario("defaults", [OFFHOOK], 2, load.unbroken_order, load.capacity),
 }

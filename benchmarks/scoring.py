@@ -69,6 +69,12 @@ def dropouts(packets: Iterable[Received], start: float, end: float) -> int:
     return sum(a > 0.05 and max(c, d) < 5e-4 <= b for a, b, c, d in runs)
 
 
+def gaps(packets: Sequence[Received], start: float, end: float) -> int:
+    """Silences too long for a pause, and dropouts."""
+    long = sum(silence > NATURAL_PAUSE for silence in silences(packets, start, end))
+    return long + dropouts(packets, start, end)
+
+
 def words_between(text: str, start: float, end: float) -> str:
     """The words from one fraction of a text to another.
 

@@ -9,21 +9,25 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import aiohttp
+import psutil
 
 from offhook.core.errors import OffhookError
 from offhook.core.hub import fetch
 from offhook.core.workers import usable_cores
-from offhook.signaling.caller import Caller
+from offhook.signaling.caller import Caller, Signal
 from offhook.stt.convert import model_folder
 
 OFFHOOK, PIPECAT, PIPECAT_500 = PEERS = ("offhook", "pipecat", "pipecat-500ms")
 Engines = Literal["embedded", "standins", "defaults"]
+C = TypeVar("C", bound=Caller)
 
+MOST_CALLS = 512
 VOICE = "en_US-ljspeech-medium"
 _VOICE_FILE = f"en/en_US/ljspeech/medium/{VOICE}.onnx"
 _HERE = Path(__file__).parent
@@ -32,6 +36,30 @@ _ENVIRONMENT = _HERE.parent / ".venv-pipecat"
 _PYTHON = _ENVIRONMENT / "bin" / "python"
 _TROUBLE = re.compile("error|exception|fail", re.IGNORECASE)
 _START_SECONDS = 600  # a first start downloads models
+
+
+@dataclass(frozen=True)
+class Running:
+    peer: str
+    engines: Engines
+    url: str
+    signal: Signal | None
+    process: psutil.Process
+
+    def caller(self, kind: Callable[..., C]) -> C:
+        return kind(self.url, signal=self.signal)
+
+    def cpu(self) -> float:
+        """Seconds so far, of all its threads."""
+        return float(sum(self._alive().cpu_times()[:2]))
+
+    def megabytes(self) -> float:
+        return float(self._alive().memory_info().rss / 1e6)
+
+    def _alive(self) -> psutil.Process:
+        if not self.process.is_running():
+            raise OffhookError("the server has exited")
+        return self.process
 
 
 def install_pipecat() -> str:
@@ -52,10 +80,8 @@ def install_pipecat() -> str:
 
 
 @asynccontextmanager
-async def serve(
-    peer: str, engines: Engines, services: str, whisper: str
-) -> AsyncIterator[Callable[[], Caller]]:
-    """Yield a maker of calls, once the server is ready."""
+async def serve(peer: str, engines: Engines, services: str, whisper: str) -> AsyncIterator[Running]:
+    """Yield the server once it is ready."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
@@ -74,7 +100,7 @@ async def serve(
         )
         try:
             await _until_ready(process, url)
-            yield lambda: Caller(url, signal=signal)
+            yield Running(peer, engines, url, signal, psutil.Process(process.pid))
         finally:
             died = process.returncode is not None
             await _stop(process)
@@ -91,7 +117,8 @@ def _offhook(engines: Engines, services: str, whisper: str) -> list[str]:
         "embedded": [*chat, "--stt-model", whisper, "--voice", VOICE],
         "standins": [*chat, "--stt-url", services, "--tts-url", services],
     }
-    return [str(Path(sys.executable).with_name("offhook")), "serve", *flags[engines]]
+    program = str(Path(sys.executable).with_name("offhook"))
+    return [program, "serve", "--max-calls", str(MOST_CALLS), *flags[engines]]
 
 
 def _pipecat(peer: str, engines: Engines, services: str, whisper: str) -> list[str]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from aiohttp import web
 
+from benchmarks import replies
 from benchmarks.material import Clip
 from benchmarks.scoring import words_between
 from offhook.core.chat import Message
@@ -44,12 +45,22 @@ class StandIns:
         self._answering = asyncio.Event()
         self._answering.set()
         self._text, self._began = "", 0.0
+        self._crowd: Clip | None = None
         self._spoken = [0.0]  # seconds of speech in the clip up to each packet
 
     def expect(self, clip: Clip) -> None:
         """Tell the recogniser what the caller starts to say now."""
         self._text, self._began = clip.text, time.monotonic()
         self._spoken = (np.cumsum(levels_of(clip.samples) > _SPEECH_LEVEL) * 0.02).tolist()
+
+    @contextmanager
+    def crowded(self, clip: Clip) -> Iterator[None]:
+        """Serve many calls: all say this clip, and each chat request gets a reply of its own."""
+        self._crowd = clip
+        try:
+            yield
+        finally:
+            self._crowd = None
 
     @contextmanager
     def holding(self) -> Iterator[None]:
@@ -77,6 +88,7 @@ class StandIns:
 
     async def _chat(self, request: web.Request) -> web.StreamResponse:
         self.requests.append(noted := Request(time.monotonic(), (await request.json())["messages"]))
+        ticket = len(self.requests)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
 
         async def send(delta: dict[str, str], finish: str | None = None) -> None:
@@ -89,7 +101,8 @@ class StandIns:
                 await self._answering.wait()
                 first = max(noted.at + FIRST_TOKEN, time.monotonic())
                 await response.prepare(request)
-                for n, token in enumerate(re.findall(r"\s*(?:\w+|\S)", self.reply)):
+                reply = replies.one_of_many(ticket) if self._crowd else self.reply
+                for n, token in enumerate(re.findall(r"\s*(?:\w+|\S)", reply)):
                     await _until(first + n * NEXT_TOKEN)
                     await send({"content": token})
                 await asyncio.sleep(NEXT_TOKEN)  # the end of the text is a token too
@@ -102,6 +115,10 @@ class StandIns:
     async def _transcribe(self, request: web.Request) -> web.Response:
         """The words that fit the upload: it ends about now, and holds so many seconds of speech."""
         asked = time.monotonic()
+        if clip := self._crowd:
+            await request.read()
+            await _until(asked + RECOGNISER)
+            return web.json_response({"text": clip.text})
         upload = (await request.post())["file"]
         assert isinstance(upload, web.FileField)
         with wave.open(io.BytesIO(upload.file.read())) as wav:
