@@ -11,11 +11,13 @@ from safetensors.numpy import load_file, save_file
 
 from offhook.core.errors import OffhookError
 from offhook.core.hub import fetch
+from offhook.core.languages import language
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import VoiceOptions
 from offhook.media import files
 from offhook.media.resampler import resample
 from offhook.media.vad import FRAME, VoiceActivity
+from offhook.runtime.backchannels import is_backchannel
 from offhook.stt import guard
 from offhook.stt.convert import model_folder
 from offhook.stt.mel import log_mel
@@ -119,6 +121,27 @@ async def test_a_kitchen_hardly_ever_gives_text(whisper, speech):
 async def test_no_digit_is_taken_for_noise(whisper, speech):
     for path in sorted((speech / "digits").iterdir()):
         assert (await whisper.transcribe(framed(files.read(path, 16_000)), ENGLISH)).text, path
+
+
+async def survivors(whisper, clips, over_agent=True):
+    options = RecogniserOptions(over_agent=over_agent)
+    texts = [(await whisper.transcribe(framed(clip), options)).text for clip in clips]
+    return sum(is_backchannel(text, language("en").talk, asked=False) for text in texts)
+
+
+async def test_over_the_agent_backchannels_are_heard_and_so_are_interruptions(whisper, say):
+    texts = ["Yeah.", "Yep.", "Uh-huh.", "Got it.", "Sure.", "Right.", "Hmm.", "Yeah, yeah."]
+    clips = [await say(text) for text in texts]
+    primed = await survivors(whisper, clips)
+    assert primed >= 6
+    assert primed > await survivors(whisper, clips, over_agent=False)
+    texts = ["No.", "Stop.", "Wait.", "Okay, stop.", "Tuesday.", "Too much."]
+    assert await survivors(whisper, [await say(text) for text in texts]) == 0
+
+
+async def test_over_the_agent_most_real_digits_take_the_turn(whisper, speech):
+    clips = [files.read(path, 16_000) for path in sorted((speech / "digits").iterdir())]
+    assert await survivors(whisper, clips) <= len(clips) / 6
 
 
 async def test_real_orders_are_heard(whisper, speech):

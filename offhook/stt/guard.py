@@ -31,14 +31,14 @@ class Voicing:
         )
 
 
-def likeliest(beams: Sequence[list[int]], means: Sequence[float]) -> tuple[list[int], float]:
-    """The best of a beam search's results, and its whole log-probability.
+def ranked(beams: Sequence[list[int]], means: Sequence[float]) -> list[tuple[list[int], float]]:
+    """A beam search's results with their whole log-probabilities, the best first.
 
     Saying a sentence again is easy to predict, so it lifts the mean log-probability that beams
     are ranked by. Here a token counts towards the length only once.
     """
     totals = [(tokens, mean * len(tokens)) for tokens, mean in zip(beams, means, strict=True)]
-    return max(totals, key=lambda beam: beam[1] / len(set(beam[0])) if beam[0] else -math.inf)
+    return sorted(totals, key=lambda beam: -beam[1] / len(set(beam[0])) if beam[0] else math.inf)
 
 
 def spoken(text: str) -> str:

@@ -22,10 +22,11 @@ from tokenizers import Tokenizer
 
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.errors import BackendError, OffhookError
+from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.workers import Workers
 from offhook.media import vad
-from offhook.stt import guard, mel
+from offhook.stt import guard, mel, overlap
 from offhook.stt.alignment import timed_words
 from offhook.stt.convert import model_folder
 from offhook.stt.cutting import samples, spaced
@@ -63,6 +64,8 @@ class _Decoded:
     ended: bool
     log_probability: float
     no_speech: float
+    beams: list[tuple[list[int], float]]
+    """Every result of the search and its whole log-probability, the best first."""
 
 
 class Whisper:
@@ -88,13 +91,16 @@ class Whisper:
         if len(audio) > samples(LONGEST_CLIP):
             raise OffhookError(f"Whisper takes at most {LONGEST_CLIP:.0f} s of audio at a time")
         language, hints = self._language(options.language), ", ".join(options.hints)
+        over_agent = options.over_agent and not words
 
         async def attempt(short: bool) -> tuple[Transcription, bool]:
             # Two jobs, so that a run which has gone out of date stops between them.
             clip = await self._run(lambda: self._encode(audio, short), live)
             if clip is None:
                 return Transcription("", language), True
-            return await self._run(lambda: self._read(clip, language, hints, words, short), live)
+            return await self._run(
+                lambda: self._read(clip, language, hints, words, short, over_agent), live
+            )
 
         heard, sound = await attempt(short=True)
         return heard if sound else (await attempt(short=False))[0]
@@ -175,7 +181,13 @@ class Whisper:
         return self._model.encode(StorageView.from_array(features))
 
     def _read(
-        self, clip: _Clip, language: str | None, hints: str, words: bool, first: bool
+        self,
+        clip: _Clip,
+        language: str | None,
+        hints: str,
+        words: bool,
+        first: bool,
+        over_agent: bool,
     ) -> tuple[Transcription, bool]:
         """The words of a clip, and whether to trust them rather than try a longer window."""
         language = language or self._model.detect_language(clip.encoded)[0][0][0].strip("<|>")
@@ -190,7 +202,22 @@ class Whisper:
         sound = not voicing.clear or (decoded.ended and not guard.repeats_itself(text, voicing))
         if not text or guard.is_invented(text, voicing, decoded.log_probability, decoded.no_speech):
             return Transcription("", language), sound
+        if over_agent and (primed := self._second_opinion(clip, decoded, text, hints, budget)):
+            return Transcription(primed, language), True
         return Transcription(text, language, self._align(clip, decoded) if words else ()), sound
+
+    def _second_opinion(
+        self, clip: _Clip, decoded: _Decoded, text: str, hints: str, budget: int
+    ) -> str | None:
+        """The phrase that a doubtful sound over the agent proves to be, if any."""
+        talk = language_table(decoded.language).talk
+        plain = overlap.Reading(text, decoded.beams[0][1])
+        voiced = guard.Voicing.of(clip.speech).probable
+        if not overlap.is_doubtful(plain, voiced, talk, hints):
+            return None
+        beams = self._decode(clip.encoded, decoded.language, talk.primer, budget).beams
+        primed = [overlap.Reading(self._tokenizer.decode(ids).strip(), p) for ids, p in beams]
+        return overlap.settle(plain, primed, voiced, talk)
 
     def _decode(self, encoded: StorageView, language: str, hints: str, budget: int) -> _Decoded:
         end = self._vocabulary["<|endoftext|>"]  # every token from here on is a control token
@@ -208,10 +235,11 @@ class Whisper:
             return_scores=True,
             return_no_speech_prob=True,
         )
-        written, total = guard.likeliest(result.sequences_ids, result.scores)
+        beams = guard.ranked(result.sequences_ids, result.scores)
+        written, total = beams[0]
         tokens = [token for token in written if token < end]
         mean = total / (len(written) + 1)  # the end token counts too
-        return _Decoded(tokens, language, len(written) < budget, mean, result.no_speech_prob)
+        return _Decoded(tokens, language, len(written) < budget, mean, result.no_speech_prob, beams)
 
     def _start(self, language: str) -> list[int]:
         task = [f"<|{language}|>", "<|transcribe|>"] if self._model.is_multilingual else []

@@ -112,12 +112,26 @@ _TALK = Talk(
         """yeah, yes, yep, yup, yea, ya, yah, ok, okay, k, right, all right, alright, sure, i see,
         got it, gotcha, good, great, nice, cool, wow, true, exactly, of course, fine, perfect,
         interesting, makes sense, that makes sense, sounds good, go on, i know, that's right,
-        absolutely, totally, indeed, understood, oh"""
-    ),
+        absolutely, totally, indeed, understood, oh, o, yeh, yeap, yap, yip, yay, kay, mkay,
+        okey, okie, fair enough, awesome, excellent, lovely, very good, very nice, that's good,
+        that's great, that's fine, that's true, i understand, i get it, got you, for sure,
+        definitely, correct, cough, coughs, coughing"""
+    )
+    # What recognisers make of "hmm" and "yep". Alone, none of these asks for anything.
+    | phrases("and, an, am, him, them, then, yet"),
     answers=phrases(
         """yeah, yes, yep, yup, yea, ya, yah, ok, okay, right, all right, alright, sure, of course,
-        fine, perfect, sounds good, that's right, absolutely, exactly, good, great, true"""
+        fine, perfect, sounds good, that's right, absolutely, exactly, good, great, true, yeh,
+        yeap, yap, yip, kay, mkay, okey, okie, fair enough, very good, that's good, that's great,
+        that's fine, that's true, for sure, definitely, correct, totally, indeed"""
     ),
+    interrupting=phrases(
+        """no, nope, nah, not, stop, wait, hold on, hang on, hold it, hold up, excuse me,
+        pardon, what, why, who, when, where, how, hey, hello, actually, wrong, cancel, repeat,
+        again, please, sorry, bye, goodbye"""
+    ),
+    primer="Mm-hmm. Wait. Yeah. No. Uh-huh. Stop. Okay. What? Right. Hold on. Yep. Hang on. Oh. "
+    "Why? Hmm. I see. Yes. Got it. Sure",
     unfinished=phrases(
         """and, or, but, because, a, an, the, my, your, our, their, if, than, plus, i, i'm, i'd,
         i'll, i've, i want, i need, i'd like, i would like, can i get, can i have, could i get,

@@ -129,6 +129,13 @@ _TALK = Talk(
         """sí, si, vale, claro, claro que sí, bueno, bien, muy bien, ok, okay, okey, de acuerdo,
         exacto, perfecto, dale, por supuesto, así es, eso es, correcto"""
     ),
+    interrupting=phrases(
+        """no, para, pare, espera, espere, alto, basta, un momento, un segundo, perdón, perdona,
+        perdone, disculpa, disculpe, oye, oiga, qué, cómo, cuál, cuándo, dónde, cuánto, pero, hola,
+        repite, repita, cancela, cancele, adiós"""
+    ),
+    primer="Ajá. Espera. Sí. No. Mmm. Para. Vale. ¿Qué? Claro. Un momento. Ya. Perdón. Ah. "
+    "¿Cómo? Bueno. Entiendo. Bien. De acuerdo. Okay",
     unfinished=phrases(
         """y, e, o, u, pero, porque, que, el, la, los, las, un, una, unos, unas, mi, mis, tu, su,
         con, sin, de, del, a, al, en, para, por, desde, hasta, entre, este, pues, o sea, quiero,

@@ -69,6 +69,10 @@ class Talk:
     """Said to show that one is listening. Hums such as "mm-hm" count in every language."""
     answers: frozenset[str] = frozenset()
     """Backchannels that are an answer when a question has just been asked."""
+    interrupting: frozenset[str] = frozenset()
+    """Said to take the turn. Any other words take it too, but these are never second-guessed."""
+    primer: str = ""
+    """Short phrases of both kinds, as written, that prime Whisper; no last full stop."""
     unfinished: frozenset[str] = frozenset()
     """Endings after which more is coming."""
     weak: frozenset[str] = frozenset()
