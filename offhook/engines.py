@@ -82,15 +82,15 @@ class Engines:
         """Load and warm. Unless a chat agent needs it, the embedded chat model loads on use."""
         self._share_workers(settings)
         embedded = [] if settings.speech_only else await self._load_chat(settings)
-        if self.chat in embedded and any(agent.tools and not agent.model for agent in chat_agents):
+        using = [agent for agent in chat_agents if not agent.model]
+        if self.chat in embedded and using and all(agent.tools for agent in using):
             raise OffhookError("the embedded chat model cannot call tools; give --llm-url")
         await self.load_voice(settings)
         await self._load_hearing(settings)
         await invoke(vad.warm)
         for chat in embedded:  # last, so that a wrong flag fails before the longest download
-            for agent in chat_agents:
-                if not agent.model:
-                    await (await chat.model()).prime([agent.system])
+            for agent in using:
+                await (await chat.model()).prime([agent.system])
 
     async def load_voice(self, settings: Settings) -> Synthesizer:
         primary, fallback = _sources(settings, "tts", "speech")

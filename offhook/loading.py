@@ -29,7 +29,9 @@ def load_agent(target: str) -> tuple[Agent | App, list[ChatAgent]]:
         raise OffhookError(
             f"{target} is no agent: write `async def {name}(call, said)` and yield the text"
         )
-    return agent, [each for each in vars(module).values() if isinstance(each, ChatAgent)]
+    used = agent.__code__.co_names if inspect.isfunction(agent) else vars(module)
+    others = [each for name, each in vars(module).items() if name in used]
+    return agent, [each for each in others if isinstance(each, ChatAgent)]
 
 
 def _import(place: str) -> ModuleType:

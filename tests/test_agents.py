@@ -239,3 +239,95 @@ async def test_a_conversation_can_use_a_real_endpoint():
         assert (await caller.say("A tea?")).endswith("Three euros.")
     assert service.requests[0].body["tools"][0]["function"]["name"] == "price"
     assert caller.call.usage.completion_tokens == 2
+
+
+async def test_a_hang_up_from_outside_a_reply_is_final():
+    async with Conversation(offhook.speculative(lambda call, said: parrot(call, said))) as caller:
+        await caller.speak("A latte.")
+        await caller.wait(0.3)
+        caller.call.say("Time is up.")
+        caller.call.hang_up()
+        await caller.speak("And then a great many more words than that.")
+        assert caller.call.end_reason == "agent"
+    assert contents(caller) == ["Time is up."]
+
+
+async def test_an_uninterruptible_goodbye_ends_the_call():
+    async def agent(call, said):
+        call.uninterruptible()
+        call.hang_up()
+        yield STORY
+
+    async with Conversation(agent) as caller:
+        await caller.speak("Bye.")
+        await caller.listen(words=2)
+        await caller.say("Wait.")
+        assert caller.call.end_reason == "agent" and contents(caller) == ["Bye.", STORY]
+
+
+async def test_an_agent_handed_to_during_a_held_reply_still_waits_for_the_turn():
+    slow, asked = Slow(), []
+
+    async def pay(call, said):
+        asked.append(said)
+        yield "Fine."
+
+    async def verify(call: offhook.Call):
+        await slow.order()
+        call.hand_off(pay)
+
+    async with chatting([verify], tool_call("verify"), filler="") as caller:
+        await caller.speak("Check me.")
+        await caller.wait(2)
+        caller.call.turns = offhook.TurnOptions()
+        await caller.speak("Pay it.")
+        await caller.wait(0.2)
+        slow.release.set()
+        await caller.wait(0.1)
+        assert await caller.say("No, do not.") == "Fine."
+    assert asked == ["Pay it. No, do not."]
+
+
+async def test_a_tool_may_outlast_the_deadline_of_an_agent():
+    slow = Slow()
+    async with chatting([slow.order], tool_call("order"), "Done.", tool_timeout=120) as caller:
+        await caller.speak("Order it.")
+        await caller.wait(70)
+        slow.release.set()
+        assert await caller.listen() == "One moment. Done."
+
+
+async def test_what_an_early_reply_expects_is_for_the_next_turn():
+    @offhook.speculative
+    async def agent(call, said):
+        call.expect(hints=[said])
+        yield "Which?"
+
+    async with Conversation(agent) as caller:
+        await caller.speak("One.")
+        await caller.wait(0.3)
+        await caller.speak("Two.")
+        assert caller._recogniser.options.hints == []
+        await caller.listen()
+        assert caller._recogniser.options.hints == ["One. Two."]
+
+
+async def test_a_setting_of_the_wrong_type_ends_the_call_with_its_cause():
+    async def agent(call, said):
+        call.turns = {"wait_complete": 1}
+        yield "Fine."
+
+    async with Conversation(agent, strict=False) as caller:
+        await caller.say("Hello.")
+        assert caller.call.end_reason == "error" and "dict" in of(caller, "error")[0]["message"]
+
+
+async def test_a_call_over_webrtc_cannot_be_transferred():
+    async def transfer(call: offhook.Call):
+        return await call.transfer("+15550100")
+
+    async with chatting([transfer], ["Hold on.", tool_call("transfer")], "No luck.") as caller:
+        assert await caller.say("A person.") == "Hold on. No luck."
+    assert "cannot be transferred" in caller.tool_calls[0].result
+    with pytest.raises(AssertionError, match="no successful call"):
+        caller.assert_called("transfer")

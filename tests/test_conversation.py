@@ -436,3 +436,32 @@ async def test_the_default_agent_sends_its_history_within_a_bound():
     for n, request in enumerate(chat.requests):
         assert len(request) <= 9 and request[1]["role"] == "user"
         assert request[-1]["content"] == f"Question {n}?"
+
+
+async def test_a_held_reply_is_dropped_when_the_recogniser_changes_its_mind():
+    asked = []
+    async with Conversation(recording(asked, early=True)) as caller:
+        await caller.speak("Send fifteen.")
+        await caller.wait(0.2)
+        caller._recogniser.out.put_nowait(Transcript("end_of_turn", "Send fifty."))
+        await caller.listen()
+    assert contents(caller) == ["Send fifty.", "Fine."]
+
+
+async def test_keys_finish_a_spoken_turn():
+    async with Conversation(parrot) as caller:
+        await caller.speak("My number is")
+        assert await caller.press("123#") == "You said My number is 123"
+
+
+async def test_steady_noise_does_not_hold_up_what_is_to_be_said():
+    async with Conversation(parrot) as caller:
+        await caller.noise(1)
+        caller.call.say("Your order is ready.")
+        await caller.noise(5)
+        assert contents(caller) == ["Your order is ready."]
+
+
+async def test_a_model_that_answers_nothing_has_failed():
+    async with Conversation(offhook.ChatAgent(), chat=ScriptedChat(" "), strict=False) as caller:
+        assert (await caller.say("Hello.")).endswith(APOLOGY)

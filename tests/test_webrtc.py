@@ -263,6 +263,7 @@ async def test_the_key_and_the_start_hook_guard_calls(light, http):
     def on_start(call):
         if call.metadata.get("name") != "Ada":
             raise offhook.Rejected("members only")
+        call.send("welcome")
 
     async def signal(sdp):
         headers = {**SDP, "Authorization": "Bearer k"}
@@ -275,6 +276,7 @@ async def test_the_key_and_the_start_hook_guard_calls(light, http):
             await Caller(server.url, key).__aenter__()
     assert not server.calls and (await http.get(server.url)).status == 200
     async with Caller(server.url, signal=signal) as caller:
+        assert (await caller.next("app"))["data"] == "welcome"
         assert await ask(caller, "hi") == "You said hi"
 
 

@@ -47,7 +47,7 @@ class ChatAgent:
         tools = await self.tools.list()
         schemas = [tool.schema for tool in tools.values()]
         messages = [self.system, *_merged(_recent(call.history, self._max_messages))]
-        for _ in range(MAX_ROUNDS):
+        for round in range(MAX_ROUNDS):
             text, calls = "", []
             async with aclosing((self.model or call.chat).stream(messages, schemas)) as stream:
                 async for item in stream:
@@ -59,6 +59,8 @@ class ChatAgent:
                     else:
                         text += item
                         yield item
+            if not (calls or text.strip() or round):
+                raise BackendError("the chat model answered with nothing")
             if not calls:
                 return
             run = self.tools.runner(tools, call)

@@ -84,7 +84,10 @@ class Call(Protocol):
         """Send the client an `app` event. `data` must be JSON."""
 
     def hang_up(self) -> None:
-        """End the call once all that is being said has played, unless the caller cuts in first."""
+        """End the call once all that is being said has played, unless the caller cuts in first.
+
+        Called from outside a reply, as by a hook or a timer, it is final.
+        """
 
     async def transfer(self, number: str) -> str:
         """Once what is being said has played, pass a phone call to another number.
@@ -100,3 +103,7 @@ def speculative(agent: A) -> A:
     """Mark an agent as free of side effects, so that it may run before the turn is over."""
     vars(agent)["speculative"] = True
     return agent
+
+
+def is_speculative(agent: Agent) -> bool:
+    return getattr(agent, "speculative", False)

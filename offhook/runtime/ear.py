@@ -7,6 +7,7 @@ import numpy as np
 
 from offhook.core.audio import FRAME, HEARING_RATE, Samples
 from offhook.core.clock import Alarm, Clock
+from offhook.media.echo import EchoGuard
 from offhook.media.pcm import EMPTY, silence
 
 _SIZE = round(FRAME * HEARING_RATE)
@@ -26,11 +27,13 @@ class Ear:
         self,
         clock: Clock,
         detector: Detector,
+        echo: EchoGuard | None,
         on_frame: Callable[[Samples, bool], None],
         turn_open: Callable[[], bool],
     ) -> None:
         self._clock = clock
         self._detector = detector
+        self._echo = echo
         self._on_frame = on_frame
         self._turn_open = turn_open
         self._alarm = Alarm(clock, self._fill)
@@ -42,9 +45,14 @@ class Ear:
         self._rest = np.concatenate([self._rest, samples])
         while len(self._rest) >= _SIZE:
             frame, self._rest = self._rest[:_SIZE], self._rest[_SIZE:]
-            self._frame(frame)
+            self._frame(self._echo.clean(frame) if self._echo else frame)
         self._heard_until = self._clock.time()
         self._alarm.set(self._heard_until + _MUTED)
+
+    def played(self, frame: Samples | None) -> None:
+        """What the agent has just sent, and so may come back."""
+        if self._echo:
+            self._echo.played(frame)
 
     def close(self) -> None:
         self._alarm.set(None)

@@ -19,6 +19,7 @@ class Say(NamedTuple):
     text: str | AsyncIterable[str]
     interruptible: bool = True
     first: bool = False
+    reusable: bool = False  # a fixed phrase, whose audio may be kept
     apology: bool = False
 
 
@@ -47,9 +48,9 @@ class Floor:
     def announce(self, turn: int, what: str) -> bool:
         """Start the oldest `say`, or a built-in phrase. Returns whether it may be interrupted."""
         phrases = language(self._stage.call.language).talk
-        say = self._says.popleft() if what == "say" else Say(getattr(phrases, what))
+        say = self._says.popleft() if what == "say" else Say(getattr(phrases, what), reusable=True)
         source = _once(say.text) if isinstance(say.text, str) else say.text
-        self._take(Reply(self._stage, turn, None, source), say)
+        self._take(Reply(self._stage, turn, None, source, say.reusable), say)
         return say.interruptible
 
     def play(self) -> None:

@@ -38,7 +38,10 @@ def ending(text: str, language: Language, alternatives: Sequence[str] = ()) -> E
         _HESITATION.fullmatch(words[-1])
         or _TRAILING_OFF.search(text)
         or tails & language.talk.unfinished
-        or (tails & language.talk.weak and not _asks_what(text, words, language))
+        or (
+            tails & language.talk.weak
+            and not (tails & language.talk.whole or _asks_what(text, words, language))
+        )
         or _half_a_number(text, words, language)
     ):
         # One word alone is more likely a short answer, such as "two" written as "to".
@@ -57,6 +60,10 @@ def _half_a_number(text: str, words: list[str], language: Language) -> bool:
     """Three digits or more, but too few for a phone number, and not a price or a time."""
     if re.search(r"[$€£]\s?[\d.,]+\W*$|\d[:.]\d\d\W*$|\d,\d{3}\W*$|%\W*$", text):
         return False
+    before = words[-2] if len(words) > 1 else ""
+    alone = words[-1].isdecimal() and not before.isdecimal()
+    if alone and (before in language.talk.numbered or len(words[-1]) in (4, 5)):
+        return False  # a room, a year, a PIN or a postal code
     digits = 0
     for word in reversed(words):
         if not (word.isdecimal() or word in language.talk.digits):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from offhook.core.audio import FRAME, Samples
-from offhook.core.call import Call, ToolRound
+from offhook.core.call import Call, ToolRound, is_speculative
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
 from offhook.core.languages import language
@@ -51,7 +51,12 @@ class Reply:
     """Answers `said` through the call's agent, or speaks `source`. It starts held."""
 
     def __init__(
-        self, stage: Stage, turn: int, said: str | None, source: AsyncIterable[str] | None = None
+        self,
+        stage: Stage,
+        turn: int,
+        said: str | None,
+        source: AsyncIterable[str] | None = None,
+        reusable: bool = False,
     ) -> None:
         self.turn = turn
         self.text = ""
@@ -63,6 +68,7 @@ class Reply:
         self.times = {"begun": stage.clock.time()}
         self.voicing = Voicing(stage.rate, self._on_audio)
         self._stage = stage
+        self._reusable = reusable
         self._call = stage.call
         self._record = Record(stage.call.history, said)
         self._script: Script | None = None
@@ -143,9 +149,11 @@ class Reply:
         self._end_text()
 
     async def _ask(self, said: str) -> None:
-        await self._wait_for_tools(None)  # an interrupted reply may have left some running
+        await self._wait_for_tools()  # an interrupted reply may have left some running
         for _ in range(_MAX_HAND_OFFS):
             self.handed_off = False
+            if not is_speculative(self._call.agent):
+                await self._commit()
             await self._consume(self._call.agent(self._call, said))
             if not self.handed_off:
                 return
@@ -172,21 +180,26 @@ class Reply:
                         await asyncio.sleep(0)
                 else:
                     raise OffhookError(f"an agent must yield text, not {type(item).__name__}")
+                self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
         finally:
             if inspect.isasyncgen(stream):
                 await stream.aclose()
 
     async def _use_tools(self, tools: ToolRound) -> None:
         self._break()
+        await self._commit()
+        tools.results = self._record.tools(tools.calls, len(self.text))
+        self._stage.toolbox.start(tools)
+        await self._wait_for_tools()
+
+    async def _commit(self) -> None:
+        """Wait until the turn is over and the caller is silent, before any side effect."""
         self._deadline.set(None)
         self._stage.on_ready(self)
         await self._playing.wait()
-        tools.results = self._record.tools(tools.calls, len(self.text))
-        self._stage.toolbox.start(tools)
-        await self._wait_for_tools(tools.filler)
-        self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
 
-    async def _wait_for_tools(self, filler: str | None) -> None:
+    async def _wait_for_tools(self) -> None:
+        filler = self._stage.toolbox.filler
         phrase = language(self._call.language).talk.filler if filler is None else filler
         clock = self._stage.clock
 
@@ -218,9 +231,7 @@ class Reply:
             self._script_start = len(self.text)
         self.text += text
         self._speak(self._script.feed(text))
-        now = self._stage.clock.time()
-        self._stall.set(now + STALL)
-        self._deadline.set(now + AGENT_DEADLINE)
+        self._stall.set(self._stage.clock.time() + STALL)
 
     def _break(self) -> None:
         """Say all that is pending. What follows starts afresh, in the call's language by then."""
@@ -237,7 +248,7 @@ class Reply:
         for line in lines:
             self.times.setdefault("written", self._stage.clock.time())
             call.usage.spoken_characters += len(line.spoken)
-            voice = VoiceOptions(call.voice, call.language, call.speed)
+            voice = VoiceOptions(call.voice, call.language, call.speed, reusable=self._reusable)
             self.voicing.add(line, self._script_start, voice)
 
     def _end_text(self) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from offhook.core import events
 from offhook.core.app import App
 from offhook.core.audio import Samples
+from offhook.core.call import is_speculative
 from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import OffhookError, describe
 from offhook.core.events import Event
@@ -20,6 +21,7 @@ from offhook.core.functions import invoke
 from offhook.core.languages import language
 from offhook.core.recogniser import Recogniser, Transcript
 from offhook.core.synthesizer import Synthesizer
+from offhook.media.echo import EchoGuard
 from offhook.runtime import commands as do
 from offhook.runtime import messages
 from offhook.runtime.ear import Detector, Ear
@@ -42,6 +44,7 @@ class Senses:
     recogniser: Recogniser
     synthesizer: Synthesizer
     detector: Callable[[], Detector]
+    guard_echo: bool = True
 
 
 class Session:
@@ -67,7 +70,10 @@ class Session:
         self._tasks: set[asyncio.Task[None]] = set()
         self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
         self._alarm = Alarm(clock, self._step)
-        self._ear = Ear(clock, senses.detector(), self._on_frame, lambda: self._machine.turn_open)
+        echo = EchoGuard(rate) if senses.guard_echo else None
+        self._ear = Ear(
+            clock, senses.detector(), echo, self._on_frame, lambda: self._machine.turn_open
+        )
         self._hearing = Hearing(clock, senses.recogniser)
         self._toolbox = Toolbox(clock, self._spawn)
         stage = Stage(
@@ -84,6 +90,8 @@ class Session:
         self._app_data: deque[Any] = deque()
         self._times: dict[str, float] = {}  # of the speech that the next reply will answer
         self.state: events.State | None = None
+        self._early: list[Event] = []  # from the start hook, before anyone listens
+        self._expected = call.expected  # as it was before a held reply could change it
         self._stepping = False
 
     # For the transport
@@ -112,8 +120,10 @@ class Session:
         if self._connected_at is None:
             self._connected_at = self._clock.time()
             self._machine.active(self._connected_at)
+            while self._early:
+                self.emit(self._early.pop(0))
             if self.call.greeting:
-                self._queue(Say(self.call.greeting, first=True))
+                self._queue(Say(self.call.greeting, first=True, reusable=True))
             self._step()
 
     def hear(self, samples: Samples) -> None:
@@ -124,6 +134,7 @@ class Session:
     def frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
         frame = self._floor.read()
+        self._ear.played(frame)
         if reply := self._floor.reply:
             if self._floor.sounded:
                 self._machine.reply_sounded()
@@ -181,7 +192,9 @@ class Session:
     # For the agent, through its `Call`
 
     def emit(self, event: Event) -> None:
-        if not self.ended.is_set():
+        if not self.listeners and self._connected_at is None:
+            self._early.append(event)
+        elif not self.ended.is_set():
             for listener in tuple(self.listeners):
                 listener(event)
 
@@ -200,8 +213,8 @@ class Session:
             self._step()
 
     def hang_up(self, by: Reply | None) -> None:
-        if not (by and by.cancelled):
-            self._machine.hang_up()
+        if not (by and by.cancelled and self._toolbox.busy):  # a tool that the caller cut in on
+            self._machine.hang_up(with_reply=by is not None and by is self._floor.reply)
             self._step()
 
     async def transfer(self, by: Reply | None, number: str) -> str:
@@ -240,7 +253,9 @@ class Session:
             self._step()
 
     def _apologise(self) -> None:
-        self._queue(Say(language(self.call.language).talk.apology, first=True, apology=True))
+        self._queue(
+            Say(language(self.call.language).talk.apology, first=True, reusable=True, apology=True)
+        )
 
     def _queue(self, say: Say) -> None:
         self._floor.queue(say)
@@ -251,24 +266,31 @@ class Session:
     def _step(self) -> None:
         if self._stepping or self._connected_at is None or self.ended.is_set():
             return
-        machine, call = self._machine, self.call
-        hints, machine.options = call.expected or ((), call.turns)
-        machine.language = language(call.language)
-        machine.speculative = getattr(call.agent, "speculative", False)
-        self._hearing.options.language = call.language
-        self._hearing.options.over_agent = machine.overlapping
-        self._hearing.options.hints = [*call.hints, *hints]
+        machine = self._machine
         self._stepping = True
         try:
+            self._follow_settings()
             while not self.ended.is_set() and (commands := machine.decide(self._clock.time())):
                 for command in commands:
                     self._obey(command)
+            self._alarm.set(None if self.ended.is_set() else machine.deadline)
+            if machine.state != self.state:
+                self.state = machine.state
+                self.emit({"type": "state", "turn": machine.turn, "state": self.state})
+        except Exception as error:  # such as a setting of the wrong type
+            self._crash(error)
         finally:
             self._stepping = False
-        self._alarm.set(None if self.ended.is_set() else machine.deadline)
-        if machine.state != self.state:
-            self.state = machine.state
-            self.emit({"type": "state", "turn": machine.turn, "state": self.state})
+
+    def _follow_settings(self) -> None:
+        machine, call, options = self._machine, self.call, self._hearing.options
+        if not machine.holding:
+            self._expected = call.expected
+        hints, machine.options = self._expected or ((), call.turns)
+        machine.language = language(call.language)
+        machine.speculative = is_speculative(call.agent)
+        options.language, options.hints = call.language, [*call.hints, *hints]
+        options.over_agent = machine.overlapping
 
     def _obey(self, command: do.Command) -> None:
         match command:
@@ -280,7 +302,8 @@ class Session:
             case do.Transcribed(turn, text, final):
                 if final and text:
                     self.call.usage.turns += 1
-                    self.call.expected = None
+                    if self.call.expected is self._expected:
+                        self.call.expected = None
                 self.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
             case do.Begin(turn, said, spoken):
                 self._floor.answer(turn, said, self._times if spoken else {})
@@ -292,6 +315,7 @@ class Session:
             case do.Pause():
                 self._floor.pause()
             case do.Drop():
+                self.call.expected = self._expected
                 self._floor.drop()
             case do.Cancel():
                 self.call.usage.interruptions += 1
@@ -313,9 +337,12 @@ class Session:
     def _reap(self, task: "asyncio.Task[None]") -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.error("call %s failed", self.call.id, exc_info=error)
-            self.emit(events.error(f"the call failed: {describe(error)}"))
-            self.end("error")
+            self._crash(error)
+
+    def _crash(self, error: BaseException) -> None:
+        log.error("call %s failed", self.call.id, exc_info=error)
+        self.emit(events.error(f"the call failed: {describe(error)}"))
+        self.end("error")
 
     async def _deliver(self, hook: Callable[..., Any]) -> None:
         while self._app_data and not self.ended.is_set():

@@ -17,6 +17,8 @@ class Toolbox:
     def __init__(
         self, clock: Clock, spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
     ) -> None:
+        self.filler: str | None = None
+        """That of the latest round."""
         self._clock = clock
         self._spawn = spawn
         self._running: set[asyncio.Task[None]] = set()
@@ -27,6 +29,7 @@ class Toolbox:
 
     def start(self, tools: ToolRound) -> None:
         """Run the calls side by side. Each ends with exactly one result, whatever happens."""
+        self.filler = tools.filler
         for call, result in zip(tools.calls, tools.results, strict=True):
             task = self._spawn(self._run(tools, call, result))
             self._running.add(task)

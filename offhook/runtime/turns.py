@@ -63,6 +63,8 @@ class _Reply:
     sounded: bool = False
     interruptible: bool = True
     idle: bool = False
+    said: str | None = None
+    hang_up: str | None = None  # the reason, if the call ends once it has played
 
 
 class TurnMachine:
@@ -90,7 +92,7 @@ class TurnMachine:
         """20 ms of the caller's audio. `asked`: the agent has just put a question."""
         speech = self._speech
         if speech is None:
-            if not voiced:
+            if not voiced or self._leaving:
                 return
             speech = self._speech = _Speech(self._next_turn(), self._reply is not None, asked)
         speech.length += FRAME
@@ -132,8 +134,12 @@ class TurnMachine:
     def say(self) -> None:
         self._says += 1
 
-    def hang_up(self) -> None:
-        self._leaving = "agent"
+    def hang_up(self, with_reply: bool) -> None:
+        """Asked by the current reply, it stands or falls with it. Otherwise it is final."""
+        if with_reply and self._reply:
+            self._reply.hang_up = "agent"
+        else:
+            self._leaving = "agent"
 
     def reply_ready(self) -> None:
         """The reply has audio to play, or cannot get further while it is held."""
@@ -151,6 +157,7 @@ class TurnMachine:
     def reply_ended(self, now: float) -> None:
         if self._reply and not self._reply.idle:
             self.active(now)
+        self._leaving = self._leaving or (self._reply.hang_up if self._reply else None)
         self._reply = None
 
     # What follows from them
@@ -208,6 +215,9 @@ class TurnMachine:
 
     def decide(self, now: float) -> list[do.Command]:
         commands, self._notes = self._notes, []
+        if self._leaving:  # no more turns: only what is being said is finished
+            self._digits, self._typed = "", deque()
+            commands += self._dismiss(now)
         commands += self._keys(now)
         if self._speech:
             commands += self._listen(self._speech, now)
@@ -229,22 +239,29 @@ class TurnMachine:
         self.active(now)
         if self._reply and (self._reply.interruptible or self._reply.phase == "held"):
             yield self._end_reply()
-        if self._typed and not self._reply:
+        speech = self._speech if self._speech and not self._speech.noise else None
+        if self._typed and not self._reply and not (speech and speech.text is None):
+            if speech:  # "My number is", and then the keys, are one turn
+                if speech.text and not is_backchannel(speech.text, self.language.talk, False):
+                    self._typed.appendleft(speech.text)
+                self._speech = None
+                yield do.Forget()
             said = " ".join(self._typed)
             self._typed.clear()
-            turn = self._next_turn()
+            turn = speech.turn if speech else self._next_turn()
             yield do.Transcribed(turn, said, final=True)
             yield self._start(do.Begin(turn, said, spoken=False))
             yield self._play()
 
     def _listen(self, speech: _Speech, now: float) -> Iterator[do.Command]:
+        in_the_way = speech.over_reply or self._says or self._typed
         if speech.mark is None:
             if self.holding:
                 yield self._end_reply()
             if speech.quiet + _TICK >= self.options.pause or speech.length >= self.options.max_turn:
                 speech.mark, speech.flushed_at = next(self._marks), now
                 yield do.Recognise(speech.mark)
-            elif speech.over_reply and not speech.quiet and speech.length >= speech.looked + _PEEK:
+            elif in_the_way and not speech.quiet and speech.length >= speech.looked + _PEEK:
                 speech.looked = speech.length
                 yield do.Recognise(next(self._marks))
         elif speech.text is None and now + _TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
@@ -271,8 +288,10 @@ class TurnMachine:
 
     def _answer(self, speech: _Speech, now: float) -> Iterator[do.Command]:
         """Start early, commit late."""
-        if speech.text is None or self._digits:
+        if speech.text is None or self._digits or self._typed:
             return
+        if self._reply and self._reply.said != speech.text:  # the recogniser changed its mind
+            yield self._end_reply()
         over = self._over(speech)
         if not meaning.has_words(speech.text):
             if over or not speech.text:
@@ -302,7 +321,7 @@ class TurnMachine:
             yield do.HangUp(self._leaving)
             return
         elif hangup is not None and idle >= hangup:
-            self._leaving, what = "idle", "goodbye"
+            what = "goodbye"
         elif prompt is not None and idle >= prompt and not self._prompted:
             self._prompted, what = True, "idle_prompt"
         else:
@@ -328,8 +347,11 @@ class TurnMachine:
         )
 
     def _start(self, command: do.Begin | do.Announce) -> do.Command:
-        idle = isinstance(command, do.Announce) and command.what != "say"
-        self._reply = _Reply(command.turn, idle=idle)
+        self._reply = reply = _Reply(command.turn)
+        if isinstance(command, do.Begin):
+            reply.said = command.said
+        elif command.what != "say":
+            reply.idle, reply.hang_up = True, "idle" if command.what == "goodbye" else None
         return command
 
     def _play(self) -> do.Command:
@@ -341,7 +363,7 @@ class TurnMachine:
 
     def _end_reply(self) -> do.Command:
         assert self._reply
-        held, self._reply, self._leaving = self._reply.phase == "held", None, None
+        held, self._reply = self.holding, None
         if held and self._speech:
             self._speech.wasted += 1
         return do.Drop() if held else do.Cancel()

@@ -55,14 +55,13 @@ class Conversation:
         strict: bool = True,
     ) -> None:
         app = agent if isinstance(agent, App) else App(agent)
+        scripted = isinstance(getattr(app.agent, "model", None) or chat, ScriptedChat)
         self._service = (
             Service("the chat service", llm_url, llm_key, llm_model) if llm_url else None
         )
         chat = ChatEndpoint(self._service) if self._service else chat or ScriptedChat()
         # A reply begun early and dropped would use up an answer of a script.
-        turns = TurnOptions(
-            speculate=not isinstance(getattr(app.agent, "model", None) or chat, ScriptedChat)
-        )
+        turns = TurnOptions(speculate=not scripted)
         call = LiveCall("call_test", app.agent, chat, metadata or {}, greeting, language)
         call.turns = turns
         self.call: Call = call
@@ -72,7 +71,7 @@ class Conversation:
         self._clock = VirtualClock()
         self._recogniser = ToldRecogniser()
         self._voice = ToneVoice()
-        senses = Senses(self._recogniser, self._voice, AnySound)
+        senses = Senses(self._recogniser, self._voice, AnySound, guard_echo=False)
         self._session = Session(call, app, senses, self._clock, RATE)
         self._session.listeners.append(self.events.append)
         self._listened = 0  # events already reported by `listen`
@@ -147,7 +146,7 @@ class Conversation:
 
     @property
     def tool_calls(self) -> list[ToolUse]:
-        """The tools that were run, in order: (name, arguments, result)."""
+        """The tool calls that were tried, in order: (name, arguments, result)."""
         uses: list[ToolUse] = []
         for n, message in enumerate(history := self.call.history):
             for asked, result in zip(message.get("tool_calls", ()), history[n + 1 :], strict=False):
@@ -158,12 +157,15 @@ class Conversation:
         return uses
 
     def assert_called(self, name: str, /, **arguments: Any) -> ToolUse:
-        """Return the last use of this tool with at least these arguments, or fail."""
+        """Return the last successful use of this tool with at least these arguments, or fail."""
         for use in reversed(self.tool_calls):
             given = use.arguments if isinstance(use.arguments, dict) else {}
-            if use.name == name and arguments.items() <= given.items():
+            failed = use.result.startswith("Error: ")
+            if use.name == name and not failed and arguments.items() <= given.items():
                 return use
-        raise AssertionError(f"no call of {name} with {arguments}; there were {self.tool_calls}")
+        raise AssertionError(
+            f"no successful call of {name} with {arguments}; there were {self.tool_calls}"
+        )
 
     def assert_not_called(self, name: str) -> None:
         if uses := [use for use in self.tool_calls if use.name == name]:

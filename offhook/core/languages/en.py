@@ -71,7 +71,7 @@ _READING = Reading(
         approx.: approximately; w/o: without; w/: with; and/or: and or; 24/7: twenty-four seven;
         50/50: fifty-fifty; Mr.: Mister; Mrs.: Missus; Ms.: Miz; Prof.: Professor; Mt.: Mount;
         Jr.: Junior; Ave.: Avenue; Blvd.: Boulevard; Rd.: Road; Apt.: Apartment; ext.: extension;
-        Dept.: Department"""
+        Dept.: Department; Mon-Fri: Monday to Friday; Mon–Fri: Monday to Friday"""
     ),
     scales=nouns(
         "k K thousand=thousand, m M MM million=million, B bn billion=billion, T trillion=trillion"
@@ -96,6 +96,7 @@ _READING = Reading(
         Gbps=gigabit per second/gigabits per second, W=watt/s, kW=kilowatt/s,
         kWh=kilowatt hour/s, V=volt/s, mAh=milliamp hour/s, dB=decibel/s"""
     ),
+    before_dates=words("on until till since before after due ships arrives expires dated"),
     before_years=words(
         """in since until till by from before after during year circa early late mid spring summer
         fall autumn winter between of"""
@@ -139,6 +140,11 @@ _TALK = Talk(
         a lot of, lots of, a bit of, a little bit of, and some, with some, and then, and also"""
     ),
     weak=phrases("with, without, to, of, for, from, at, in, about, into, by, as, is, are, was"),
+    whole=phrases(
+        """yes it is, yeah it is, it sure is, there it is, here it is, yes it was, yes they are,
+        yes we are, there you are, me in, us in, check in, log in, sign in, dine in, eat in"""
+    ),
+    numbered=phrases("room, flight, gate, suite, apartment, table, route, extension, page, about"),
     digits=phrases("zero, oh, one, two, three, four, five, six, seven, eight, nine"),
     idle_prompt="Are you still there?",
     goodbye="I can't hear you, so I'll hang up now. Goodbye.",

@@ -111,6 +111,7 @@ _READING = Reading(
         Hz=hercio/s, GHz=gigahercio/s, W=vatio/s, kW=kilovatio/s,
         kWh=kilovatio hora/kilovatios hora, V=voltio/s"""
     ),
+    before_dates=words("día fecha del al vence"),
     before_years=words("en de del desde hasta año"),
     before_codes=words(
         "código postal pin clave extensión ext teléfono tel llame llama marque referencia"
@@ -142,6 +143,8 @@ _TALK = Talk(
         quisiera, necesito, me gustaría, a ver, es que"""
     ),
     weak=phrases("es, son, era, como, cuando"),
+    whole=phrases("así es, eso es, sí lo es"),
+    numbered=phrases("habitación, vuelo, puerta, piso, mesa, extensión, página, unos, unas"),
     digits=phrases("cero, uno, dos, tres, cuatro, cinco, seis, siete, ocho, nueve"),
     idle_prompt="¿Sigue ahí?",
     goodbye="No le oigo, así que voy a colgar. Adiós.",

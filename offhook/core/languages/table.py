@@ -57,6 +57,7 @@ class Reading:
     currencies: Mapping[str, tuple[str, str]]
     cents: Mapping[str, tuple[str, str]]  # by the currency's name
     units: Mapping[str, tuple[str, str]]
+    before_dates: frozenset[str]  # they make 3/4 a date
     before_years: frozenset[str]
     before_codes: frozenset[str]  # what follows is read digit by digit
 
@@ -77,7 +78,11 @@ class Talk:
     """Endings after which more is coming."""
     weak: frozenset[str] = frozenset()
     """Endings that are unfinished, except at the end of a question."""
+    whole: frozenset[str] = frozenset()
+    """Endings that are complete although their last word is weak."""
     digits: frozenset[str] = frozenset()
+    numbered: frozenset[str] = frozenset()
+    """Words before a number that is no phone number."""
     idle_prompt: str = ""
     goodbye: str = ""
     apology: str = ""

@@ -55,6 +55,8 @@ class Numbers:
             (rf"(?:{_any(reading.shorthand)})", lambda found: reading.shorthand[found[0]]),
             (r"(?P<y>[12]\d{3})([-/])(?P<a>\d\d)\2(?P<b>\d\d)", self._numeric_date),
             (r"(?P<a>\d\d?)([-/.])(?P<b>\d\d?)\2(?P<y>[12]\d{3}|(?<=/)\d\d)", self._numeric_date),
+            (r"(?P<a>\d\d?)/(?P<b>\d\d?)", self._short_date),
+            (r"(?P<a>\d\.\d)/(?P<b>5|10)", self._rating),
             (rf"{month} {day}(?:{_DASH}(?P<last>\d\d?))?{year}", self._date),
             (rf"(?<!the ){day} {month}{year}", self._date),
             (
@@ -206,14 +208,22 @@ class Numbers:
         return self._reading.dated(said, self._reading.year(int(year))) if year else said
 
     def _numeric_date(self, found: Match[str]) -> str | None:
-        month, day, year = int(found["a"]), int(found["b"]), found["y"]
-        if found.start("y") > found.start("a") and (
-            month > 12 or (self._reading.day_first and day <= 12)
-        ):
+        month, day, year = int(found["a"]), int(found["b"]), found.groupdict().get("y")
+        year_first = year and found.start("y") < found.start("a")
+        if not year_first and (month > 12 or (self._reading.day_first and day <= 12)):
             month, day = day, month
         if not (1 <= month <= 12 and 1 <= day <= 31):
             return None
         return self._dated(day, self._reading.months[month - 1], year)
+
+    def _short_date(self, found: Match[str]) -> str | None:
+        """Without a year, only the word before tells a date from a fraction."""
+        cued = not self._reading.before_dates.isdisjoint(_words_before(found)[-1:])
+        fraction = re.match(r" (?:of|de|cups?|inch|tsp|tbsp)\b", found.string[found.end() :])
+        return self._numeric_date(found) if cued and not fraction else None
+
+    def _rating(self, found: Match[str]) -> str:
+        return f"{self._quantity(found['a'])} {self._words['out of']} {found['b']}"
 
     def _date(self, found: Match[str]) -> str:
         month = self._months[found["month"].rstrip(".")]
@@ -308,7 +318,8 @@ class Numbers:
         return f" {self._reading.signs[sign]} " if sure else None
 
     def _prefix(self, found: Match[str]) -> str:
-        return self._words["about" if found[0] in "~≈" else "number"] + " "
+        word = self._words["about" if found[0] in "~≈" else "number"]
+        return "" if _words_before(found)[-1:] == word.split()[-1:] else f"{word} "
 
     def _address(self, found: Match[str]) -> str:
         address = found[0].partition("/")[0].replace("_", " ")
