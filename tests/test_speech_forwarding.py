@@ -2,15 +2,18 @@
 
 import base64
 import io
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 
 import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from offhook.core.recogniser import RecogniserOptions
+from offhook.core.service import Service
 from offhook.engines import Engines
-from tests.standin_speech import StandinSpeech, pcm, typed, wav
+from offhook.stt.endpoint import TranscriptionEndpoint
+from tests.standin_speech import StandinSpeech, pcm, tone, typed, wav
 from tests.test_speech_rules import CLIP, Hum, speak
 from tests.test_speech_socket import PCM, of, until, write
 from tests.test_speech_uploads import saved
@@ -170,12 +173,24 @@ async def test_the_operators_own_file_url_is_sent(one_route):
 
 async def test_a_forwarded_answer_is_taken_for_what_it_is(one_route):
     _, session = await one_route(
-        typed("application/json", b'{"error": "busy"}'), typed("audio/wav", wav(pcm(), 44_100))
+        typed("application/json", b'{"error": "busy"}'), [], typed("audio/wav", wav(pcm(), 44_100))
     )
-    assert (await speak(session, **CLONE)).status == 502
+    for _ in range(2):
+        assert (await speak(session, **CLONE)).status == 502
     async with session.ws_connect("/v1/audio/speech/stream") as socket:
         await socket.send_json({"type": "session.config", **PCM, **CLONE})
         await write(socket, "One.")
         messages = await until(socket)
     assert of(messages, "audio.start", "sample_rate") == [44_100]
     assert b"".join(of(messages, "bytes", "data")) == pcm()
+
+
+async def test_a_transcription_with_a_byte_order_mark_and_times_that_are_none():
+    words = '{"word": "a", "start": NaN, "end": 1}, {"word": "b", "start": 1, "end": 2}'
+    answer = f'{{"text": "a b", "words": [{words}]}}'.encode("utf-8-sig")
+    async with (
+        StandinSpeech(typed("application/json", answer)) as remote,
+        aclosing(Service("it", remote.url)) as service,
+    ):
+        heard = await TranscriptionEndpoint(service).transcribe(tone(), RecogniserOptions())
+    assert (heard.text, [word.text for word in heard.words]) == ("a b", ["b"])

@@ -34,7 +34,7 @@ class TranscriptionEndpoint:
         form = aiohttp.FormData({name: value for name, value in fields.items() if value})
         form.add_field("file", _wav(audio), filename="speech.wav", content_type="audio/wav")
         async with service.post("audio/transcriptions", data=form) as response:
-            text = (await response.read(_MAX_BODY)).decode(errors="replace").strip()
+            text = (await response.read(_MAX_BODY)).decode("utf-8-sig", "replace").strip()
         if response.raw.content_type == "text/plain" and not text.startswith(("{", "<")):
             return Transcription(text, options.language)
         try:
@@ -66,5 +66,6 @@ def _words(entries: object) -> list[TimedWord]:
     for entry in entries if isinstance(entries, list) else ():
         match entry:
             case {"word": str(text), "start": int() | float() as at, "end": int() | float() as end}:
-                words.append(TimedWord(text.strip(), at, end))
+                if 0 <= at <= end < 1e9:  # NaN would be no JSON when it is passed on
+                    words.append(TimedWord(text.strip(), at, end))
     return words

@@ -23,7 +23,7 @@ OPENAI_MODEL = re.compile(r"tts-1.*|gpt-.*tts.*|whisper-1|gpt-.*transcribe.*|def
 _RELAYED = ("content-type", "x-vllm-omni-", "x-word-timestamps", "x-audio-", "x-offhook-")
 _PROSE = ("input", "instructions", "ref_text", "text", "ambient_sound", "negative_prompt")
 _FILE_URL = re.compile(r"\s*file:", re.IGNORECASE)
-_AUDIO = re.compile(r"audio/.*|application/(octet-stream|ogg)|text/event-stream")
+_AUDIO = re.compile(r"audio/.*|.*/(octet-stream|ogg)|text/event-stream")
 _LISTING_WAIT = 2.0  # seconds
 _LISTING_KEPT = 30.0
 
@@ -73,7 +73,7 @@ class Remote:
         self, request: web.Request, route: str, body: dict[str, Any]
     ) -> web.StreamResponse:
         async with self.audio(route, body) as response:
-            return await _relay(request, response)
+            return await self._relay(request, response)
 
     async def change_voices(
         self, request: web.Request, route: str, form: aiohttp.Payload | None = None
@@ -84,7 +84,20 @@ class Remote:
             self._listed_until = 0.0
             if response.raw.content_type == "text/html":
                 raise self._service.error("sent a web page")
-            return await _relay(request, response)
+            return await self._relay(request, response)
+
+    async def chunks(self, response: Response) -> AsyncGenerator[bytes, None]:
+        empty = response.raw.method == "POST"  # a DELETE may have nothing to say
+        async for chunk in response:
+            empty = False
+            yield chunk
+        if empty:
+            raise self._service.error("sent an empty answer")
+
+    async def _relay(self, request: web.Request, response: Response) -> web.StreamResponse:
+        given = response.raw.headers.items()
+        headers = {name: value for name, value in given if name.lower().startswith(_RELAYED)}
+        return await wire.respond(request, headers, self.chunks(response))
 
     async def voices(self, fresh: bool) -> dict[str, Any] | None:
         """The service's listing, or None if it has none. An outage leaves the last one standing."""
@@ -105,12 +118,6 @@ class Remote:
         names = listing.get("voices")
         valid = isinstance(names, list) and all(isinstance(name, str) for name in names)
         return listing if valid else None
-
-
-async def _relay(request: web.Request, response: Response) -> web.StreamResponse:
-    given = response.raw.headers.items()
-    headers = {name: value for name, value in given if name.lower().startswith(_RELAYED)}
-    return await wire.respond(request, headers, (chunk async for chunk in response))
 
 
 def _key_with_file(body: dict[str, Any]) -> str | None:

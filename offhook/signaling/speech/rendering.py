@@ -148,7 +148,7 @@ async def _fetch(plan: Forwarded, text: str, clip: Clip) -> None:
     async with plan.remote.audio("audio/speech", plan.body | {"input": text}) as response:
         if response.raw.content_type.startswith("audio/"):
             clip.media_type = response.raw.content_type
-        async for chunk in response:
+        async for chunk in plan.remote.chunks(response):
             await wire.off_loop(clip.file.write, chunk)
             _check_size(clip)
 
