@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import threading
+from contextlib import aclosing
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,9 +11,11 @@ import pytest
 import torch
 
 from offhook.core.errors import OffhookError
-from offhook.core.synthesizer import VoiceOptions
+from offhook.core.synthesizer import AudioDelta, VoiceOptions
 from offhook.core.workers import Workers
 from offhook.tts.piper import synthesizer
+from offhook.tts.piper.phrases import Phrases
+from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.synthesizer import MAX_GUESTS, PiperSynthesizer
 from offhook.tts.piper.voices import DEFAULT, find
 
@@ -65,7 +68,7 @@ async def test_every_clause_ends_once_and_in_order(piper):
 async def test_a_seed_gives_the_same_bytes_under_any_load(piper, voice, monkeypatch):
     state = torch.get_rng_state()
     alone = joined(await say(piper, TEXT, seed=7)).tobytes()
-    monkeypatch.setattr(voice.pace, "cost", 1.0)
+    monkeypatch.setattr(voice.renderer.pace, "cost", 1.0)
     same, other = await asyncio.gather(
         say(piper, TEXT, seed=7, slack=lambda: 0.0), say(piper, TEXT, seed=-(2**70))
     )
@@ -87,31 +90,69 @@ async def test_the_first_window_has_the_size_asked_for(piper, frames):
 
 
 async def test_a_slow_machine_starts_late_instead_of_stuttering(piper, voice, monkeypatch):
-    monkeypatch.setattr(voice.pace, "record", lambda *_: None)
-    monkeypatch.setattr(voice.pace, "cost", 2 * voice.pace.frame_seconds)
+    monkeypatch.setattr(voice.renderer.pace, "record", lambda *_: None)
+    monkeypatch.setattr(voice.renderer.pace, "cost", 2 * 256 / piper.rate)
     deltas = await say(piper, TEXT, slack=lambda: 0.0)
     assert len(deltas[0].audio) > len(joined(deltas)) / 2
 
 
 async def test_cancelling_stops_between_windows(piper, voice, monkeypatch):
     workers, loop, rendering = Workers(4), asyncio.get_running_loop(), asyncio.Event()
-    render, threads, cancelled = voice.render, [], threading.Event()
+    render, windows, cancelled = voice.model.render, [], threading.Event()
 
-    def watched(*args):
-        threads.append(torch.get_num_threads())
+    def watched(batch):
+        windows.extend(batch)
         loop.call_soon_threadsafe(rendering.set)
         cancelled.wait(10)
-        return render(*args)
+        return render(batch)
 
-    monkeypatch.setattr(voice, "render", watched)
-    monkeypatch.setattr(piper, "_workers", workers)
+    monkeypatch.setattr(voice.model, "render", watched)
+    monkeypatch.setattr(voice.renderer, "_scheduler", Scheduler(workers))
     task = asyncio.create_task(say(piper, "and so on " * 10_000))
     await rendering.wait()
     task.cancel()
     await asyncio.wait([task])
     cancelled.set()
     await asyncio.to_thread(workers.close)
-    assert threads == [workers.width]
+    assert len(windows) == 1
+
+
+async def test_only_reusable_phrases_are_kept(piper, voice, monkeypatch):
+    read, asked = voice.read, []
+    monkeypatch.setattr(voice, "read", lambda *args: asked.append(args[0]) or read(*args))
+    first = await say(piper, "Welcome.", reusable=True)
+    again = await say(piper, "", "Welcome.", reusable=True)
+    assert joined(again).tobytes() == joined(first).tobytes() and asked == ["Welcome."]
+    assert again[1].words == first[0].words and again[-1].clause == 1 and again[-1].last
+    for options in ({}, {"reusable": True, "speed": 2}, {"reusable": True, "seed": 1}):
+        await say(piper, "Welcome.", **options)
+    await say(piper, "Bye.")
+    await say(piper, "Bye.", reusable=True)
+    assert asked == ["Welcome."] * 4 + ["Bye."] * 2
+
+
+async def phrase(samples):
+    for last in (False, True):
+        yield AudioDelta(np.ones(samples // 2, np.float32), 8000, 0, last=last)
+
+
+async def test_kept_phrases_are_bounded_whole_and_safe_from_their_readers():
+    phrases = Phrases(200_000)
+
+    async def length(key, samples):
+        deltas = [delta async for delta in phrases.say(key, 0, phrase(samples))]
+        assert joined(deltas).all() and phrases.size <= 200_000
+        deltas[0].audio[:] = 0
+        return len(joined(deltas))
+
+    for key in "abcdae":
+        await length(key, 10_000)
+    await length("huge", 20_000)
+    async with aclosing(phrases.say("cut", 0, phrase(100))) as cut:
+        await anext(cut)
+    assert [await length(key, 2) for key in ("a", "e", "b", "huge", "cut")] == [10_000] * 2 + [
+        2
+    ] * 3
 
 
 async def test_a_request_loads_the_voice_that_it_names(piper):

@@ -13,11 +13,12 @@ import torch
 from offhook.tts.piper import check, weights
 from offhook.tts.piper.check import IDS, decibels
 from offhook.tts.piper.decoder import Carry
-from offhook.tts.piper.scheduler import FIRST, SHORTEST_FIRST, SIZES, Pace
-from offhook.tts.piper.vits import Style, Vits
+from offhook.tts.piper.pace import FIRST, SHORTEST_FIRST, SIZES, Pace
+from offhook.tts.piper.vits import Text, Vits
 from offhook.tts.piper.voices import DEFAULT, find
 
 CPU = torch.device("cpu")
+QUICK = ["--streams", "1", "--sentences", "1"]
 SHORT = [*IDS[:32], 2]
 
 
@@ -27,10 +28,10 @@ def model():
 
 
 def speak(model, ids, sizes=None):
-    sentence = model.encode(ids, Style(), torch.Generator())
+    [sentence] = model.encode([Text(ids)])
     sizes, windows = cycle(sizes or [sentence.left]), []
     while sentence.left:
-        windows.append(model.render(sentence, next(sizes)))
+        windows += model.render([(sentence, next(sizes))])
     return np.concatenate(windows)
 
 
@@ -58,7 +59,7 @@ def test_matches_onnxruntime_at_other_lengths(model, ids):
 
 def test_a_batch_gives_each_row_its_own_audio(model):
     texts = [SHORT, [*IDS[:12], 2]]
-    latents = [model.encode(ids, Style(), torch.Generator()).latent for ids in texts]
+    latents = [model.encode([Text(ids)])[0].latent for ids in texts]
     batch = torch.ones(2, len(latents[0]) + model.decoder.lag, latents[0].shape[1])
     for row, latent in zip(batch, latents, strict=True):
         row[: len(latent)] = latent
@@ -122,17 +123,16 @@ def test_the_check_needs_only_torch_and_numpy(tmp_path):
     file = tmp_path / "voice.npz"
     check.main(["--export", str(file), "--fp16"])
     assert file.stat().st_size < 33e6
-    command = [sys.executable, "-c", BARE, file, "--device", "cpu", "--runs", "1"]
+    command = [sys.executable, "-c", BARE, file, "--device", "cpu", *QUICK]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "first audio" in result.stdout and "throughput" in result.stdout
 
 
 def test_the_check_fails_on_other_audio(monkeypatch):
-    right = check._speak
-    monkeypatch.setattr(check, "_speak", lambda model: (right(model)[0] * 0.8, 1, 1))
+    monkeypatch.setattr(check, "limit", lambda reference: reference * 0.8)
     with pytest.raises(SystemExit, match="does not match"):
-        check.main(["--device", "cpu", "--runs", "1"])
+        check.main(["--device", "cpu", *QUICK])
 
 
 def test_the_check_names_a_bad_file(tmp_path):
@@ -142,6 +142,6 @@ def test_the_check_names_a_bad_file(tmp_path):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_matches_the_cpu(model):
-    cuda = Vits(find(DEFAULT).weights, torch.device("cuda"))
-    assert decibels(speak(model, IDS), speak(cuda, IDS, [FIRST, 32])) >= 40
+def test_cuda_matches_the_cpu(capsys):
+    check.main(["--device", "cuda", "--streams", "1", "8", "--sentences", "1"])
+    assert "CUDA graphs" in capsys.readouterr().out

@@ -7,6 +7,7 @@ import os
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
@@ -52,9 +53,10 @@ class Workers:
         self._order = itertools.count()
         self._jobs: queue.PriorityQueue[_Job] = queue.PriorityQueue()
         self._lock = threading.Lock()
-        self._running = self._live = 0
+        self._live = 0
         self._load, self._load_at = 0.0, now()
-        self._ended: dict[int, float] = {}  # when each owner's last job did
+        self._running = Counter[int]()  # jobs, by the id of their owner
+        self._active: dict[int, float] = {}  # when each owner last started or ended one
         self._threads = [
             threading.Thread(target=self._work, name=f"offhook-worker-{n}", daemon=True)
             for n in range(self.count)
@@ -74,11 +76,11 @@ class Workers:
             return self._update_load()
 
     def alone(self, owner: object) -> bool:
-        """Asked by a running job: are the other workers idle, and likely to stay so?"""
+        """Whether no job is waiting, and nobody but `owner` is using the workers."""
         with self._lock:
             recent = self._now() - _BETWEEN_JOBS
-            others = any(at > recent for who, at in self._ended.items() if who != id(owner))
-            return self._running == 1 and not self.waiting and not others
+            users = {who for who, at in self._active.items() if self._running[who] or at > recent}
+            return users <= {id(owner)} and not self.waiting
 
     async def run(self, job: Callable[[], T], slack: float | None = None) -> T:
         """Run a job whose result a caller needs within `slack` seconds (None: no caller does).
@@ -115,9 +117,9 @@ class Workers:
     def _count(self, job: _Job, change: int) -> None:
         with self._lock:
             self._update_load()
-            self._running += change
+            self._running[id(job.owner)] += change
             self._live += change * job.live
-            self._ended[id(job.owner)] = self._load_at
+            self._active[id(job.owner)] = self._load_at
 
     def _update_load(self) -> float:
         now, busy = self._now(), self._live / self.count

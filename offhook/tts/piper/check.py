@@ -1,13 +1,16 @@
-"""Check a device against the CPU's audio, and time it.
+"""Check a device against the CPU's audio, and time it under load.
 
 Given a file of weights, this needs only torch and numpy, so it runs on a bare GPU machine.
 """
 
 import argparse
+import asyncio
 import math
-import statistics
 import sys
 import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +18,12 @@ import torch
 
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
-from offhook.tts.piper.scheduler import FIRST, SIZES, fit
-from offhook.tts.piper.vits import Style, Vits, fastest_dtype, find_device
+from offhook.core.synthesizer import VoiceOptions
+from offhook.core.workers import Workers
+from offhook.tts.piper.fixed import FixedVits
+from offhook.tts.piper.renderer import Renderer, limit, load_model
+from offhook.tts.piper.scheduler import Scheduler, use_threads
+from offhook.tts.piper.vits import Text, Vits, fastest_dtype, find_device
 
 # "Sure, what size would you like that in?" in the ids that Piper's espeak voices share.
 _PHONEMES = (
@@ -25,42 +32,98 @@ _PHONEMES = (
 )
 IDS = [1, 0, *(n for phoneme in _PHONEMES.split() for n in (int(phoneme), 0)), 2]
 
+_AHEAD = 2.0  # seconds of audio in hand at which a listener stops asking
+_MOST_STREAMS = 1024
+_ROW = "{:>7}{:>13}{:>13}{:>12}{:>6}{:>12}"
+
 
 def decibels(reference: Samples, audio: Samples) -> float:
     """How far below the reference the difference is."""
     if reference.shape != audio.shape:
         return -math.inf
     error = float(np.square(reference - audio).sum())
+    if not math.isfinite(error):
+        return -math.inf
     return 10 * math.log10(float(np.square(reference).sum()) / error) if error else math.inf
 
 
-def _speak(model: Vits) -> tuple[Samples, float, float]:
-    """The sentence in windows, and the seconds until its first and its last."""
-    began = time.perf_counter()
-    sentence = model.encode(IDS, Style(), torch.Generator())
-    windows = [model.render(sentence, FIRST)]
-    first = time.perf_counter() - began
-    while sentence.left:
-        windows.append(model.render(sentence, fit(sentence.left, SIZES[-1])))
-    return np.concatenate(windows), first, time.perf_counter() - began
+@dataclass
+class _Listener:
+    """Plays a stream in real time, as a call does."""
+
+    rate: int
+    dry: float = 0.0
+    """When its audio runs out."""
+    first: float | None = None
+    gaps: int = 0
+
+    def slack(self) -> float:
+        return max(0.0, self.dry - time.monotonic())
+
+    async def hear(self, renderer: Renderer, delay: float, sentences: int) -> list[Samples]:
+        await asyncio.sleep(delay)
+        began, options, heard = time.monotonic(), VoiceOptions(slack=self.slack), []
+        for _ in range(sentences):
+            windows = []
+            sentence = await renderer.encode(Text(IDS), options)
+            async for audio, _ in renderer.play(sentence, options):
+                now = time.monotonic()
+                if self.first is None:
+                    self.first = now - began
+                elif now > self.dry:
+                    self.gaps += 1
+                self.dry = max(self.dry, now) + len(audio) / self.rate
+                windows.append(audio)
+                await asyncio.sleep(max(0.0, self.slack() - _AHEAD))
+            heard.append(np.concatenate(windows))
+        return heard
 
 
-def _check(weights: Path, device: torch.device, dtype: torch.dtype, runs: int) -> bool:
+async def _speak(renderer: Renderer) -> Samples:
+    """The sentence, as fast as it comes."""
+    sentence = await renderer.encode(Text(IDS), VoiceOptions())
+    return np.concatenate([audio async for audio, _ in renderer.play(sentence, VoiceOptions())])
+
+
+async def _measure(renderer: Renderer, reference: Samples, streams: int, sentences: int) -> float:
+    """Print a row of the table, and return the worst match in it."""
+    rate, began = renderer.model.rate, time.perf_counter()
+    heard = await asyncio.gather(*(_speak(renderer) for _ in range(streams)))
+    speed = sum(map(len, heard)) / rate / (time.perf_counter() - began)
+    listeners = [_Listener(rate) for _ in range(streams)]
+    calls = (one.hear(renderer, n / streams, sentences) for n, one in enumerate(listeners))
+    heard += [audio for call in await asyncio.gather(*calls) for audio in call]
+    match = min(decibels(reference, audio) for audio in heard)
+    median, p95 = np.percentile([1000 * (one.first or 0) for one in listeners], (50, 95))
+    gaps = sum(one.gaps for one in listeners)
+    row = (streams, f"{match:.0f} dB", f"{median:.1f} ms", f"{p95:.1f} ms", gaps, f"{speed:.1f}x")
+    print(_ROW.format(*row), flush=True)
+    return match
+
+
+async def check(
+    model: Vits, weights: Path, workers: Workers, streams: Sequence[int], sentences: int
+) -> bool:
+    """Whether every stream's audio is that of the CPU's whole sentence in float32."""
+    use_threads(workers.width)
+    device, dtype = model.device, model.decoder.dtype
     cpu = Vits(weights, torch.device("cpu"))
-    sentence = cpu.encode(IDS, Style(), torch.Generator())
-    reference = cpu.render(sentence, sentence.left)
-    model = Vits(weights, device, dtype)
-    match = decibels(reference, _speak(model)[0])
-    # bfloat16 keeps 8 bits of each number, and CUDA's convolutions (TF32) keep 11.
-    needed = 25 if dtype == torch.bfloat16 else 40 if device.type == "cuda" else 60
-    _, first, whole = zip(*(_speak(model) for _ in range(runs)), strict=True)
-    speed = len(reference) / model.rate / statistics.median(whole)
+    [sentence] = cpu.encode([Text(IDS)])
+    reference = limit(cpu.render([(sentence, sentence.left)])[0])
+    # bfloat16 keeps 8 bits of each number; float16 and CUDA's convolutions (TF32) keep 11.
+    plain = dtype == torch.float32 and device.type == "cpu"
+    needed = 60 if plain else 25 if dtype == torch.bfloat16 else 35
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-    print(f"device       {name}, {dtype}, {torch.get_num_threads()} CPU threads")
-    print(f"match        {match:.0f} dB against the CPU's whole sentence (needs {needed})")
-    print(f"first audio  {statistics.median(first) * 1000:.1f} ms")
-    print(f"throughput   {speed:.1f} seconds of audio a second")
-    return match >= needed
+    graphs = isinstance(model, FixedVits) and model.captured and device.type == "cuda"
+    print(f"{name}, {dtype}, {'CUDA graphs' if graphs else 'eager'}; a match needs {needed} dB")
+    print(_ROW.format("streams", "worst match", "first audio", "p95", "gaps", "throughput"))
+    with closing(Scheduler(workers, batching=isinstance(model, FixedVits))) as scheduler:
+        renderer = Renderer(model, scheduler)
+        renderer.warm_up(Text(IDS))
+        renderer.gain = 1.0
+        await _speak(renderer)  # the threads start
+        matches = [await _measure(renderer, reference, n, sentences) for n in streams]
+    return all(match >= needed for match in matches)
 
 
 def _export(weights: Path, target: Path, half: bool) -> None:
@@ -82,22 +145,30 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m offhook.tts.piper.check", description=__doc__)
     parser.add_argument("voice", nargs="?", help="an .npz of weights, a Piper name or an .onnx")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    parser.add_argument("--threads", type=int, default=1, help="CPU threads (default: 1)")
-    parser.add_argument("--runs", type=int, default=5, help="timed runs (default: 5)")
-    parser.add_argument("--float32", action="store_true", help="never use bfloat16")
+    parser.add_argument("--threads", type=int, help="CPU threads (default: one a core)")
+    parser.add_argument(
+        "--streams", type=int, nargs="+", help="default: 1 8 64 256 on a GPU, 1 8 on a CPU"
+    )
+    parser.add_argument("--sentences", type=int, default=3, help="in each stream (default: 3)")
+    parser.add_argument("--float32", action="store_true", help="never use half precision")
     parser.add_argument("--export", type=Path, metavar="FILE.npz", help="only write the weights")
     parser.add_argument("--fp16", action="store_true", help="export at half the size")
     args = parser.parse_args(argv)
-    if min(args.threads, args.runs) < 1:
-        parser.error("--threads and --runs must be at least 1")
-    torch.set_num_threads(args.threads)
+    counts = [args.sentences, 1 if args.threads is None else args.threads, *(args.streams or ())]
+    if not all(1 <= count <= _MOST_STREAMS for count in counts):
+        parser.error(f"--threads, --streams and --sentences must be from 1 to {_MOST_STREAMS}")
     try:
         device, weights = find_device(args.device), _weights(args.voice)
         dtype = torch.float32 if args.float32 else fastest_dtype(device)
         if args.export:
             _export(weights, args.export, args.fp16)
-        elif not _check(weights, device, dtype, args.runs):
-            sys.exit(f"the audio of {device} does not match the CPU's")
+            return
+        streams = args.streams or ((1, 8, 64, 256) if device.type == "cuda" else (1, 8))
+        with closing(Workers(args.threads)) as workers:
+            use_threads(workers.width)
+            model = load_model(weights, device, dtype)
+            if not asyncio.run(check(model, weights, workers, streams, args.sentences)):
+                sys.exit(f"the audio of {device} does not match the CPU's")
     except (OffhookError, OSError) as error:
         sys.exit(str(error))
 

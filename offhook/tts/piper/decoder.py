@@ -15,6 +15,8 @@ from torch import Tensor
 
 from offhook.tts.piper.encoder import count
 
+_ONEDNN = ("AVX2", "AVX512") if torch._C._has_mkldnn else ()
+
 
 @dataclass(frozen=True)
 class _Conv:
@@ -33,7 +35,25 @@ class _Conv:
             return F.linear(x, self.weight.flatten(1), self.bias)
         # As a channels-last image one row high: the only layout that oneDNN does not copy.
         image = x.unsqueeze(1).permute(0, 3, 1, 2)
-        return F.conv2d(image, self.weight, self.bias, dilation=(1, self.dilation)).squeeze(2).mT
+        if self.weight.is_mkldnn:
+            y: Tensor = torch.ops.mkldnn._convolution_pointwise.default(
+                image, self.weight, self.bias, (0, 0), (1, 1), (1, self.dilation), 1, "none", [], ""
+            )
+        else:
+            y = F.conv2d(image, self.weight, self.bias, dilation=(1, self.dilation))
+        return y.squeeze(2).mT
+
+
+def _arrange(weight: Tensor, dilation: int) -> Tensor:
+    """A kernel in the order that its device reads. `conv2d` would reorder it on every call."""
+    weight = weight.unsqueeze(2).contiguous(memory_format=torch.channels_last)
+    plain = weight.is_cpu and weight.dtype == torch.float32
+    if plain and weight.shape[3] > 1 and torch.backends.cpu.get_cpu_capability() in _ONEDNN:
+        typical = (1, weight.shape[1], 1, 256)
+        weight = torch.ops.mkldnn._reorder_convolution_weight(
+            weight, (0, 0), (1, 1), (1, dilation), 1, typical
+        )
+    return weight
 
 
 @dataclass
@@ -66,6 +86,29 @@ class Carry:
         return x[:, :steps]
 
 
+class Excerpt(Carry):
+    """Carries nothing: each row brings `Decoder.lag` frames of context on both sides.
+
+    That repeats work, but any windows of any sentences can then share one fixed computation.
+    """
+
+    def __init__(self, outside: Tensor) -> None:
+        """`outside`, [batch, frames], is true before each row's sentence and after it."""
+        super().__init__([])
+        self._masks = {1: outside[:, :, None]}
+
+    def extend(self, name: str, x: Tensor, conv: _Conv) -> Tensor:
+        if conv.scale not in self._masks:
+            self._masks[conv.scale] = (
+                self._masks[1].expand(-1, -1, conv.scale).reshape(len(x), -1, 1)
+            )
+        x = x.masked_fill(self._masks[conv.scale][:, : x.shape[1]], 0)
+        return F.pad(x, (0, 0, conv.before, 0))
+
+    def delay(self, name: str, x: Tensor, steps: int) -> Tensor:
+        return x[:, :steps]
+
+
 class Decoder:
     def __init__(
         self, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
@@ -89,7 +132,7 @@ class Decoder:
                 self.ups.append((stride, pad))
             kind = dtype if name.startswith("dec.") else torch.float32
             self.convs[name] = _Conv(
-                weight.unsqueeze(2).to(device, kind).contiguous(memory_format=torch.channels_last),
+                _arrange(weight.to(device, kind), dilation),
                 None if bias is None else bias.to(device, kind),
                 dilation,
                 (weight.shape[2] - 1) * dilation,

@@ -1,7 +1,7 @@
 """The half of VITS that reads a whole sentence: its text encoder and duration predictor.
 
-Tensors are [ids, channels]. Every sentence has a new length, so the convolutions are written as
-matrix products, which compile and cache nothing for a shape.
+Tensors are [batch, ids, channels]. Every sentence has a new length, so the convolutions are written
+as matrix products, which compile and cache nothing for a shape.
 """
 
 from collections.abc import Mapping
@@ -31,73 +31,81 @@ class Encoder:
                     weight = weight.permute(2, 1, 0).flatten(0, 1)  # [taps * in, out]
                 self.w[name] = weight.contiguous().to(device)
 
-    def text(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each id's hidden state, and the mean and log deviation of its sound."""
-        table, at = self.w["enc_p.emb.weight"], "enc_p.encoder"
-        x = table[ids] * table.shape[1] ** 0.5
-        for n in range(count(self.w, at + ".attn_layers.{}.emb_rel_k")):
-            x = self._attend(f"{at}.attn_layers.{n}", x).add_(x)
-            x = self._norm(f"{at}.norm_layers_1.{n}", x)
-            y = self._conv(f"{at}.ffn_layers.{n}.conv_1", x).relu_()
-            x = self._conv(f"{at}.ffn_layers.{n}.conv_2", y).add_(x)
-            x = self._norm(f"{at}.norm_layers_2.{n}", x)
-        mean, log_deviation = self._conv("enc_p.proj", x).chunk(2, 1)
-        return x, mean, log_deviation
+    def __call__(self, ids: Tensor, noise: Tensor, filler: Tensor | None = None) -> Tensor:
+        """For each id: its sound's mean and log deviation, then its unrounded length in frames.
 
-    def durations(self, hidden: Tensor, noise: Tensor) -> Tensor:
-        """Each id's length in frames, unrounded, from noise of shape [2, ids]."""
-        text = self._conv("dp.proj", self._separable("dp.convs", self._conv("dp.pre", hidden)))
-        a, b = noise
+        `noise` has two channels. `filler` is true past the end of each row that is padded.
+        """
+        table, at = self.w["enc_p.emb.weight"], "enc_p.encoder"
+        x = F.embedding(ids, table) * table.shape[1] ** 0.5
+        for n in range(count(self.w, at + ".attn_layers.{}.emb_rel_k")):
+            x = self._attend(f"{at}.attn_layers.{n}", x, filler).add_(x)
+            x = self._norm(f"{at}.norm_layers_1.{n}", x)
+            y = self._conv(f"{at}.ffn_layers.{n}.conv_1", x, filler).relu_()
+            x = self._conv(f"{at}.ffn_layers.{n}.conv_2", y, filler).add_(x)
+            x = self._norm(f"{at}.norm_layers_2.{n}", x)
+        return torch.cat([self._conv("enc_p.proj", x), self._durations(x, noise, filler)], 2)
+
+    def _durations(self, hidden: Tensor, noise: Tensor, filler: Tensor | None) -> Tensor:
+        text = self._separable("dp.convs", self._conv("dp.pre", hidden), filler)
+        text = self._conv("dp.proj", text)
+        a, b = noise.chunk(2, 2)
         for flow in ("dp.flows.7", "dp.flows.5", "dp.flows.3"):
             a, b = b, a
-            h = self._separable(f"{flow}.convs", self._conv(f"{flow}.pre", a[:, None]) + text)
-            b = _unspline(b, self._conv(f"{flow}.proj", h), h.shape[1] ** -0.5)
+            h = self._separable(f"{flow}.convs", self._conv(f"{flow}.pre", a) + text, filler)
+            shape = self._conv(f"{flow}.proj", h).flatten(0, 1)
+            b = _unspline(b.flatten(), shape, h.shape[2] ** -0.5).view(b.shape)
         return torch.exp((b - self.w["dp.flows.0.m"][0]) / self.w["dp.flows.0.logs"][0].exp())
 
-    def _conv(self, name: str, x: Tensor) -> Tensor:
+    def _conv(self, name: str, x: Tensor, filler: Tensor | None = None) -> Tensor:
         weight = self.w[f"{name}.weight"]
-        if (taps := len(weight) // x.shape[1]) > 1:
-            x = torch.cat(_shifted(x, taps, 1), 1)
-        return torch.addmm(self.w[f"{name}.bias"], x, weight)
+        if (taps := len(weight) // x.shape[2]) > 1:
+            x = torch.cat(_shifted(x, taps, 1, filler), 2)
+        return torch.addmm(self.w[f"{name}.bias"], x.flatten(0, 1), weight).view(*x.shape[:2], -1)
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
-        return F.layer_norm(x, x.shape[1:], self.w[f"{name}.gamma"], self.w[f"{name}.beta"])
+        return F.layer_norm(x, x.shape[2:], self.w[f"{name}.gamma"], self.w[f"{name}.beta"])
 
-    def _attend(self, name: str, x: Tensor) -> Tensor:
+    def _attend(self, name: str, x: Tensor, filler: Tensor | None) -> Tensor:
         """Self-attention with learned keys and values for the nearest relative positions."""
         near_k, near_v = self.w[f"{name}.emb_rel_k"], self.w[f"{name}.emb_rel_v"]
         _, span, size = near_k.shape
         q, k, v = (
-            self._conv(f"{name}.conv_{part}", x).view(len(x), -1, size).transpose(0, 1)
+            self._conv(f"{name}.conv_{part}", x).view(*x.shape[:2], -1, size).transpose(1, 2)
             for part in "qkv"
         )
         q, reach = q * size**-0.5, span // 2
 
         def band(padded: Tensor) -> Tensor:
-            heads, rows, columns = padded.shape
-            return padded.as_strided((heads, rows, span), (rows * columns, columns + 1, 1))
+            batch, head, row, _ = padded.stride()
+            return padded.as_strided((*padded.shape[:3], span), (batch, head, row + 1, 1))
 
-        scores = F.pad(q @ k.mT, (reach, reach), value=-torch.inf)
+        scores = q @ k.mT
+        if filler is not None:
+            scores.masked_fill_(filler[:, None, None], -torch.inf)
+        scores = F.pad(scores, (reach, reach), value=-torch.inf)
         band(scores).add_(q @ near_k.mT)
-        share = scores.softmax(2)
-        y = share[:, :, reach:-reach] @ v + band(share) @ near_v
-        return self._conv(f"{name}.conv_o", y.transpose(0, 1).flatten(1))
+        share = scores.softmax(3)
+        y = share[..., reach:-reach] @ v + band(share) @ near_v
+        return self._conv(f"{name}.conv_o", y.transpose(1, 2).flatten(2))
 
-    def _separable(self, name: str, x: Tensor) -> Tensor:
+    def _separable(self, name: str, x: Tensor, filler: Tensor | None) -> Tensor:
         for n in range(count(self.w, name + ".convs_sep.{}.bias")):
             taps, y = self.w[f"{name}.convs_sep.{n}.weight"], self.w[f"{name}.convs_sep.{n}.bias"]
-            for tap, shifted in zip(taps, _shifted(x, len(taps), len(taps) ** n), strict=True):
-                y = torch.addcmul(y, shifted, tap)
+            for tap, seen in zip(taps, _shifted(x, len(taps), len(taps) ** n, filler), strict=True):
+                y = torch.addcmul(y, seen, tap)
             y = self._conv(f"{name}.convs_1x1.{n}", F.gelu(self._norm(f"{name}.norms_1.{n}", y)))
             x = x + F.gelu(self._norm(f"{name}.norms_2.{n}", y))
         return x
 
 
-def _shifted(x: Tensor, taps: int, dilation: int) -> list[Tensor]:
+def _shifted(x: Tensor, taps: int, dilation: int, filler: Tensor | None) -> list[Tensor]:
     """What each tap of a centred convolution sees."""
-    reach = taps // 2 * dilation
+    reach, length = taps // 2 * dilation, x.shape[1]
+    if filler is not None:
+        x = x.masked_fill(filler[:, :, None], 0)
     padded = F.pad(x, (0, 0, reach, reach))
-    return [padded[n * dilation :][: len(x)] for n in range(taps)]
+    return [padded.narrow(1, n * dilation, length) for n in range(taps)]
 
 
 def _unspline(y: Tensor, shape: Tensor, scale: float) -> Tensor:

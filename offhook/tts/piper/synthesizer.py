@@ -2,25 +2,23 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 
-from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 from offhook.core.workers import Workers
-from offhook.tts.piper.scheduler import FIRST, SHORTEST_FIRST, fit
-from offhook.tts.piper.vits import Sentence, fastest_dtype, find_device
+from offhook.tts.piper.phrases import Phrases
+from offhook.tts.piper.renderer import slack_of
+from offhook.tts.piper.scheduler import Scheduler, use_threads
+from offhook.tts.piper.vits import Text, fastest_dtype, find_device
 from offhook.tts.piper.voices import NAME, Voice
-
-T = TypeVar("T")
 
 MAX_GUESTS = 3
 """How many voices stay loaded only because a request named them."""
@@ -30,10 +28,12 @@ class PiperSynthesizer:
     def __init__(
         self, voice: str, workers: Workers, device: str = "auto", *, float32: bool = False
     ) -> None:
-        """Blocks until `voice` is ready. `float32` turns down bfloat16 on a CPU that has it."""
+        """Blocks until `voice` is ready. `float32` turns down half precision."""
         self._workers = workers
         self._device = find_device(device)
         self._dtype = torch.float32 if float32 else fastest_dtype(self._device)
+        self._scheduler = Scheduler(workers, batching=self._device.type == "cuda")
+        self._phrases = Phrases()
         self._loaded: dict[str, Voice] = {}
         self._guests: list[str] = []
         self._loading = threading.Lock()
@@ -56,8 +56,10 @@ class PiperSynthesizer:
         with self._loading:
             voice = self._loaded.get(name)
             if voice is None:
-                _use_threads(self._workers.width)
-                voice = self._loaded[name] = Voice(source, self._device, self._dtype)
+                use_threads(self._workers.width)
+                voice = self._loaded[name] = Voice(
+                    source, self._device, self._dtype, self._scheduler
+                )
                 if guest:
                     self._guests.append(name)
             elif source != name and Path(source).expanduser() != voice.files.onnx:
@@ -84,20 +86,25 @@ class PiperSynthesizer:
             raise OffhookError(f"speed must be from 0.25 to 4, not {options.speed}")
         if (options.first_window or 0) < 0:
             raise OffhookError(f"the first window cannot have {options.first_window} frames")
-        speech = _Speech(await self._voice(options.voice or self.default), self._workers, options)
+        name = options.voice or self.default
+        speech = _Speech(await self._voice(name), self._scheduler, options)
         index = 0
         async for clause in clauses:
-            async with aclosing(speech.say(clause.rstrip(), index)) as deltas:
+            deltas = speech.say(clause.rstrip(), index)
+            # With a seed, a clause's audio depends on the clauses before it.
+            if options.reusable and options.seed is None and not options.first_window:
+                deltas = self._phrases.say((name, options.speed, clause), index, deltas)
+            async with aclosing(deltas):
                 async for delta in deltas:
                     yield delta
             index += 1
 
 
 class _Speech:
-    """One stream. It works only while its reader waits, one job a window."""
+    """One stream. It works only while its reader waits, one step a window."""
 
-    def __init__(self, voice: Voice, workers: Workers, options: VoiceOptions) -> None:
-        self.voice, self.workers, self.options = voice, workers, options
+    def __init__(self, voice: Voice, scheduler: Scheduler, options: VoiceOptions) -> None:
+        self.voice, self.scheduler, self.options = voice, scheduler, options
         self.first_window = options.first_window
         self.generator = torch.Generator()
         if options.seed is None:
@@ -107,13 +114,20 @@ class _Speech:
 
     async def say(self, clause: str, index: int) -> AsyncGenerator[AudioDelta, None]:
         rate, start, at, ended = self.voice.model.rate, 0, 0.0, False
+        renderer = self.voice.renderer
         while start < len(clause):
-            sentence, words, start = await self._run(
-                partial(self.voice.encode, clause, start, at, self.generator, self.options.speed)
+            piece = await self.scheduler.prepare(
+                partial(self.voice.read, clause, start), slack_of(self.options)
             )
-            if sentence is None:
+            start = piece.end
+            if not piece.words:
                 continue
-            async with aclosing(self._play(sentence)) as windows:
+            text = Text(piece.ids, self.voice.files.style, self.generator, self.options.speed)
+            sentence = await renderer.encode(text, self.options)
+            times = [at + frame * renderer.pace.frame_seconds for frame in sentence.starts]
+            words = [Word(a, b, times[c], times[d]) for a, b, c, d in piece.words]
+            asked, self.first_window = self.first_window, None
+            async with aclosing(renderer.play(sentence, self.options, asked)) as windows:
                 async for audio, final in windows:
                     ended = final and start >= len(clause)
                     yield AudioDelta(audio, rate, index, words, ended)
@@ -121,50 +135,3 @@ class _Speech:
             at += sentence.samples / rate
         if not ended:
             yield AudioDelta(np.zeros(0, np.float32), rate, index, last=True)
-
-    async def _play(self, sentence: Sentence) -> AsyncGenerator[tuple[Samples, bool], None]:
-        """A sentence's audio, and whether that is the last of it."""
-        asked, self.first_window = self.first_window, None
-        short = asked and asked <= SHORTEST_FIRST
-        audio = await self._render(sentence, SHORTEST_FIRST if short else FIRST)
-        while sentence.left and self._too_early(sentence, audio, asked):
-            audio = np.concatenate([audio, await self._render(sentence, self._size(sentence))])
-        if asked and len(audio) > (cut := asked * self.voice.model.hop):
-            yield audio[:cut], False
-            audio = audio[cut:]
-        yield audio, not sentence.left
-        while sentence.left:
-            yield await self._render(sentence, self._size(sentence)), not sentence.left
-
-    def _too_early(self, sentence: Sentence, audio: Samples, asked: int | None) -> bool:
-        """On a machine too slow for the voice, start late instead of stuttering."""
-        if asked:
-            return sentence.rendered < asked
-        if (slack := self._slack()) is None:
-            return False
-        in_hand = max(slack, 0) + len(audio) / self.voice.model.rate
-        return in_hand < self.voice.pace.head_start(sentence.left)
-
-    def _size(self, sentence: Sentence) -> int:
-        if self.options.seed is not None:  # rounding depends on the cuts, so load must not
-            return fit(sentence.left, 24 if sentence.rendered <= FIRST else 48)
-        return self.voice.pace.window(sentence.left, self._slack())
-
-    def _slack(self) -> float | None:
-        return self.options.slack() if self.options.slack else None
-
-    async def _render(self, sentence: Sentence, frames: int) -> Samples:
-        return await self._run(partial(self.voice.render, sentence, frames))
-
-    async def _run(self, job: Callable[[], T]) -> T:
-        def on_worker() -> T:
-            _use_threads(self.workers.width)
-            return job()
-
-        return await self.workers.run(on_worker, self._slack())
-
-
-def _use_threads(count: int) -> None:
-    """torch keeps this setting for each thread, and changing it empties its kernel cache."""
-    if torch.get_num_threads() != count:
-        torch.set_num_threads(count)

@@ -4,7 +4,7 @@ This module and those that it imports need only torch and numpy.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -46,6 +46,42 @@ class Sentence:
         """Frames still to render."""
         return max(0, self.starts[-1] - self.rendered)
 
+    def advance(self, frames: int, audio: Samples, hop: int) -> Samples:
+        """Count a window as rendered, and return the part of it that is inside the sentence."""
+        audio = audio[: len(self.latent) * hop - self.samples]
+        self.rendered += frames
+        self.samples += len(audio)
+        return audio
+
+
+Window = tuple[Sentence, int]
+"""A sentence, and how many more frames of it to render."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """A sentence to encode. Noise is drawn on the CPU, so a seed means the same on any device."""
+
+    ids: Sequence[int]
+    style: Style = Style()
+    generator: torch.Generator = field(default_factory=torch.Generator)
+    speed: float = 1.0
+
+    def duration_noise(self) -> Tensor:
+        return torch.randn(2, len(self.ids), generator=self.generator).T * self.style.duration_noise
+
+    def sentence(self, sounds: Tensor) -> Sentence:
+        """Spread the encoder's output over frames."""
+        mean, log_deviation = sounds[:, :-1].chunk(2, 1)
+        durations = (sounds[:, -1] * self.style.length).ceil().clamp(1, _LONGEST_SOUND)
+        # Most ids last a frame or two, so speed applies after rounding, or it would barely show.
+        starts = F.pad((durations.cumsum(0) / self.speed).ceil().long(), (1, 0))
+        source = torch.repeat_interleave(starts.diff())
+        deviation = log_deviation.exp().index_select(0, source)
+        noise = torch.randn(deviation.shape, generator=self.generator) * self.style.noise
+        latent = mean.index_select(0, source) + deviation * noise
+        return Sentence(latent, starts.tolist(), Carry([len(latent)]))
+
 
 def find_device(name: str) -> torch.device:
     if name == "auto":
@@ -57,13 +93,17 @@ def find_device(name: str) -> torch.device:
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 on a CPU with instructions for it. Emulated, it is slower than float32."""
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+    """Half precision where the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 class Vits:
     """It holds no state of a sentence, so any number of threads can share it."""
+
+    batch = 1
+    """How many texts, or windows, are worth giving it at once."""
 
     def __init__(
         self, file: Path, device: torch.device, dtype: torch.dtype = torch.float32
@@ -80,34 +120,24 @@ class Vits:
             raise OffhookError(f"{file} does not hold the weights of a Piper voice") from error
 
     @torch.inference_mode()
-    def encode(
-        self, ids: Sequence[int], style: Style, generator: torch.Generator, speed: float = 1.0
-    ) -> Sentence:
-        """`generator` is on the CPU, so that a seed means the same on every device."""
-
-        def noise(scale: float, *shape: int) -> Tensor:
-            return (torch.randn(shape, generator=generator) * scale).to(self.device)
-
-        hidden, mean, log_deviation = self.encoder.text(torch.tensor(ids, device=self.device))
-        durations = self.encoder.durations(hidden, noise(style.duration_noise, 2, len(ids)))
-        durations = (durations * style.length).ceil().clamp(1, _LONGEST_SOUND).cpu()
-        # Most ids last a frame or two, so speed applies after rounding, or it would barely show.
-        starts = F.pad((durations.cumsum(0) / speed).ceil().long(), (1, 0))
-        source = torch.repeat_interleave(starts.diff()).to(self.device)
-        deviation = log_deviation.exp()[source]
-        latent = mean[source] + deviation * noise(style.noise, *deviation.shape)
-        return Sentence(latent, starts.tolist(), Carry([len(latent)]))
+    def encode(self, texts: Sequence[Text]) -> list[Sentence]:
+        sentences = []
+        for text in texts:
+            ids, noise = torch.tensor([text.ids]), text.duration_noise()[None]
+            sounds = self.encoder(ids.to(self.device), noise.to(self.device))
+            sentences.append(text.sentence(sounds[0].cpu()))
+        return sentences
 
     @torch.inference_mode()
-    def render(self, sentence: Sentence, frames: int) -> Samples:
-        """The next `frames` of audio: under a frame more at the start, and less at the end."""
+    def render(self, windows: Sequence[Window]) -> list[Samples]:
+        """Each one's next frames of audio: under a frame more at the start, less at the end."""
+        return [self._render(sentence, frames) for sentence, frames in windows]
+
+    def _render(self, sentence: Sentence, frames: int) -> Samples:
         lag = self.decoder.lag
         start = sentence.rendered + lag if sentence.rendered else 0
-        sentence.rendered += frames
-        end = sentence.rendered + lag
-        latent = sentence.latent[start:end]
+        end = sentence.rendered + frames + lag
+        latent = sentence.latent[start:end].to(self.device)
         latent = F.pad(latent, (0, 0, 0, end - start - len(latent)))
-        audio = self.decoder(latent[None], sentence.carry)[0]
-        audio = audio[: len(sentence.latent) * self.hop - sentence.samples]
-        sentence.samples += len(audio)
-        return audio.cpu().numpy()
+        audio = self.decoder(latent[None], sentence.carry)[0].cpu().numpy()
+        return sentence.advance(frames, audio, self.hop)

@@ -3,21 +3,18 @@
 import hashlib
 import json
 import re
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from offhook.core import hub
-from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
-from offhook.core.synthesizer import Word
 from offhook.tts.piper import weights
 from offhook.tts.piper.pieces import next_piece
-from offhook.tts.piper.scheduler import FIRST, SIZES, Pace
-from offhook.tts.piper.vits import Sentence, Style, Vits
+from offhook.tts.piper.renderer import Renderer, load_model
+from offhook.tts.piper.scheduler import Scheduler
+from offhook.tts.piper.vits import Style, Text
 
 DEFAULT = "en_US-ljspeech-medium"
 NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w{1,64})-(x_low|low|medium|high)")
@@ -25,8 +22,6 @@ NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w{1,64})-(x_low|low|medium|high)")
 _REPOSITORY = "rhasspy/piper-voices"
 _FORMAT = 1  # of converted weights
 _WARM_UP = "127, 58, 3469."  # speech in every language
-_LEVEL = 0.08  # the RMS that voices are brought to
-_KNEE = 0.8
 
 
 @dataclass(frozen=True)
@@ -80,15 +75,30 @@ def _unusable(voice: str, error: Exception) -> OffhookError:
     return OffhookError(f"cannot load {voice} as a Piper voice: {reason}")
 
 
+@dataclass(frozen=True)
+class Spelled:
+    """A piece of a clause, as the model reads it."""
+
+    ids: list[int]
+    words: list[tuple[int, int, int, int]]
+    """Each word's start and end in the clause, then in `ids`. No words: nothing to say."""
+    end: int
+
+
 class Voice:
     """Every method blocks, and may run on any thread."""
 
-    def __init__(self, voice: str, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, voice: str, device: torch.device, dtype: torch.dtype, scheduler: Scheduler
+    ) -> None:
         self.files = find(voice)
         try:
-            self.model = Vits(self.files.weights, device, dtype)
-            self.pace = Pace(self.model.hop / self.model.rate)
-            self.gain = self._warm_up()
+            self.model = load_model(self.files.weights, device, dtype)
+            self.renderer = Renderer(self.model, scheduler)
+            if not (piece := self.read(_WARM_UP, 0)).words:
+                raise ValueError(f"espeak-ng says nothing in the language {self.files.language!r}")
+            seeded = torch.Generator().manual_seed(0)
+            self.renderer.warm_up(Text(piece.ids, self.files.style, seeded))
         except Exception as error:
             raise _unusable(voice, error) from error
 
@@ -102,38 +112,8 @@ class Voice:
                 ids += table[phoneme] + table["_"]
         return ids + table["$"], [*places, len(ids)]
 
-    def encode(
-        self, clause: str, start: int, at: float, generator: torch.Generator, speed: float
-    ) -> tuple[Sentence | None, list[Word], int]:
-        """The piece of a clause at offset `start` and time `at`, its words, and its end."""
+    def read(self, clause: str, start: int) -> Spelled:
+        """The piece of a clause at offset `start`."""
         piece = next_piece(clause, start, self.files.language)
-        if not piece.words:
-            return None, [], piece.end
         ids, places = self.spell(piece.phonemes)
-        sentence = self.model.encode(ids, self.files.style, generator, speed)
-        times = [at + sentence.starts[place] * self.pace.frame_seconds for place in places]
-        return sentence, [Word(a, b, times[c], times[d]) for a, b, c, d in piece.words], piece.end
-
-    def render(self, sentence: Sentence, frames: int) -> Samples:
-        """The next window, at the common level, with peaks bent so that they never clip."""
-        steady, began = sentence.rendered and frames > SIZES[0], time.perf_counter()
-        audio = self.model.render(sentence, frames) * np.float32(self.gain)
-        if steady:
-            self.pace.record(frames, time.perf_counter() - began)
-        inside = audio.clip(-_KNEE, _KNEE)
-        limited: Samples = inside + (0.99 - _KNEE) * np.tanh((audio - inside) / (0.99 - _KNEE))
-        return limited
-
-    def _warm_up(self) -> float:
-        """Compile each window's kernels, time one, and return the gain that the voice needs.
-
-        Piper scales each finished sentence by its peak, which a stream cannot know in time.
-        """
-        sentence, _, _ = self.encode(_WARM_UP, 0, 0, torch.Generator().manual_seed(0), 1)
-        if sentence is None:
-            raise ValueError(f"espeak-ng says nothing in the language {self.files.language!r}")
-        audio = np.concatenate([self.model.render(sentence, n) for n in (FIRST, *SIZES)])
-        began = time.perf_counter()
-        self.model.render(sentence, 24)
-        self.pace.record(24, time.perf_counter() - began)
-        return _LEVEL / max(float(audio.std()), _LEVEL / 10)
+        return Spelled(ids, [(a, b, places[c], places[d]) for a, b, c, d in piece.words], piece.end)
