@@ -104,7 +104,8 @@ async def memory(dial: Dial, clips: list[Clip]) -> list[Memory]:
             if server.peer == OFFHOOK:  # only its flatness has a target
                 step = await crowd.measure((LONGER - 1) * length)
                 later = server.megabytes()
-            _check(crowd, step)
+            if step.turns or crowd.failures:  # a short reading may hold only first turns
+                _check(crowd, step)
             return [Memory(clips[0], none, one, few, later, step.generator_cpu)]
 
 
@@ -112,5 +113,5 @@ def _check(crowd: Crowd, step: Step) -> None:
     """A server that does no work must not pass for a cheap one."""
     if crowd.failures:
         raise OffhookError(crowd.failures[0])
-    if step.turns and step.median == float("inf"):
-        raise OffhookError(f"with {step.calls} calls, most turns got no answer")
+    if step.median == float("inf"):
+        raise OffhookError(f"with {step.calls} calls, most turns got no answer in time")

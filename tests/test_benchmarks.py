@@ -1,11 +1,15 @@
 """The benchmark's judgements, which every published figure rests on."""
 
+import math
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 
-from benchmarks import material, report, scoring
+from benchmarks import load, material, plot, report, scoring
 from benchmarks.__main__ import plan
 from benchmarks.conversation import Overlap, Turn
+from benchmarks.crowd import Step
 from benchmarks.material import Clip
 from offhook.signaling.caller import RATE, Received
 from offhook.stt.transcriber import TimedWord, Transcription
@@ -108,3 +112,35 @@ def test_a_scenario_brings_the_ones_it_is_judged_by():
         ("pipecat", "embedded"): ["wait"],
         ("offhook", "defaults"): ["defaults"],
     }
+
+
+def step(calls, p95, lost=0, cpu=0.2):
+    return Step(CLIP, calls, lost, 10, 0, p95, p95, 0, 0.0, cpu, 0.1)
+
+
+@pytest.mark.parametrize("last", [step(32, 1.31), step(32, 0.8, lost=1), step(32, math.inf)])
+def test_a_crowd_that_is_slow_refused_or_unanswered_is_not_held(last):
+    ours, theirs = [step(1, 0.8), step(16, 1.29), last], [step(1, 1.2), step(4, 1.6), step(8, 3)]
+    found = row({"capacity": {"offhook": ours, "pipecat": theirs}}, "Calls held")
+    assert "| 16, not 32 (generator 10%) | 4, not 8 (generator 10%) | 4.00 |" in found
+    drawing = ElementTree.fromstring(plot.svg({"a & b": ours}))
+    assert [c.get("fill") == "white" for c in drawing.findall(".//{*}circle")] == [0, 0, 1]
+
+
+def test_cpu_and_memory_are_for_each_call():
+    results = {
+        "cpu": {"offhook": [step(4, 1, cpu=0.2)], "pipecat": [step(4, 1, cpu=1.0)]},
+        "memory": {"offhook": [load.Memory(CLIP, 100, 110, 116, 124, 0.1)]},
+    }
+    assert "| 5.0% of a core (generator 10%) | 25.0% of" in row(results, "CPU a call")
+    assert "| 2.0 MB (the first 10;" in row(results, "further call")
+    assert "| 2.0 MB | – | – | under 1 MB | **no** |" in row(results, "growth")
+
+
+def test_a_lossy_line_is_judged_by_the_clean_one_and_a_wait_is_accounted_for():
+    assert plan(["loss"], None) == {("offhook", "embedded"): ["wait", "loss"]}
+    clean = Turn(CLIP, 0.8, heard="latte", stages={"pause": 200, "agent": 550})
+    results = {"wait": {"offhook": [clean]}, "loss": {"offhook": [Turn(CLIP, 0.85, heard="lot")]}}
+    assert "| +50 ms" in row(results, "Median wait on a lossy")
+    assert "| 0 against 1 | – | – | at least 90% | **no** |" in row(results, "Slots heard on")
+    assert "| wait | 200 ms | 550 ms | 50 ms | 800 ms |" in report.render(results)

@@ -35,7 +35,7 @@ def to_frame(samples: Samples, rate: int, pts: int | None = None) -> av.AudioFra
 
 def from_frames(frames: Sequence[av.AudioFrame]) -> Samples:
     """The samples of mono frames of floats."""
-    planes = [np.frombuffer(frame.planes[0], np.float32, frame.samples) for frame in frames]
+    planes = [np.frombuffer(f.planes[0], np.float32, f.samples) for f in frames]  # type: ignore[call-overload]
     return np.concatenate(planes) if planes else EMPTY
 
 
