@@ -23,6 +23,7 @@ from aiortc import (
     RTCRtpSender,
     RTCSessionDescription,
 )
+from aiortc.rtcdtlstransport import State
 from aiortc.rtcrtpreceiver import StreamStatistics
 from aiortc.rtp import RtpPacket, is_rtcp
 
@@ -199,7 +200,7 @@ class Outlet:
         """The next packet, encrypted, and counted in the sender's reports."""
         sender = self._sender
         codec, dtls = sender._RTCRtpSender__codec, sender.transport
-        if codec is None or not sender._enabled or dtls.state != "connected":
+        if codec is None or not sender._enabled or dtls._state is not State.CONNECTED:
             return None
         self._sequence = (self._sequence + 1) & 0xFFFF
         self._timestamp = (self._timestamp + round(codec.clockRate * FRAME)) & 0xFFFFFFFF
