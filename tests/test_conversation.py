@@ -130,7 +130,7 @@ async def test_a_long_interruption_cancels_before_it_ends():
     async with Conversation(teller) as caller:
         await caller.speak("A story.")
         await caller.listen(words=2)
-        await caller.speak("That is not at all what")
+        await caller.speak("That is not at all what I")
         assert of(caller, "interruption")
 
 
@@ -465,3 +465,17 @@ async def test_steady_noise_does_not_hold_up_what_is_to_be_said():
 async def test_a_model_that_answers_nothing_has_failed():
     async with Conversation(offhook.ChatAgent(), chat=ScriptedChat(" "), strict=False) as caller:
         assert (await caller.say("Hello.")).endswith(APOLOGY)
+
+
+async def test_a_joining_word_that_only_a_lesser_reading_has_is_waited_for():
+    class Doubting:
+        async def transcribe(self, audio, options):
+            return offhook.Transcription("A tea wood.", alternatives=["A tea with"])
+
+    caller = Conversation(parrot)
+    caller._session._hearing._recogniser = offhook.Utterances(Doubting())
+    async with caller:
+        await caller.noise(1)
+        await caller.wait(2)
+        assert contents(caller) == []
+        assert await caller.listen() == "You said A tea wood."

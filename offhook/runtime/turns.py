@@ -28,7 +28,7 @@ from offhook.runtime import meaning
 from offhook.runtime.backchannels import is_backchannel
 
 RECOGNISER_DEADLINE = 30.0
-_PEEK = 0.8  # seconds of unbroken speech over the agent between looks at its words
+_PEEK = 1.0  # seconds of unbroken speech over the agent between looks at its words
 _NOISE = 2.0  # seconds without a word after which a sound is taken for noise
 _LEAD = 1.0  # a reply is begun at most this long before it could play
 _GRACE = 1.0  # a turn that is over stays open this long while its reply is not ready
@@ -186,8 +186,8 @@ class TurnMachine:
 
     @property
     def overlapping(self) -> bool:
-        """The caller's speech began over a reply, and has not yet proved to be a turn."""
-        return self._speech is not None and self._speech.over_reply
+        """The caller speaks over a reply that has asked nothing, so it may be a backchannel."""
+        return self._speech is not None and self._speech.over_reply and not self._speech.asked
 
     @property
     def holding(self) -> bool:

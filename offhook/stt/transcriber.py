@@ -27,6 +27,8 @@ class Transcription:
     language: str | None = None
     words: Sequence[TimedWord] = ()
     """Empty unless asked for, and from a transcriber that has no word times."""
+    alternatives: Sequence[str] = ()
+    """Other likely readings, where the transcriber has them."""
 
 
 class Transcriber(Protocol):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -146,7 +146,9 @@ class _Stream:
                 raise BackendError(f"the recogniser is over {_BACKLOG_SECONDS} s behind the caller")
             if flush and self._answer and self._answer[0] == flush.question:
                 self._flush, heard = None, self._answer[1]
-                yield Transcript("final", heard.text, heard.language, flush.mark)
+                yield Transcript(
+                    "final", heard.text, heard.language, flush.mark, heard.alternatives
+                )
             elif flush and flush.end - tape.start <= _LONGEST_PIECE:
                 await self._find_answer(flush)
             elif flush or self._is_long():
@@ -195,7 +197,7 @@ class _Stream:
         heard = run.result()
         language = heard.language if heard.text else self._settled.language or heard.language
         text = join((self._settled.text, heard.text.strip()), language)
-        return Transcription(text, language, heard.words)
+        return replace(heard, text=text, language=language)
 
     def _cancel_run(self) -> None:
         if self._run and not self._run.cancelling():  # a second cancel would cut its clean-up

@@ -204,7 +204,9 @@ class Whisper:
             return Transcription("", language), sound
         if over_agent and (primed := self._second_opinion(clip, decoded, text, hints, budget)):
             return Transcription(primed, language), True
-        return Transcription(text, language, self._align(clip, decoded) if words else ()), sound
+        timed = self._align(clip, decoded) if words else ()
+        others = [self._tokenizer.decode(tokens).strip() for tokens, _ in decoded.beams[1:]]
+        return Transcription(text, language, timed, others), sound
 
     def _second_opinion(
         self, clip: _Clip, decoded: _Decoded, text: str, hints: str, budget: int
