@@ -5,6 +5,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
@@ -59,7 +60,21 @@ def _call(options: argparse.Namespace, settings: Settings) -> int:
     from offhook.signaling.dial import run
 
     key = settings.api_key.get_secret_value() if settings.api_key else None
-    return asyncio.run(run(options.url, options.clips, options.calls, key))
+    phone = None
+    if options.carrier:
+        from offhook.signaling.phone.standins import CALLERS
+
+        phone = partial(CALLERS[options.carrier], settings=settings, parameters=dict(options.param))
+    elif options.param:
+        raise OffhookError("--param is for a phone call, so it needs --as")
+    return asyncio.run(run(options.url, options.clips, options.calls, key, phone))
+
+
+def _parameter(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError("must be NAME=VALUE")
+    return name, value
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -85,7 +100,18 @@ def _parser() -> argparse.ArgumentParser:
     call.add_argument("url", help="the server, such as http://127.0.0.1:8000")
     call.add_argument("clips", nargs="+", type=Path, metavar="CLIP", help="an audio file")
     call.add_argument("--calls", type=int, default=1, metavar="N", help="calls at once, for load")
-    _add_settings(call, ["api_key"])
+    carriers = ("twilio", "telnyx", "asterisk")
+    call.add_argument("--as", dest="carrier", choices=carriers, help="play this carrier's part")
+    call.add_argument(
+        "--param",
+        type=_parameter,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="with --as: from, to, or a custom parameter",
+    )
+    keys = ["api_key", "public_url", "twilio_auth_token", "telnyx_stream_token"]
+    _add_settings(call, [*keys, "telnyx_format", "audiosocket_port", "audiosocket_format"])
     call.set_defaults(run=_call)
     return parser
 

@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -55,6 +55,9 @@ _Fallback = Annotated[str, _matching(r"embedded|(http|ws)s?://.+", "a URL, or `e
 _Device = Annotated[str, _matching(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
 _Language = Annotated[str, _matching(r"[a-z]{2,3}([-_]\w+)*", "a code such as en or es-MX")]
 _Stun = Annotated[str, _matching(r"stun:[\w.-]+(:\d{1,5})?", "stun:HOST or stun:HOST:PORT")]
+_Url = Annotated[str, _matching(r"https?://[^\s/?#@]+(/[^\s?#]*)?", "a URL such as https://HOST")]
+_PublicKey = Annotated[str, _matching(r"[A-Za-z0-9+/]{43}=", "32 bytes in base64")]
+_PhoneFormat = Literal["pcmu", "pcma", "g722", "l16", "l16-16k"]
 _Ports = Annotated[str, AfterValidator(lambda text: _port_range(text) and text)]
 
 
@@ -77,6 +80,29 @@ class Settings(BaseSettings):
     """A STUN server, to find this machine's public address."""
     udp_ports: _Ports | None = None
     """The ports for media, such as 40000-40100."""
+
+    public_url: _Url | None = None
+    """The server's address as carriers reach it, such as https://agent.example.com."""
+    twilio_auth_token: SecretStr | None = None
+    """Checks Twilio's signatures, and transfers its calls."""
+    twilio_api_url: _Url = "https://api.twilio.com"
+    """Twilio's API, for transfers."""
+    telnyx_public_key: _PublicKey | None = None
+    """Checks the signatures of Telnyx's TeXML webhook."""
+    telnyx_stream_token: SecretStr | None = None
+    """The stream_auth_token of streams that Telnyx Call Control starts."""
+    telnyx_api_key: SecretStr | None = None
+    """Transfers Telnyx's calls, and hangs up those under Call Control."""
+    telnyx_api_url: _Url = "https://api.telnyx.com"
+    """Telnyx's API."""
+    telnyx_format: _PhoneFormat = "pcmu"
+    """The audio to ask Telnyx for: pcmu, pcma, g722, l16 or l16-16k."""
+    audiosocket_port: int | None = Field(None, ge=0, le=65535)
+    """The port for calls from Asterisk's AudioSocket; 0 picks a free one."""
+    audiosocket_host: str = Field("127.0.0.1", min_length=1)
+    """The address for --audiosocket-port, which has no authentication."""
+    audiosocket_format: _PhoneFormat = "l16"
+    """What Asterisk sends as 8 kHz audio: l16, or on its Dial form pcmu, pcma, g722 or l16-16k."""
 
     speech_only: bool = False
     """Serve the speech API alone: no calls, and no chat model."""

@@ -39,15 +39,22 @@ class _Outcome:
     failures: list[str] = field(default_factory=list)
 
 
-async def run(url: str, clips: list[Path], calls: int = 1, key: str | None = None) -> int:
+async def run(
+    url: str,
+    clips: list[Path],
+    calls: int = 1,
+    key: str | None = None,
+    phone: Callable[[str], Caller] | None = None,
+) -> int:
     """Returns the exit status: 0 if every turn of every call was answered without an error.
 
-    A bad argument or clip raises `OffhookError` before anything is dialled.
+    A bad argument or clip raises `OffhookError` before anything is dialled. `phone` makes a
+    caller for a URL, in place of WebRTC's.
     """
     if not 1 <= calls <= MAX_CALLS:
         raise OffhookError(f"--calls must be from 1 to {MAX_CALLS}")
     turns = [_load(path) for path in clips]
-    callers = [Caller(url, key) for _ in range(calls)]
+    callers = [phone(url) if phone else Caller(url, key) for _ in range(calls)]
 
     async def one(n: int) -> _Outcome:
         await asyncio.sleep(_STAGGER * n / calls)

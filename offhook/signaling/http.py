@@ -24,7 +24,9 @@ class Refusal(OffhookError):
     @property
     def body(self) -> dict[str, object]:
         """In the shape of OpenAI's errors."""
-        kind = _TYPES.get(self.status, "BadRequestError" if self.status < 500 else "server_error")
+        kind = _TYPES.get(
+            self.status, "BadRequestError" if self.status < 500 else "InternalServerError"
+        )
         return {"message": str(self), "type": kind, "param": self.param, "code": self.status}
 
 
@@ -51,12 +53,15 @@ async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse
     return web.json_response({"error": refusal.body}, status=refusal.status, headers=headers)
 
 
-def require_key(key: str) -> Middleware:
+def require_key(key: str, exempt: tuple[str, ...] = ()) -> Middleware:
+    """For every path under /v1 that starts with none of `exempt`."""
+
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         right = hmac.compare_digest(given.strip().encode(errors="replace"), key.encode())
-        if request.path.startswith("/v1/") and not (right and scheme.lower() == "bearer"):
+        guarded = request.path.startswith("/v1/") and not request.path.startswith(exempt)
+        if guarded and not (right and scheme.lower() == "bearer"):
             raise Refusal(401, "this server needs its key, as `Authorization: Bearer KEY`")
         return await handler(request)
 
@@ -91,7 +96,7 @@ def share_with(app: web.Application, origins: str) -> None:
             response.headers["Access-Control-Allow-Origin"] = str(origin)
             response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type"
             response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
-            response.headers["Access-Control-Expose-Headers"] = "Location"
+            response.headers["Access-Control-Expose-Headers"] = "*"
 
     app.middlewares.insert(0, preflight)
     app.on_response_prepare.append(permit)

@@ -15,6 +15,7 @@ from offhook.engines import Engines
 from offhook.settings import Settings
 from offhook.signaling import http, page
 from offhook.signaling.calls import CallRoutes
+from offhook.signaling.phone.routes import OWN_CREDENTIALS, Phones
 from offhook.signaling.speech import routes as speech
 from offhook.signaling.switchboard import Switchboard
 
@@ -37,17 +38,18 @@ class Server:
             agent, others = _no_agent, ()
         agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
         app = agent if isinstance(agent, App) else App(agent)
-        self._chat_agents = [a for a in {*others, app.agent} if isinstance(a, ChatAgent)]
+        self._chat_agents = list({a for a in (app.agent, *others) if isinstance(a, ChatAgent)})
         self.board = Switchboard(app, settings, engines or Engines())
         self.calls = self.board.calls
+        self.phones = Phones(self.board)
         key = settings.api_key.get_secret_value() if settings.api_key else None
         self._web = web.Application(
-            middlewares=[http.refusals, *([http.require_key(key)] if key else [])]
+            middlewares=[http.refusals, *([http.require_key(key, OWN_CREDENTIALS)] if key else [])]
         )
         http.share_with(self._web, settings.allow_origins)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
-        self._web.add_routes(speech.routes(self.board))
+        self._web.add_routes([*speech.routes(self.board), *self.phones.routes()])
         self._runner = web.AppRunner(
             self._web, access_log=None, handler_cancellation=True, shutdown_timeout=0.5
         )
@@ -55,17 +57,14 @@ class Server:
     async def start(self) -> None:
         """Listen at once, so that a taken port fails before any download; return when warm."""
         settings = self.board.settings
-        try:
-            family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-            listener = socket.create_server((settings.host, settings.port), family=family)
-        except OSError as error:
-            why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-            raise OffhookError(f"cannot listen on {settings.host}:{settings.port}: {why}") from None
+        listener = _listen(settings.host, settings.port)
         self.board.address, port = listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.board.address, self.board.address)
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         await self._runner.setup()
         await web.SockSite(self._runner, listener).start()
+        if settings.audiosocket_port is not None:
+            await self.phones.listen(_listen(settings.audiosocket_host, settings.audiosocket_port))
         for agent in self._chat_agents:
             await agent.tools.list()
         await self.board.engines.load(settings, self._chat_agents)
@@ -73,6 +72,7 @@ class Server:
 
     async def stop(self) -> None:
         await self.board.close(STOP_PATIENCE)
+        await self.phones.close(STOP_PATIENCE)
         if self._runner.server:
             await self._runner.cleanup()
         closing = [self.board.engines.aclose(), *(a.tools.aclose() for a in self._chat_agents)]
@@ -87,6 +87,15 @@ class Server:
         else:
             self.board.check_room()
         return web.json_response({"status": "ready", "calls": len(self.calls)})
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise OffhookError(f"cannot listen on {host}:{port}: {why}") from None
 
 
 async def _no_agent(call: Call, said: str) -> AsyncIterator[str]:

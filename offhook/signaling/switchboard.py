@@ -13,6 +13,7 @@ from offhook.core.workers import usable_cores
 from offhook.engines import Engines
 from offhook.media.metronome import Metronome
 from offhook.media.vad import VoiceActivity
+from offhook.runtime.far_side import FarSide
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import Senses, Session
 from offhook.settings import Settings
@@ -66,7 +67,11 @@ class Switchboard:
             raise Refusal(503, f"the server is full: {shortage}")
 
     async def open(
-        self, metadata: Mapping[str, str], rate: int, release: Callable[[], Awaitable[None]]
+        self,
+        metadata: Mapping[str, str],
+        rate: int,
+        release: Callable[[], Awaitable[None]],
+        far_side: FarSide | None = None,
     ) -> Session:
         """Start a call whose outgoing audio is at `rate`, or raise a `Refusal`.
 
@@ -87,7 +92,7 @@ class Switchboard:
             turns=settings.turns,
         )
         senses = Senses(engines.recogniser, engines.synthesizer, VoiceActivity)
-        session = Session(call, self._app, senses, asyncio.get_running_loop(), rate)
+        session = Session(call, self._app, senses, asyncio.get_running_loop(), rate, far_side)
         self.calls[call.id] = session
         self.load.watch()
         try:

@@ -1,0 +1,1 @@
+"""Telephone calls: Twilio, Telnyx and Asterisk, each a thin transport over the same call."""

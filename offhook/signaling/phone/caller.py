@@ -1,0 +1,168 @@
+"""A caller on a phone line: what the stand-ins for every carrier share."""
+
+import asyncio
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, Self
+from xml.etree import ElementTree
+
+import aiohttp
+import numpy as np
+from yarl import URL
+
+from offhook.core.audio import FRAME, Samples
+from offhook.core.errors import OffhookError
+from offhook.core.events import Event
+from offhook.core.service import error_message
+from offhook.media.metronome import Metronome
+from offhook.media.pcm import silence
+from offhook.media.resampler import Resampler
+from offhook.settings import Settings
+from offhook.signaling.caller import PACKET, RATE, Caller, Received
+from offhook.signaling.phone.carriers import secret
+from offhook.signaling.phone.formats import Format
+
+_CONNECT_SECONDS = 15.0
+_NUMBERS = {"from": "+15550100", "to": "+15550199"}
+
+
+class PhoneCaller(Caller, ABC):
+    """Its `packets` are timed as they play. `settings` holds the keys, as the server has them.
+
+    A phone line carries no events. These are read from the server's own routes, where its key
+    allows, and may miss the call's first moments.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        settings: Settings,
+        parameters: Mapping[str, str] | None = None,
+        *,
+        record: bool = False,
+    ) -> None:
+        super().__init__(url, secret(settings.api_key), record=record)
+        self._headers.pop("Content-Type")
+        self._settings = settings
+        self._parameters = _NUMBERS | dict(parameters or {})
+        self._id = f"CA{secrets.token_hex(16)}"
+        self._tasks: list[asyncio.Task[None]] = []
+        self._watching: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        self._metronome = Metronome(asyncio.get_running_loop())
+        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await self._connect()
+        except BaseException as error:
+            await self._close()
+            raise self._explained(error) from None
+        self._metronome.add(self._beat)
+        self._watching = self._spawn(self._watch())
+        self._spawn(self._follow())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if not self.ended:
+            self._end("the caller hung up")
+            with suppress(OSError):
+                await self._hang_up()
+        await self._close()
+
+    def send(self, message: Event | str) -> None:
+        match message:
+            case {"type": "dtmf", "digit": digit}:
+                self._press(str(digit))
+            case _:
+                raise OffhookError("a phone can send only keys")
+
+    @abstractmethod
+    def drop(self) -> None:
+        """Lose the line, with no word to the server."""
+
+    @abstractmethod
+    def _send_audio(self, payload: bytes) -> None: ...
+    @abstractmethod
+    def _press(self, digit: str) -> None: ...
+    @abstractmethod
+    async def _listen(self) -> None: ...
+    @abstractmethod
+    async def _hang_up(self) -> None: ...
+
+    def _use(self, sent: Format, received: Format) -> None:
+        self._narrow, self._size = Resampler(RATE, sent.rate), round(sent.rate * FRAME)
+        self._unsent = self._narrow.feed(silence(PACKET // 4))  # makes up for what it keeps back
+        self._encode, self._decode = sent.encoder(), received.decoder(RATE)
+
+    def _transmit(self, frame: Samples | None) -> None:
+        more = self._narrow.feed(silence(PACKET) if frame is None else frame)
+        whole, self._unsent = np.split(np.concatenate([self._unsent, more]), [self._size])
+        self._send_audio(self._encode(whole))
+
+    def _sound(self, payload: bytes) -> float:
+        """Play audio to the caller. Returns how long it lasts."""
+        if not len(audio := self._decode(payload)):
+            return 0.0
+        packet = Received(time.monotonic(), float(np.sqrt(np.mean(audio**2))), len(audio) / RATE)
+        self.packets.append(packet)
+        if self._recorded is not None:
+            self._recorded.append(audio)
+        if packet.audible:
+            self._last_sound = packet.at
+            self._changed.set()
+        return packet.seconds
+
+    async def _follow(self) -> None:
+        with suppress(OSError, EOFError):
+            await self._listen()
+        if self.location and self._watching:  # for the reason
+            await asyncio.wait([self._watching], timeout=1.0)
+        self._end("the server ended the call")
+
+    async def _watch(self) -> None:
+        calls = self._url / "v1/calls"
+        with suppress(aiohttp.ClientError):
+            while not (self.location or self.ended):
+                listed = await self._http.get(calls, headers=self._headers, raise_for_status=True)
+                for call in (await listed.json())["data"]:
+                    if call["metadata"].get("call_id") == self._id:
+                        self.location = f"/v1/calls/{call['id']}"
+                        url = calls / call["id"] / "events"
+                        async with self._http.get(url, headers=self._headers) as events:
+                            async for line in events.content:
+                                self._on_message(line.removeprefix(b"data:"))
+                await asyncio.sleep(0 if self.location else 0.1)
+
+    async def _post(self, url: URL, form: Mapping[str, str], headers: Mapping[str, str]) -> str:
+        async with self._http.post(url, data=form, headers=headers, allow_redirects=False) as reply:
+            body = await reply.text(errors="replace")
+        if reply.status >= 300:
+            why = error_message(body) if reply.content_type == "application/json" else reply.reason
+            raise OffhookError(f"{self._server} refused the call ({reply.status}): {why}")
+        return body
+
+    def _explained(self, error: BaseException) -> BaseException:
+        match error:
+            case aiohttp.WSServerHandshakeError(status=status):
+                return OffhookError(f"{self._server} refused the stream ({status})")
+            case TimeoutError():
+                return OffhookError(f"{self._server} did not answer within {_CONNECT_SECONDS:g} s")
+            case aiohttp.ClientError() | OSError():
+                return OffhookError(f"cannot reach {self._server}: {error}")
+            case ElementTree.ParseError() | ValueError():
+                return OffhookError(f"{self._server} did not answer as offhook would")
+        return error
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        self._tasks.append(asyncio.create_task(work))
+        return self._tasks[-1]
+
+    async def _close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._http.close()
