@@ -469,7 +469,7 @@ async def test_a_model_that_answers_nothing_has_failed():
 
 async def test_a_joining_word_that_only_a_lesser_reading_has_is_waited_for():
     class Doubting:
-        async def transcribe(self, audio, options):
+        async def transcribe(self, audio, options, **_):
             return offhook.Transcription("A tea wood.", alternatives=["A tea with"])
 
     caller = Conversation(parrot)
