@@ -124,18 +124,22 @@ class PhoneCaller(Caller, ABC):
         self._end("the server ended the call")
 
     async def _watch(self) -> None:
-        calls = self._url / "v1/calls"
         with suppress(aiohttp.ClientError):
-            while not (self.location or self.ended):
-                listed = await self._http.get(calls, headers=self._headers, raise_for_status=True)
-                for call in (await listed.json())["data"]:
-                    if call["metadata"].get("call_id") == self._id:
-                        self.location = f"/v1/calls/{call['id']}"
-                        url = calls / call["id"] / "events"
-                        async with self._http.get(url, headers=self._headers) as events:
-                            async for line in events.content:
-                                self._on_message(line.removeprefix(b"data:"))
-                await asyncio.sleep(0 if self.location else 0.1)
+            while not (call := await self._listed()):
+                await asyncio.sleep(0.1)
+            self.location = f"/v1/calls/{call['id']}"
+            url = self._url / "v1/calls" / call["id"] / "events"
+            async with self._http.get(url, headers=self._headers) as events:
+                if call := await self._listed():  # in place of the events that were missed
+                    self.events.append({"type": "state", "state": call["state"] or "listening"})
+                async for line in events.content:
+                    self._on_message(line.removeprefix(b"data:"))
+
+    async def _listed(self) -> Event | None:
+        url = self._url / "v1/calls"
+        async with self._http.get(url, headers=self._headers, raise_for_status=True) as reply:
+            calls = (await reply.json())["data"]
+        return next((call for call in calls if call["metadata"].get("call_id") == self._id), None)
 
     async def _post(self, url: URL, form: Mapping[str, str], headers: Mapping[str, str]) -> str:
         async with self._http.post(url, data=form, headers=headers, allow_redirects=False) as reply:
