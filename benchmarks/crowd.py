@@ -25,7 +25,9 @@ CYCLE = 6.0
 ATTENTIVE = 4
 """So many callers decode all that they get, and count gaps. The rest hear only a reply's start."""
 _LISTEN = 2.4  # seconds from a reply's first sound to the caller's next
-_LONG_REPLY = 6.0  # the most that a caller waits for a real model's reply to end
+_LONG_REPLY = 3.0  # the most that a caller waits beyond that for a real model's reply to end
+_FEWEST_TURNS = 2
+_OVERTIME = 30.0  # the most that a measurement is drawn out to get them
 
 
 @dataclass
@@ -91,9 +93,13 @@ class Crowd:
             await event.wait()
 
     async def measure(self, seconds: float) -> Step:
-        """The turns that end within these seconds. A call's first turn is never measured."""
+        """The turns that end within these seconds, or longer if turns are slow to come."""
         start, before = time.monotonic(), self._counts()
         await asyncio.sleep(seconds)
+        while sum(turn.ended >= start for turn in self._turns) < _FEWEST_TURNS:
+            if self.failures or time.monotonic() > start + seconds + _OVERTIME:
+                break
+            await asyncio.sleep(0.1)
         end = time.monotonic()
         server, generator, arrived, late, gaps = (self._counts() - before).tolist()
         turns = [turn for turn in self._turns if start <= turn.ended <= end]

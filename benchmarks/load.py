@@ -104,8 +104,7 @@ async def memory(dial: Dial, clips: list[Clip]) -> list[Memory]:
             if server.peer == OFFHOOK:  # only its flatness has a target
                 step = await crowd.measure((LONGER - 1) * length)
                 later = server.megabytes()
-            if step.turns or crowd.failures:  # a short reading may hold only first turns
-                _check(crowd, step)
+            _check(crowd, step)
             return [Memory(clips[0], none, one, few, later, step.generator_cpu)]
 
 
@@ -114,4 +113,4 @@ def _check(crowd: Crowd, step: Step) -> None:
     if crowd.failures:
         raise OffhookError(crowd.failures[0])
     if step.median == float("inf"):
-        raise OffhookError(f"with {step.calls} calls, most turns got no answer in time")
+        raise OffhookError(f"most turns got no answer in time (calls at once: {step.calls})")
