@@ -18,6 +18,7 @@ from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
 from offhook.media.resampler import resample
+from offhook.signaling.caller import RATE as CLIP_RATE
 from offhook.stt.transcriber import Transcriber
 
 VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
@@ -72,7 +73,7 @@ def cut_ins(
     for clip, (line, agent) in zip(clips, lines(half, agents, len(clips)), strict=True):
         at = 0.2 + np.random.default_rng(line.seed + 7).uniform(*((0, 1) if early else (1, 3)))
         seconds = at + clip.seconds + 0.8
-        said = resample(clip.samples, material.RATE, RATE)
+        said = resample(clip.samples, CLIP_RATE, RATE)
         said = said * np.float32(material.SPEECH_LEVEL / said.std() * 10 ** (gain / 20))
         tracks = placed(agent, 0.2, seconds), placed(said, at, seconds)
         yield CutIn(replace(line, mute=(0, 0)), *tracks, at, clip.slots)

@@ -22,6 +22,7 @@ _WIDTHS = np.diff(_BANDS, append=_BINS)
 _KEPT = 150  # of played power, for incoming frames that were held up
 _RINGING = REACH + 12  # after the last played sound, until its echo has died away
 _FIRST = 36  # after the call's first sound, until its echo would have shown
+_KEEN = 150  # after it, in which even a frame at the level of the noise is searched
 _SOFT_START = 8  # of the first word, whose echo may be lost in noise
 _UNMATCHED = 150  # of played sound without a match, after which the echo is gone
 _NEAR = (-1, 0, 1, 2)  # around the delay, which may jump
@@ -105,7 +106,7 @@ class EchoGuard:
             return frame
         self._waited += 1
         loud = level > _OVER_NOISE * self._noise
-        if level < _SILENT or (self._offset is None and not loud):
+        if level < _SILENT or not (loud or self._offset is not None or self._waited < _KEEN):
             return frame
         match = self._matcher.find(self._heard, np.fft.rfft(frame * _FRAME_WINDOW, 2 * _SIZE))
         matched = self._follow(match)
@@ -114,7 +115,7 @@ class EchoGuard:
             return self._without_echo(
                 both, self._source(self._offset), matched and match.now > _PURE
             )
-        if self._unsure and self._may_be_echo(both):
+        if loud and self._unsure and self._may_be_echo(both):
             return silence(_SIZE)
         return frame
 

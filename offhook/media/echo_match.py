@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Spectrum = NDArray[np.complex64]
+Spectrum = NDArray[np.complexfloating]
 """Of 40 ms, so 25 Hz a bin at any sample rate."""
 
 REACH = 48
