@@ -20,6 +20,7 @@ from statistics import geometric_mean, median
 import aiohttp
 
 from benchmarks import report, servers
+from benchmarks.tables import ms, table
 from offhook.core.errors import OffhookError
 from offhook.core.hub import fetch
 
@@ -161,7 +162,7 @@ def _rows(ours: Results, theirs: Results) -> Iterator[list[str]]:
         a, b = (median(trial.said[0][0] for trial in side[name]) for side in (ours, theirs))
         sooner.append(b / a)
         measure = f"First 200 ms, {size} characters, median of {len(ours[name])}"
-        yield row(measure, report._ms(a), report._ms(b), b / a, 0, ours[name])
+        yield row(measure, ms(a), ms(b), b / a, 0, ours[name])
     yield row("Times sooner, geometric mean", "", "", geometric_mean(sooner), 2.5, ours["one"])
     for measure, name, peer, least in (
         ("Audio seconds a second, one stream", "one", "one", 0.8),
@@ -178,7 +179,7 @@ def main() -> None:
     except (OffhookError, aiohttp.ClientError, TimeoutError) as error:
         sys.exit(str(error) or "offhook did not answer in time")
     header = ["Measure", "offhook", "piper-tts", "Ratio", "Target", "Met", "Load generator"]
-    print(report.machine(), report._table(header, _rows(ours, theirs)), sep="\n\n")
+    print(report.machine(), table(header, _rows(ours, theirs)), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from offhook.tts.piper.vits import Style, Text, Vits
 from offhook.tts.piper.voices import DEFAULT, find
 
 CPU = torch.device("cpu")
-SMALL = Buckets(rows=(1, 3), ids=(16, 96), frames=(18, 64))
+SMALL = Buckets(rows=(1, 3), ids=(16, 96), frames=(20, 64))
 TINY = Buckets(rows=(1,), ids=(16,), frames=(18,))
 
 

@@ -70,6 +70,17 @@ def test_a_batch_gives_each_row_its_own_audio(model):
         assert decibels(alone, row[: len(alone)]) >= 60
 
 
+def test_sentences_join_and_leave_a_batch_at_any_point(model):
+    texts = [SHORT, [*IDS[:12], 2], SHORT]
+    sentences = model.encode([Text(ids) for ids in texts])
+    audio = [model.render([window]) for window in zip(sentences, (4, FIRST, 40), strict=True)]
+    while rows := [n for n, sentence in enumerate(sentences) if sentence.left]:
+        for n, window in zip(rows, model.render([(sentences[n], 16) for n in rows]), strict=True):
+            audio[n].append(window)
+    for ids, windows in zip(texts, audio, strict=True):
+        assert decibels(speak(model, ids), np.concatenate(windows)) >= 60
+
+
 def test_a_speaker_folds_into_the_biases(model, tmp_path):
     """Take a speaker's shifts out of a real voice's biases; folding must put them back."""
     arrays, random = dict(np.load(find(DEFAULT).weights)), np.random.default_rng(0)

@@ -15,8 +15,6 @@ from torch import Tensor
 
 from offhook.tts.piper.encoder import count
 
-_ONEDNN = ("AVX2", "AVX512") if torch._C._has_mkldnn else ()
-
 
 @dataclass(frozen=True)
 class _Conv:
@@ -35,25 +33,7 @@ class _Conv:
             return F.linear(x, self.weight.flatten(1), self.bias)
         # As a channels-last image one row high: the only layout that oneDNN does not copy.
         image = x.unsqueeze(1).permute(0, 3, 1, 2)
-        if self.weight.is_mkldnn:
-            y: Tensor = torch.ops.mkldnn._convolution_pointwise.default(
-                image, self.weight, self.bias, (0, 0), (1, 1), (1, self.dilation), 1, "none", [], ""
-            )
-        else:
-            y = F.conv2d(image, self.weight, self.bias, dilation=(1, self.dilation))
-        return y.squeeze(2).mT
-
-
-def _arrange(weight: Tensor, dilation: int) -> Tensor:
-    """A kernel in the order that its device reads. `conv2d` would reorder it on every call."""
-    weight = weight.unsqueeze(2).contiguous(memory_format=torch.channels_last)
-    plain = weight.is_cpu and weight.dtype == torch.float32
-    if plain and weight.shape[3] > 1 and torch.backends.cpu.get_cpu_capability() in _ONEDNN:
-        typical = (1, weight.shape[1], 1, 256)
-        weight = torch.ops.mkldnn._reorder_convolution_weight(
-            weight, (0, 0), (1, 1), (1, dilation), 1, typical
-        )
-    return weight
+        return F.conv2d(image, self.weight, self.bias, dilation=(1, self.dilation)).squeeze(2).mT
 
 
 @dataclass
@@ -132,7 +112,7 @@ class Decoder:
                 self.ups.append((stride, pad))
             kind = dtype if name.startswith("dec.") else torch.float32
             self.convs[name] = _Conv(
-                _arrange(weight.to(device, kind), dilation),
+                weight.unsqueeze(2).to(device, kind).contiguous(memory_format=torch.channels_last),
                 None if bias is None else bias.to(device, kind),
                 dilation,
                 (weight.shape[2] - 1) * dilation,

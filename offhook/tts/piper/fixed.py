@@ -118,7 +118,6 @@ class FixedVits(Vits):
     ) -> None:
         super().__init__(file, device, dtype)
         self._buckets = buckets = buckets or Buckets()
-        self.batch = buckets.rows[-1]
         lane = lane or (Cuda(device) if device.type == "cuda" else Lane())
         channels = len(self.encoder.w["enc_p.proj.bias"]) // 2
         self._texts: dict[tuple[int, int], _Shape] = {}
@@ -143,6 +142,9 @@ class FixedVits(Vits):
         if lane.pinned:  # allocating pinned memory is slow, so no caller should meet it
             for shape in shapes:
                 shape.run()
+
+    def rows(self, item: Text | Window) -> int:
+        return self._buckets.rows[-1]
 
     @torch.inference_mode()
     def encode(self, texts: Sequence[Text]) -> list[Sentence]:

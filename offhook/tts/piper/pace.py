@@ -1,7 +1,7 @@
 """How large each window of a sentence is, and when its audio is safe to start playing."""
 
-FIRST = 18
-"""Frames in a first window: just over 200 ms at 22,050 Hz."""
+FIRST = 20
+"""Frames in a first window: over 200 ms at 22,050 Hz, even with its silence trimmed."""
 SHORTEST_FIRST = 4
 SIZES = (8, 16, 24, 32, 48, 64)
 """Frames in later windows. They are few, since every new shape compiles and caches kernels."""

@@ -16,7 +16,7 @@ from offhook.tts.piper.pace import FIRST, SHORTEST_FIRST, SIZES, Pace, fit
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.vits import Sentence, Text, Vits, Window
 
-T = TypeVar("T")
+T = TypeVar("T", Text, Window)
 R = TypeVar("R")
 
 _LEVEL = 0.08  # the RMS that voices are brought to
@@ -42,6 +42,8 @@ class Renderer:
 
         Piper scales each finished sentence by its peak, which a stream cannot know in time.
         """
+        # Once glibc has freed a block this large, it keeps a window's memory for the next one.
+        np.empty(30 * 2**20, np.uint8)
         model, sizes = self.model, (FIRST, *SIZES)
         [sentence] = model.encode([text])
         audio = np.concatenate([model.render([(sentence, size)])[0] for size in sizes])
@@ -92,15 +94,19 @@ class Renderer:
         self, work: Callable[[Sequence[T]], Sequence[R]], item: T, options: VoiceOptions
     ) -> R:
         return await self._scheduler.run(
-            work, item, slack_of(options), batch=self.model.batch, exact=options.seed is not None
+            work,
+            item,
+            slack_of(options),
+            batch=self.model.rows(item),
+            exact=options.seed is not None,
         )
 
     def _render(self, windows: Sequence[Window]) -> list[Samples]:
-        steady = max(frames if sentence.rendered else 0 for sentence, frames in windows)
-        began = time.perf_counter()
+        sentence, frames = windows[0]
+        steady, began = sentence.rendered and frames > SIZES[0], time.perf_counter()
         rendered = self.model.render(windows)
-        if steady > SIZES[0]:
-            self.pace.record(steady, time.perf_counter() - began)
+        if steady and len(windows) == 1:
+            self.pace.record(frames, time.perf_counter() - began)
         return [limit(audio * np.float32(self.gain)) for audio in rendered]
 
 

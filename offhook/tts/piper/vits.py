@@ -102,9 +102,6 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 class Vits:
     """It holds no state of a sentence, so any number of threads can share it."""
 
-    batch = 1
-    """How many texts, or windows, are worth giving it at once."""
-
     def __init__(
         self, file: Path, device: torch.device, dtype: torch.dtype = torch.float32
     ) -> None:
@@ -128,16 +125,40 @@ class Vits:
             sentences.append(text.sentence(sounds[0].cpu()))
         return sentences
 
+    def rows(self, item: Text | Window) -> int:
+        """How many such items are worth giving at once.
+
+        A short window spends much of its time reading weights, which a batch reads once.
+        """
+        return 4 if not isinstance(item, Text) and item[0].rendered and item[1] == 16 else 1
+
     @torch.inference_mode()
     def render(self, windows: Sequence[Window]) -> list[Samples]:
-        """Each one's next frames of audio: under a frame more at the start, less at the end."""
-        return [self._render(sentence, frames) for sentence, frames in windows]
+        """Each one's next frames of audio: under a frame more at the start, less at the end.
 
-    def _render(self, sentence: Sentence, frames: int) -> Samples:
-        lag = self.decoder.lag
-        start = sentence.rendered + lag if sentence.rendered else 0
-        end = sentence.rendered + frames + lag
-        latent = sentence.latent[start:end].to(self.device)
-        latent = F.pad(latent, (0, 0, 0, end - start - len(latent)))
-        audio = self.decoder(latent[None], sentence.carry)[0].cpu().numpy()
-        return sentence.advance(frames, audio, self.hop)
+        Several must be of one size, and none its sentence's first.
+        """
+        (lead, frames), lag = windows[0], self.decoder.lag
+        sentences, latents = [sentence for sentence, _ in windows], []
+        for sentence in sentences:
+            start = sentence.rendered + lag if sentence.rendered else 0
+            end = sentence.rendered + frames + lag
+            latent = sentence.latent[start:end]
+            latents.append(F.pad(latent, (0, 0, 0, end - start - len(latent))))
+        carry = lead.carry if len(sentences) == 1 else self._join(sentences)
+        audio = self.decoder(torch.stack(latents).to(self.device), carry).cpu().numpy()
+        if carry is not lead.carry:
+            moved = {name: seen - lead.carry.seen[name] for name, seen in carry.seen.items()}
+            for row, sentence in enumerate(sentences):
+                sentence.carry.kept = {k: kept[row : row + 1] for k, kept in carry.kept.items()}
+                sentence.carry.seen = {k: n + moved[k] for k, n in sentence.carry.seen.items()}
+        return [one.advance(frames, audio[row], self.hop) for row, one in enumerate(sentences)]
+
+    def _join(self, sentences: Sequence[Sentence]) -> Carry:
+        """One carry for all, in which every sentence is shifted to where the first one is."""
+        lead = sentences[0]
+        return Carry(
+            [len(one.latent) - one.rendered + lead.rendered for one in sentences],
+            {k: torch.cat([one.carry.kept[k] for one in sentences]) for k in lead.carry.kept},
+            dict(lead.carry.seen),
+        )
