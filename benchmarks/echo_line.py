@@ -62,8 +62,8 @@ class Line:
 
     def carry(self, agent: Samples, caller: Samples) -> Samples:
         """What comes in, given what each side says. Both are at `RATE` and equally long."""
-        noise = np.random.default_rng(self.seed).standard_normal(len(caller))
-        noise = _convolve(noise, 0.8 ** np.arange(40) * 0.6) * 10 ** (self.noise / 20)
+        white = np.random.default_rng(self.seed).standard_normal(len(caller))
+        noise = _convolve(white, 0.8 ** np.arange(40) * 0.6) * 10 ** (self.noise / 20)
         echo = 0 if self.gain is None else self._room(self._coded(agent)) * 10 ** (self.gain / 20)
         return self._coded((caller + echo + noise).clip(-1, 1).astype(np.float32))
 
