@@ -38,10 +38,10 @@ async def measure(options: argparse.Namespace) -> int:
     services = StandIns()
     async with (
         services.serve() as url,
-        servers.serve(servers.OFFHOOK, "embedded", url, options.stt_model) as new_caller,
+        servers.serve(servers.OFFHOOK, "embedded", url, options.stt_model) as server,
     ):
-        wide = new_caller()
-        narrow = TwilioCaller(str(wide._url), Settings.model_construct())
+        wide = Caller(server.url)
+        narrow = TwilioCaller(server.url, Settings.model_construct())
         turns = {
             name: await _call(name, caller, services, opener, clips)
             for name, caller in ((WIDE, wide), (NARROW, narrow))
