@@ -69,10 +69,10 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     """The HTTP port; 0 picks a free one."""
     api_key: SecretStr | None = None
-    """Require this bearer key on everything under /v1."""
+    """Require this bearer key on everything under /v1 but the carriers' routes."""
     allow_origins: str = ""
     """Other sites whose pages may use the server, such as https://a.example,https://b.example."""
-    max_calls: int = Field(32, ge=1)
+    max_calls: int = Field(128, ge=1)
     """Calls at once; more are refused with 503."""
     connect_timeout: float = Field(15.0, gt=0)
     """Seconds for an answered call to connect."""

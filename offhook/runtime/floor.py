@@ -33,6 +33,7 @@ class Floor:
         self._say: Say | None = None
         self._fade: Samples | None = None
         self._shown = 0
+        self._last: Reply | None = None
 
     def queue(self, say: Say) -> None:
         if say.first:
@@ -112,7 +113,10 @@ class Floor:
         return bool(reply.error) and not (self._say and self._say.apology)
 
     def _take(self, reply: Reply, say: Say | None) -> Reply:
-        self.reply, self._say, self.sounded, self._shown = reply, say, False, 0
+        if self._last:
+            self._last.voicing.release()
+        self.reply = self._last = reply
+        self._say, self.sounded, self._shown = say, False, 0
         return reply
 
     def _report_error(self, reply: Reply) -> None:

@@ -110,6 +110,11 @@ class Voicing:
                 break
             self.heard = max(self.heard, self._cues.popleft().end)
 
+    def release(self) -> None:
+        """Free the audio of a reply that is over, which timers and tools may still refer to."""
+        self.playout = Playout(self._rate)
+        self._joiner = Joiner(self._rate)
+
     def rewind(self) -> None:
         """Go back to the start of the word that a pause cut."""
         self.playout.rewind(self._word_start)
