@@ -1,7 +1,8 @@
 """The embedded voice over HTTP, against piper-tts in process: `python -m benchmarks.voice`.
 
 Both speak the same texts with the same voice file, in alternating rounds. offhook's audio is
-counted as a client gets it, with the silence at the start of a clause already trimmed.
+counted as a client gets it, with the silence at the start of a clause already trimmed. The
+server's splitter cuts each long text in two, as it would for any client; piper-tts says it whole.
 """
 
 import asyncio

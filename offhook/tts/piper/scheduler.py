@@ -111,7 +111,7 @@ class Scheduler:
         try:
             use_threads(self._workers.width)
             widen = not first.exact and self._running == 1
-            outcomes = (widen and self.widened(job)) or job()
+            outcomes = (self.widened(job) if widen else None) or job()
         except Exception as error:
             outcomes = [error] * len(steps)
         with self._lock:
