@@ -1,6 +1,7 @@
 """Every number that decides whose turn it is, in one place."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,16 @@ class TurnOptions:
     """The same after "and", "um" or half a phone number."""
     wait_resume: float = 0.4
     """Silence after a backchannel or a noise before the agent goes on."""
+    grace: float = 1.0
+    """A turn that is over stays open this long while a reply begun early is not ready."""
+    threshold: float = 0.5
+    """The probability from which a sound is taken for speech."""
+    barge_in: Literal["decide", "onset", "never"] = "decide"
+    """Speech over a reply pauses it until the words decide, cancels it at once, or leaves it."""
+    respond: bool = True
+    """Whether a spoken turn starts a reply. If not, its words only enter the history."""
+    manual: bool = False
+    """No silence ends a turn: the transport does."""
     speculate: bool = True
     """Whether a reply may be begun before the turn is over."""
     max_wasted: int = 3

@@ -5,6 +5,11 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
+class Onset:
+    """The caller has begun a turn, or a sound that no reply will be resumed after."""
+
+
+@dataclass(frozen=True)
 class Recognise:
     """Ask the recogniser for the words so far."""
 
@@ -14,6 +19,9 @@ class Recognise:
 @dataclass(frozen=True)
 class Forget:
     """The speech so far is dealt with: reset the recogniser."""
+
+    said: str = ""
+    """Its words, if it was a spoken turn."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,20 @@ class Begin:
     turn: int
     said: str
     spoken: bool = True
+
+
+@dataclass(frozen=True)
+class Enter:
+    """Put the caller's words in the history, with no reply."""
+
+    said: str
+
+
+@dataclass(frozen=True)
+class Respond:
+    """Start the agent's reply to the history as it stands, held."""
+
+    turn: int
 
 
 @dataclass(frozen=True)
@@ -73,10 +95,13 @@ class HangUp:
 
 
 Command = (
-    Recognise
+    Onset
+    | Recognise
     | Forget
     | Transcribed
     | Begin
+    | Enter
+    | Respond
     | Announce
     | Play
     | Pause

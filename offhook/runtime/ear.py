@@ -11,7 +11,7 @@ from offhook.media.echo import EchoGuard
 from offhook.media.pcm import EMPTY, silence
 
 _SIZE = round(FRAME * HEARING_RATE)
-_ON, _OFF = 0.5, 0.35
+_HOLD = 0.7  # of the threshold: speech that has begun goes on down to this
 _MUTED = 0.6  # seconds without audio after which the sender has stopped, not just stalled
 
 
@@ -26,13 +26,17 @@ class Ear:
     def __init__(
         self,
         clock: Clock,
-        detector: Detector,
+        detector: Callable[[], Detector],
         echo: EchoGuard | None,
         on_frame: Callable[[Samples, bool], None],
         turn_open: Callable[[], bool],
     ) -> None:
+        self.threshold = 0.5
+        self.position = 0.0
+        """Seconds of the caller's own audio heard."""
         self._clock = clock
-        self._detector = detector
+        self._new_detector = detector
+        self._detector = detector()
         self._echo = echo
         self._on_frame = on_frame
         self._turn_open = turn_open
@@ -41,12 +45,13 @@ class Ear:
         self._voiced = False
         self._heard_until = 0.0
 
-    def hear(self, samples: Samples) -> None:
+    def hear(self, samples: Samples, next_in: float = 0.0) -> None:
         self._rest = np.concatenate([self._rest, samples])
         while len(self._rest) >= _SIZE:
             frame, self._rest = self._rest[:_SIZE], self._rest[_SIZE:]
+            self.position += FRAME
             self._frame(self._echo.clean(frame) if self._echo else frame)
-        self._heard_until = self._clock.time()
+        self._heard_until = self._clock.time() + next_in
         self._alarm.set(self._heard_until + _MUTED)
 
     def played(self, frame: Samples | None) -> None:
@@ -54,11 +59,15 @@ class Ear:
         if self._echo:
             self._echo.played(frame)
 
+    def restart(self) -> None:
+        """What comes next does not follow on from what came before."""
+        self._detector, self._voiced = self._new_detector(), False
+
     def close(self) -> None:
         self._alarm.set(None)
 
     def _frame(self, frame: Samples) -> None:
-        self._voiced = self._detector.feed(frame) >= (_OFF if self._voiced else _ON)
+        self._voiced = self._detector.feed(frame) >= self.threshold * (_HOLD if self._voiced else 1)
         self._on_frame(frame, self._voiced)
 
     def _fill(self) -> None:

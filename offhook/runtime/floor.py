@@ -34,6 +34,7 @@ class Floor:
         self._fade: Samples | None = None
         self._shown = 0
         self._last: Reply | None = None
+        self._held = self._idle = False
 
     def queue(self, say: Say) -> None:
         if say.first:
@@ -43,7 +44,7 @@ class Floor:
         else:
             raise OffhookError(f"at most {MAX_SAYS} texts may wait to be said")
 
-    def answer(self, turn: int, said: str, times: Mapping[str, float]) -> None:
+    def answer(self, turn: int, said: str | None, times: Mapping[str, float]) -> None:
         self._take(Reply(self._stage, turn, said), None).times.update(times)
 
     def announce(self, turn: int, what: str) -> bool:
@@ -52,11 +53,15 @@ class Floor:
         say = self._says.popleft() if what == "say" else Say(getattr(phrases, what), reusable=True)
         source = _once(say.text) if isinstance(say.text, str) else say.text
         self._take(Reply(self._stage, turn, None, source, say.reusable), say)
+        self._idle = what != "say"
         return say.interruptible
 
     def play(self) -> None:
         if self.reply:
             self.reply.play()
+            if self._held:
+                self._held = False
+                self._stage.far_side.reply_began(self.reply, self._idle)
 
     def pause(self) -> None:
         if self.reply:
@@ -81,6 +86,7 @@ class Floor:
             self._emit(
                 {"type": "interruption", "turn": reply.turn, "heard": heard, "unheard": unheard}
             )
+            self._stage.far_side.reply_ended(reply)
 
     def read(self) -> Samples | None:
         """The next 20 ms."""
@@ -110,6 +116,7 @@ class Floor:
         self._report_error(reply)
         heard = reply.text[: reply.voicing.heard].strip()
         self._emit({"type": "reply", "turn": reply.turn, "text": heard})
+        self._stage.far_side.reply_ended(reply)
         return bool(reply.error) and not (self._say and self._say.apology)
 
     def _take(self, reply: Reply, say: Say | None) -> Reply:
@@ -117,6 +124,7 @@ class Floor:
             self._last.voicing.release()
         self.reply = self._last = reply
         self._say, self.sounded, self._shown = say, False, 0
+        self._held, self._idle = True, False
         return reply
 
     def _report_error(self, reply: Reply) -> None:

@@ -1,5 +1,6 @@
-"""One reply's entries in the call's history, which only ever grow by what is heard."""
+"""One reply's entries in the call's history, which hold only what is heard."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,8 +17,22 @@ class _Part:
     message: Message | None = None
 
 
+def remove(history: list[Message], messages: Sequence[Message]) -> None:
+    """These very messages, and not others that say the same."""
+    gone = set(map(id, messages))
+    history[:] = [message for message in history if id(message) not in gone]
+
+
+def unanswered(history: list[Message]) -> str:
+    """What the caller has said since anyone else did."""
+    last = itertools.takewhile(lambda message: message["role"] == "user", reversed(history))
+    return " ".join(reversed([message["content"] for message in last]))
+
+
 class Record:
     def __init__(self, history: list[Message], said: str | None) -> None:
+        self.entries: list[Message] = []
+        """The reply's own messages, with its tools' results."""
         self._history = history
         self._parts = [_Part(0)]
         self._question = None if said is None else {"role": "user", "content": said}
@@ -29,7 +44,7 @@ class Record:
             history.append(self._question)
 
     def withdraw(self) -> None:
-        self._history[:] = [message for message in self._history if message is not self._question]
+        remove(self._history, [self._question] if self._question else [])
 
     def heard(self, text: str) -> None:
         """`text` is all that has been heard of the reply."""
@@ -37,6 +52,12 @@ class Record:
         for part, end in zip(self._parts, [*ends, len(text)], strict=True):
             if words := text[part.start : end].strip():
                 self._message(part)["content"] = words
+            elif message := part.message:  # it was heard less far than was thought
+                message["content"] = None
+                if "tool_calls" not in message:
+                    part.message = None
+                    remove(self._history, [message])
+                    remove(self.entries, [message])
 
     def tools(self, calls: Sequence[ToolCall], offset: int) -> list[Message]:
         """Enter calls made at this offset of the text. Returns their results, to be filled in."""
@@ -46,10 +67,28 @@ class Record:
             {"role": "tool", "tool_call_id": call.id, "content": "Still running."} for call in calls
         ]
         self._history += results
+        self.entries += results
         return results
 
     def _message(self, part: _Part) -> Message:
         if part.message is None:
             part.message = {"role": "assistant", "content": None}
             self._history.append(part.message)
+            self.entries.append(part.message)
         return part.message
+
+
+@dataclass(frozen=True)
+class Spoken:
+    """What is kept of a reply that is over, in case the far side says where it really stopped."""
+
+    record: Record
+    text: str
+    middles: Sequence[tuple[float, int]]
+    """For each word, when half of it has played and where it ends in the text."""
+
+    def cut(self, seconds: float) -> str:
+        """Leave in the history what this much of its audio holds, and return that."""
+        heard = self.text[: max((end for at, end in self.middles if at <= seconds), default=0)]
+        self.record.heard(heard)
+        return heard.strip()

@@ -15,7 +15,7 @@ from offhook.core.errors import OffhookError, describe
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.runtime.far_side import FarSide
-from offhook.runtime.history import Record
+from offhook.runtime.history import Record, Spoken, unanswered
 from offhook.runtime.toolbox import Toolbox
 from offhook.runtime.voicing import Voicing
 from offhook.tts.text.script import Line, Script
@@ -48,7 +48,7 @@ class Stage:
 
 
 class Reply:
-    """Answers `said` through the call's agent, or speaks `source`. It starts held."""
+    """Speaks `source`, or has the agent answer `said` or else the history. It starts held."""
 
     def __init__(
         self,
@@ -67,17 +67,18 @@ class Reply:
         self.writing = True
         self.times = {"begun": stage.clock.time()}
         self.voicing = Voicing(stage.rate, self._on_audio)
+        self.text_only = stage.far_side.text_only
+        self.record = Record(stage.call.history, said)
         self._stage = stage
         self._reusable = reusable
         self._call = stage.call
-        self._record = Record(stage.call.history, said)
         self._script: Script | None = None
         self._script_start = 0
         self._playing = asyncio.Event()
         self._rendered = False
         self._stall = Alarm(stage.clock, self._stalled)
         self._deadline = Alarm(stage.clock, self._timed_out)
-        self._writer = stage.spawn(self._write(said or "", source))
+        self._writer = stage.spawn(self._write(said or unanswered(stage.call.history), source))
         self._renderer = stage.spawn(self._render())
 
     @property
@@ -105,11 +106,12 @@ class Reply:
         self._stop_writing()
         self._renderer.cancel()
         if not trace:
-            self._record.withdraw()
+            self.record.withdraw()
         return self.pause()
 
     def read(self) -> Samples | None:
-        return self.voicing.read() if self._playing.is_set() else None
+        wanted = self._playing.is_set() and self._stage.far_side.wants(self.voicing.playout.queued)
+        return self.voicing.read() if wanted else None
 
     def follow(self) -> None:
         """Bring the history up to what has played."""
@@ -117,10 +119,13 @@ class Reply:
             return
         before = self.voicing.heard
         self.voicing.follow(self._stage.far_side.unplayed)
-        if self.done and not self.error:
+        if self.text_only or (self.done and not self.error):
             self.voicing.shown = self.voicing.heard = len(self.text)
         if self.voicing.heard > before:
-            self._record.heard(self.text[: self.voicing.heard])
+            self.record.heard(self.text[: self.voicing.heard])
+
+    def spoken(self) -> Spoken:
+        return Spoken(self.record, self.text, self.voicing.middles())
 
     async def played(self) -> None:
         """Wait until all that is written so far has been heard, or never will be."""
@@ -188,7 +193,7 @@ class Reply:
     async def _use_tools(self, tools: ToolRound) -> None:
         self._break()
         await self._commit()
-        tools.results = self._record.tools(tools.calls, len(self.text))
+        tools.results = self.record.tools(tools.calls, len(self.text))
         self._stage.toolbox.start(tools)
         await self._wait_for_tools()
 
@@ -245,7 +250,7 @@ class Reply:
 
     def _speak(self, lines: list[Line]) -> None:
         call = self._call
-        for line in lines:
+        for line in () if self.text_only else lines:
             self.times.setdefault("written", self._stage.clock.time())
             call.usage.spoken_characters += len(line.spoken)
             voice = VoiceOptions(call.voice, call.language, call.speed, reusable=self._reusable)

@@ -28,8 +28,10 @@ from offhook.runtime.ear import Detector, Ear
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.floor import Floor, Say
 from offhook.runtime.hearing import Hearing
+from offhook.runtime.history import Record
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.reply import Reply, Stage
+from offhook.runtime.steering import Steering
 from offhook.runtime.toolbox import Toolbox
 from offhook.runtime.turns import TurnMachine
 
@@ -70,10 +72,9 @@ class Session:
         self._tasks: set[asyncio.Task[None]] = set()
         self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
         self._alarm = Alarm(clock, self._step)
-        echo = EchoGuard(rate) if senses.guard_echo else None
-        self._ear = Ear(
-            clock, senses.detector(), echo, self._on_frame, lambda: self._machine.turn_open
-        )
+        echo = EchoGuard(rate) if senses.guard_echo and self._far_side.paced else None
+        self._ear = Ear(clock, senses.detector, echo, self._on_frame, self._awaits_silence)
+        self.steering = Steering(self._machine, self._ear, clock, self._step, self.ended)
         self._hearing = Hearing(clock, senses.recogniser)
         self._toolbox = Toolbox(clock, self._spawn)
         stage = Stage(
@@ -126,10 +127,10 @@ class Session:
                 self._queue(Say(self.call.greeting, first=True, reusable=True))
             self._step()
 
-    def hear(self, samples: Samples) -> None:
-        """Audio from the caller at 16 kHz, in pieces of any size."""
+    def hear(self, samples: Samples, next_in: float = 0.0) -> None:
+        """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
-            self._ear.hear(samples)
+            self._ear.hear(samples, next_in)
 
     def frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
@@ -176,6 +177,7 @@ class Session:
         self._ear.close()
         self.emit({"type": "hangup", "reason": reason})
         self.ended.set()
+        self.steering.stepped.set()
 
     @property
     def settled(self) -> bool:
@@ -226,6 +228,9 @@ class Session:
 
     # Into the machine
 
+    def _awaits_silence(self) -> bool:
+        return self._machine.turn_open and not self._machine.options.manual
+
     def _on_frame(self, audio: Samples, voiced: bool) -> None:
         if voiced:
             self._times["spoken"] = self._clock.time()
@@ -253,9 +258,9 @@ class Session:
             self._step()
 
     def _apologise(self) -> None:
-        self._queue(
-            Say(language(self.call.language).talk.apology, first=True, reusable=True, apology=True)
-        )
+        if self._far_side.apologies:
+            apology = language(self.call.language).talk.apology
+            self._queue(Say(apology, first=True, reusable=True, apology=True))
 
     def _queue(self, say: Say) -> None:
         self._floor.queue(say)
@@ -281,6 +286,7 @@ class Session:
             self._crash(error)
         finally:
             self._stepping = False
+            self.steering.stepped.set()
 
     def _follow_settings(self) -> None:
         machine, call, options = self._machine, self.call, self._hearing.options
@@ -288,17 +294,21 @@ class Session:
             self._expected = call.expected
         hints, machine.options = self._expected or ((), call.turns)
         machine.language = language(call.language)
+        self._ear.threshold = machine.options.threshold
         machine.speculative = is_speculative(call.agent)
         options.language, options.hints = call.language, [*call.hints, *hints]
         options.over_agent = machine.overlapping
 
     def _obey(self, command: do.Command) -> None:
         match command:
+            case do.Onset():
+                self._far_side.speech_began()
             case do.Recognise(mark):
                 self._times["flushed"] = self._clock.time()
                 self._hearing.flush(mark)
-            case do.Forget():
+            case do.Forget(said):
                 self._hearing.reset()
+                self._far_side.speech_ended(said)
             case do.Transcribed(turn, text, final):
                 if final and text:
                     self.call.usage.turns += 1
@@ -307,6 +317,10 @@ class Session:
                 self.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
             case do.Begin(turn, said, spoken):
                 self._floor.answer(turn, said, self._times if spoken else {})
+            case do.Enter(said):
+                Record(self.call.history, said)
+            case do.Respond(turn):
+                self._floor.answer(turn, None, {})
             case do.Announce(turn, what):
                 if not self._floor.announce(turn, what):
                     self._machine.reply_uninterruptible()

@@ -15,7 +15,6 @@ Silence is counted in the caller's own audio, so a stall on the network never en
 import itertools
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 from offhook.core.audio import FRAME
@@ -26,45 +25,12 @@ from offhook.core.turn_options import TurnOptions
 from offhook.runtime import commands as do
 from offhook.runtime import meaning
 from offhook.runtime.backchannels import is_backchannel
+from offhook.runtime.turn_state import TICK, Answer, Speech
 
 RECOGNISER_DEADLINE = 30.0
 _PEEK = 1.0  # seconds of unbroken speech over the agent between looks at its words
 _NOISE = 2.0  # seconds without a word after which a sound is taken for noise
 _LEAD = 1.0  # a reply is begun at most this long before it could play
-_GRACE = 1.0  # a turn that is over stays open this long while its reply is not ready
-_TICK = 1e-6  # sums of frames are not exact
-
-
-@dataclass
-class _Speech:
-    """The caller's speech since the last turn."""
-
-    turn: int
-    over_reply: bool
-    asked: bool
-    length: float = 0.0
-    quiet: float = 0.0
-    mark: int | None = None  # the flush that covers all of it
-    flushed_at: float = 0.0
-    text: str | None = None  # the answer to that flush
-    ending: meaning.Ending = "unsure"
-    ended: bool = False  # by the recogniser's own judgement
-    latest: str = ""  # the last words reported, whole or not
-    looked: float = 0.0  # how long it was at the last peek
-    noise: bool = False
-    wasted: int = 0
-
-
-@dataclass
-class _Reply:
-    turn: int
-    phase: Literal["held", "playing", "paused"] = "held"
-    ready: bool = False
-    sounded: bool = False
-    interruptible: bool = True
-    idle: bool = False
-    said: str | None = None
-    hang_up: str | None = None  # the reason, if the call ends once it has played
 
 
 class TurnMachine:
@@ -75,12 +41,13 @@ class TurnMachine:
         """Whether the agent may run before the turn is over."""
         self.turn = 0
         self._marks = itertools.count(1)
-        self._speech: _Speech | None = None
-        self._reply: _Reply | None = None
+        self._speech: Speech | None = None
+        self._reply: Answer | None = None
         self._typed: deque[str] = deque()
         self._digits = ""
         self._digit_at = 0.0
         self._says = 0
+        self._requested = False
         self._leaving: str | None = None
         self._idle_since = now
         self._prompted = False
@@ -94,17 +61,17 @@ class TurnMachine:
         if speech is None:
             if not voiced or self._leaving:
                 return
-            speech = self._speech = _Speech(self._next_turn(), self._reply is not None, asked)
+            speech = self._speech = Speech(self._next_turn(), self._reply is not None, asked)
         speech.length += FRAME
         speech.quiet = 0.0 if voiced else speech.quiet + FRAME
-        if voiced and speech.length < self.options.max_turn:
+        if voiced and not speech.closed(self.options):
             speech.mark, speech.text, speech.ended = None, None, False
 
     def transcript(self, transcript: Transcript) -> None:
         if (speech := self._speech) is None:
             return
         text = transcript.text.strip()
-        if transcript.kind == "end_of_turn" and speech.quiet > 0:
+        if transcript.kind == "end_of_turn" and speech.quiet > 0 and not self.options.manual:
             speech.mark, speech.ended = speech.mark or next(self._marks), True
         if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
             speech.text = text
@@ -141,6 +108,25 @@ class TurnMachine:
         else:
             self._leaving = "agent"
 
+    def commit(self) -> None:
+        if self._speech:
+            self._speech.committed = True
+
+    def clear(self, now: float) -> None:
+        if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
+            self._notes += [do.Recognise(next(self._marks)), *self._dismiss(now)]
+
+    def request(self) -> None:
+        self._requested = True
+
+    def cancel(self) -> None:
+        if self._reply and not self.holding:
+            self._notes.append(self._end_reply())
+
+    def reconsider(self) -> None:
+        if self.holding:
+            self._notes.append(self._end_reply())
+
     def reply_ready(self) -> None:
         """The reply has audio to play, or cannot get further while it is held."""
         if self._reply:
@@ -168,7 +154,7 @@ class TurnMachine:
         if reply and reply.phase == "playing":
             return "speaking" if reply.sounded else "thinking"
         if speech and not speech.noise:
-            return "thinking" if not speech.over_reply and self._over(speech) else "hearing"
+            return "thinking" if not speech.over_reply and speech.over(self.options) else "hearing"
         return "listening"
 
     @property
@@ -182,7 +168,12 @@ class TurnMachine:
 
     @property
     def settled(self) -> bool:
-        return not (self._speech or self._reply or self._digits or self._typed or self._says)
+        waiting = self._digits or self._typed or self._says or self._requested
+        return not (self._speech or self._reply or waiting)
+
+    @property
+    def undecided(self) -> bool:
+        return self._speech is not None and self._speech.undecided(self.options)
 
     @property
     def overlapping(self) -> bool:
@@ -216,23 +207,26 @@ class TurnMachine:
     def decide(self, now: float) -> list[do.Command]:
         commands, self._notes = self._notes, []
         if self._leaving:  # no more turns: only what is being said is finished
-            self._digits, self._typed = "", deque()
+            self._digits, self._typed, self._requested = "", deque(), False
             commands += self._dismiss(now)
         commands += self._keys(now)
+        if self._requested and (self.holding or not self._reply):
+            commands += self._respond()
         if self._speech:
+            commands += self._onset(self._speech)
             commands += self._listen(self._speech, now)
         if self._speech and self._speech.over_reply:
             commands += self._overlap(self._speech, now)
         if self._speech and not self._speech.over_reply:
             commands += self._answer(self._speech, now)
         if not (self._reply or self._digits or self._typed) and (
-            not self._speech or self._speech.noise
+            not self._speech or self._speech.noise or self.options.barge_in == "never"
         ):
             commands += self._free_line(now)
         return commands
 
     def _keys(self, now: float) -> Iterator[do.Command]:
-        if self._digits and now + _TICK >= self._digit_at + self.options.digit_timeout:
+        if self._digits and now + TICK >= self._digit_at + self.options.digit_timeout:
             self._end_digits()
         if not (self._digits or self._typed):
             return
@@ -253,27 +247,51 @@ class TurnMachine:
             yield self._start(do.Begin(turn, said, spoken=False))
             yield self._play()
 
-    def _listen(self, speech: _Speech, now: float) -> Iterator[do.Command]:
+    def _respond(self) -> Iterator[do.Command]:
+        self._requested = False
+        if self._reply:
+            yield self._end_reply()
+        yield self._start(do.Respond(self._next_turn()))
+        yield self._play()
+
+    def _onset(self, speech: Speech) -> Iterator[do.Command]:
+        """Settle the speech over a reply whose words need not be waited for."""
+        reply, barge_in, cuts = self._reply, self.options.barge_in, False
+        if speech.over_reply and (barge_in == "never" or speech.committed):
+            if reply and reply.phase == "paused":
+                yield self._play()
+            speech.over_reply = False
+        elif speech.over_reply and barge_in == "onset" and not speech.noise:
+            cuts = reply is not None and reply.interruptible
+            speech.over_reply = reply is not None and not cuts
+        if not (speech.over_reply or speech.announced):
+            speech.announced = True
+            yield do.Onset()
+        if cuts:
+            yield self._end_reply()
+
+    def _listen(self, speech: Speech, now: float) -> Iterator[do.Command]:
         in_the_way = speech.over_reply or self._says or self._typed
         if speech.mark is None:
             if self.holding:
                 yield self._end_reply()
-            if speech.quiet + _TICK >= self.options.pause or speech.length >= self.options.max_turn:
+            if speech.quiet + TICK >= self.options.pause or speech.closed(self.options):
                 speech.mark, speech.flushed_at = next(self._marks), now
                 yield do.Recognise(speech.mark)
             elif in_the_way and not speech.quiet and speech.length >= speech.looked + _PEEK:
                 speech.looked = speech.length
                 yield do.Recognise(next(self._marks))
-        elif speech.text is None and now + _TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
+        elif speech.text is None and now + TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
             yield from self._dismiss(now)
             yield do.Deaf()
 
-    def _overlap(self, speech: _Speech, now: float) -> Iterator[do.Command]:
+    def _overlap(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Pause, then decide."""
         reply = self._reply
         # Once the reply has played out, any word may be an answer to it.
         harmless = is_backchannel(speech.latest, self.language.talk, speech.asked or not reply)
-        if harmless and speech.text is not None and self._quiet(speech, self.options.wait_resume):
+        resume = speech.quiet_for(self.options.wait_resume, self.options)
+        if harmless and speech.text is not None and resume:
             yield from self._dismiss(now)
         elif reply and (not reply.interruptible or speech.noise):
             if reply.phase == "paused":
@@ -282,36 +300,42 @@ class TurnMachine:
             if reply:
                 yield self._end_reply()
             speech.over_reply = False
+            yield from self._onset(speech)
         elif reply and reply.phase == "playing":
             reply.phase = "paused"
             yield do.Pause()
 
-    def _answer(self, speech: _Speech, now: float) -> Iterator[do.Command]:
+    def _answer(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Start early, commit late."""
         if speech.text is None or self._digits or self._typed:
             return
-        if self._reply and self._reply.said != speech.text:  # the recogniser changed its mind
-            yield self._end_reply()
-        over = self._over(speech)
+        options = self.options
+        wanted = options.respond and not speech.committed
+        if self._reply and self.holding and not (wanted and self._reply.said == speech.text):
+            yield self._end_reply()  # as when the recogniser changed its mind
+        over = speech.over(options)
         if not meaning.has_words(speech.text):
             if over or not speech.text:
                 yield from self._dismiss(now)
             return
-        early = self.speculative and self.options.speculate
+        if not wanted or (self._reply and not self.holding):
+            if over:
+                self._requested |= wanted
+                yield do.Enter(speech.text)
+                yield from self._close(speech.turn, speech.text, now)
+            return
+        early = self.speculative and options.speculate
         if not self._reply and (
-            over
-            or (early and speech.wasted < self.options.max_wasted and self._over(speech, -_LEAD))
+            over or (early and speech.wasted < options.max_wasted and speech.over(options, -_LEAD))
         ):
             yield self._start(do.Begin(speech.turn, speech.text))
-        if self._reply and over and (self._reply.ready or not early or self._over(speech, _GRACE)):
-            self._speech = None
-            self.active(now)
-            yield do.Transcribed(speech.turn, speech.text, final=True)
-            yield do.Forget()
+        patient = early and not speech.over(options, options.grace)
+        if self._reply and over and (self._reply.ready or not patient):
+            yield from self._close(speech.turn, speech.text, now)
             yield self._play()
 
     def _free_line(self, now: float) -> Iterator[do.Command]:
-        idle = 0.0 if self._speech else now - self._idle_since + _TICK
+        idle = 0.0 if self._speech else now - self._idle_since + TICK
         prompt, hangup = self.options.idle_prompt, self.options.idle_hangup
         what: Literal["say", "idle_prompt", "goodbye"]
         if self._says:
@@ -331,26 +355,17 @@ class TurnMachine:
 
     # Steps
 
-    def _over(self, speech: _Speech, margin: float = 0.0) -> bool:
-        wait = {
-            "complete": self.options.wait_complete,
-            "unsure": self.options.wait_unsure,
-            "unfinished": self.options.wait_unfinished,
-        }[speech.ending]
-        return speech.text is not None and self._quiet(speech, wait + margin)
+    def _close(self, turn: int, said: str, now: float) -> Iterator[do.Command]:
+        self._speech = None
+        self.active(now)
+        yield do.Transcribed(turn, said, final=True)
+        yield do.Forget(said)
 
-    def _quiet(self, speech: _Speech, seconds: float) -> bool:
-        return (
-            speech.quiet + _TICK >= seconds
-            or speech.ended
-            or speech.length >= self.options.max_turn
-        )
-
-    def _start(self, command: do.Begin | do.Announce) -> do.Command:
-        self._reply = reply = _Reply(command.turn)
+    def _start(self, command: do.Begin | do.Respond | do.Announce) -> do.Command:
+        self._reply = reply = Answer(command.turn)
         if isinstance(command, do.Begin):
             reply.said = command.said
-        elif command.what != "say":
+        elif isinstance(command, do.Announce) and command.what != "say":
             reply.idle, reply.hang_up = True, "idle" if command.what == "goodbye" else None
         return command
 

@@ -50,6 +50,7 @@ class Voicing:
         self._jobs: list[_Job] = []
         self._words: list[Word] = []  # of the current clause, until its origin is known
         self._cues: deque[_Cue] = deque()
+        self._passed: list[_Cue] = []
         self._word_start = 0.0
         self._end = 0
         self._room = asyncio.Event()
@@ -108,7 +109,11 @@ class Voicing:
             self.shown, self._word_start = max(self.shown, cue.end), cue.at
             if (cue.at + cue.until) / 2 > position:
                 break
-            self.heard = max(self.heard, self._cues.popleft().end)
+            self.heard = max(self.heard, cue.end)
+            self._passed.append(self._cues.popleft())
+
+    def middles(self) -> list[tuple[float, int]]:
+        return [((cue.at + cue.until) / 2, cue.end) for cue in (*self._passed, *self._cues)]
 
     def release(self) -> None:
         """Free the audio of a reply that is over, which timers and tools may still refer to."""
