@@ -1,0 +1,1 @@
+"""OpenAI's Realtime protocol, as a translation onto an ordinary call."""

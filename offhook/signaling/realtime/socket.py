@@ -1,0 +1,122 @@
+"""A Realtime session over a WebSocket, whose client plays the audio from a queue of its own."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from offhook.core.audio import FRAME
+from offhook.core.events import Event
+from offhook.signaling.realtime.config import RATE
+from offhook.signaling.realtime.direction import Plan, Rules
+from offhook.signaling.realtime.translator import Translator
+from offhook.signaling.realtime.wire import Fault
+from offhook.signaling.switchboard import Switchboard
+
+log = logging.getLogger(__name__)
+
+LEAD = 1.0  # seconds by which the audio sent runs ahead of its playing
+MAX_MESSAGE = 32 * 2**20  # leaves room to answer an append that is too large
+_LOW = 0.1  # seconds of lead under which whatever is ready is sent
+_MAX_UNSENT = 16 * 2**20  # characters that a client may leave unread
+_HEARTBEAT = 60.0
+_LAST_WORDS = 2.0  # seconds for the last events to leave
+
+
+class SocketCall(Translator):
+    """The client is taken to play each frame as soon as it can, until it says otherwise."""
+
+    paced = False
+
+    def __init__(self, board: Switchboard, rules: Rules, plan: Plan) -> None:
+        super().__init__(rules, plan, self._post)
+        self._board = board
+        self._loop = asyncio.get_running_loop()
+        self._outbox: asyncio.Queue[str] = asyncio.Queue()
+        self._unsent = 0
+        self._plays_until = 0.0
+
+    async def serve(self, request: web.Request, metadata: Mapping[str, str]) -> web.StreamResponse:
+        socket = web.WebSocketResponse(
+            protocols=["realtime"],
+            max_msg_size=MAX_MESSAGE,
+            heartbeat=_HEARTBEAT,
+            compress=False,
+            timeout=_LAST_WORDS,
+        )
+        if not socket.can_prepare(request):
+            raise Fault("invalid_request", "this route takes a WebSocket")
+        session = await self._board.open(metadata, RATE, self._release, self)
+        tasks: list[asyncio.Task[None]] = []
+        try:
+            self.attach(session, self._board.settings.greeting)
+            await socket.prepare(request)
+            writer = asyncio.create_task(self._write_out(socket))
+            tasks += [writer, *map(asyncio.create_task, (self.run(), self._read(socket)))]
+            if not session.ended.is_set():
+                session.connect()
+                self._board.metronome.add(self._beat)
+            await session.ended.wait()
+            self._outbox.put_nowait("")
+            await asyncio.wait([writer], timeout=_LAST_WORDS)
+        finally:
+            session.end("caller")
+            for task in tasks:
+                task.cancel()
+        return socket
+
+    @property
+    def unplayed(self) -> float:
+        return max(0.0, self._plays_until - self._loop.time())
+
+    def wants(self, queued: float) -> bool:
+        # A playout that is drained fades out, so its last frames stay until they are needed.
+        return self.unplayed < (LEAD if queued > 2 * FRAME else _LOW)
+
+    def taken(self) -> None:
+        super().taken()
+        self._plays_until = max(self._plays_until, self._loop.time()) + FRAME
+
+    def clear(self) -> bool:
+        self._plays_until = 0.0
+        return True
+
+    def _beat(self) -> None:
+        try:
+            response, frames = self.response, []
+            while response is self.response and (frame := self.session.frame()) is not None:
+                frames.append(frame)
+            if frames and response and response is self.response:
+                response.audio(frames)
+        except Exception:
+            log.exception("call %s failed", self.session.call.id)
+            self.session.end("error")
+
+    def _post(self, event: Event) -> None:
+        if self._unsent > _MAX_UNSENT:
+            self._loop.call_soon(self.session.end, "dropped")
+        else:
+            self._outbox.put_nowait(text := json.dumps(event))
+            self._unsent += len(text)
+
+    async def _write_out(self, socket: web.WebSocketResponse) -> None:
+        with suppress(ConnectionError):
+            while text := await self._outbox.get():
+                await socket.send_str(text)
+                self._unsent -= len(text)
+            reason = self.session.call.end_reason or ""
+            code = WSCloseCode.INTERNAL_ERROR if reason == "error" else WSCloseCode.OK
+            await socket.close(code=code, message=reason.encode())
+
+    async def _read(self, socket: web.WebSocketResponse) -> None:
+        async for message in socket:
+            if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                self.receive(message.data)
+                await self.room.wait()
+        self.session.end("dropped" if socket.exception() else "caller")
+
+    async def _release(self) -> None:
+        self._board.metronome.remove(self._beat)

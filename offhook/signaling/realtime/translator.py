@@ -1,0 +1,245 @@
+"""A Realtime session: the client's events steer a call, and the call's course is told back."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from offhook.agents.chat import ChatAgent
+from offhook.core.chat import Tokens
+from offhook.core.events import Event
+from offhook.runtime.far_side import FarSide
+from offhook.runtime.reply import Reply
+from offhook.runtime.session import Session
+from offhook.signaling.realtime import requests as asks
+from offhook.signaling.realtime.direction import Direction, Plan, Rules
+from offhook.signaling.realtime.intake import Intake
+from offhook.signaling.realtime.items import Item, Items
+from offhook.signaling.realtime.response import Response
+from offhook.signaling.realtime.wire import Fault, Json, new_id
+
+log = logging.getLogger(__name__)
+
+LONGEST_SESSION = 3600.0
+MAX_WAITING = 16 * 2**20  # characters of events not yet dealt with
+_OVERHEAD = 100  # counted for each of them, so that empty ones are bounded too
+
+
+class Translator(FarSide):
+    """`attach` it to a call, and `run` it. The transports' subclasses deal with the audio."""
+
+    apologies = False  # a failure is an event, and the client decides what follows
+    session: Session
+
+    def __init__(self, rules: Rules, plan: Plan, write: Callable[[Event], None]) -> None:
+        self.response: Response | None = None
+        self.room = asyncio.Event()
+        """Set while more events may be received."""
+        self.room.set()
+        self._rules = rules
+        self._plan = self._speaking = plan  # the session's, and the next response's
+        self._write = write
+        self._metadata: Json | None = None
+        self._inbox: asyncio.Queue[str | bytes] = asyncio.Queue()
+        self._waiting = 0
+        self._counted = Tokens(0, 0)
+        self._cut_off = False  # the speech that is open has cancelled a response
+        self._stopped: str | None = None  # a response ended by truncation, so a cancel may follow
+
+    def attach(self, session: Session, greeting: str) -> None:
+        """`greeting` is the server's, which is left out. One from the start hook is said."""
+        self.session, call = session, session.call
+        call.greeting = "" if call.greeting == greeting else call.greeting
+        self._items = Items(call.history, self.send)
+        self._intake = Intake(session, self._items, self.send)
+        self._direction = Direction(call)
+        self._configure(self._plan)
+        session.listeners.append(self._on_event)
+        self.send("session.created", session=self._plan.config.shown(call.id))
+
+    def send(self, type: str, /, **fields: Any) -> None:
+        self._write({"type": type, "event_id": new_id("event"), **fields})
+
+    def refuse(self, fault: Fault, event_id: str | None = None) -> None:
+        about = {"code": fault.code, "param": fault.param, "event_id": event_id}
+        self.send("error", error={"type": "invalid_request_error", "message": str(fault), **about})
+
+    def receive(self, message: str | bytes) -> None:
+        self._inbox.put_nowait(message)
+        self._count(len(message) + _OVERHEAD)
+
+    async def run(self) -> None:
+        """Deal with the client's events, strictly in order, until cancelled."""
+        try:
+            async with asyncio.timeout(LONGEST_SESSION) as limit:
+                while True:
+                    await self._handle(await self._inbox.get())
+                    await asyncio.sleep(0)
+        except Exception:
+            if limit.expired():
+                self.refuse(Fault("session_expired", "a session lasts at most 60 minutes"))
+            else:
+                log.exception("call %s failed", self.session.call.id)
+                self._report("the call failed; the server's log has the cause")
+            self.session.end("expired" if limit.expired() else "error")
+
+    # From the client
+
+    async def append(self, audio: str) -> None:
+        await self._intake.append(audio)
+
+    def clear_output(self) -> None:
+        raise Fault("invalid_event", "output_audio_buffer.clear is only for WebRTC", "type")
+
+    def stop(self) -> None:
+        if self.response:
+            self.response.reason = "client_cancelled"
+            self.session.steering.cancel()
+
+    def cut(self, item: Item, ms: int) -> None:
+        self._items.truncate(item, ms / 1000)
+        self.send("conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=ms)
+
+    def _count(self, size: int) -> None:
+        self._waiting += size
+        (self.room.set if self._waiting < MAX_WAITING else self.room.clear)()
+
+    async def _handle(self, message: str | bytes) -> None:
+        self._count(-len(message) - _OVERHEAD)
+        event: Json = {}
+        try:
+            event = asks.read_json(message, "the event")
+            await self._obey(asks.parse(event, len(message)))
+        except Fault as fault:
+            given = event.get("event_id")
+            self.refuse(fault, given[:512] if isinstance(given, str) else None)
+
+    async def _obey(self, request: asks.Request) -> None:
+        match request:
+            case asks.Append():
+                await self.append(request.audio)
+            case asks.Commit():
+                await self._intake.commit()
+            case asks.ClearInput():
+                self._cut_off = False
+                self._intake.clear()
+            case asks.ClearOutput():
+                self.clear_output()
+            case asks.Update():
+                config = self._plan.config.updated(request.session)
+                self._configure(await self._rules.agree(config, self._direction.agent))
+                self.send("session.updated", session=config.shown(self.session.call.id))
+                self.session.steering.reconsider()
+            case asks.Create(item=item):
+                if isinstance(item, asks.CallItem) or getattr(item, "role", None) == "system":
+                    self._rules.check_directable(self._direction.agent, "item")
+                self._items.create(item, request.previous_item_id)
+                self.session.steering.reconsider()
+            case asks.Retrieve():
+                self.send("conversation.item.retrieved", item=self._items.find(request.item_id).body)
+            case asks.Delete():
+                found = self._items.find(request.item_id)
+                if self.response and self.response.item is found:
+                    self.stop()
+                self._items.delete(found)
+                self.session.steering.reconsider()
+            case asks.Truncate():
+                self._truncate(request)
+            case asks.Respond():
+                await self._respond(request.response)
+            case asks.Cancel():
+                self._cancel(request.response_id)
+
+    def _configure(self, plan: Plan) -> None:
+        self._plan = plan
+        self._intake.configure(plan.config.audio.input)
+        self._direction.listen(plan.config.audio.input)
+        if not self.response:
+            self._prepare(plan, None)
+
+    def _prepare(self, plan: Plan, metadata: Json | None) -> None:
+        self._speaking, self._metadata = plan, metadata
+        self.text_only = plan.config.output_modalities == ["text"]
+        self._direction.speak(plan)
+
+    async def _respond(self, overrides: asks.Overrides) -> None:
+        plan = self._plan
+        if changes := overrides.changes:
+            config = plan.config.updated(changes, "response")
+            plan = await self._rules.agree(config, self._direction.agent, "response")
+        if self.response:
+            raise Fault(
+                "conversation_already_has_active_response",
+                f"the response {self.response.id} is in progress; wait for its response.done",
+            )
+        self._prepare(plan, overrides.metadata)
+        self.session.steering.request()
+
+    def _cancel(self, id: str | None) -> None:
+        stopped, self._stopped = self._stopped, None
+        if self.response and id in (None, self.response.id):
+            self.stop()
+        elif not (stopped and id in (None, stopped)):
+            raise Fault("response_cancel_not_active", "there is no such response in progress")
+
+    def _truncate(self, request: asks.Truncate) -> None:
+        item = self._items.find(request.item_id)
+        playing = self.response if self.response and self.response.item is item else None
+        if not (item.spoken or (playing and item.seconds)):
+            raise Fault("invalid_value", "only the assistant's audio can be truncated", "item_id")
+        if request.audio_end_ms > (length := round(1000 * item.seconds)) + 1:
+            raise Fault("invalid_value", f"the audio lasts only {length} ms", "audio_end_ms")
+        if playing:
+            self._stopped = playing.id
+            self.stop()
+        self.cut(item, request.audio_end_ms)
+        self.session.steering.reconsider()
+
+    # From the call
+
+    def speech_began(self) -> None:
+        self._cut_off = bool(self.response) and self.session.call.turns.barge_in == "onset"
+        self._intake.speech_began()
+
+    def speech_ended(self, said: str) -> None:
+        self._intake.speech_ended(said)
+        cut_off, self._cut_off = self._cut_off, False
+        # A cough has cost the caller their answer. A chat agent can safely be asked again.
+        again = self.session.call.turns.respond and isinstance(self._direction.agent, ChatAgent)
+        if cut_off and again and not (said or self.response):
+            self.session.steering.request()
+
+    def reply_began(self, reply: Reply, idle: bool) -> None:
+        if idle:
+            self._intake.timed_out()
+        config = self._speaking.config
+        self.response = Response(reply, config, self._metadata, self._items, self.send)
+
+    def reply_ended(self, reply: Reply) -> None:
+        if not self.response:
+            return
+        call, before = self.session.call, self._counted
+        self._counted = now = Tokens(call.usage.prompt_tokens, call.usage.completion_tokens)
+        used = Tokens(now.prompt - before.prompt, now.completion - before.completion)
+        body = self.response.finish(self._direction.outcome(reply), used)
+        if self._plan.config.tracing:
+            trace = {name: body[name] for name in ("id", "status", "usage")}
+            trace |= self._plan.config.model_dump(include={"tracing"})
+            log.info("call %s: %.2000s", call.id, json.dumps(trace))
+        self.response = None
+        self._prepare(self._plan, None)
+
+    def taken(self) -> None:
+        if self.response:
+            self.response.sounded()
+
+    def _on_event(self, event: Event) -> None:
+        if event["type"] == "word" and self.response:
+            self.response.words(event["text"])
+        elif event["type"] == "error":
+            self._report(event["message"])
+
+    def _report(self, message: str) -> None:
+        nothing = dict.fromkeys(("code", "param", "event_id"))
+        self.send("error", error={"type": "server_error", "message": message, **nothing})
