@@ -242,6 +242,8 @@ def _embedded_chat(source: _Source, workers: Workers, settings: Settings) -> "Em
 
 
 class _ChatOnDemand:
+    calls_tools = False
+
     def __init__(self, source: _Source, workers: Workers, settings: Settings) -> None:
         self._arguments = (source, workers, settings)
         self._loading: asyncio.Future[EmbeddedChat] | None = None

@@ -113,6 +113,8 @@ class Settings(BaseSettings):
     """Said when a call connects; empty for none."""
     instructions: str | None = None
     """The system prompt of the default agent."""
+    realtime_overrides: bool = False
+    """Let Realtime clients replace the instructions and tools of your own ChatAgent."""
     language: _Language = "en"
     """The language of calls."""
     speculate: bool = True

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -20,9 +21,10 @@ TEXTS = ["", "Mm-hm.", "Yes.", "Stop.", "A latte with", "um", "A tea please.", "
 class World:
     """Obeys a machine's commands, and checks that each one makes sense."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, steered=False):
         self.rng, self.now, self.reply, self.marks, self.over = rng, 0.0, None, [], False
         self.typed = self.answered = 0
+        self.steered, self.requested, self.speaking = steered, False, False
         self.machine = TurnMachine(0.0, TurnOptions(max_turn=8), language("en"))
         self.machine.speculative = rng.random() < 0.5
 
@@ -39,6 +41,7 @@ class World:
     def obey(self, command):
         steps = {
             do.Begin: ({None}, "held"),
+            do.Respond: ({None}, "held"),
             do.Announce: ({None}, "held"),
             do.Play: ({"held", "paused"}, "playing"),
             do.Pause: ({"playing"}, "paused"),
@@ -53,8 +56,17 @@ class World:
         match command:
             case do.Recognise(mark):
                 self.marks.append(mark)
-            case do.Forget():
+            case do.Onset():
+                assert not self.speaking and self.reply != "paused"
+                self.speaking = True
+            case do.Forget(said):
+                assert self.speaking or not said
                 self.marks.clear()
+                self.speaking = False
+            case do.Respond():
+                self.requested = False
+            case do.Enter():
+                assert self.reply != "held"
             case do.Begin(said=said):
                 self.answered += said.count("typed")
             case do.HangUp():
@@ -79,6 +91,19 @@ class World:
         self.typed += 1
         self.machine.typed("typed")
 
+    def request(self):
+        self.requested = True
+        self.machine.request()
+
+    def configure(self):
+        self.machine.options = replace(
+            self.machine.options,
+            barge_in=self.rng.choice(["decide", "onset", "never"]),
+            respond=self.rng.random() < 0.6,
+            manual=self.rng.random() < 0.3,
+            grace=self.rng.choice([0, 1]),
+        )
+
     def anything(self):
         machine, rng = self.machine, self.rng
         actions = {
@@ -93,13 +118,23 @@ class World:
             lambda: machine.digit(rng.choice("12#"), self.now): 3,
             lambda: machine.recogniser_failed(self.now): 1,
         }
+        if self.steered:
+            actions |= {
+                self.configure: 8,
+                self.request: 5,
+                machine.commit: 6,
+                machine.cancel: 4,
+                machine.reconsider: 4,
+                lambda: machine.clear(self.now): 2,
+            }
         rng.choices(list(actions), list(actions.values()))[0]()
         self.decide()
 
 
-def test_never_two_replies_and_never_stuck():
+@pytest.mark.parametrize("steered", [False, True])
+def test_never_two_replies_and_never_stuck(steered):
     for seed in range(400):
-        world = World(random.Random(seed))
+        world = World(random.Random(seed), steered)
         for _ in range(60):
             world.anything()
         for _ in range(200):
@@ -110,7 +145,7 @@ def test_never_two_replies_and_never_stuck():
             world.frames(10, False)
         else:
             raise AssertionError(f"stuck with seed {seed}")
-        assert world.over or world.answered == world.typed, seed
+        assert world.over or (world.answered == world.typed and not world.requested), seed
 
 
 @pytest.mark.parametrize("seed", range(25))

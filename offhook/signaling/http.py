@@ -81,9 +81,13 @@ async def body(request: web.Request, limit: int) -> bytes:
     return bytes(data)
 
 
-def share_with(app: web.Application, origins: str) -> None:
+def origins(listed: str) -> set[str]:
+    return {origin.strip().rstrip("/").lower() for origin in listed.split(",")} - {""}
+
+
+def share_with(app: web.Application, listed: str) -> None:
     """Let the pages of these origins, separated by commas, use the routes (CORS)."""
-    allowed = {origin.strip().rstrip("/").lower() for origin in origins.split(",")} - {""}
+    allowed = origins(listed)
 
     @web.middleware
     async def preflight(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -94,7 +98,7 @@ def share_with(app: web.Application, origins: str) -> None:
     async def permit(request: web.Request, response: web.StreamResponse) -> None:
         if (origin := request.headers.get("Origin")) in allowed:
             response.headers["Access-Control-Allow-Origin"] = str(origin)
-            response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type"
+            response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type, *"
             response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
             response.headers["Access-Control-Expose-Headers"] = "*"
 

@@ -16,6 +16,7 @@ from offhook.settings import Settings
 from offhook.signaling import http, page
 from offhook.signaling.calls import CallRoutes
 from offhook.signaling.phone.routes import OWN_CREDENTIALS, Phones
+from offhook.signaling.realtime import routes as realtime
 from offhook.signaling.speech import routes as speech
 from offhook.signaling.switchboard import Switchboard
 
@@ -36,6 +37,7 @@ class Server:
     ) -> None:
         if settings.speech_only:
             agent, others = _no_agent, ()
+        default = agent is None
         agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
         app = agent if isinstance(agent, App) else App(agent)
         self._chat_agents = list({a for a in (app.agent, *others) if isinstance(a, ChatAgent)})
@@ -43,13 +45,15 @@ class Server:
         self.calls = self.board.calls
         self.phones = Phones(self.board)
         key = settings.api_key.get_secret_value() if settings.api_key else None
+        exempt = (*OWN_CREDENTIALS, realtime.PATH)
         self._web = web.Application(
-            middlewares=[http.refusals, *([http.require_key(key, OWN_CREDENTIALS)] if key else [])]
+            middlewares=[http.refusals, *([http.require_key(key, exempt)] if key else [])]
         )
         http.share_with(self._web, settings.allow_origins)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
         self._web.add_routes([*speech.routes(self.board), *self.phones.routes()])
+        self._web.add_routes(realtime.RealtimeRoutes(self.board, app.agent, default).routes())
         self._runner = web.AppRunner(
             self._web, access_log=None, handler_cancellation=True, shutdown_timeout=0.5
         )

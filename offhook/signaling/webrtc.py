@@ -13,6 +13,7 @@ from offhook.core.errors import describe
 from offhook.core.events import Event
 from offhook.media.codecs import CODECS, Encoder
 from offhook.media.inbound import Inbound, Packet
+from offhook.runtime.far_side import FarSide
 from offhook.runtime.session import Session
 from offhook.signaling import rtc
 from offhook.signaling.http import Refusal
@@ -31,6 +32,8 @@ _MAX_UNSENT = 4 * 1024 * 1024  # bytes of events that a client may leave unread
 
 class Line:
     session: Session
+    label = "events"
+    far_side: FarSide | None = None
 
     def __init__(self, board: Switchboard, offer: Offer) -> None:
         settings = board.settings
@@ -52,11 +55,11 @@ class Line:
         try:
             await self._accept()
             rate = CODECS[self._offer.codec].rate
-            self.session = await self._board.open(metadata, rate, self._release)
+            self.session = await self._board.open(metadata, rate, self._release, self.far_side)
         except BaseException:
             await rtc.close(self._peer)
             raise
-        self.session.listeners.append(self._send)
+        self._listen()
         self._peer.on("connectionstatechange", self._on_state)
         self._peer.on("datachannel", self._on_channel)
         self._deadline.set(self._loop.time() + self._board.settings.connect_timeout)
@@ -68,6 +71,12 @@ class Line:
                 raise Refusal(503, str(error)) from None
             raise
         return self._peer.localDescription.sdp
+
+    def _listen(self) -> None:
+        self.session.listeners.append(self._send)
+
+    def _receive(self, message: str | bytes) -> None:
+        self.session.receive(message)
 
     async def _accept(self) -> None:
         line = self._peer.addTransceiver("audio")
@@ -137,9 +146,9 @@ class Line:
             self.session.end("never_connected")
 
     def _on_channel(self, channel: RTCDataChannel) -> None:
-        if channel.label == "events":
+        if channel.label == self.label:
             self._channel = channel
-            channel.on("message", self.session.receive)
+            channel.on("message", self._receive)
             while self._early:
                 self._send(self._early.popleft())
             self._deadline.set(None)

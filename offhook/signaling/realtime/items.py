@@ -127,4 +127,6 @@ class Items:
 
     def _announce(self, type: str, item: Item) -> None:
         index = self._items.index(item) if item in self._items else 0
-        self._send(type, item=item.body, previous_item_id=self._items[index - 1].id if index else None)
+        self._send(
+            type, item=item.body, previous_item_id=self._items[index - 1].id if index else None
+        )

@@ -46,7 +46,9 @@ class Secrets:
         if self._full:
             raise Refusal(503, "too many client secrets have yet to expire")
         value = PREFIX + secrets.token_hex(24)
-        secret = self._issued[_digest(value)] = _Secret(int(now) + seconds, config.model_dump_json())
+        secret = self._issued[_digest(value)] = _Secret(
+            int(now) + seconds, config.model_dump_json()
+        )
         self._kept += len(secret.config)
         return value, secret.expires_at
 

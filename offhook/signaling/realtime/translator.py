@@ -137,7 +137,9 @@ class Translator(FarSide):
                 self._items.create(item, request.previous_item_id)
                 self.session.steering.reconsider()
             case asks.Retrieve():
-                self.send("conversation.item.retrieved", item=self._items.find(request.item_id).body)
+                self.send(
+                    "conversation.item.retrieved", item=self._items.find(request.item_id).body
+                )
             case asks.Delete():
                 found = self._items.find(request.item_id)
                 if self.response and self.response.item is found:

@@ -125,7 +125,7 @@ class Planner:
         for name, what in beyond.items():
             self.remote_for(what, name)
         unused = [name for name in _HINTS if getattr(speech, name) not in (None, "", {})]
-        voice = await self._voice(speech.voice_name)
+        voice = await self.voice(speech.voice_name)
         language = self._language(voice)
         asked = (speech.language or "auto").strip().lower()
         if asked != "auto" and re.split("[-_]", _LANGUAGES.get(asked, asked))[0] != language:
@@ -162,7 +162,7 @@ class Planner:
         known = _KNOWN_VOICES if isinstance(self._engine, _Embedded) else ()
         return sorted({"default", *getattr(self._engine, "voices", ()), *known}, key=str.lower)
 
-    async def _voice(self, name: str) -> str | None:
+    async def voice(self, name: str) -> str | None:
         """Only a listed name reaches an engine of ours, so no client chooses what it loads."""
         if name.lower() in ("", "default"):
             return None
