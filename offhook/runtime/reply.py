@@ -78,7 +78,7 @@ class Reply:
         self._rendered = False
         self._stall = Alarm(stage.clock, self._stalled)
         self._deadline = Alarm(stage.clock, self._timed_out)
-        self._writer = stage.spawn(self._write(said or unanswered(stage.call.history), source))
+        self._writer = stage.spawn(self._write(said, source))
         self._renderer = stage.spawn(self._render())
 
     @property
@@ -141,13 +141,13 @@ class Reply:
 
     # The agent's side
 
-    async def _write(self, said: str, source: AsyncIterable[str] | None) -> None:
+    async def _write(self, said: str | None, source: AsyncIterable[str] | None) -> None:
         current.set(self)
         try:
             if source:
                 await self._consume(source)
             else:
-                await self._ask(said)
+                await self._ask(said or unanswered(self._call.history))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if self.writing:
                 self._fail("the agent", error)

@@ -1,6 +1,6 @@
 """Whose turn it is: a pure state machine. Events and the time go in, commands come out.
 
-Each event only records a fact. `decide` then reads the facts and returns what must change:
+An event only records a fact (`turn_facts.py`). `decide` reads them and returns what must change:
 
     reply      caller's speech                      does
     none       paused, words known                  Begin (held), and Play once the turn is over
@@ -12,112 +12,30 @@ Each event only records a fact. `decide` then reads the facts and returns what m
 Silence is counted in the caller's own audio, so a stall on the network never ends a turn.
 """
 
-import itertools
 from collections import deque
 from collections.abc import Iterator
 from typing import Literal
 
-from offhook.core.audio import FRAME
-from offhook.core.events import State
-from offhook.core.languages.table import Language
-from offhook.core.recogniser import Transcript
-from offhook.core.turn_options import TurnOptions
 from offhook.runtime import commands as do
 from offhook.runtime import meaning
 from offhook.runtime.backchannels import is_backchannel
-from offhook.runtime.turn_state import TICK, Answer, Speech
+from offhook.runtime.turn_facts import TICK, Answer, Speech, TurnFacts
 
 RECOGNISER_DEADLINE = 30.0
 _PEEK = 1.0  # seconds of unbroken speech over the agent between looks at its words
-_NOISE = 2.0  # seconds without a word after which a sound is taken for noise
 _LEAD = 1.0  # a reply is begun at most this long before it could play
 
 
-class TurnMachine:
-    def __init__(self, now: float, options: TurnOptions, language: Language) -> None:
-        self.options = options
-        self.language = language
-        self.speculative = False
-        """Whether the agent may run before the turn is over."""
-        self.turn = 0
-        self._marks = itertools.count(1)
-        self._speech: Speech | None = None
-        self._reply: Answer | None = None
-        self._typed: deque[str] = deque()
-        self._digits = ""
-        self._digit_at = 0.0
-        self._says = 0
-        self._requested = False
-        self._leaving: str | None = None
-        self._idle_since = now
-        self._prompted = False
-        self._notes: list[do.Command] = []
-
-    # Events
-
-    def frame(self, voiced: bool, asked: bool = False) -> None:
-        """20 ms of the caller's audio. `asked`: the agent has just put a question."""
-        speech = self._speech
-        if speech is None:
-            if not voiced or self._leaving:
-                return
-            speech = self._speech = Speech(self._next_turn(), self._reply is not None, asked)
-        speech.length += FRAME
-        speech.quiet = 0.0 if voiced else speech.quiet + FRAME
-        if voiced and not speech.closed(self.options):
-            speech.mark, speech.text, speech.ended = None, None, False
-
-    def transcript(self, transcript: Transcript) -> None:
-        if (speech := self._speech) is None:
-            return
-        text = transcript.text.strip()
-        if transcript.kind == "end_of_turn" and speech.quiet > 0 and not self.options.manual:
-            speech.mark, speech.ended = speech.mark or next(self._marks), True
-        if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
-            speech.text = text
-            speech.ending = meaning.ending(text, self.language, transcript.alternatives)
-        speech.noise = speech.looked >= _NOISE and not meaning.has_words(text)
-        if text != speech.latest:
-            speech.latest = text
-            self._notes.append(do.Transcribed(speech.turn, text, final=False))
+class TurnMachine(TurnFacts):
+    # Events that end something at once
 
     def recogniser_failed(self, now: float) -> None:
         """What the caller was saying is lost."""
         self._notes += self._dismiss(now)
 
-    def active(self, now: float) -> None:
-        """Count idleness from now."""
-        self._idle_since, self._prompted = now, False
-
-    def typed(self, text: str) -> None:
-        self._typed.append(text)
-
-    def digit(self, digit: str, now: float) -> None:
-        self._digits += digit
-        self._digit_at = now
-        if digit == "#" or len(self._digits) >= self.options.max_digits:
-            self._end_digits()
-
-    def say(self) -> None:
-        self._says += 1
-
-    def hang_up(self, with_reply: bool) -> None:
-        """Asked by the current reply, it stands or falls with it. Otherwise it is final."""
-        if with_reply and self._reply:
-            self._reply.hang_up = "agent"
-        else:
-            self._leaving = "agent"
-
-    def commit(self) -> None:
-        if self._speech:
-            self._speech.committed = True
-
     def clear(self, now: float) -> None:
         if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
             self._notes += [do.Recognise(next(self._marks)), *self._dismiss(now)]
-
-    def request(self) -> None:
-        self._requested = True
 
     def cancel(self) -> None:
         if self._reply and not self.holding:
@@ -127,66 +45,7 @@ class TurnMachine:
         if self.holding:
             self._notes.append(self._end_reply())
 
-    def reply_ready(self) -> None:
-        """The reply has audio to play, or cannot get further while it is held."""
-        if self._reply:
-            self._reply.ready = True
-
-    def reply_sounded(self) -> None:
-        if self._reply:
-            self._reply.sounded = True
-
-    def reply_uninterruptible(self) -> None:
-        if self._reply:
-            self._reply.interruptible = False
-
-    def reply_ended(self, now: float) -> None:
-        if self._reply and not self._reply.idle:
-            self.active(now)
-        self._leaving = self._leaving or (self._reply.hang_up if self._reply else None)
-        self._reply = None
-
-    # What follows from them
-
-    @property
-    def state(self) -> State:
-        speech, reply = self._speech, self._reply
-        if reply and reply.phase == "playing":
-            return "speaking" if reply.sounded else "thinking"
-        if speech and not speech.noise:
-            return "thinking" if not speech.over_reply and speech.over(self.options) else "hearing"
-        return "listening"
-
-    @property
-    def in_speech(self) -> bool:
-        """From the onset of speech to the next short pause."""
-        return self._speech is not None and self._speech.mark is None
-
-    @property
-    def turn_open(self) -> bool:
-        return self._speech is not None
-
-    @property
-    def settled(self) -> bool:
-        waiting = self._digits or self._typed or self._says or self._requested
-        return not (self._speech or self._reply or waiting)
-
-    @property
-    def undecided(self) -> bool:
-        return self._speech is not None and self._speech.undecided(self.options)
-
-    @property
-    def overlapping(self) -> bool:
-        """The caller speaks over a reply that has asked nothing, so it may be a backchannel."""
-        return self._speech is not None and self._speech.over_reply and not self._speech.asked
-
-    @property
-    def holding(self) -> bool:
-        return self._reply is not None and self._reply.phase == "held"
-
-    @property
-    def backlog(self) -> int:
-        return len(self._typed)
+    # Decisions
 
     @property
     def deadline(self) -> float | None:
@@ -393,11 +252,3 @@ class TurnMachine:
             if speech.latest:
                 yield do.Transcribed(speech.turn, "", final=True)
             yield do.Forget()
-
-    def _end_digits(self) -> None:
-        self._typed.append(self._digits.removesuffix("#") or "#")
-        self._digits = ""
-
-    def _next_turn(self) -> int:
-        self.turn += 1
-        return self.turn

@@ -201,7 +201,6 @@ class Translator(FarSide):
     # From the call
 
     def speech_began(self) -> None:
-        self._cut_off = bool(self.response) and self.session.call.turns.barge_in == "onset"
         self._intake.speech_began()
 
     def speech_ended(self, said: str) -> None:
@@ -224,6 +223,7 @@ class Translator(FarSide):
         call, before = self.session.call, self._counted
         self._counted = now = Tokens(call.usage.prompt_tokens, call.usage.completion_tokens)
         used = Tokens(now.prompt - before.prompt, now.completion - before.completion)
+        self._cut_off = reply.cancelled and self.response.reason == "turn_detected"
         body = self.response.finish(self._direction.outcome(reply), used)
         if self._plan.config.tracing:
             trace = {name: body[name] for name in ("id", "status", "usage")}
