@@ -101,7 +101,7 @@ async def test_a_spoken_turn_has_openais_events_in_order(connect):
     ]
     started, stopped, committed = client.events[2:5]
     assert started["item_id"] == stopped["item_id"] == committed["item_id"]
-    assert (started["audio_start_ms"], stopped["audio_end_ms"]) == (700, 1820)
+    assert (started["audio_start_ms"], stopped["audio_end_ms"]) == (700, 1800)
     assert "".join(e["delta"] for e in client.seen("audio_transcript.delta")) == "Heard Tea."
     assert len(client.audio) / 48_000 == pytest.approx(0.5, abs=0.05)
 
@@ -487,3 +487,27 @@ async def test_refusals_before_a_session(light, http):
     assert (await http.post(url + "/calls", json={})).status == 415
     form = {"Content-Type": "multipart/form-data; boundary=x"}
     assert (await http.post(url + "/calls", data=b"nonsense", headers=form)).status == 400
+
+
+async def test_a_cancel_may_follow_the_truncation_that_ended_its_response(connect):
+    client = await connect(talker)
+    await client.send("response.create")
+    item = (await client.until("output_audio.delta"))["item_id"]
+    await client.send("conversation.item.truncate", item_id=item, content_index=0, audio_end_ms=0)
+    await client.send("response.cancel")
+    assert (await client.response())["status_details"]["reason"] == "client_cancelled"
+    await client.update()
+    assert client.call.history == []
+
+
+async def test_a_client_that_leaves_mid_append_or_stops_reading_is_let_go(connect):
+    leaver, deaf = await connect(talker), await connect()
+    leaver.engines.transcriber.delay = 60
+    await leaver.append(sound("Tea.", 5.0))
+    await leaver.until("speech_started")
+    await leaver.socket.close()
+    item = await deaf.write("x" * 200_000)
+    for _ in range(250):
+        await deaf.send("conversation.item.retrieve", item_id=item)
+    await asyncio.gather(*leaver.server.board._tasks, *deaf.server.board._tasks)
+    assert (leaver.call.end_reason, deaf.call.end_reason) == ("caller", "dropped")

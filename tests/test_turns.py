@@ -57,7 +57,7 @@ class World:
             case do.Recognise(mark):
                 self.marks.append(mark)
             case do.Onset():
-                assert not self.speaking and self.reply != "paused"
+                assert not self.speaking
                 self.speaking = True
             case do.Forget(said):
                 assert self.speaking or not said

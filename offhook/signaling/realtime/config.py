@@ -44,10 +44,10 @@ class _Detection(Strict):
 
 class ServerVad(_Detection):
     type: Literal["server_vad"] = "server_vad"
-    threshold: float = Field(0.5, gt=0, le=1)
-    prefix_padding_ms: int = Field(300, ge=0, le=500)  # a recogniser keeps no more
-    silence_duration_ms: int = Field(500, ge=0, le=10_000)
-    idle_timeout_ms: int | None = Field(None, ge=1_000, le=3_600_000)
+    threshold: float = Field(default=0.5, gt=0, le=1)
+    prefix_padding_ms: int = Field(default=300, ge=0, le=500)  # a recogniser keeps no more
+    silence_duration_ms: int = Field(default=500, ge=0, le=10_000)
+    idle_timeout_ms: int | None = Field(default=None, ge=1_000, le=3_600_000)
 
 
 class SemanticVad(_Detection):
@@ -57,9 +57,11 @@ class SemanticVad(_Detection):
 
 class Transcription(Strict):
     model: Name | None = None
-    language: str | None = Field(None, pattern=r"^([a-z]{2,3}([-_]\w{1,8})*)?$", max_length=30)
-    prompt: str | None = Field(None, max_length=2_000)
-    keywords: list[Name] | None = Field(None, max_length=100)
+    language: str | None = Field(
+        default=None, pattern=r"^([a-z]{2,3}([-_]\w{1,8})*)?$", max_length=30
+    )
+    prompt: str | None = Field(default=None, max_length=2_000)
+    keywords: list[Name] | None = Field(default=None, max_length=100)
 
 
 class Input(Strict):
@@ -98,7 +100,7 @@ class VoiceId(Strict):
 class Output(Strict):
     format: AudioFormat = Pcm()
     voice: Name | VoiceId = "default"
-    speed: float = Field(1.0, ge=0.25, le=1.5)
+    speed: float = Field(default=1.0, ge=0.25, le=1.5)
 
     @property
     def voice_name(self) -> str:
@@ -127,15 +129,17 @@ class Config(Strict):
     type: Literal["realtime"] = "realtime"
     model: Name = "offhook"
     instructions: Text = ""
-    output_modalities: list[Literal["audio", "text"]] = Field(["audio"], min_length=1, max_length=1)
+    output_modalities: list[Literal["audio", "text"]] = Field(
+        default=["audio"], min_length=1, max_length=1
+    )
     audio: Audio = Audio()
-    tools: list[Function] = Field([], max_length=128)
+    tools: list[Function] = Field(default=[], max_length=128)
     tool_choice: Literal["auto", "none"] = "auto"
     max_output_tokens: Annotated[int, Field(ge=1, le=4096)] | Literal["inf"] = "inf"
     parallel_tool_calls: bool = True
     truncation: Literal["auto"] = "auto"
     tracing: Literal["auto"] | Tracing | None = None
-    include: list[str] = Field([], max_length=0)
+    include: list[str] = Field(default=[], max_length=0)
 
     def updated(self, changes: Json, prefix: str = "session") -> Self:
         return checked(type(self), _merged(self.model_dump(), changes), prefix)

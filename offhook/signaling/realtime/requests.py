@@ -44,7 +44,7 @@ class OutputItem(_Item):
 
 class Request(Strict):
     type: str
-    event_id: str | None = Field(None, max_length=512)
+    event_id: str | None = Field(default=None, max_length=512)
 
 
 class Update(Request):
@@ -99,7 +99,9 @@ class Overrides(Strict):
     """The options that one response may have of its own. `Config` checks their values."""
 
     conversation: Literal["auto"] = "auto"
-    metadata: dict[Name, Annotated[str, Field(max_length=512)]] | None = Field(None, max_length=16)
+    metadata: dict[Name, Annotated[str, Field(max_length=512)]] | None = Field(
+        default=None, max_length=16
+    )
     audio: _ResponseAudio | None = None
     instructions: Any = None
     output_modalities: Any = None

@@ -19,7 +19,7 @@ MAX_KEPT = 64 * 2**20  # characters of their configurations
 
 class _Expiry(Strict):
     anchor: Literal["created_at"] = "created_at"
-    seconds: int = Field(600, ge=10, le=7200)
+    seconds: int = Field(default=600, ge=10, le=7200)
 
 
 class SecretRequest(Strict):
