@@ -479,3 +479,18 @@ async def test_a_joining_word_that_only_a_lesser_reading_has_is_waited_for():
         await caller.wait(2)
         assert contents(caller) == []
         assert await caller.listen() == "You said A tea wood."
+
+
+@pytest.mark.parametrize(("room", "stops"), [(0.0, True), (0.02, False)])
+async def test_a_doubtful_sound_stops_the_agent_only_in_a_quiet_room(room, stops):
+    class Doubtful:
+        def feed(self, audio):
+            return 0.7 if audio.mean() > 0.05 else 0.0
+
+    noise = np.random.default_rng(0).normal(0, room, len(_QUIET)).astype(np.float32)
+    async with Conversation(parrot, greeting=STORY) as caller:
+        caller._session._ear._detector = Doubtful()
+        for _ in range(30):
+            await caller._tick(noise)
+        frames = [await caller._tick(_SOUND + noise) for _ in range(3)]
+        assert (frames[-1] is None) == stops

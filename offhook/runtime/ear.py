@@ -1,5 +1,6 @@
 """Cuts the caller's audio into frames and says which hold speech."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -12,6 +13,8 @@ from offhook.media.pcm import EMPTY, silence
 
 _SIZE = round(FRAME * HEARING_RATE)
 _HOLD = 0.7  # of the threshold: speech that has begun goes on down to this
+_SURE = 0.9  # what it takes to stop a reply in a noisy room, where clatter reaches 0.8
+_NOISY = 0.002  # -54 dBFS: a room is noisy if it has not been this quiet for half a second
 _MUTED = 0.6  # seconds without audio after which the sender has stopped, not just stalled
 
 
@@ -32,6 +35,8 @@ class Ear:
         turn_open: Callable[[], bool],
     ) -> None:
         self.threshold = 0.5
+        self.wary = False
+        """A reply is under way, which a false alarm would stop."""
         self.position = 0.0
         """Seconds of the caller's own audio heard."""
         self._clock = clock
@@ -42,6 +47,7 @@ class Ear:
         self._turn_open = turn_open
         self._alarm = Alarm(clock, self._fill)
         self._rest = EMPTY
+        self._recent: deque[Samples] = deque(maxlen=round(0.5 / FRAME))
         self._voiced = False
         self._heard_until = 0.0
 
@@ -67,7 +73,13 @@ class Ear:
         self._alarm.set(None)
 
     def _frame(self, frame: Samples) -> None:
-        self._voiced = self._detector.feed(frame) >= self.threshold * (_HOLD if self._voiced else 1)
+        self._recent.append(frame)
+        probability = self._detector.feed(frame)
+        if self._voiced:
+            self._voiced = probability >= self.threshold * _HOLD
+        elif probability >= self.threshold:
+            noisy = self.wary and np.std(self._recent, axis=1).min() > _NOISY
+            self._voiced = probability >= _SURE or not noisy
         self._on_frame(frame, self._voiced)
 
     def _fill(self) -> None:

@@ -136,6 +136,7 @@ class Session:
         """The next 20 ms for the caller, or None for silence."""
         frame = self._floor.read()
         self._ear.played(frame)
+        self._ear.wary = self._floor.reply is not None
         if reply := self._floor.reply:
             if self._floor.sounded:
                 self._machine.reply_sounded()
