@@ -96,6 +96,40 @@ async def test_a_call_speaks_while_other_engines_hold_every_worker():
         assert await api == "B" and model.batches == ["a", "b"]
 
 
+async def test_every_call_gets_its_turn_on_the_spare_thread():
+    with closing(Workers(2)) as workers:
+        scheduler, model = Scheduler(workers), Model()
+        started, done = threading.Barrier(3), threading.Event()
+        for _ in range(workers.count):
+            workers.submit(lambda: (started.wait(10), done.wait(10)), None)
+        await asyncio.to_thread(started.wait, 10)
+        hold = asyncio.create_task(scheduler.run(model.work, "hold", 0))
+        await asyncio.to_thread(model.holding.wait, 10)
+        calls = asyncio.gather(
+            scheduler.run(model.work, "b", 0.3), scheduler.run(model.work, "a", -5)
+        )
+        await asyncio.sleep(0)
+        await asyncio.sleep(0.1)  # both come due while the spare thread is taken
+        model.go.set()
+        try:
+            await asyncio.wait_for(asyncio.gather(hold, calls), 5)
+        finally:
+            done.set()
+        assert model.batches == ["a", "b"]
+
+
+def test_a_worker_outlives_a_panic():
+    class Panic(BaseException):
+        pass
+
+    def panic():
+        raise Panic
+
+    with closing(Workers(1, count=1)) as workers:
+        assert isinstance(workers.submit(panic, 0).exception(5), Panic)
+        assert workers.submit(lambda: 7, 0).result(5) == 7
+
+
 def width(items):
     return [torch.get_num_threads()]
 

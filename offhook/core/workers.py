@@ -109,7 +109,7 @@ class Workers:
                 self._count(job, 1)
                 try:
                     job.future.set_result(job.work())
-                except Exception as error:
+                except BaseException as error:  # a Rust library's panic is no `Exception`
                     job.future.set_exception(error)
                 self._count(job, -1)
             del job  # an idle thread must not keep the last job's audio alive

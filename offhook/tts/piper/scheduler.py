@@ -36,6 +36,7 @@ class _Step:
     batch: int
     exact: bool
     future: Future[Any] = field(default_factory=Future)
+    timer: asyncio.TimerHandle | None = None
 
 
 class Scheduler:
@@ -69,18 +70,15 @@ class Scheduler:
             self._waiting.add(step)
         start_in = None if slack is None else slack - _LEAD
         ticket = self._workers.submit(partial(self._start, step), start_in, self)
-        timer = None
         if start_in is not None and not self._own:
-            timer = asyncio.get_running_loop().call_later(
-                max(start_in, _PATIENCE), self._help, step
-            )
+            self._help_in(max(start_in, _PATIENCE), step)
         try:
             result: R = await asyncio.wrap_future(step.future)
             return result
         finally:
             ticket.cancel()
-            if timer:
-                timer.cancel()
+            if step.timer:
+                step.timer.cancel()
             with self._lock:
                 self._waiting.discard(step)
 
@@ -98,10 +96,17 @@ class Scheduler:
         if self._own:
             self._own.close()
 
+    def _help_in(self, seconds: float, step: _Step) -> None:
+        step.timer = asyncio.get_running_loop().call_later(seconds, self._help, step)
+
     def _help(self, step: _Step) -> None:
         """Other engines' jobs cannot be interrupted. If they hold every worker, run beside them."""
-        if not self._running:
-            self._spare.submit(self._start, step)
+        with self._lock:
+            if step not in self._waiting:
+                return
+            if not self._running:
+                self._spare.submit(self._start, min(self._waiting, key=lambda step: step.dry))
+        self._help_in(_PATIENCE, step)  # the turn may have been another call's
 
     def _start(self, first: _Step) -> None:
         steps = self._take(first)
