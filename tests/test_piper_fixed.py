@@ -1,8 +1,11 @@
 """The GPU's path, run on the CPU: buckets, padding, static buffers, capture and its fallback."""
 
 import asyncio
+import gc
+import weakref
 from contextlib import closing
 from itertools import cycle
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from offhook.core.synthesizer import VoiceOptions
 from offhook.tts.piper.check import IDS, check, decibels
-from offhook.tts.piper.fixed import Buckets, FixedVits, Lane
+from offhook.tts.piper.fixed import Buckets, Cuda, FixedVits, Lane
 from offhook.tts.piper.renderer import Renderer, limit
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.vits import Style, Text, Vits
@@ -101,7 +104,14 @@ def test_a_captured_step_needs_no_python_and_nothing_from_the_host(plain, monkey
 
 
 class Refusing(Lane):
+    """Its second capture fails, and spoils the first."""
+
+    first = True
+
     def capture(self, launch):
+        if self.first:
+            self.first = False
+            return lambda: pytest.fail("a graph was replayed")
         raise RuntimeError("operation not permitted when stream is capturing\nand more")
 
 
@@ -110,6 +120,27 @@ def test_a_failed_capture_is_logged_once_and_runs_eagerly(plain, caplog):
     [line] = caplog.messages
     assert "eagerly" in line and line.endswith("is capturing") and not model.captured
     assert decibels(whole(plain, text(8)), speak(model, [text(8)], [18])[0]) >= 60
+
+
+def test_no_voice_can_step_while_one_is_captured(monkeypatch):
+    monkeypatch.setattr(torch, "cuda", MagicMock())
+    loading, speaking, shut_out = Cuda(CPU), Cuda(CPU), []
+    loading.capture(lambda: shut_out.append(speaking._turn.locked()))
+    assert shut_out == [False, False, False, True]  # the warm-up holds nobody up
+    with speaking.step():
+        assert loading._turn.locked()
+
+
+def test_a_dropped_voice_is_freed_without_the_collector():
+    """Which might run during a capture, where destroying a graph is an error."""
+    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY)
+    alive = weakref.ref(model)
+    gc.disable()
+    try:
+        del model
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_float16_is_close(plain):

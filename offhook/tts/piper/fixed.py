@@ -5,9 +5,11 @@ in, one launch, one copy out and one wait. All but `Cuda` runs on a CPU too, whe
 """
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -15,7 +17,7 @@ import torch
 from torch import Tensor
 
 from offhook.core.audio import Samples
-from offhook.tts.piper.decoder import Excerpt
+from offhook.tts.piper.decoder import Decoder, Excerpt
 from offhook.tts.piper.pace import FIRST, SIZES
 from offhook.tts.piper.vits import Sentence, Text, Vits, Window
 
@@ -49,6 +51,9 @@ class Lane:
 
 class Cuda(Lane):
     pinned = True
+    # Voices may be given the same stream, since torch deals them from a small pool. A step during
+    # another voice's capture would then be recorded into that graph, and not run.
+    _turn = threading.Lock()
 
     def __init__(self, device: torch.device) -> None:
         torch.cuda.synchronize(device)  # the weights were written on another stream
@@ -58,18 +63,27 @@ class Cuda(Lane):
 
     @contextmanager
     def step(self) -> Iterator[None]:
+        with self._turn, self._on_stream():
+            yield
+
+    def capture(self, launch: Launch) -> Launch:
+        with self._on_stream():
+            for _ in range(3):  # cuDNN and cuBLAS set themselves up on first use
+                launch()
+        graph = torch.cuda.CUDAGraph()
+        # "thread_local": the recogniser and the chat model go on using the device meanwhile.
+        with (
+            self.step(),
+            torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),
+        ):
+            launch()
+        return graph.replay
+
+    @contextmanager
+    def _on_stream(self) -> Iterator[None]:
         with torch.cuda.device(self._stream.device), torch.cuda.stream(self._stream):
             yield
             self._stream.synchronize()
-
-    def capture(self, launch: Launch) -> Launch:
-        for _ in range(3):  # cuDNN and cuBLAS set themselves up on first use
-            launch()
-        graph = torch.cuda.CUDAGraph()
-        # "thread_local": the recogniser and other voices go on using the device meanwhile.
-        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
-            launch()
-        return graph.replay
 
 
 class _Shape:
@@ -84,18 +98,17 @@ class _Shape:
         self._result: Tensor | None = None
         with lane.step():
             self._on_device = [tensor.to(to, copy=True) for tensor in inputs]
-        self._replay: Launch | None = None
+        self.replay: Launch | None = None
 
     def capture(self) -> None:
-        with self._lane.step():
-            self._replay = self._lane.capture(self._launch)
+        self.replay = self._lane.capture(self._launch)
 
     def run(self) -> Tensor:
         """The result, which the next run overwrites."""
         with self._lane.step():
             for there, here in zip(self._on_device, self.inputs, strict=True):
                 there.copy_(here, non_blocking=True)
-            (self._replay or self._launch)()
+            (self.replay or self._launch)()
             if self._result is None:
                 self._result = torch.empty(self._output.shape, pin_memory=self._lane.pinned)
             return self._result.copy_(self._output, non_blocking=True)
@@ -126,10 +139,11 @@ class FixedVits(Vits):
             ids, filler = torch.zeros(size, dtype=torch.long), torch.zeros(size, dtype=torch.bool)
             inputs = [ids, torch.zeros(*size, 2), filler]
             self._texts[size] = _Shape(self.encoder, inputs, lane, device)
+        decode = partial(_decode, self.decoder)  # no cycle, so a voice's graphs go when it does
         for rows, frames in product(buckets.rows, buckets.frames):
             size = (rows, frames + 2 * self.decoder.lag)
             inputs = [torch.zeros(*size, channels), torch.zeros(size, dtype=torch.bool)]
-            self._windows[rows, frames] = _Shape(self._decode, inputs, lane, device)
+            self._windows[rows, frames] = _Shape(decode, inputs, lane, device)
         shapes = [*self._texts.values(), *self._windows.values()]
         self.captured = True
         try:
@@ -137,6 +151,8 @@ class FixedVits(Vits):
                 shape.capture()
         except RuntimeError as error:
             self.captured = False
+            for shape in shapes:  # a failed capture can leave torch unable to replay the others
+                shape.replay = None
             reason = str(error).partition("\n")[0]
             log.warning("cannot capture the voice as CUDA graphs, so it runs eagerly: %s", reason)
         if lane.pinned:  # allocating pinned memory is slow, so no caller should meet it
@@ -184,7 +200,8 @@ class FixedVits(Vits):
             n for n in lengths if n >= length
         )
 
-    def _decode(self, latent: Tensor, outside: Tensor) -> Tensor:
-        context = self.decoder.lag * self.hop
-        audio = self.decoder(latent, Excerpt(outside))
-        return audio[:, context : latent.shape[1] * self.hop - context]
+
+def _decode(decoder: Decoder, latent: Tensor, outside: Tensor) -> Tensor:
+    context = decoder.lag * decoder.hop
+    audio = decoder(latent, Excerpt(outside))
+    return audio[:, context : latent.shape[1] * decoder.hop - context]
