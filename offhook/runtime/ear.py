@@ -13,7 +13,7 @@ from offhook.media.pcm import EMPTY, silence
 
 _SIZE = round(FRAME * HEARING_RATE)
 _HOLD = 0.7  # of the threshold: speech that has begun goes on down to this
-_SURE = 0.9  # what it takes to stop a reply in a noisy room, where clatter reaches 0.8
+_SURE, _SURE_FRAMES = 0.9, 5  # to stop a reply in a noisy room; clatter gets there only briefly
 _NOISY = 0.002  # -54 dBFS: a room is noisy if it has not been this quiet for half a second
 _MUTED = 0.6  # seconds without audio after which the sender has stopped, not just stalled
 
@@ -48,6 +48,7 @@ class Ear:
         self._alarm = Alarm(clock, self._fill)
         self._rest = EMPTY
         self._recent: deque[Samples] = deque(maxlen=round(0.5 / FRAME))
+        self._sure = 0  # frames in a row
         self._voiced = False
         self._heard_until = 0.0
 
@@ -75,11 +76,12 @@ class Ear:
     def _frame(self, frame: Samples) -> None:
         self._recent.append(frame)
         probability = self._detector.feed(frame)
+        self._sure = self._sure + 1 if probability >= _SURE else 0
         if self._voiced:
             self._voiced = probability >= self.threshold * _HOLD
         elif probability >= self.threshold:
             noisy = self.wary and np.std(self._recent, axis=1).min() > _NOISY
-            self._voiced = probability >= _SURE or not noisy
+            self._voiced = self._sure >= _SURE_FRAMES or not noisy
         self._on_frame(frame, self._voiced)
 
     def _fill(self) -> None:
