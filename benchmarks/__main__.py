@@ -16,9 +16,8 @@ from benchmarks.standins import StandIns
 from offhook.core.errors import OffhookError
 
 _SECONDS_A_CLIP = 60  # with the clip's own length, bounds a scenario
-VOICE = "voice"
-"""The scenario that makes no calls, and is a program of its own."""
-_NAMES = (*SCENARIOS, VOICE)
+_PROGRAMS = ("voice", "phone", "realtime")  # scenarios that are programs of their own
+_NAMES = (*SCENARIOS, *_PROGRAMS)
 
 
 def parse() -> argparse.Namespace:
@@ -44,7 +43,7 @@ def parse() -> argparse.Namespace:
 
 def plan(names: list[str], peers: list[str] | None) -> dict[tuple[str, Engines], list[str]]:
     """The scenarios of each server, so that it is started once."""
-    chosen = [name for name in names or SCENARIOS if name != VOICE]
+    chosen = [name for name in names or SCENARIOS if name not in _PROGRAMS]
     wanted = {(name, peer) for name in chosen for peer in peers or SCENARIOS[name].peers}
     wanted |= {("wait", peer) for name, peer in wanted if name == "loss"}  # its clean line
     if "backchannels" in names:  # surviving them means nothing if nothing else stops a reply
@@ -93,12 +92,15 @@ async def measure(options: argparse.Namespace) -> int:
             except OffhookError as error:
                 failures.append(f"{', '.join(names)}, {peer}: {error}")
     print(report.render(results))
-    if VOICE in (options.scenarios or _NAMES):
-        _note(f"[{time.monotonic() - began:.0f} s] {VOICE}")
+    for name in (name for name in options.scenarios or _NAMES if name in _PROGRAMS):
+        _note(f"[{time.monotonic() - began:.0f} s] {name}")
         print(flush=True)
-        program = await asyncio.create_subprocess_exec(sys.executable, "-m", "benchmarks.voice")
+        flags = [] if name == "voice" else ["--speech", options.speech]
+        program = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", f"benchmarks.{name}", *flags
+        )
         if await program.wait():
-            failures.append(f"{VOICE}: it exited with status {program.returncode}")
+            failures.append(f"{name}: it exited with status {program.returncode}")
     if options.plot and (curves := load_report.curves(results)):
         options.plot.write_text(plot.svg(curves))
     elif options.plot:

@@ -75,6 +75,8 @@ class Engines:
     workers: Workers | None = None
     speech_service: Service | None = None
     """The service at `--tts-url`, for the requests that are forwarded whole."""
+    embedded: int = field(default=0, init=False)
+    """How many embedded models were loaded for calls to share."""
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
     _services: dict[_Source, Service] = field(default_factory=dict, init=False)
 
@@ -89,6 +91,7 @@ class Engines:
         await self._load_hearing(settings)
         await invoke(vad.warm)
         for chat in embedded:  # last, so that a wrong flag fails before the longest download
+            self.embedded += bool(using)
             for agent in using:
                 await (await chat.model()).prime([agent.system])
 
@@ -111,6 +114,7 @@ class Engines:
         self, source: _Source, settings: Settings, extra: dict[str, Any] | None
     ) -> Synthesizer:
         if not (source.url and (service := self._service(source, settings))):
+            self.embedded += 1
             voice: Synthesizer = await invoke(
                 _piper, source, self._share_workers(settings), settings
             )
@@ -126,6 +130,7 @@ class Engines:
         async def transcriber(source: _Source) -> Transcriber:
             if service := self._service(source, settings):
                 return TranscriptionEndpoint(service)
+            self.embedded += 1
             whisper: Transcriber = await invoke(_whisper, source, workers, settings)
             return whisper
 

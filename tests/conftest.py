@@ -1,6 +1,7 @@
 import asyncio
 from pathlib import Path
 
+import aiohttp
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -24,6 +25,12 @@ async def no_leaked_tasks():
     if left := asyncio.all_tasks() - before - {asyncio.current_task()}:
         _, left = await asyncio.wait(left, timeout=5)
     assert not left
+
+
+@pytest.fixture
+async def http():
+    async with aiohttp.ClientSession() as session:
+        yield session
 
 
 @pytest.fixture(scope="session")

@@ -54,12 +54,6 @@ def light(serve, calls):
 
 
 @pytest.fixture
-async def http():
-    async with aiohttp.ClientSession() as session:
-        yield session
-
-
-@pytest.fixture
 async def connect():
     writers = []
 

@@ -6,7 +6,6 @@ import json
 import socket
 import threading
 
-import aiohttp
 import numpy as np
 import psutil
 import pytest
@@ -36,12 +35,6 @@ def light(serve):
         return await serve(agent, engines, **settings)
 
     return light
-
-
-@pytest.fixture
-async def http():
-    async with aiohttp.ClientSession() as session:
-        yield session
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Model files: downloaded once, and converted once."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -24,6 +25,18 @@ def fetch(model: str, file: str) -> Path:
     except Exception as error:
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise OffhookError(f"cannot download {file} of {model}: {reason}") from error
+
+
+def weight_files(model: str) -> list[Path]:
+    """A model's safetensors: one file, or its shards."""
+    try:
+        return [fetch(model, "model.safetensors")]
+    except OffhookError as whole:
+        try:
+            index = json.loads(fetch(model, "model.safetensors.index.json").read_bytes())
+        except OffhookError:
+            raise whole from None
+    return [fetch(model, shard) for shard in sorted(set(index["weight_map"].values()))]
 
 
 def converted(name: str, convert: Callable[[Path], None]) -> Path:

@@ -6,6 +6,8 @@ the frequencies that it dominates are taken out. Power, unlike a waveform, survi
 clipping and a drifting clock.
 """
 
+from collections import deque
+
 import numpy as np
 
 from offhook.core.audio import FRAME, HEARING_RATE, Samples
@@ -61,6 +63,7 @@ class EchoGuard:
         self._blank = self._last_out = silence(size)
         self._last_in = silence(_SIZE)
         self._powers = np.zeros((_KEPT, _BINS), np.float32)
+        self._unread: deque[tuple[int, int, Samples, Samples]] = deque(maxlen=_RINGING)
         self._played = self._heard = 0  # the numbers of the newest frames
         self._sounded = -_KEPT - _RINGING
         self._began = 0  # the first played frame with sound
@@ -80,18 +83,27 @@ class EchoGuard:
             self._unmatched += 1
         frame = self._blank if frame is None else frame
         before, self._last_out = self._last_out, frame
-        power = self._powers[self._played % _KEPT]
-        if self._played - self._sounded > 1:
-            ringing = self._played - self._sounded < _RINGING
-            power[:] = self._powers[(self._played - 1) % _KEPT] * _DECAY if ringing else 0
-            self._matcher.played(self._played, None)
+        self._unread.append((self._played, self._played - self._sounded, before, frame))
+        if self._offset is not None or self._waited < _KEEN:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        """On a line without echo, what was played is analysed only once a sound comes in."""
+        while self._unread:
+            self._analyse(*self._unread.popleft())
+
+    def _analyse(self, number: int, quiet: int, before: Samples, frame: Samples) -> None:
+        power, previous = self._powers[number % _KEPT], self._powers[(number - 1) % _KEPT]
+        if quiet > 1:
+            power[:] = previous * _DECAY if quiet < _RINGING else 0
+            self._matcher.played(number, None)
             return
         spectrum = np.fft.rfft(np.concatenate((before, frame)) * self._window)[:_BINS]
-        self._matcher.played(self._played, spectrum)
+        self._matcher.played(number, spectrum)
         fresh = np.abs(spectrum) ** 2
         power[:] = _DISTORTION * fresh.mean()
         power[: len(fresh)] += np.convolve(fresh, _SMEAR, "same")
-        np.maximum(power, self._powers[(self._played - 1) % _KEPT] * _DECAY, out=power)
+        np.maximum(power, previous * _DECAY, out=power)
 
     def clean(self, frame: Samples) -> Samples:
         """Every 20 ms that comes in, at 16 kHz."""
@@ -108,6 +120,7 @@ class EchoGuard:
         loud = level > _OVER_NOISE * self._noise
         if level < _SILENT or not (loud or self._offset is not None or self._waited < _KEEN):
             return frame
+        self._catch_up()
         match = self._matcher.find(self._heard, np.fft.rfft(frame * _FRAME_WINDOW, 2 * _SIZE))
         matched = self._follow(match)
         both = np.concatenate((before, frame))

@@ -22,7 +22,7 @@ from offhook.signaling.load import Load
 
 log = logging.getLogger(__name__)
 
-_CALLS_A_CORE = 4  # that embedded models are trusted with before any has been measured
+_CALLS_A_CORE = 6  # that one embedded model is trusted with before any call has been measured
 
 
 class Switchboard:
@@ -50,9 +50,7 @@ class Switchboard:
             asyncio.get_running_loop(),
             calls=lambda: len(self.calls),
             models=lambda: engines.workers.live_load if engines.workers else 0.0,
-            model_guess=math.inf
-            if settings.stt_url and settings.tts_url
-            else _CALLS_A_CORE * cores,
+            model_guess=cores * _CALLS_A_CORE / engines.embedded if engines.embedded else math.inf,
         )
 
     def check_open(self) -> None:

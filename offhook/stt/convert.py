@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from offhook.core.errors import OffhookError
-from offhook.core.hub import converted, fetch
+from offhook.core.hub import converted, fetch, weight_files
 
 
 def model_folder(model: str) -> Path:
@@ -23,7 +23,7 @@ def model_folder(model: str) -> Path:
             return _ready_made(model)
         if config.get("model_type") != "whisper":
             raise OffhookError(f"{model} is not a Whisper model")
-        files = _weight_files(model)
+        files = weight_files(model)
         stamp = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime) for file in files]
         name = f"whisper-int8-{hashlib.sha256(repr(stamp).encode()).hexdigest()[:16]}"
         return converted(name, lambda folder: _convert(model, config, files, folder))
@@ -38,17 +38,6 @@ def _ready_made(model: str) -> Path:
     except OffhookError:
         fetch(model, "vocabulary.txt")
     return fetch(model, "model.bin").parent
-
-
-def _weight_files(model: str) -> list[Path]:
-    try:
-        return [fetch(model, "model.safetensors")]
-    except OffhookError as whole:
-        try:
-            index = json.loads(fetch(model, "model.safetensors.index.json").read_bytes())
-        except OffhookError:
-            raise whole from None
-    return [fetch(model, shard) for shard in sorted(set(index["weight_map"].values()))]
 
 
 def _convert(model: str, config: dict[str, Any], files: list[Path], folder: Path) -> None:

@@ -158,11 +158,10 @@ class Conversation:
 
     def assert_called(self, name: str, /, **arguments: Any) -> ToolUse:
         """Return the last successful use of this tool with at least these arguments, or fail."""
-        for use in reversed(self.tool_calls):
-            given = use.arguments if isinstance(use.arguments, dict) else {}
-            failed = use.result.startswith("Error: ")
-            if use.name == name and not failed and arguments.items() <= given.items():
-                return use
+        for called, given, result in reversed(self.tool_calls):
+            matches = isinstance(given, dict) and arguments.items() <= given.items()
+            if called == name and matches and not result.startswith("Error: "):
+                return ToolUse(called, given, result)
         raise AssertionError(
             f"no successful call of {name} with {arguments}; there were {self.tool_calls}"
         )

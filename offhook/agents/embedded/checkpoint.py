@@ -2,14 +2,13 @@
 
 import json
 import math
-from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import safe_open
 
 from offhook.core.errors import OffhookError
-from offhook.core.hub import fetch
+from offhook.core.hub import fetch, weight_files
 
 CONTEXT = 2048
 """The most tokens that a prompt and its reply may hold."""
@@ -42,7 +41,7 @@ class Checkpoint:
         self.context: int = min(CONTEXT, config["max_position_embeddings"])
         self.cache_shape = (self.layers, 2, 1, self.kv_heads, self.context, self.head_size)
         self.head = "model.embed_tokens" if config.get("tie_word_embeddings") else "lm_head"
-        self.files = _weight_files(model)
+        self.files = weight_files(model)
 
     def weight(self, *names: str) -> torch.Tensor:
         """The named weights in fp32, stacked so that layers with one input are one product."""
@@ -80,14 +79,3 @@ class Checkpoint:
                 speed / rope["factor"], speed, ((turns - low) / (high - low)).clamp(0, 1)
             )
         return torch.outer(torch.arange(self.context), speed)
-
-
-def _weight_files(model: str) -> list[Path]:
-    try:
-        return [fetch(model, "model.safetensors")]
-    except OffhookError as whole:
-        try:
-            index = json.loads(fetch(model, "model.safetensors.index.json").read_bytes())
-        except OffhookError:
-            raise whole from None
-        return [fetch(model, file) for file in sorted(set(index["weight_map"].values()))]
