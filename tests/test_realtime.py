@@ -318,6 +318,8 @@ async def test_a_servers_own_agent_keeps_its_instructions_tools_and_hooks(connec
             assert (
                 "--realtime-overrides" in (await client.refused(event, **{name: change}))["message"]
             )
+    serial = await client.refused("session.update", session={"parallel_tool_calls": False})
+    assert serial["param"] == "session.parallel_tool_calls"
     system = {"type": "message", "role": "system", "content": [{"type": "input_text", "text": "x"}]}
     assert (await client.refused("conversation.item.create", item=system))["code"] == "not_allowed"
     await client.write("Price?")
@@ -411,6 +413,8 @@ async def test_bad_events_are_named_and_the_connection_lives(connect):
     cases += [("session.update", {"session": s}, f"session.{at}") for at, s in sessions.items()]
     for type, fields, param in cases:
         assert (await client.refused(type, **fields))["param"] == param
+    error = await client.refused("conversation.item.create", item=image)
+    assert "does not support 'input_image'" in error["message"]
     assert await client.update() == client.session and not client.seen("speech_started")
     await client.write("still here")
     assert words(await client.respond(**TEXT)) == "Heard still here"
@@ -471,6 +475,22 @@ async def test_a_client_secret_starts_sessions_and_does_nothing_else(
     monkeypatch.setattr(time, "time", lambda: made["expires_at"])
     assert await status(protocols=protocols) == 401
     assert (await post("/client_secrets", "k")).status == 200
+
+
+async def test_another_sites_page_can_offer_a_call_only_with_a_secret(light, http):
+    url, site = (await light()).url + "/v1", {"Origin": "https://a.example"}
+
+    async def answer(method, path, **headers):
+        reply = await http.request(method, url + path, headers=site | headers)
+        return reply.status, reply.headers.get("Access-Control-Allow-Origin")
+
+    secret = (await (await http.post(url + "/realtime/client_secrets")).json())["value"]
+    assert await answer("OPTIONS", "/realtime/calls") == (204, site["Origin"])
+    for key, status in [("any", 403), (secret, 415)]:  # 415: let in, but with no offer
+        given = await answer("POST", "/realtime/calls", Authorization=f"Bearer {key}")
+        assert given == (status, site["Origin"])
+    for path in ("/realtime/client_secrets", "/realtime/calls/x/hangup", "/calls"):
+        assert await answer("OPTIONS", path) == (405, None)
 
 
 async def test_refusals_before_a_session(light, http):

@@ -148,7 +148,7 @@ async def test_tools_are_refused_when_the_chat_model_is_the_embedded_one(serve):
         assert "--llm-url" in (await no.json())["error"]["message"]
 
 
-BROWSER_CALL = """async (secret) => {
+BROWSER_CALL = """async ([url, secret]) => {
   const sounds = new AudioContext();
   const microphone = sounds.createMediaStreamDestination();
   const quiet = new ConstantSourceNode(sounds, { offset: 0 });
@@ -168,7 +168,7 @@ BROWSER_CALL = """async (secret) => {
   window.send = (event) => channel.send(JSON.stringify(event));
   channel.onmessage = ({ data }) => received(data);
   await peer.setLocalDescription();
-  const answer = await fetch("/v1/realtime/calls", {
+  const answer = await fetch(`${url}/v1/realtime/calls`, {
     method: "POST",
     body: peer.localDescription.sdp,
     headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/sdp" },
@@ -195,9 +195,10 @@ async def test_a_browser_over_webrtc(server, chat, say, visit, tmp_path):  # noq
     async with openai.AsyncOpenAI(base_url=server.url + "/v1", api_key="k") as client:
         session = {"type": "realtime", "instructions": "Give forecasts.", "tools": [WEATHER]}
         secret = await client.realtime.client_secrets.create(session=session)
-    page, events = await visit(server.url), asyncio.Queue()
+    elsewhere = server.url.replace("127.0.0.1", "phone.test") + "/healthz"  # another origin
+    page, events = await visit(elsewhere), asyncio.Queue()
     await page.expose_function("received", lambda event: events.put_nowait(event))
-    await page.evaluate(BROWSER_CALL, secret.value)
+    await page.evaluate(BROWSER_CALL, [server.url, secret.value])
     await until("session.created")
     await speak(QUESTION)
     call = await until("response.function_call_arguments.done")

@@ -85,19 +85,26 @@ def origins(listed: str) -> set[str]:
     return {origin.strip().rstrip("/").lower() for origin in listed.split(",")} - {""}
 
 
-def share_with(app: web.Application, listed: str) -> None:
-    """Let the pages of these origins, separated by commas, use the routes (CORS)."""
+def share_with(app: web.Application, listed: str, public: str | None = None) -> None:
+    """Let the pages of these origins, separated by commas, use the routes (CORS).
+
+    Any page may try the path `public`, whose handler must check the origin itself.
+    """
     allowed = origins(listed)
+
+    def shared(request: web.Request) -> bool:
+        origin = request.headers.get("Origin")
+        return origin is not None and (origin in allowed or request.path == public)
 
     @web.middleware
     async def preflight(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.method == "OPTIONS" and request.headers.get("Origin") in allowed:
+        if request.method == "OPTIONS" and shared(request):
             return web.Response(status=204)
         return await handler(request)
 
     async def permit(request: web.Request, response: web.StreamResponse) -> None:
-        if (origin := request.headers.get("Origin")) in allowed:
-            response.headers["Access-Control-Allow-Origin"] = str(origin)
+        if shared(request):
+            response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
             response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type, *"
             response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
             response.headers["Access-Control-Expose-Headers"] = "*"

@@ -49,7 +49,7 @@ class Server:
         self._web = web.Application(
             middlewares=[http.refusals, *([http.require_key(key, exempt)] if key else [])]
         )
-        http.share_with(self._web, settings.allow_origins)
+        http.share_with(self._web, settings.allow_origins, public=realtime.CALLS)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
         self._web.add_routes([*speech.routes(self.board), *self.phones.routes()])

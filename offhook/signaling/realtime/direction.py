@@ -38,6 +38,10 @@ class Rules:
             self.check_directable(agent, f"{prefix}.instructions")
         if config.tool_choice == "none" and getattr(agent, "tools", None):
             self.check_directable(agent, f"{prefix}.tool_choice")
+        own_tools = config.tool_choice == "auto" and not config.tools
+        if own_tools and getattr(agent, "tools", None) and not config.parallel_tool_calls:
+            why = "it can limit a client's tools, but not those of the server's agent"
+            raise Fault("unsupported_value", why, f"{prefix}.parallel_tool_calls")
         if config.tools:
             self.check_directable(agent, param := f"{prefix}.tools")
             chat = getattr(agent, "model", None) or self._board.engines.chat

@@ -17,6 +17,7 @@ from offhook.signaling.realtime.wire import Fault, checked, new_id
 from offhook.signaling.switchboard import Switchboard
 
 PATH = "/v1/realtime"
+CALLS = f"{PATH}/calls"
 _KEY_PROTOCOL = "openai-insecure-api-key."
 
 
@@ -30,8 +31,8 @@ class RealtimeRoutes:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get(PATH, self._socket, allow_head=False),
-            web.post(f"{PATH}/calls", self._call),
-            web.post(f"{PATH}/calls/{{id}}/hangup", self._hang_up),
+            web.post(CALLS, self._call),
+            web.post(f"{CALLS}/{{id}}/hangup", self._hang_up),
             web.post(f"{PATH}/client_secrets", self._secret),
         ]
 
@@ -52,7 +53,7 @@ class RealtimeRoutes:
         plan = await self._rules.agree(config, self._agent)
         line = PeerLine(self._board, offer.read(sdp, self._board.address), self._rules, plan)
         answer = await line.answer(request.query)
-        location = {"Location": f"{PATH}/calls/{line.session.call.id}"}
+        location = {"Location": f"{CALLS}/{line.session.call.id}"}
         return web.Response(
             status=201, body=answer.encode(), content_type="application/sdp", headers=location
         )

@@ -43,12 +43,15 @@ def checked(model: type[M], given: Any, prefix: str = "") -> M:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
+        first = error.errors()[0]
         param = _path(prefix, given, first["loc"], first["type"] == "missing")
         if first["type"] == "extra_forbidden":
             raise Fault("unknown_parameter", "this server does not support it", param) from None
         code = "missing_required_parameter" if first["type"] == "missing" else "invalid_value"
-        raise Fault(code, first["msg"].removeprefix("Value error, ")[:300], param) from None
+        why = first["msg"].removeprefix("Value error, ")[:300]
+        if first["type"] == "literal_error" and isinstance(first["input"], str):
+            why = f"this server does not support {first['input'][:100]!r}. {why}"
+        raise Fault(code, why, param) from None
 
 
 def _path(prefix: str, given: Any, steps: tuple[int | str, ...], missing: bool) -> str:
