@@ -47,6 +47,8 @@ class ChatAgent:
         tools = await self.tools.list()
         schemas = [tool.schema for tool in tools.values()]
         messages = [self.system, *_merged(_recent(call.history, self._max_messages))]
+        if said and messages[-1]["role"] == "assistant":  # a filler, said since the question
+            messages.pop()
         for round in range(MAX_ROUNDS):
             text, calls = "", []
             async with aclosing((self.model or call.chat).stream(messages, schemas)) as stream:
@@ -95,6 +97,4 @@ def _merged(history: list[Message]) -> list[Message]:
             merged[-1] = {**message, "content": both}
         else:
             merged.append(dict(message))
-    if merged and merged[-1]["role"] == "assistant":  # a filler, said since the question
-        merged.pop()
     return merged

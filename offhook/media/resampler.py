@@ -6,6 +6,9 @@ import numpy as np
 from offhook.core.audio import Samples
 from offhook.media.pcm import EMPTY, from_frames, silence, to_frame
 
+# FFmpeg sizes its buffers by the largest piece, and PyAV frees them only in a full collection.
+_PIECE = 1024
+
 
 def converter(rate: int) -> av.AudioResampler:
     """To mono floats at `rate`. Left to itself, FFmpeg would start idle threads for each one."""
@@ -25,7 +28,10 @@ class Resampler:
     def feed(self, samples: Samples) -> Samples:
         if self.rate_in == self.rate_out or not len(samples):
             return samples
-        frames = self._filter.resample(to_frame(samples, self.rate_in, self._taken))
+        frames = []
+        for at in range(0, len(samples), _PIECE):
+            piece = to_frame(samples[at : at + _PIECE], self.rate_in, self._taken + at)
+            frames += self._filter.resample(piece)
         out = from_frames(frames)
         self._taken += len(samples)
         self._given += len(out)
