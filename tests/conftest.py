@@ -1,4 +1,5 @@
 import asyncio
+import logging
 from pathlib import Path
 
 import aiohttp
@@ -25,6 +26,13 @@ async def no_leaked_tasks():
     if left := asyncio.all_tasks() - before - {asyncio.current_task()}:
         _, left = await asyncio.wait(left, timeout=5)
     assert not left
+
+
+@pytest.fixture(autouse=True)
+def default_log_level():
+    """Running the command line in a test would otherwise change it for the tests after."""
+    yield
+    logging.getLogger("offhook").setLevel(logging.NOTSET)
 
 
 @pytest.fixture
