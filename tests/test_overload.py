@@ -88,7 +88,7 @@ def test_a_starved_loop_is_full_until_it_keeps_time_again():
 
 @pytest.mark.parametrize(
     ("costs", "cause", "fit"),
-    [({"loop": 0.005}, "event loop", 160), ({"models": 0.2, "guess": 8}, "models", 4)],
+    [({"loop": 0.005}, "event loop", 180), ({"models": 0.2, "guess": 8}, "models", 4)],
 )
 def test_steady_arrivals_fill_it_to_what_fits_and_a_hang_up_makes_room(costs, cause, fit):
     machine = Machine(**costs)
@@ -106,7 +106,7 @@ def test_a_burst_gets_only_what_is_guessed_to_fit_or_measured_to():
     machine = Machine(loop=0.05)
     machine.offer(8)
     machine.run(20)
-    assert 8 <= machine.offer(1000) <= 10
+    assert 9 <= machine.offer(1000) <= 11
 
 
 def test_an_idle_server_stops_measuring():

@@ -9,7 +9,8 @@ from offhook.core.clock import Alarm, Clock
 
 _INTERVAL = 0.2
 _MEMORY = 4.0  # seconds: longer than one recognition, or a spike from another process
-_FULL = 0.8  # of a resource's time; turns come in clumps, and need the rest
+_MODELS_FULL = 0.8  # of their time; turns come in clumps, and need the rest
+_LOOP_FULL = 0.9  # its work is even, and each further call costs it less than the average
 _LATE = 0.06  # a timer this late would be heard in a call
 _OFTEN = 0.5  # the share of late timers from which the loop counts as starved
 _LOOP_GUESS = 64  # calls that the event loop is trusted with before any has been measured
@@ -18,6 +19,7 @@ _LOOP_GUESS = 64  # calls that the event loop is trusted with before any has bee
 @dataclass
 class _Resource:
     name: str
+    full: float
     guess: float
     """A call's share of it, until calls have been measured."""
     used: float = 0.0
@@ -43,8 +45,8 @@ class Load:
         self._calls = calls
         self._read_models = models
         self._loop_seconds = loop_seconds
-        self._loop = _Resource("its event loop", _FULL / _LOOP_GUESS)
-        self._models = _Resource("its models", _FULL / model_guess)
+        self._loop = _Resource("its event loop", _LOOP_FULL, _LOOP_FULL / _LOOP_GUESS)
+        self._models = _Resource("its models", _MODELS_FULL, _MODELS_FULL / model_guess)
         self._measured = 0.0  # calls
         self._late = 0.0
         self._last: tuple[float, float] | None = None  # the time, and the loop's seconds of work
@@ -67,7 +69,7 @@ class Load:
         for resource in (self._loop, self._models):
             # The guess counts as one more measured call, so that it fades as real ones come.
             cost = (resource.used + resource.guess) / (self._measured + 1)
-            if calls and resource.used + (calls - self._measured) * cost > _FULL - 1e-9:
+            if calls and resource.used + (calls - self._measured) * cost > resource.full - 1e-9:
                 return f"the calls in progress keep {resource.name} busy"
         return "the machine is too busy to keep time" if calls and self._late > _OFTEN else None
 
