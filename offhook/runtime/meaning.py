@@ -4,19 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from offhook.core.languages.listening import words_of
 from offhook.core.languages.table import Language
 
 Ending = Literal["complete", "unsure", "unfinished"]
 
-_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 _HESITATION = re.compile(r"u+[hm]+|e+r+m*|e+h+m*|h?m{2,}|hm")
 _FULL_STOP = re.compile(r"[.!?。！？।؟][\"'”’)]*$")
 _TRAILING_OFF = re.compile(r"(?:\.\.\.|[…,，、:;—–-])$")
 _WHOLE_NUMBER = 7  # digits in the shortest phone number
-
-
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.casefold().replace("’", "'"))
 
 
 def has_words(text: str) -> bool:

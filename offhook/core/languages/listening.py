@@ -14,6 +14,10 @@ _HUM = re.compile(
 _LONGEST = 6  # words
 
 
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold().replace("’", "'"))
+
+
 def is_hum(text: str) -> bool:
     """True for no words at all, too."""
     return not _words(text) and not _ASKING_HUM.fullmatch(text)
@@ -41,7 +45,7 @@ def says_any(text: str, others: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    words = _WORD.findall(_NOTE.sub(" ", text).casefold().replace("’", "'"))
+    words = words_of(_NOTE.sub(" ", text))
     return [word for word in words if not _HUM.fullmatch(word)]
 
 
