@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import os
 import sys
 import time
 from dataclasses import fields, replace
@@ -124,7 +123,6 @@ def _note(line: str) -> None:
 
 
 if __name__ == "__main__":
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports to its makers
     try:
         sys.exit(asyncio.run(measure(parse())))
     except OffhookError as error:

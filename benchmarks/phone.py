@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import os
 import sys
 from pathlib import Path
 from statistics import median
@@ -84,7 +83,6 @@ def render(turns: dict[str, list[Turn]]) -> str:
 
 
 if __name__ == "__main__":
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports to its makers
     try:
         sys.exit(asyncio.run(measure(parse())))
     except OffhookError as error:

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import base64
 import json
-import os
 import statistics
 import sys
 from dataclasses import replace
@@ -111,7 +110,6 @@ def _reply(number: int) -> str:
 
 
 if __name__ == "__main__":
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports to its makers
     parser = argparse.ArgumentParser("python -m benchmarks.realtime", description=__doc__)
     add = parser.add_argument
     add("--clips", type=int, metavar="N", default=9, help="orders on each route")
