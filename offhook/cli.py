@@ -21,8 +21,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("offhook").setLevel(logging.INFO if options.run is _serve else logging.ERROR)
+    logging.getLogger("offhook").setLevel(logging.ERROR)
     try:
         given = {
             name: value for name, value in vars(options).items() if name in Settings.model_fields
@@ -38,9 +37,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _serve(options: argparse.Namespace, settings: Settings) -> int:
     from offhook.loading import load_agent
+    from offhook.observing import logs
     from offhook.serving import run
     from offhook.signaling.server import Server
 
+    logs.configure(settings)
     agent, others = load_agent(options.agent) if options.agent else (None, [])
     if agent and settings.instructions:
         raise OffhookError("--instructions is for the default agent; give yours its own")
@@ -68,6 +69,13 @@ def _call(options: argparse.Namespace, settings: Settings) -> int:
     elif options.param:
         raise OffhookError("--param is for a phone call, so it needs --as")
     return asyncio.run(run(options.url, options.clips, options.calls, key, phone))
+
+
+def _view(options: argparse.Namespace, settings: Settings) -> int:
+    from offhook.records.viewer import view
+
+    view(options.path, options.view_port)
+    return 0
 
 
 def _parameter(text: str) -> tuple[str, str]:
@@ -113,6 +121,11 @@ def _parser() -> argparse.ArgumentParser:
     keys = ["api_key", "public_url", "twilio_auth_token", "telnyx_stream_token"]
     _add_settings(call, [*keys, "telnyx_format", "audiosocket_port", "audiosocket_format"])
     call.set_defaults(run=_call)
+
+    view = commands.add_parser("view", help="look at call records in a browser")
+    view.add_argument("path", type=Path, help="a record, or the folder given to --record-dir")
+    view.add_argument("--port", type=int, default=0, dest="view_port", metavar="PORT")
+    view.set_defaults(run=_view)
     return parser
 
 

@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    IPvAnyAddress,
     SecretStr,
     ValidationError,
     model_validator,
@@ -55,6 +56,10 @@ _Fallback = Annotated[str, _matching(r"embedded|(http|ws)s?://.+", "a URL, or `e
 _Device = Annotated[str, _matching(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
 _Language = Annotated[str, _matching(r"[a-z]{2,3}([-_]\w+)*", "a code such as en or es-MX")]
 _Stun = Annotated[str, _matching(r"stun:[\w.-]+(:\d{1,5})?", "stun:HOST or stun:HOST:PORT")]
+_TURN = r"turns?:[\w.-]+(:\d{1,5})?(\?transport=(udp|tcp))?"
+_Turns = Annotated[str, _matching(rf"{_TURN}(, *{_TURN})*", "such as turn:HOST or turns:HOST:PORT")]
+_Name = Annotated[str, _matching(r"[A-Za-z0-9-]{1,32}", "up to 32 letters, digits and hyphens")]
+_Nodes = Annotated[str, BeforeValidator(str), _matching(r"auto|[1-9]\d{0,2}", "a number, or auto")]
 _Url = Annotated[str, _matching(r"https?://[^\s/?#@]+(/[^\s?#]*)?", "a URL such as https://HOST")]
 _PublicKey = Annotated[str, _matching(r"[A-Za-z0-9+/]{43}=", "32 bytes in base64")]
 _PhoneFormat = Literal["pcmu", "pcma", "g722", "l16", "l16-16k"]
@@ -69,17 +74,52 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     """The HTTP port; 0 picks a free one."""
     api_key: SecretStr | None = None
-    """Require this bearer key on everything under /v1 but the carriers' routes."""
+    """Require this bearer key on all but the page, the health checks and the carriers' routes."""
+    public_without_key: bool = False
+    """Listen on a public address though there is no --api-key, so that anyone may call."""
+    allow_hosts: str = ""
+    """More names by which a server with no key is reached, separated by commas."""
     allow_origins: str = ""
     """Other sites whose pages may use the server, such as https://a.example,https://b.example."""
+    tls_cert: Path | None = None
+    """Serve HTTPS with this PEM certificate chain."""
+    tls_key: Path | None = None
+    """Its private key, unless the same file holds it."""
+
     max_calls: int = Field(128, ge=1)
     """Calls at once; more are refused with 503."""
+    max_call_length: float = Field(14_400.0, gt=0)
+    """Seconds after which a call is hung up on."""
+    call_rate: float = Field(100.0, gt=0)
+    """New calls a second; more are refused with 429."""
     connect_timeout: float = Field(15.0, gt=0)
     """Seconds for an answered call to connect."""
+    drain_timeout: float = Field(300.0, ge=0)
+    """Seconds that calls in progress get to finish after SIGTERM."""
+    node: _Name | None = None
+    """This node's name, which goes into its calls' ids for a balancer to route by."""
+    nodes: _Nodes | None = None
+    """Start this many nodes behind one HAProxy at --port; `auto` is one a core."""
+
+    public_ip: IPvAnyAddress | None = None
+    """The address at which callers reach this machine's media ports, if it is behind NAT."""
     stun_url: _Stun | None = None
     """A STUN server, to find this machine's public address."""
+    turn_url: _Turns | None = None
+    """TURN servers for callers to relay through, such as turn:HOST:3478,turns:HOST:443."""
+    turn_secret: SecretStr | None = None
+    """The secret shared with them, from which time-limited credentials are made."""
     udp_ports: _Ports | None = None
     """The ports for media, such as 40000-40100."""
+
+    log_format: Literal["text", "json"] = "text"
+    """text, or json for one object a line."""
+    log_content: bool = False
+    """Let speech, digits, phone numbers and tool arguments into logs and spans."""
+    otlp_url: _Url | None = None
+    """An OpenTelemetry collector (OTLP over HTTP) to send a span a turn; needs offhook[otel]."""
+    record_dir: Path | None = None
+    """Write a record of each call, with its audio, into this folder."""
 
     public_url: _Url | None = None
     """The server's address as carriers reach it, such as https://agent.example.com."""

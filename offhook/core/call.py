@@ -67,6 +67,8 @@ class Call(Protocol):
     pronunciations: dict[str, str]
     """How to say a written word."""
     turns: TurnOptions
+    recording: bool
+    """Set it to False to keep what follows out of the call's record, and to True to go on."""
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
         """Speak: from an agent or its tool as part of the reply, else when the line is free."""

@@ -41,6 +41,7 @@ class LiveCall:
     hints: Sequence[str] = ()
     pronunciations: dict[str, str] = field(default_factory=dict)
     turns: TurnOptions = field(default_factory=TurnOptions)
+    recording: bool = True
     state: dict[str, Any] = field(default_factory=dict)
     history: list[Message] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)

@@ -4,9 +4,10 @@ It tells the turn machine what happens and carries out the commands that come ba
 """
 
 import asyncio
+import contextvars
 import logging
 from collections import deque
-from collections.abc import AsyncIterable, Callable, Coroutine
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from offhook.core.functions import invoke
 from offhook.core.languages import language
 from offhook.core.recogniser import Recogniser, Transcript
 from offhook.core.synthesizer import Synthesizer
+from offhook.core.witness import Witness, watched
 from offhook.media.echo import EchoGuard
 from offhook.runtime import commands as do
 from offhook.runtime import messages
@@ -34,6 +36,7 @@ from offhook.runtime.reply import Reply, Stage
 from offhook.runtime.steering import Steering
 from offhook.runtime.toolbox import Toolbox
 from offhook.runtime.turns import TurnMachine
+from offhook.runtime.witnesses import Witnesses
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +63,10 @@ class Session:
         clock: Clock,
         rate: int,
         far_side: FarSide | None = None,
+        witnesses: Iterable[Witness] = (),
     ) -> None:
         self.call = call
+        self.witnesses = Witnesses(call.id, witnesses)
         self.listeners: list[Callable[[Event], None]] = []
         self.ended = asyncio.Event()
         call.controls = self
@@ -120,9 +125,10 @@ class Session:
         """The caller can hear us now."""
         if self._connected_at is None:
             self._connected_at = self._clock.time()
+            self.witnesses.note({"type": "connected"})
             self._machine.active(self._connected_at)
             while self._early:
-                self.emit(self._early.pop(0))
+                self._tell(self._early.pop(0))
             if self.call.greeting:
                 self._queue(Say(self.call.greeting, first=True, reusable=True))
             self._step()
@@ -130,11 +136,13 @@ class Session:
     def hear(self, samples: Samples, next_in: float = 0.0) -> None:
         """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
+            self.witnesses.heard(samples)
             self._ear.hear(samples, next_in)
 
     def frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
         frame = self._floor.read()
+        self.witnesses.played(frame)
         self._ear.played(frame)
         self._ear.wary = self._floor.reply is not None
         if reply := self._floor.reply:
@@ -195,11 +203,17 @@ class Session:
     # For the agent, through its `Call`
 
     def emit(self, event: Event) -> None:
+        if self.ended.is_set():
+            return
+        self.witnesses.note(event)
         if not self.listeners and self._connected_at is None:
             self._early.append(event)
-        elif not self.ended.is_set():
-            for listener in tuple(self.listeners):
-                listener(event)
+        else:
+            self._tell(event)
+
+    def _tell(self, event: Event) -> None:
+        for listener in tuple(self.listeners):
+            listener(event)
 
     def say(self, by: Reply | None, text: str | AsyncIterable[str], interruptible: bool) -> None:
         if by and by is self._floor.reply and by.writing and isinstance(text, str):
@@ -344,7 +358,9 @@ class Session:
     # Tasks
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        task = asyncio.create_task(work)
+        context = contextvars.copy_context()
+        context.run(watched.set, self.witnesses)
+        task = asyncio.create_task(work, context=context)
         self._tasks.add(task)
         task.add_done_callback(self._reap)
         return task

@@ -13,7 +13,7 @@ from offhook.core.call import Agent, Call
 from offhook.core.errors import OffhookError
 from offhook.engines import Engines
 from offhook.settings import Settings
-from offhook.signaling import http, page
+from offhook.signaling import http, ice, page
 from offhook.signaling.calls import CallRoutes
 from offhook.signaling.phone.routes import OWN_CREDENTIALS, Phones
 from offhook.signaling.realtime import routes as realtime
@@ -51,6 +51,7 @@ class Server:
         )
         http.share_with(self._web, settings.allow_origins, public=realtime.CALLS)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
+        self._web.add_routes([web.get("/metrics", self._metrics), *ice.routes(settings)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
         self._web.add_routes([*speech.routes(self.board), *self.phones.routes()])
         self._web.add_routes(realtime.RealtimeRoutes(self.board, app.agent, default).routes())
@@ -65,6 +66,7 @@ class Server:
         self.board.address, port = listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.board.address, self.board.address)
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.board.observer.start()
         await self._runner.setup()
         await web.SockSite(self._runner, listener).start()
         if settings.audiosocket_port is not None:
@@ -80,7 +82,14 @@ class Server:
         if self._runner.server:
             await self._runner.cleanup()
         closing = [self.board.engines.aclose(), *(a.tools.aclose() for a in self._chat_agents)]
+        closing.append(self.board.observer.aclose())
+        if self.board.recorder:
+            closing.append(self.board.recorder.aclose())
         await asyncio.wait(map(asyncio.create_task, closing), timeout=STOP_PATIENCE)
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        body, content_type = self.board.observer.exposition()
+        return web.Response(body=body, headers={"Content-Type": content_type})
 
     async def _alive(self, request: web.Request) -> web.Response:
         return web.json_response({"status": "alive"})

@@ -13,6 +13,8 @@ from offhook.core.workers import usable_cores
 from offhook.engines import Engines
 from offhook.media.metronome import Metronome
 from offhook.media.vad import VoiceActivity
+from offhook.observing.observer import Observer
+from offhook.records.recorder import Recorder
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import Senses, Session
@@ -34,6 +36,8 @@ class Switchboard:
         """Why no work is taken, or None when it is."""
         self.address = "127.0.0.1"
         """The IP address that the server is bound to."""
+        self.observer = Observer(settings, engines, lambda: len(self.calls))
+        self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
         self._app = app
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -90,13 +94,18 @@ class Switchboard:
             turns=settings.turns,
         )
         senses = Senses(engines.recogniser, engines.synthesizer, VoiceActivity)
-        session = Session(call, self._app, senses, asyncio.get_running_loop(), rate, far_side)
+        loop = asyncio.get_running_loop()
+        witnesses = self.observer.witnesses(call)
+        if self.recorder:
+            witnesses.append(self.recorder.witness(call, loop, rate))
+        session = Session(call, self._app, senses, loop, rate, far_side, witnesses)
         self.calls[call.id] = session
         self.load.watch()
         try:
             await session.start()
         except BaseException as error:
             del self.calls[call.id]
+            await session.witnesses.aclose()
             if isinstance(error, Rejected):
                 raise Refusal(403, describe(error) or "the call was rejected") from None
             if isinstance(error, Exception):
@@ -112,6 +121,12 @@ class Switchboard:
         if id not in self.calls:
             raise Refusal(404, "there is no such call")
         return self.calls[id]
+
+    async def drain(self) -> None:
+        """Take no more calls, and wait for those in progress."""
+        self.closed = "the server is shutting down"
+        while self._tasks:
+            await asyncio.wait(self._tasks)
 
     async def close(self, patience: float) -> None:
         """End every call, and wait at most `patience` seconds for their tools and hooks."""
@@ -133,3 +148,4 @@ class Switchboard:
             del self.calls[call.id]
             await release()
             await running
+            await session.witnesses.aclose()

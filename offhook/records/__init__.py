@@ -1,0 +1,1 @@
+"""Call records: writing, reading and viewing them."""
