@@ -7,7 +7,7 @@ import time
 from dataclasses import fields, replace
 from pathlib import Path
 
-from benchmarks import load_report, material, plot, report, servers
+from benchmarks import entry, load_report, material, plot, report, servers
 from benchmarks.conversation import Dial
 from benchmarks.scenarios import SCENARIOS, Results
 from benchmarks.servers import OFFHOOK, PEERS, Engines
@@ -123,9 +123,4 @@ def _note(line: str) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(asyncio.run(measure(parse())))
-    except OffhookError as error:
-        sys.exit(f"benchmarks: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    entry.run(measure(parse()))

@@ -1,12 +1,11 @@
 """The same orders over WebRTC and over a Twilio stream at 8 kHz mu-law, against one server."""
 
 import argparse
-import asyncio
 import sys
 from pathlib import Path
 from statistics import median
 
-from benchmarks import material, replies, report, scoring, servers
+from benchmarks import entry, material, replies, report, scoring, servers
 from benchmarks.conversation import Conversation, Turn
 from benchmarks.material import Clip
 from benchmarks.standins import StandIns
@@ -83,9 +82,4 @@ def render(turns: dict[str, list[Turn]]) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(asyncio.run(measure(parse())))
-    except OffhookError as error:
-        sys.exit(f"benchmarks: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    entry.run(measure(parse()))

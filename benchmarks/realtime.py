@@ -12,11 +12,10 @@ from pathlib import Path
 import aiohttp
 import numpy as np
 
-from benchmarks import material, report, servers, tables
+from benchmarks import entry, material, report, servers, tables
 from benchmarks.conversation import Dial, Turn
 from benchmarks.standins import StandIns
 from offhook.core.audio import FRAME, Samples
-from offhook.core.errors import OffhookError
 from offhook.media.pcm import from_pcm16, silence, to_pcm16
 from offhook.media.resampler import Resampler
 from offhook.signaling.caller import PACKET, RATE, Caller, Received
@@ -115,7 +114,4 @@ if __name__ == "__main__":
     add("--clips", type=int, metavar="N", default=9, help="orders on each route")
     add("--speech", type=Path, metavar="DIR", default=Path(__file__).parents[2] / "shared/speech")
     add("--stt-model", default="openai/whisper-tiny")
-    try:
-        asyncio.run(measure(parser.parse_args()))
-    except OffhookError as error:
-        sys.exit(f"benchmarks: {error}")
+    entry.run(measure(parser.parse_args()))

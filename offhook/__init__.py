@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from offhook.core.errors import OffhookError as OffhookError
     from offhook.core.recogniser import Recogniser as Recogniser
     from offhook.core.recogniser import RecogniserOptions as RecogniserOptions
-    from offhook.core.recogniser import RecogniserStream as RecogniserStream
     from offhook.core.recogniser import Transcript as Transcript
     from offhook.core.synthesizer import AudioDelta as AudioDelta
     from offhook.core.synthesizer import Synthesizer as Synthesizer
@@ -43,7 +42,6 @@ _HOMES = {
     "OffhookError": "core.errors",
     "Recogniser": "core.recogniser",
     "RecogniserOptions": "core.recogniser",
-    "RecogniserStream": "core.recogniser",
     "Rejected": "core.app",
     "Splitter": "tts.text.splitter",
     "Synthesizer": "core.synthesizer",

@@ -1,45 +1,33 @@
-"""`offhook say`: text to a file, through the same stages as a reply."""
+"""`offhook say`: text to a file, as the speech API would render it."""
 
-from collections.abc import AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
 
 import numpy as np
 
 from offhook.core.errors import OffhookError
-from offhook.core.languages import language
 from offhook.core.synthesizer import VoiceOptions
 from offhook.engines import Engines
 from offhook.media import files
-from offhook.media.joiner import Joiner
 from offhook.runtime.reply import MAX_CHARACTERS
-from offhook.runtime.voicing import PAUSES
 from offhook.settings import Settings
-from offhook.tts.text.script import Script
+from offhook.signaling.speech.planning import Local
+from offhook.signaling.speech.rendering import NothingToSay, speak
 
 
 async def say(text: str, output: Path, settings: Settings) -> None:
     if len(text) > MAX_CHARACTERS:
         raise OffhookError(f"the text may have at most {MAX_CHARACTERS:,} characters")
-    script = Script(language(settings.language))
-    lines = script.feed(text) + script.flush()
-    if not lines:
-        raise OffhookError("there is nothing to say in that text")
-    if not output.parent.is_dir():
-        raise OffhookError(f"cannot write {output}: there is no folder {output.parent}")
-
-    async def clauses() -> AsyncIterator[str]:
-        for line in lines:
-            yield line.spoken
-
+    files.check_writable(output)
     async with aclosing(Engines()) as engines:
-        synthesizer = await engines.load_voice(settings)
-        joiner, audio = None, []
-        async for delta in synthesizer.stream(clauses(), VoiceOptions(language=settings.language)):
-            joiner = joiner or Joiner(delta.rate)
-            pause = PAUSES[lines[delta.clause - 1].pause] if delta.clause else 0.0
-            audio.append(joiner.feed(delta.audio, delta.rate, pause))
-            if delta.last:
-                audio.append(joiner.end_clause())
-    assert joiner
-    files.write(output, np.concatenate([*audio, joiner.flush()]), joiner.rate)
+        voice, options = (
+            await engines.load_voice(settings),
+            VoiceOptions(language=settings.language),
+        )
+        plan = Local(voice, options, "wav", rate=None, words=False, unused=())
+        try:
+            pieces = [piece async for piece in speak(plan, text)]
+        except NothingToSay:
+            raise OffhookError("there is nothing to say in that text") from None
+    audio = np.concatenate([piece.audio for piece in pieces])
+    files.write(output, np.trim_zeros(audio, "b"), pieces[0].rate)  # less the closing pause

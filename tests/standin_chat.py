@@ -49,14 +49,17 @@ class Request:
 
 
 class StandinChat:
+    paths = ("/v1/chat/completions",)
+    content_type = "text/event-stream"
+
     def __init__(self, *scripts):
         self.scripts = list(scripts)
         self.requests = []
         self.asked = asyncio.Event()
 
     async def __aenter__(self):
-        app = web.Application()
-        app.router.add_post("/v1/chat/completions", self._answer)
+        app = web.Application(client_max_size=2**26)
+        app.add_routes(web.post(path, self._answer) for path in self.paths)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -68,7 +71,7 @@ class StandinChat:
 
     async def _answer(self, http):
         port = http.transport.get_extra_info("peername")[1]
-        request = Request(await http.json(), dict(http.headers), port)
+        request = Request(await self._body(http), dict(http.headers), port)
         script = self.scripts[min(len(self.requests), len(self.scripts) - 1)]
         self.requests.append(request)
         self.asked.set()
@@ -76,12 +79,15 @@ class StandinChat:
             script = script(request.body)
         if isinstance(script, web.StreamResponse):
             return script
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        response = web.StreamResponse(headers={"Content-Type": self.content_type})
         try:
             for step in script:
                 if step is DROP:
                     http.transport.close()
                     break
+                if isinstance(step, tuple):
+                    response.headers.update(step[0])
+                    continue
                 await response.prepare(http)
                 await self._play(step, response)
         except ConnectionError:
@@ -90,6 +96,9 @@ class StandinChat:
             request.closed.set()
             raise
         return response
+
+    async def _body(self, http):
+        return await http.json()
 
     async def _play(self, step, response):
         if step is HANG:

@@ -36,11 +36,16 @@ def read(path: str | Path, rate: int) -> Samples:
     return np.concatenate([EMPTY, *(frame.to_ndarray()[0] for frame in frames)]) / np.float32(32768)
 
 
-def write(path: str | Path, samples: Samples, rate: int) -> None:
-    """Write a file in the format that its name ends with."""
-    path = Path(path)
+def check_writable(path: Path) -> None:
     if path.suffix.lower() not in _CODECS:
         raise OffhookError(f"cannot write {path}: its name must end in {', '.join(_CODECS)}")
+    if not path.parent.is_dir():
+        raise OffhookError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def write(path: str | Path, samples: Samples, rate: int) -> None:
+    """Write a file in the format that its name ends with."""
+    check_writable(path := Path(path))
     codec = _CODECS[path.suffix.lower()]
     try:
         with av.open(str(path.absolute()), "w") as container:
