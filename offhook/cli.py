@@ -42,6 +42,11 @@ def _serve(options: argparse.Namespace, settings: Settings) -> int:
     from offhook.signaling.server import Server
 
     logs.configure(settings)
+    if settings.nodes:
+        from offhook.cluster import nodes
+
+        nodes.run(options.agent, settings)
+        return 0
     agent, others = load_agent(options.agent) if options.agent else (None, [])
     if agent and settings.instructions:
         raise OffhookError("--instructions is for the default agent; give yours its own")

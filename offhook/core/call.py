@@ -68,7 +68,7 @@ class Call(Protocol):
     """How to say a written word."""
     turns: TurnOptions
     recording: bool
-    """Set it to False to keep what follows out of the call's record, and to True to go on."""
+    """False pauses the call's record at once. True resumes it once the turn in progress is over."""
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
         """Speak: from an agent or its tool as part of the reply, else when the line is free."""
