@@ -241,7 +241,7 @@ async def test_check_names_an_unreachable_service_without_its_password():
         async with aclosing(Service("it", f"http://me:hunter2@{place}/v1", KEY)) as service:
             with pytest.raises(OffhookError) as raised:
                 await service.check()
-    assert str(raised.value) == f"it cannot be reached at {place}: connection refused"
+    assert str(raised.value) == f"it cannot be reached at {place} (connection refused)"
 
 
 @pytest.mark.parametrize("url", ["", "localhost:8000/v1", "ftp://127.0.0.1", "http://[", "http://"])

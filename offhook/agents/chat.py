@@ -5,6 +5,7 @@ from contextlib import aclosing
 from typing import Any
 
 from offhook.agents.tools import Tools, ToolSource
+from offhook.agents.witnessed import witnessed
 from offhook.core.call import Call, ToolRound
 from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
 from offhook.core.errors import BackendError
@@ -49,9 +50,10 @@ class ChatAgent:
         messages = [self.system, *_merged(_recent(call.history, self._max_messages))]
         if said and messages[-1]["role"] == "assistant":  # a filler, said since the question
             messages.pop()
+        model = witnessed(self.model or call.chat)
         for round in range(MAX_ROUNDS):
             text, calls = "", []
-            async with aclosing((self.model or call.chat).stream(messages, schemas)) as stream:
+            async with aclosing(model.stream(messages, schemas)) as stream:
                 async for item in stream:
                     if isinstance(item, ToolCall):
                         calls.append(item)

@@ -13,7 +13,7 @@ class FallbackChat:
     """A reply that has begun is never begun again: it fails, and the next one falls back."""
 
     def __init__(self, primary: ChatModel, fallback: ChatModel, rest: float = 15.0) -> None:
-        self.failover = Failover(self._probe, rest)
+        self.failover = Failover("chat", self._probe, rest)
         self._primary = primary
         self._fallback = fallback
 

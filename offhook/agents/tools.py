@@ -19,6 +19,10 @@ from offhook.core.functions import invoke
 MAX_RESULT = 32_000  # characters
 
 
+class UnknownTool(OffhookError):
+    """The model made a name up."""
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
@@ -61,7 +65,7 @@ class Tools:
         async def run(asked: ToolCall) -> str:
             if asked.name not in tools:
                 known = ", ".join(tools) or "none"
-                raise OffhookError(f"there is no tool named {asked.name!r}; the tools are: {known}")
+                raise UnknownTool(f"there is no tool named {asked.name!r}; the tools are: {known}")
             try:
                 arguments = json.loads(asked.arguments.strip() or "{}")
             except ValueError as error:

@@ -1,11 +1,12 @@
 """Whether to use a backend or its fallback."""
 
 import asyncio
+import contextvars
 import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from offhook.core.errors import describe
+from offhook.core.witness import note
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,8 @@ class Failover:
     it may be about that one request.
     """
 
-    def __init__(self, probe: Callable[[], Awaitable[object]], rest: float = 15.0) -> None:
+    def __init__(self, engine: str, probe: Callable[[], Awaitable[object]], rest: float) -> None:
+        self._engine = engine
         self._probe = probe
         self._rest = rest
         self._down_at: float | None = None
@@ -29,12 +31,13 @@ class Failover:
         if self._down_at is None:
             return True
         if not self._probing and time.monotonic() >= self._down_at + self._rest:
-            self._probing = asyncio.create_task(self._try())
+            self._probing = asyncio.create_task(self._try(), context=contextvars.Context())
         return False
 
     def failed(self, error: Exception, began: float | None = None) -> None:
         """`began` is when a request began that failed with nothing used, by `time.monotonic`."""
-        log.warning("%s; using its fallback", describe(error))
+        log.warning("the %s backend failed; using its fallback", self._engine, exc_info=error)
+        note("failover", engine=self._engine)
         if began is None or time.monotonic() - began > _CHEAP:
             self._down_at = time.monotonic()
 
@@ -50,6 +53,6 @@ class Failover:
             self._down_at = time.monotonic()
         else:
             self._down_at = None
-            log.info("a backend that was down answers again")
+            log.info("the %s backend answers again", self._engine)
         finally:
             self._probing = None

@@ -211,7 +211,7 @@ def _connection_fault(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorError):
         refused = isinstance(error.os_error, ConnectionRefusedError)
         why = "connection refused" if refused else error.os_error.strerror or error.os_error
-        return f"cannot be reached at {error.host}:{error.port}: {why}"
+        return f"cannot be reached at {error.host}:{error.port} ({why})"
     if isinstance(error, aiohttp.ClientResponseError):
         return "did not answer in HTTP"
     return "dropped the connection"

@@ -1,13 +1,12 @@
 """The agent's side of the line: the one reply that may sound, and what the client is told of it."""
 
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from typing import NamedTuple
 
 from offhook.core import events
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
-from offhook.core.events import Event
 from offhook.core.languages import language
 from offhook.runtime import latency
 from offhook.runtime.reply import Reply, Stage
@@ -24,11 +23,11 @@ class Say(NamedTuple):
 
 
 class Floor:
-    def __init__(self, stage: Stage, emit: Callable[[Event], None]) -> None:
+    def __init__(self, stage: Stage) -> None:
         self.reply: Reply | None = None
         self.sounded = False
         self._stage = stage
-        self._emit = emit
+        self._emit = stage.outlet.emit
         self._says: deque[Say] = deque()
         self._say: Say | None = None
         self._fade: Samples | None = None
@@ -74,6 +73,7 @@ class Floor:
             self.reply = None
             reply.cancel(trace=False)
             self._stage.call.usage.wasted_replies += 1
+            self._stage.outlet.witnesses.note({"type": "wasted", "turn": reply.turn})
 
     def cancel(self) -> None:
         self.pause()

@@ -1,15 +1,14 @@
 """Keeps one recogniser stream open for a call, through failures."""
 
-import logging
+import asyncio
 from collections import deque
 from collections.abc import Callable
 
 from offhook.core.audio import FRAME, Samples
 from offhook.core.clock import Clock, sleep_until
-from offhook.core.errors import BackendError, OffhookError, describe
+from offhook.core.errors import BackendError
 from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream, Transcript
-
-log = logging.getLogger(__name__)
+from offhook.core.witness import Request
 
 _RETRY = 1.0  # least seconds from one opening to the next
 _BACKLOG = round(10 / FRAME)
@@ -24,18 +23,24 @@ class Hearing:
         self._recogniser = recogniser
         self._stream: RecogniserStream | None = None
         self._backlog: deque[Callable[[RecogniserStream], None]] = deque(maxlen=_BACKLOG)
+        self._request: Request | None = None  # the last flush
+        self._mark: int | None = None
 
     def push(self, audio: Samples, speech: bool) -> None:
         self._do(lambda stream: stream.push(audio, speech))
 
     def flush(self, mark: int) -> None:
+        self._end_request("cancelled")
+        language, hints = self.options.language, list(self.options.hints)
+        self._request, self._mark = Request("recogniser", language=language, hints=hints), mark
         self._do(lambda stream: stream.flush(mark))
 
     def reset(self) -> None:
+        self._end_request("cancelled")
         self._do(lambda stream: stream.reset())
 
     async def run(
-        self, on_transcript: Callable[[Transcript], None], on_failure: Callable[[str], None]
+        self, on_transcript: Callable[[Transcript], None], on_failure: Callable[[Exception], None]
     ) -> None:
         while True:
             opened = self._clock.time()
@@ -45,15 +50,22 @@ class Hearing:
                         self._backlog.popleft()(stream)
                     self._stream = stream
                     async for transcript in stream:
+                        if transcript.mark == self._mark:
+                            self._end_request("done", text=transcript.text)
                         on_transcript(transcript)
                 raise BackendError("the recogniser closed its stream")
             except Exception as error:
                 self._stream = None
-                known = isinstance(error, OffhookError)
-                message = describe(error) if known else f"the recogniser failed: {describe(error)}"
-                log.error("%s", message, exc_info=not known)
-                on_failure(message)
+                self._end_request("error")
+                on_failure(error)
+            except asyncio.CancelledError:
+                self._end_request("cancelled")
+                raise
             await sleep_until(self._clock, opened + _RETRY)
+
+    def _end_request(self, outcome: str, **facts: object) -> None:
+        if self._request:
+            self._request.end(outcome, **facts)
 
     def _do(self, action: Callable[[RecogniserStream], None]) -> None:
         if self._stream:

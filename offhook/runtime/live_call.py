@@ -24,6 +24,7 @@ class Controls(Protocol):
     def hang_up(self, by: Reply | None) -> None: ...
     async def transfer(self, by: Reply | None, number: str) -> str: ...
     def emit(self, event: Event) -> None: ...
+    def pause_record(self) -> None: ...
 
 
 @dataclass(eq=False)
@@ -41,7 +42,6 @@ class LiveCall:
     hints: Sequence[str] = ()
     pronunciations: dict[str, str] = field(default_factory=dict)
     turns: TurnOptions = field(default_factory=TurnOptions)
-    recording: bool = True
     state: dict[str, Any] = field(default_factory=dict)
     history: list[Message] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
@@ -52,6 +52,17 @@ class LiveCall:
         self.expected: tuple[Sequence[str], TurnOptions] | None = None
         self._loop = asyncio.get_running_loop()
         self._thread = threading.current_thread()
+        self._recording = True
+
+    @property
+    def recording(self) -> bool:
+        return self._recording
+
+    @recording.setter
+    def recording(self, on: bool) -> None:
+        self._recording = on
+        if not on:
+            self._on_loop(lambda by: self.controls.pause_record())
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
         if not isinstance(text, str | AsyncIterable):

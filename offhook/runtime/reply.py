@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import inspect
-import logging
 from collections.abc import AsyncIterable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
@@ -11,16 +10,16 @@ from typing import Any
 from offhook.core.audio import FRAME, Samples
 from offhook.core.call import Call, ToolRound, is_speculative
 from offhook.core.clock import Alarm, Clock, sleep_until
-from offhook.core.errors import OffhookError, describe
+from offhook.core.errors import OffhookError
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.history import Record, Spoken, unanswered
+from offhook.runtime.outlet import Outlet
 from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.underruns import Underruns
 from offhook.runtime.voicing import Voicing
 from offhook.tts.text.script import Line, Script
-
-log = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 100_000
 STALL = 0.25  # seconds without text after which what is safe to say is said
@@ -43,6 +42,7 @@ class Stage:
     synthesizer: Synthesizer
     far_side: FarSide
     toolbox: Toolbox
+    outlet: Outlet
     spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
     on_ready: Callable[["Reply"], None]
 
@@ -69,6 +69,7 @@ class Reply:
         self.voicing = Voicing(stage.rate, self._on_audio)
         self.text_only = stage.far_side.text_only
         self.record = Record(stage.call.history, said)
+        self._underruns = Underruns(turn, self.voicing, stage.toolbox, stage.outlet.witnesses)
         self._stage = stage
         self._reusable = reusable
         self._call = stage.call
@@ -99,6 +100,7 @@ class Reply:
     def pause(self) -> Samples | None:
         """Returns the frame that fades the sound out."""
         self._playing.clear()
+        self._underruns.stop()
         return self.voicing.playout.stop()
 
     def cancel(self, trace: bool = True) -> Samples | None:
@@ -111,7 +113,12 @@ class Reply:
 
     def read(self) -> Samples | None:
         wanted = self._playing.is_set() and self._stage.far_side.wants(self.voicing.playout.queued)
-        return self.voicing.read() if wanted else None
+        frame = self.voicing.read() if wanted else None
+        if frame is not None:
+            self._underruns.sound()
+        elif wanted and self._stage.far_side.paced and not self._stage.far_side.unplayed:
+            self._underruns.silence()
+        return frame
 
     def follow(self) -> None:
         """Bring the history up to what has played."""
@@ -150,7 +157,7 @@ class Reply:
                 await self._ask(said or unanswered(self._call.history))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if self.writing:
-                self._fail("the agent", error)
+                self._fail("agent", error)
         self._end_text()
 
     async def _ask(self, said: str) -> None:
@@ -270,14 +277,14 @@ class Reply:
             self._writer.cancel()
 
     def _timed_out(self) -> None:
-        self._fail("the agent", OffhookError(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))
+        self._fail("agent", OffhookError(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))
         self._end_text()
 
     async def _render(self) -> None:
         try:
             await self.voicing.render(self._stage.synthesizer)
         except Exception as error:
-            self._fail("the voice", error)
+            self._fail("voice", error)
             self._stop_writing()
         self._rendered = True
         self._stage.on_ready(self)
@@ -288,6 +295,4 @@ class Reply:
             self._stage.on_ready(self)
 
     def _fail(self, who: str, error: BaseException) -> None:
-        known = isinstance(error, OffhookError)
-        self.error = describe(error) if known else f"{who} failed: {describe(error)}"
-        log.error("call %s: %s", self._call.id, self.error, exc_info=None if known else error)
+        self.error = self._stage.outlet.failure(who, error)

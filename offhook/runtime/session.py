@@ -4,25 +4,21 @@ It tells the turn machine what happens and carries out the commands that come ba
 """
 
 import asyncio
-import contextvars
-import logging
-from collections import deque
-from collections.abc import AsyncIterable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
+from offhook.agents.witnessed import witnessed
 from offhook.core import events
 from offhook.core.app import App
 from offhook.core.audio import Samples
 from offhook.core.call import is_speculative
 from offhook.core.clock import Alarm, Clock
-from offhook.core.errors import OffhookError, describe
+from offhook.core.errors import BackendError, OffhookError
 from offhook.core.events import Event
-from offhook.core.functions import invoke
 from offhook.core.languages import language
 from offhook.core.recogniser import Recogniser, Transcript
 from offhook.core.synthesizer import Synthesizer
-from offhook.core.witness import Witness, watched
+from offhook.core.witness import Witness, watching
 from offhook.media.echo import EchoGuard
 from offhook.runtime import commands as do
 from offhook.runtime import messages
@@ -32,15 +28,14 @@ from offhook.runtime.floor import Floor, Say
 from offhook.runtime.hearing import Hearing
 from offhook.runtime.history import Record
 from offhook.runtime.live_call import LiveCall
+from offhook.runtime.outlet import Outlet
 from offhook.runtime.reply import Reply, Stage
 from offhook.runtime.steering import Steering
+from offhook.runtime.tasks import Hooks, Tasks
 from offhook.runtime.toolbox import Toolbox
 from offhook.runtime.turns import TurnMachine
 from offhook.runtime.witnesses import Witnesses
 
-log = logging.getLogger(__name__)
-
-HOOK_DEADLINE = 30.0
 MAX_WAITING = 100  # typed turns, and `app` events
 
 
@@ -64,24 +59,26 @@ class Session:
         rate: int,
         far_side: FarSide | None = None,
         witnesses: Iterable[Witness] = (),
+        candid: bool = False,
     ) -> None:
         self.call = call
         self.witnesses = Witnesses(call.id, witnesses)
-        self.listeners: list[Callable[[Event], None]] = []
+        self._outlet = Outlet(self.witnesses, candid)
+        self.listeners = self._outlet.listeners
         self.ended = asyncio.Event()
-        call.controls = self
-        self._app = app
+        call.controls, call.chat = self, witnessed(call.chat)
         self._far_side = far_side or FarSide()
         self._clock = clock
         self._connected_at: float | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks(self.witnesses, self._crash)
+        self._hooks = Hooks(app, call, self._tasks, self._outlet)
         self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
         self._alarm = Alarm(clock, self._step)
         echo = EchoGuard(rate) if senses.guard_echo and self._far_side.paced else None
         self._ear = Ear(clock, senses.detector, echo, self._on_frame, self._awaits_silence)
         self.steering = Steering(self._machine, self._ear, clock, self._step, self.ended)
         self._hearing = Hearing(clock, senses.recogniser)
-        self._toolbox = Toolbox(clock, self._spawn)
+        self._toolbox = Toolbox(clock, self._tasks.spawn)
         stage = Stage(
             call,
             clock,
@@ -89,46 +86,40 @@ class Session:
             senses.synthesizer,
             self._far_side,
             self._toolbox,
-            self._spawn,
+            self._outlet,
+            self._tasks.spawn,
             self._on_ready,
         )
-        self._floor = Floor(stage, self.emit)
-        self._app_data: deque[Any] = deque()
+        self._floor = Floor(stage)
         self._times: dict[str, float] = {}  # of the speech that the next reply will answer
         self.state: events.State | None = None
-        self._early: list[Event] = []  # from the start hook, before anyone listens
         self._expected = call.expected  # as it was before a held reply could change it
-        self._stepping = False
+        self._stepping = self._unrecorded = False
 
     # For the transport
 
     async def start(self) -> None:
         """Run the start hook, which may refuse the call by raising."""
-        if self._app.on_start:
-            await asyncio.wait_for(invoke(self._app.on_start, self.call), HOOK_DEADLINE)
+        await self._hooks.start()
 
     async def run(self) -> None:
         """Returns once the call has ended, its tools have finished and the end hook has run."""
-        hearing = self._spawn(self._hearing.run(self._on_transcript, self._on_deaf))
+        hearing = self._tasks.spawn(self._hearing.run(self._on_transcript, self._on_deaf))
         try:
             await self.ended.wait()
         finally:
             self.end("shutdown")
             hearing.cancel()
             await self._toolbox.idle()
-            if self._app.on_end:
-                await self._hook(self._app.on_end)
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+            await self._hooks.end()
+        await self._tasks.wait()
 
     def connect(self) -> None:
         """The caller can hear us now."""
         if self._connected_at is None:
             self._connected_at = self._clock.time()
-            self.witnesses.note({"type": "connected"})
             self._machine.active(self._connected_at)
-            while self._early:
-                self._tell(self._early.pop(0))
+            self._outlet.connect()
             if self.call.greeting:
                 self._queue(Say(self.call.greeting, first=True, reusable=True))
             self._step()
@@ -137,7 +128,8 @@ class Session:
         """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
             self.witnesses.heard(samples)
-            self._ear.hear(samples, next_in)
+            with watching(self.witnesses):
+                self._ear.hear(samples, next_in)
 
     def frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
@@ -153,22 +145,25 @@ class Session:
                 if self._floor.finish():
                     self._apologise()
             self._step()
+        if self._unrecorded and self.call.recording and self.settled and not self._toolbox.busy:
+            self._unrecorded = False
+            self.witnesses.note({"type": "resumed"})
         return frame
 
     def receive(self, message: str | bytes) -> None:
         """A JSON message from the client. A bad one is answered with an `error` event."""
         try:
-            if max(self._machine.backlog, len(self._app_data)) >= MAX_WAITING:
+            if max(self._machine.backlog, len(self._hooks.waiting)) >= MAX_WAITING:
                 raise OffhookError(f"at most {MAX_WAITING} messages may wait for the agent")
             match messages.parse(message):
                 case messages.Text(text=text):
                     self._machine.typed(text)
                 case messages.Dtmf(digit=digit):
+                    self.witnesses.note({"type": "dtmf", "from": "client", "digit": digit})
                     self._machine.digit(digit, self._clock.time())
-                case messages.AppData(data=data) if self._app.on_app:
-                    self._app_data.append(data)
-                    if len(self._app_data) == 1:
-                        self._spawn(self._deliver(self._app.on_app))
+                case messages.AppData(data=data):
+                    self.witnesses.note({"type": "app", "from": "client", "data": data})
+                    self._hooks.deliver(data)
         except OffhookError as error:
             self.emit(events.error(str(error)))
         self._step()
@@ -185,35 +180,30 @@ class Session:
         self._alarm.set(None)
         self._ear.close()
         self.emit({"type": "hangup", "reason": reason})
+        self._outlet.closed = True
         self.ended.set()
         self.steering.stepped.set()
 
     @property
     def settled(self) -> bool:
         """Nothing more will happen until the caller does something, or stays idle."""
-        return self._machine.settled and not self._app_data
+        return self._machine.settled and not self._hooks.waiting
 
     @property
     def working(self) -> bool:
         """The caller is waiting for the agent, a tool or a hook."""
         reply = self._floor.reply
         waiting = reply is not None and reply.writing and not reply.voicing.playout.ready
-        return bool(self._app_data) or (waiting and self.state in ("thinking", "speaking"))
+        return bool(self._hooks.waiting) or (waiting and self.state in ("thinking", "speaking"))
 
     # For the agent, through its `Call`
 
     def emit(self, event: Event) -> None:
-        if self.ended.is_set():
-            return
-        self.witnesses.note(event)
-        if not self.listeners and self._connected_at is None:
-            self._early.append(event)
-        else:
-            self._tell(event)
+        self._outlet.emit(event)
 
-    def _tell(self, event: Event) -> None:
-        for listener in tuple(self.listeners):
-            listener(event)
+    def pause_record(self) -> None:
+        self._unrecorded = True
+        self.witnesses.note({"type": "paused"})
 
     def say(self, by: Reply | None, text: str | AsyncIterable[str], interruptible: bool) -> None:
         if by and by is self._floor.reply and by.writing and isinstance(text, str):
@@ -260,8 +250,8 @@ class Session:
         self._machine.transcript(transcript)
         self._step()
 
-    def _on_deaf(self, message: str) -> None:
-        self.emit(events.error(message))
+    def _on_deaf(self, error: Exception) -> None:
+        self._outlet.report("recogniser", error)
         if self._machine.turn_open:
             self._machine.recogniser_failed(self._clock.time())
             self._apologise()
@@ -291,8 +281,9 @@ class Session:
         try:
             self._follow_settings()
             while not self.ended.is_set() and (commands := machine.decide(self._clock.time())):
-                for command in commands:
-                    self._obey(command)
+                with watching(self.witnesses):
+                    for command in commands:
+                        self._obey(command)
             self._alarm.set(None if self.ended.is_set() else machine.deadline)
             if machine.state != self.state:
                 self.state = machine.state
@@ -350,39 +341,12 @@ class Session:
                 self.call.usage.interruptions += 1
                 self._floor.cancel()
             case do.Deaf():
-                self.emit(events.error("the recogniser did not answer in time"))
+                late = BackendError("the recogniser did not answer in time")
+                self._outlet.report("recogniser", late)
                 self._apologise()
             case do.HangUp(reason):
                 self.end(reason)
 
-    # Tasks
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        context = contextvars.copy_context()
-        context.run(watched.set, self.witnesses)
-        task = asyncio.create_task(work, context=context)
-        self._tasks.add(task)
-        task.add_done_callback(self._reap)
-        return task
-
-    def _reap(self, task: "asyncio.Task[None]") -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self._crash(error)
-
     def _crash(self, error: BaseException) -> None:
-        log.error("call %s failed", self.call.id, exc_info=error)
-        self.emit(events.error(f"the call failed: {describe(error)}"))
+        self._outlet.report("call", error)
         self.end("error")
-
-    async def _deliver(self, hook: Callable[..., Any]) -> None:
-        while self._app_data and not self.ended.is_set():
-            await self._hook(hook, self._app_data[0])
-            self._app_data.popleft()
-
-    async def _hook(self, hook: Callable[..., Any], *args: Any) -> None:
-        try:
-            await asyncio.wait_for(invoke(hook, self.call, *args), HOOK_DEADLINE)
-        except Exception as error:
-            log.exception("call %s: a hook failed", self.call.id)
-            self.emit(events.error(f"a hook failed: {describe(error)}"))

@@ -5,10 +5,12 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from offhook.agents.tools import UnknownTool
 from offhook.core.call import ToolRound
 from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Clock
-from offhook.core.errors import OffhookError, describe
+from offhook.core.errors import describe
+from offhook.core.witness import note
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +45,23 @@ class Toolbox:
     async def _run(self, tools: ToolRound, call: ToolCall, result: Message) -> None:
         task = asyncio.current_task()
         assert task
-        timer = self._clock.call_at(self._clock.time() + tools.timeout, task.cancel)
+        began, outcome = self._clock.time(), "done"
+        timer = self._clock.call_at(began + tools.timeout, task.cancel)
+        note("tool_call", id=call.id, name=call.name, arguments=call.arguments)
         try:
-            result["content"] = await tools.run(call)
+            content = await tools.run(call)
         except asyncio.CancelledError:
-            result["content"] = f"Error: no result within {tools.timeout:g} s. It may have acted."
+            outcome = "timeout"
+            content = f"Error: no result within {tools.timeout:g} s. It may have acted."
+            log.warning("the tool %.64s gave no result within %g s", call.name, tools.timeout)
+        except UnknownTool as error:  # its name is the model's own text
+            outcome, content = "unknown", f"Error: {error}"
+            log.warning("the model asked for a tool that there is not", exc_info=error)
         except (Exception, SystemExit) as error:
-            result["content"] = f"Error: {describe(error)}"
-            log.warning("tool %s failed", call.name, exc_info=not isinstance(error, OffhookError))
+            outcome, content = "error", f"Error: {describe(error)}"
+            log.warning("the tool %.64s failed", call.name, exc_info=error)
         finally:
             timer.cancel()
+        result["content"] = content
+        ms = round((self._clock.time() - began) * 1000)
+        note("tool_result", id=call.id, name=call.name, result=content, outcome=outcome, ms=ms)

@@ -12,6 +12,7 @@ import numpy as np
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions, Word
+from offhook.core.witness import Request
 from offhook.media.joiner import Joiner
 from offhook.media.pcm import fade_in, fade_out
 from offhook.media.playout import Playout
@@ -54,9 +55,15 @@ class Voicing:
         self._word_start = 0.0
         self._end = 0
         self._room = asyncio.Event()
+        self._requests: deque[Request] = deque()  # of the lines that the synthesizer has taken
+        self.owed = 0
+        """Lines whose audio is not yet whole."""
+        self.rest = 0.0
+        """Seconds of silence that belong after the audio so far."""
 
     def add(self, line: Line, base: int, voice: VoiceOptions) -> None:
         self._end = base + line.end
+        self.owed += 1
         self._waiting.put_nowait(_Job(line, base, voice))
 
     def finish(self) -> None:
@@ -64,6 +71,17 @@ class Voicing:
         self._waiting.put_nowait(None)
 
     async def render(self, synthesizer: Synthesizer) -> None:
+        try:
+            await self._render(synthesizer)
+        except Exception:
+            if self._requests:
+                self._requests.popleft().end("error")
+            raise
+        finally:
+            while self._requests:
+                self._requests.popleft().end("cancelled")
+
+    async def _render(self, synthesizer: Synthesizer) -> None:
         """Synthesize every line. A change of voice, as at a hand-off, opens a new stream."""
         upcoming = await self._waiting.get()
 
@@ -71,6 +89,7 @@ class Voicing:
             nonlocal upcoming
             while upcoming and upcoming.voice == voice:
                 self._jobs.append(upcoming)
+                self._requests.append(Request("voice", text=upcoming.line.spoken))
                 yield upcoming.line.spoken
                 upcoming = await self._waiting.get()
 
@@ -127,6 +146,9 @@ class Voicing:
     async def _take(self, delta: AudioDelta, index: int) -> None:
         job = self._jobs[index]
         self._words += delta.words
+        if len(delta.audio) and self._requests:
+            self._requests[0].answering()
+            self.rest = 0.0
         step = round(_SLICE * delta.rate)
         for start in range(0, len(delta.audio), step):
             pause = PAUSES[self._jobs[index - 1].line.pause] - self.playout.dry if index else 0.0
@@ -154,6 +176,9 @@ class Voicing:
 
     def _end_line(self, job: _Job) -> None:
         """Whatever the word times said, a line has been heard once its audio has."""
+        if self._requests:
+            self._requests.popleft().end("done")
+        self.owed, self.rest = self.owed - 1, PAUSES[job.line.pause]
         last = self._joiner.position - 0.02
         self._words.clear()
         self._cues = deque(_Cue(min(at, last), min(to, last), end) for at, to, end in self._cues)

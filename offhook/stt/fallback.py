@@ -16,7 +16,9 @@ class FallbackTranscriber:
 
     def __init__(self, primary: Transcriber, fallback: Transcriber, rest: float = 15.0) -> None:
         self.failover = Failover(
-            lambda: primary.transcribe(silence(HEARING_RATE // 2), RecogniserOptions()), rest
+            "recogniser",
+            lambda: primary.transcribe(silence(HEARING_RATE // 2), RecogniserOptions()),
+            rest,
         )
         self._primary = primary
         self._fallback = fallback
@@ -37,7 +39,7 @@ class FallbackRecogniser:
     """For a live recogniser. When a stream breaks, the call opens another and gets the fallback."""
 
     def __init__(self, primary: Recogniser, fallback: Recogniser, rest: float = 15.0) -> None:
-        self.failover = Failover(self._probe, rest)
+        self.failover = Failover("recogniser", self._probe, rest)
         self._primary = primary
         self._fallback = fallback
 

@@ -72,7 +72,7 @@ class Conversation:
         self._recogniser = ToldRecogniser()
         self._voice = ToneVoice()
         senses = Senses(self._recogniser, self._voice, AnySound, guard_echo=False)
-        self._session = Session(call, app, senses, self._clock, RATE)
+        self._session = Session(call, app, senses, self._clock, RATE, candid=True)
         self._session.listeners.append(self.events.append)
         self._listened = 0  # events already reported by `listen`
 

@@ -19,7 +19,7 @@ class FallbackVoice:
     """
 
     def __init__(self, primary: Synthesizer, fallback: Synthesizer, rest: float = 15.0) -> None:
-        self.failover = Failover(self._probe, rest)
+        self.failover = Failover("voice", self._probe, rest)
         self.primary = primary
         self._fallback = fallback
 

@@ -1,0 +1,78 @@
+"""A call's tasks, and its application's hooks."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from offhook.core.app import App
+from offhook.core.call import Call
+from offhook.core.functions import invoke
+from offhook.core.witness import Watched, watching
+from offhook.runtime.outlet import Outlet
+
+HOOK_DEADLINE = 30.0
+
+
+class Tasks:
+    """Each runs on the call's behalf, whoever starts it. One that raises goes to `crash`."""
+
+    def __init__(self, call: Watched, crash: Callable[[BaseException], None]) -> None:
+        self._call = call
+        self._crash = crash
+        self._running: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        with watching(self._call):
+            task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    async def wait(self) -> None:
+        if self._running:
+            await asyncio.wait(self._running)
+
+    def _reap(self, task: "asyncio.Task[None]") -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._crash(error)
+
+
+class Hooks:
+    def __init__(self, app: App, call: Call, tasks: Tasks, outlet: Outlet) -> None:
+        self.waiting: deque[Any] = deque()
+        """The data of `app` events that the hook has not finished with."""
+        self._app = app
+        self._call = call
+        self._tasks = tasks
+        self._outlet = outlet
+
+    async def start(self) -> None:
+        await self._run(self._app.on_start)
+
+    async def end(self) -> None:
+        await self._try(self._app.on_end)
+
+    def deliver(self, data: Any) -> None:
+        """To `on_app`, one at a time and in order."""
+        if self._app.on_app:
+            self.waiting.append(data)
+            if len(self.waiting) == 1:
+                self._tasks.spawn(self._deliver())
+
+    async def _deliver(self) -> None:
+        while self.waiting and not self._outlet.closed:
+            await self._try(self._app.on_app, self.waiting[0])
+            self.waiting.popleft()
+
+    async def _try(self, hook: Callable[..., Any] | None, *args: Any) -> None:
+        try:
+            await self._run(hook, *args)
+        except Exception as error:
+            self._outlet.report("hook", error)
+
+    async def _run(self, hook: Callable[..., Any] | None, *args: Any) -> None:
+        if hook:
+            with watching(self._outlet.witnesses):
+                await asyncio.wait_for(invoke(hook, self._call, *args), HOOK_DEADLINE)
