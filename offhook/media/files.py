@@ -1,5 +1,6 @@
-"""Audio files, in any format that FFmpeg knows."""
+"""Whole audio files, by name."""
 
+import math
 from pathlib import Path
 
 import av
@@ -7,7 +8,8 @@ import numpy as np
 
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
-from offhook.media.pcm import EMPTY, to_frame
+from offhook.media import uploads
+from offhook.media.pcm import to_frame
 
 _CODECS = {
     ".wav": "pcm_s16le",
@@ -22,18 +24,13 @@ _CODECS = {
 
 def read(path: str | Path, rate: int) -> Samples:
     """A whole file, mixed to mono at `rate`."""
-    resampler = av.AudioResampler("s16", "mono", rate)  # a mix to s16 keeps the level
     try:
-        with open(path, "rb") as file, av.open(file, "r") as container:
-            if not container.streams.audio:
-                raise OffhookError(f"{path} holds no audio")
-            frames = [
-                out for frame in container.decode(audio=0) for out in resampler.resample(frame)
-            ]
-    except (OSError, av.FFmpegError) as error:
-        raise OffhookError(f"cannot read {path}: {error.strerror}") from error
-    frames += resampler.resample(None)
-    return np.concatenate([EMPTY, *(frame.to_ndarray()[0] for frame in frames)]) / np.float32(32768)
+        with open(path, "rb") as file:
+            return np.concatenate(list(uploads.decode(file, math.inf, rate)))
+    except OSError as error:
+        raise OffhookError(f"cannot read {path}: {error.strerror}") from None
+    except OffhookError as error:
+        raise OffhookError(f"cannot read {path}: {error}") from None
 
 
 def check_writable(path: Path) -> None:
