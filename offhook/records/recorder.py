@@ -1,19 +1,192 @@
-"""Writes call records."""
+"""Follows calls on the event loop, and hands what it gathers to one thread that writes."""
 
+import asyncio
+import json
+import logging
+import queue
+import tempfile
+import threading
+from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
+from offhook.core.audio import Samples
 from offhook.core.call import Call
-from offhook.core.clock import Clock
+from offhook.core.clock import Alarm, Clock
+from offhook.core.errors import OffhookError, describe
+from offhook.core.events import Event
 from offhook.core.witness import Witness
+from offhook.records.format import FORMAT, RATE, VERSION
+from offhook.records.tape import Tape
+from offhook.records.writer import Batch, Writer
+
+log = logging.getLogger(__name__)
+
+FLUSH = 0.5  # seconds between a call's batches
+MAX_BACKLOG = 128 * 2**20  # bytes that may wait for the disk, over all calls
+CLOSE_PATIENCE = 2.0
 
 
 class Recorder:
     def __init__(self, folder: Path) -> None:
         """Raises `OffhookError` if the folder cannot be written to."""
+        self.folder = folder.absolute()
+        try:
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.folder).close()
+        except OSError as error:
+            why = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+            raise OffhookError(f"--record-dir {folder} cannot be used: {why}") from None
+        self.open: set[Recording] = set()
+        self._queue = queue.SimpleQueue[tuple[Recording, Batch, int, bool] | None]()
+        self._thread: threading.Thread | None = None
+        self._queued = self._written = 0  # bytes; each count has one thread that changes it
+        self.failing = False
 
-    def witness(self, call: Call, clock: Clock, rate: int) -> Witness:
+    def witness(self, call: Call, clock: Clock, rate: int, paced: bool = True) -> Witness:
         """`rate` is that of the call's outgoing audio."""
-        return Witness()
+        return Recording(self, call, clock, rate, paced)
+
+    def submit(self, recording: "Recording", batch: Batch, last: bool) -> None:
+        size = batch.size
+        if self._queued - self._written + size > MAX_BACKLOG:
+            self._give_up(recording, "the disk is not keeping up")
+            return
+        self._queued += size
+        self._queue.put((recording, batch, size, last))
+        if self._thread is None:  # a daemon, so that a hung disk cannot hold up the exit
+            self._thread = threading.Thread(target=self._work, name="offhook-records", daemon=True)
+            self._thread.start()
 
     async def aclose(self) -> None:
-        pass
+        for recording in list(self.open):  # calls whose tools or hooks have not finished
+            await recording.aclose()
+        if thread := self._thread:
+            self._queue.put(None)
+            await asyncio.to_thread(thread.join, CLOSE_PATIENCE)
+            if thread.is_alive():
+                log.error("the last of the call records has not reached the disk")
+
+    def _work(self) -> None:
+        while job := self._queue.get():
+            self._write(*job)
+            del job  # or the last call would stay in memory
+
+    def _write(self, recording: "Recording", batch: Batch, size: int, last: bool) -> None:
+        try:
+            if recording.writer:
+                recording.writer.write(batch)
+                if last and recording.after_failure:
+                    self.failing = False
+        except Exception as error:
+            recording.writer = None
+            self._give_up(recording, describe(error))
+        self._written += size
+
+    def _give_up(self, recording: "Recording", why: str) -> None:
+        """A record with a hole in it would mislead, so it ends here. A spell is logged once."""
+        recording.stopped = True
+        if not self.failing:
+            self.failing = True
+            log.error("call %s: its record stops here, as others may: %s", recording.id, why)
+
+
+class Recording(Witness):
+    """One call's record. Nothing is written unless the call connects."""
+
+    def __init__(
+        self, recorder: Recorder, call: Call, clock: Clock, rate: int, paced: bool
+    ) -> None:
+        self.id = call.id
+        self.writer: Writer | None = None
+        self.stopped = False
+        self.after_failure = recorder.failing
+        self._recorder = recorder
+        self._call = call
+        self._clock = clock
+        self._rate = rate
+        self._started = datetime.now(UTC)
+        self._instructions = str(getattr(call.agent, "instructions", ""))
+        self._tape = Tape(clock, paced)
+        self._lines: list[tuple[str, bool]] = []
+        self._alarm = Alarm(clock, self._flush)
+        self._paused = False
+        self._length: int | None = None  # of the audio, once the call is over
+
+    def note(self, event: Event) -> None:
+        if self.stopped:
+            return
+        match event["type"]:
+            case "paused":
+                self._pause()
+                return
+            case "resumed":
+                self._paused = False
+            case "connected" if self._length is None:
+                self._begin()
+            case "interruption":
+                self._tape.cut()
+            case "state" if event["state"] == "hearing":
+                self._tape.cut()
+            case "hangup":
+                self._length = self._tape.length
+        self._add(event, self._is_paused())
+
+    def heard(self, samples: Samples) -> None:
+        if not self.stopped and len(samples):
+            self._tape.heard(np.zeros_like(samples) if self._is_paused() else samples)
+
+    def played(self, frame: Samples | None) -> None:
+        if not self.stopped and frame is not None and not self._is_paused():
+            self._tape.played(frame)
+
+    async def aclose(self) -> None:
+        if self in self._recorder.open:
+            self._recorder.open.remove(self)
+            reason, usage = self._call.end_reason, asdict(self._call.usage)
+            self._add({"type": "end", "reason": reason, "usage": usage}, self._paused)
+            self._flush(last=True)
+        self.stopped = True
+        self._alarm.set(None)
+
+    def _begin(self) -> None:
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "call": self.id,
+            "started": self._started.isoformat(timespec="milliseconds"),
+            "metadata": dict(self._call.metadata),
+        }
+        folder = self._recorder.folder / f"{self._started:%Y%m%dT%H%M%SZ}-{self.id}"
+        self.writer = Writer(folder, header, self._rate, self._instructions)
+        self._recorder.open.add(self)
+        self._alarm.set(self._clock.time() + FLUSH)
+
+    def _is_paused(self) -> bool:
+        """A tool's thread pauses at once, before the call's own note of it gets here."""
+        if not self._call.recording:
+            self._pause()
+        return self._paused
+
+    def _pause(self) -> None:
+        if not self._paused:
+            self._paused = True
+            self._tape.cut()
+            self._add({"type": "paused"}, True)
+
+    def _add(self, event: Event, paused: bool) -> None:
+        """As text, since the event's lists and messages will change."""
+        tape = self._tape
+        ahead = {"ahead": round(tape.ahead / RATE, 3)} if tape.ahead else {}
+        timed = {"t": round(tape.now / RATE, 3), **ahead, **event}
+        self._lines.append((json.dumps(timed, default=str, skipkeys=True), paused))
+
+    def _flush(self, last: bool = False) -> None:
+        lines, self._lines = self._lines, []
+        length = self._tape.length if self._length is None else self._length
+        batch = Batch(lines, *self._tape.take(last), length)
+        if not self.stopped:
+            self._recorder.submit(self, batch, last)
+            self._alarm.set(self._clock.time() + FLUSH)

@@ -1,0 +1,102 @@
+"""Where each side's audio belongs on a call's one timeline. No I/O; positions are samples."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from offhook.core.audio import FRAME, Samples
+from offhook.core.clock import Clock
+from offhook.records.format import RATE
+
+
+_FRAME = round(FRAME * RATE)
+_JITTER = round(0.12 * RATE)  # by which the caller's audio may be early or late, and still join on
+_LATE = 3 * _FRAME  # a frame of the agent's that is later than this leaves a gap
+_BURST = RATE // 4  # for this long after a gap, more audio may show that the gap was a stall
+_CHUNK = round(1.5 * RATE)  # the longest gap that an unpaced client leaves while it streams
+
+
+class Run(NamedTuple):
+    """Unbroken audio, at the rate at which it came."""
+
+    end: int
+    pieces: list[Samples]
+
+    @property
+    def samples(self) -> Samples:
+        return np.concatenate(self.pieces)
+
+
+class Tape:
+    """The agent's frames queue up and play in real time. The caller's audio ends as it arrives.
+
+    A burst from the caller goes back into the silence before it. What does not fit there moves
+    the timeline ahead of the clock, so that no audio is lost and no answer precedes its question.
+    """
+
+    def __init__(self, clock: Clock, paced: bool) -> None:
+        self.ahead = 0
+        self._clock = clock
+        self._paced = paced
+        self._began = clock.time()
+        self._caller: list[Run] = []
+        self._caller_end = 0
+        self._room = 0  # the silence before the last run, while that can still be moved
+        self._gap_at = 0.0
+        self._agent: deque[tuple[int, Samples]] = deque()  # frames, by where they end
+        self._agent_end = 0
+
+    @property
+    def now(self) -> int:
+        return round((self._clock.time() - self._began) * RATE) + self.ahead
+
+    @property
+    def length(self) -> int:
+        return max(self.now, self._caller_end)
+
+    def heard(self, samples: Samples) -> None:
+        now = self.now
+        gap = now - len(samples) - self._caller_end
+        broken = gap > (_JITTER if self._caller_end else 0)
+        if broken:
+            self._room, self._gap_at = gap, self._clock.time()
+            if not self._paced and gap > _CHUNK:  # a clip, which was not said over the last reply
+                self._room = max(0, min(gap, now - len(samples) - self._agent_end))
+            self._caller_end += gap
+        self._caller_end += len(samples)
+        early = max(0, self._caller_end - now)
+        back = min(early, self._room)
+        self._room -= back
+        self._caller_end -= back
+        self.ahead += max(0, early - back - _JITTER)
+        pieces = self._caller.pop().pieces if self._caller and not broken else []
+        pieces.append(samples.copy())
+        self._caller.append(Run(self._caller_end, pieces))
+
+    def played(self, frame: Samples) -> None:
+        if self.now - self._agent_end > _LATE:
+            self._agent_end = self.now
+        self._agent_end += _FRAME
+        self._agent.append((self._agent_end, frame.copy()))
+
+    def cut(self) -> None:
+        """What was sent ahead and has not begun to play never will."""
+        while self._agent and self._agent[-1][0] - _FRAME > self.now:
+            self._agent_end = self._agent.pop()[0] - _FRAME
+
+    def take(self, last: bool = False) -> tuple[list[Run], list[Run]]:
+        """The caller's and the agent's audio whose place is settled."""
+        caller, self._caller = self._caller, []
+        if self._room and not last and (self._clock.time() - self._gap_at) * RATE < _BURST:
+            self._caller = [caller.pop()]
+        else:
+            self._room = 0
+        agent: list[Run] = []
+        length = self.length
+        while self._agent and (last or self._agent[0][0] <= length):
+            end, frame = self._agent.popleft()
+            pieces = agent.pop().pieces if agent and agent[-1].end == end - _FRAME else []
+            pieces.append(frame)
+            agent.append(Run(end, pieces))
+        return caller, agent
