@@ -88,7 +88,7 @@ class Engines:
         if self.chat in embedded and using and all(agent.tools for agent in using):
             raise OffhookError("the embedded chat model cannot call tools; give --llm-url")
         await self.load_voice(settings)
-        await self._load_hearing(settings)
+        await self.load_hearing(settings)
         await invoke(vad.warm)
         for chat in embedded:  # last, so that a wrong flag fails before the longest download
             self.embedded += bool(using)
@@ -126,7 +126,7 @@ class Engines:
         self._owned.push_async_callback(socket.aclose)
         return socket
 
-    async def _load_hearing(self, settings: Settings) -> None:
+    async def load_hearing(self, settings: Settings) -> Transcriber | None:
         async def transcriber(source: _Source) -> Transcriber:
             if service := self._service(source, settings):
                 return TranscriptionEndpoint(service)
@@ -151,6 +151,7 @@ class Engines:
         await self._check(primary, fallback, failover)
         if not self.recogniser and self.transcriber:
             self.recogniser = Utterances(self.transcriber)
+        return self.transcriber
 
     async def _load_chat(self, settings: Settings) -> list["_ChatOnDemand"]:
         """Returns the embedded models among them, not yet loaded."""

@@ -44,9 +44,10 @@ _LONGEST_WINDOW = 172  # two seconds
 
 @runtime_checkable
 class _Embedded(Protocol):
-    default: str
+    """Our own voice, in this process or in a pool."""
 
-    def load(self, voice: str) -> str: ...
+    default: str
+    voices: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Runs a Ray command so that Ray contacts nobody: deploy/ray.sh serve run deploy/ray.yaml
+set -eu
+
+export RAY_USAGE_STATS_ENABLED=0
+
+# Ray's own ports run any code that they are sent. Despite its name, 0 here keeps them on loopback
+# on every system; --node-ip-address 127.0.0.1 alone is replaced by the machine's outside address.
+export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="${RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER:-0}"
+
+# Even with statistics off, Ray asks the clouds' metadata addresses where it runs, unless its home
+# holds this file. So it gets a home of its own, and the caches stay where they were.
+export XDG_CACHE_HOME="${XDG_CACHE_HOME:-$HOME/.cache}"
+export PYTHONUSERBASE="${PYTHONUSERBASE:-$HOME/.local}"
+export HOME="$XDG_CACHE_HOME/offhook/ray"
+mkdir -p "$HOME"
+echo '{}' > "$HOME/ray_bootstrap_config.yaml"
+
+exec "$@"

@@ -1,0 +1,180 @@
+"""The speech engines as a Ray Serve application: `serve run deploy/ray.yaml`.
+
+The front is a `--speech-only` server whose engines are the other two deployments, so the speech
+API's rules, key and limits are written once. It listens for itself: Ray's HTTP proxy would add a
+hop to each window of audio, and holds a body or an unread response of any size in memory.
+"""
+
+import asyncio
+import gc
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray import serve
+from ray.exceptions import RayActorError, RayError
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
+
+from offhook.core.audio import Samples
+from offhook.core.errors import BackendError, OffhookError, own_words
+from offhook.core.recogniser import RecogniserOptions
+from offhook.core.synthesizer import AudioDelta, VoiceOptions
+from offhook.engines import Engines
+from offhook.settings import Settings
+from offhook.signaling.server import Server
+from offhook.stt.transcriber import Transcription
+
+_GPU_SHARE = 0.25
+_FIXED = {"speech_only": True, "tts_url": None, "stt_url": None}  # whatever the environment says
+_DEVICE_FAULT = re.compile(r"out of memory|MemoryError|bad_alloc|CUDA|cuBLAS|cuDNN", re.IGNORECASE)
+
+
+def application(args: dict[str, Any]) -> serve.Application:
+    """Ray Serve's builder. `args` are settings of `offhook serve`, such as `stt_model`."""
+    return bind(args, Engines)
+
+
+def bind(args: dict[str, Any], engines: Callable[[], Engines]) -> serve.Application:
+    """Each replica calls `engines`, and loads what that does not give."""
+    settings = Settings.checked(**args | _FIXED)
+    has_gpus = settings.device == "auto" and "GPU" in ray.cluster_resources()
+    gpu = has_gpus or settings.device.startswith("cuda")
+    share = {"num_cpus": settings.threads or 1, "num_gpus": _GPU_SHARE * gpu}
+    args = args | _FIXED | {"threads": share["num_cpus"], "device": "cuda" if gpu else "cpu"}
+    voice, recogniser = (
+        serve.deployment(ray_actor_options=share)(kind).bind(args, engines)
+        for kind in (Voice, Recogniser)
+    )
+    return serve.deployment(Front).bind(args, voice, recogniser)
+
+
+class _Replica:
+    """It returns its errors, since Ray logs those that are raised, and they may quote speech."""
+
+    _fault: str | None = None
+
+    def check_health(self) -> None:
+        if self._fault:
+            raise BackendError(self._fault)
+
+    def _failed(self, error: Exception) -> OffhookError:
+        if fault := _DEVICE_FAULT.search(f"{error!r} {error.__cause__!r}"):
+            self._fault = f"the device failed ({fault[0]})"
+        elif type(error) is OffhookError:  # the request's own fault
+            return OffhookError(str(error))
+        return BackendError(f"a speech replica failed: {self._fault or own_words(error)}")
+
+
+class Voice(_Replica):
+    """All its requests share one scheduler, which batches them as it does a server's calls."""
+
+    async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
+        self._voice = await engines().load_voice(Settings.checked(**args))
+        gc.freeze()
+
+    async def ready(self) -> str:
+        return getattr(self._voice, "default", "default")
+
+    async def say(
+        self, clause: str, options: VoiceOptions
+    ) -> AsyncGenerator[AudioDelta | OffhookError, None]:
+        async def clauses() -> AsyncIterator[str]:
+            yield clause
+
+        try:
+            async with aclosing(self._voice.stream(clauses(), options)) as deltas:
+                async for delta in deltas:
+                    yield delta
+        except Exception as error:
+            yield self._failed(error)
+
+
+class Recogniser(_Replica):
+    async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
+        transcriber = await engines().load_hearing(Settings.checked(**args))
+        assert transcriber
+        self._transcriber = transcriber
+        gc.freeze()
+
+    async def ready(self) -> None:
+        pass
+
+    async def hear(
+        self, audio: Samples, options: RecogniserOptions, live: bool, words: bool
+    ) -> AsyncGenerator[Transcription | OffhookError, None]:
+        try:  # Ray lends its arrays read-only
+            yield await self._transcriber.transcribe(audio.copy(), options, live=live, words=words)
+        except Exception as error:
+            yield self._failed(error)
+
+
+class Front:
+    async def __init__(  # type: ignore[misc]
+        self, args: dict[str, Any], voice: DeploymentHandle[Any], recogniser: DeploymentHandle[Any]
+    ) -> None:
+        default, _ = await asyncio.gather(voice.ready.remote(), recogniser.ready.remote())
+        pooled = _Pooled(voice, recogniser, default)
+        engines = Engines(synthesizer=pooled, transcriber=pooled)
+        self._server = Server(None, Settings.checked(**args), engines)
+        await self._server.start()
+        gc.freeze()
+
+    async def __del__(self) -> None:
+        """Ray calls this to stop a replica. It does not know of the requests in progress."""
+        if server := getattr(self, "_server", None):
+            del self._server
+            await server.board.drain()
+            await server.stop()
+
+
+class _Pooled:
+    """The synthesizer and the transcriber of the front."""
+
+    def __init__(
+        self, voice: DeploymentHandle[Any], recogniser: DeploymentHandle[Any], default: str
+    ) -> None:
+        self._say = voice.options(method_name="say", stream=True)
+        self._hear = recogniser.options(method_name="hear", stream=True)
+        self.default, self.voices = default, [default]
+
+    async def stream(
+        self, clauses: AsyncIterator[str], options: VoiceOptions
+    ) -> AsyncGenerator[AudioDelta, None]:
+        """A request a clause: Ray reads a replica's stream ahead, and this bounds how far."""
+        index = 0
+        async for clause in clauses:
+            async with aclosing(_ask(self._say, clause, options)) as deltas:
+                async for delta in deltas:
+                    yield replace(delta, clause=index, audio=delta.audio.copy())
+            index, options = index + 1, replace(options, first_window=None)
+
+    async def transcribe(
+        self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
+    ) -> Transcription:
+        answers: list[Transcription] = [
+            answer async for answer in _ask(self._hear, audio, options, live, words)
+        ]
+        return answers[0]
+
+
+async def _ask(handle: DeploymentHandle[Any], *args: Any) -> AsyncGenerator[Any, None]:
+    """A replica's answers. If it dies before the first, another is asked."""
+    for may_retry in (True, False):
+        response: Any = handle.remote(*args)
+        try:
+            async for answer in response:
+                if isinstance(answer, OffhookError):
+                    raise answer
+                may_retry = False
+                yield answer
+            return
+        except (RayError, RayServeException) as error:
+            if not (may_retry and isinstance(error, RayActorError)):
+                raise BackendError(f"a speech replica failed: {type(error).__name__}") from None
+        except (asyncio.CancelledError, GeneratorExit):
+            response.cancel()
+            raise

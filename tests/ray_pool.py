@@ -1,0 +1,198 @@
+"""A private Ray Serve speech pool on loopback, from the shipped configuration.
+
+    with ray_pool() as pool:  # blocks, so use a module's fixture or asyncio.to_thread
+        ...  # --tts-url pool.url --stt-url pool.url
+        pool.kill(pool.speaking()[-1])
+
+By default its engines are stand-ins. The voice makes a quarter of a second of tone a word, takes
+`PACE` seconds over each, and notes them. The recogniser hears `HEARD` in any speech.
+"""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import aclosing, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import yaml
+
+from offhook.engines import Engines
+from offhook.stt.transcriber import Transcription
+from offhook.testing.speech import ToneVoice
+
+ROOT = Path(__file__).parent.parent
+HEARD = "One coffee, please."
+PACE = 0.05
+PATIENCE = 400  # seconds, for a crowded machine
+_FOLDER = "SPEECH_POOL_FOLDER"
+
+
+class Pool:
+    def __init__(self, folder, port):
+        self.folder = folder
+        self.url = f"http://127.0.0.1:{port}/v1"
+
+    def processes(self):
+        """Those that this pool started: they stay in its session, even if their parent dies."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if os.getsid(process.pid) == self.driver.pid and process.status() != "zombie":
+                    found.append(process)
+        return found
+
+    def replicas(self, deployment="Voice"):
+        """The process ids of Voice, Recogniser or Front, those that are starting too."""
+        found = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if f"ServeReplica:speech:{deployment}" in " ".join(process.cmdline()):
+                    found.append(process.pid)
+        return found
+
+    def notes(self):
+        """What the stand-in voices did, in order: (process id, event, the clause's first word)."""
+        lines = (self.folder / "notes").read_text().split("\n")[:-1]
+        return [(int(pid), event, word) for pid, event, word in map(str.split, lines)]
+
+    def speaking(self):
+        """The stand-in voices that are in the middle of a clause, the latest last."""
+        busy, alive = [], self.replicas()
+        for pid, event, _ in self.notes():
+            if event == "begin":
+                busy.append(pid)
+            elif event == "end":
+                busy.remove(pid)
+        return [pid for pid in busy if pid in alive]
+
+    def loaded(self):
+        """The stand-in voices that are alive and have loaded."""
+        return {pid for pid, event, _ in self.notes() if event == "load"} & {*self.replicas()}
+
+    def kill(self, pid):
+        next(process for process in self.processes() if process.pid == pid).kill()
+
+    def logs(self):
+        files = [self.folder / "output", *self.folder.glob("session_latest/logs/**/*")]
+        return "".join(file.read_text(errors="replace") for file in files if file.is_file())
+
+    def _await_ready(self, voices):
+        for _ in range(PATIENCE * 4):
+            output = (self.folder / "output").read_text()
+            assert self.driver.poll() is None and "Traceback" not in output, output
+            with suppress(OSError):
+                urllib.request.urlopen(self.url.replace("/v1", "/readyz"), timeout=5).close()
+                if len(self.loaded()) >= voices:
+                    return
+            time.sleep(0.25)
+        raise TimeoutError(output)
+
+
+@contextmanager
+def ray_pool(voices=2, most_voices=None, real=False, **settings):
+    """`real` loads the models. `settings` are those of `offhook serve`, such as `api_key`."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    config = yaml.safe_load((ROOT / "deploy/ray.yaml").read_text())
+    app = config["applications"][0]
+    key = {"OFFHOOK_API_KEY": settings.pop("api_key")} if "api_key" in settings else {}
+    app["args"] |= {"port": port, "device": "cpu", **settings}
+    if not real:
+        app["import_path"] = "tests.ray_pool:standins"
+    counts = {"Voice": (voices, most_voices or voices), "Recogniser": (1, 1)}
+    for deployment in app["deployments"][:2]:
+        least, most = counts[deployment["name"]]
+        scaling = {"min_replicas": least, "max_replicas": most, "upscale_delay_s": 0}
+        scaling |= {"look_back_period_s": 2, "metrics_interval_s": 1}
+        deployment["autoscaling_config"] = deployment["autoscaling_config"] | scaling
+    # Ray's sockets go here, and their paths may have about 100 characters.
+    with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp") as name:
+        pool = Pool(Path(name), port)
+        (pool.folder / "ray.yaml").write_text(yaml.safe_dump(config))
+        (pool.folder / "notes").touch()
+        with (pool.folder / "output").open("w") as output:
+            pool.driver = subprocess.Popen(
+                [ROOT / "deploy/ray.sh", sys.executable, "-m", "tests.ray_pool"],
+                cwd=ROOT,
+                env={**os.environ, **key, _FOLDER: name, "PYTHONPATH": str(ROOT)},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        try:
+            pool._await_ready(0 if real else voices)
+            yield pool
+        finally:
+            while left := pool.processes():
+                for process in left:
+                    with suppress(psutil.Error):
+                        process.kill()
+                pool.driver.wait()
+
+
+def _note(event, word="-"):
+    with Path(os.environ[_FOLDER], "notes").open("a") as notes:
+        notes.write(f"{os.getpid()} {event} {word}\n")
+
+
+class _Voice:
+    """A clause that starts with "Crash" fails, and one with "Exhaust" runs out of GPU memory."""
+
+    default = "tone"
+
+    async def stream(self, clauses, options):
+        async for clause in clauses:  # the pool sends one a stream
+            word = clause.split()[0].strip(".,")
+            if word in ("Crash", "Exhaust"):
+                raise RuntimeError(clause + " CUDA out of memory" * (word == "Exhaust"))
+            _note("begin", word)
+            try:
+                async with aclosing(ToneVoice().stream(_one(clause), options)) as deltas:
+                    async for delta in deltas:
+                        await asyncio.sleep(PACE)
+                        _note("window", word)
+                        yield delta
+            finally:
+                _note("end", word)
+
+
+async def _one(clause):
+    yield clause
+
+
+class _Transcriber:
+    async def transcribe(self, audio, options, *, live=True, words=False):
+        return Transcription(HEARD, options.language or "en")
+
+
+class _Engines(Engines):
+    async def load_voice(self, settings):
+        _note("load")
+        return _Voice()
+
+    async def load_hearing(self, settings):
+        return _Transcriber()
+
+
+def standins(args):
+    from offhook.cluster.pool import bind
+
+    return bind(args, _Engines)
+
+
+if __name__ == "__main__":
+    import ray
+    from ray.serve.scripts import cli
+
+    # What `serve run` would do first, but light. More cores are claimed than there may be.
+    folder = os.environ[_FOLDER]
+    ray.init(
+        "local", num_cpus=5, include_dashboard=False, object_store_memory=2**27, _temp_dir=folder
+    )
+    cli(["run", f"{folder}/ray.yaml"])
