@@ -1,7 +1,9 @@
 """Resampling, joins, playout, pacing and the jitter buffer."""
 
+import gc
 import random
 
+import av.filter
 import numpy as np
 import psutil
 import pytest
@@ -213,3 +215,19 @@ def test_bad_files_are_named(tmp_path):
         with pytest.raises(OffhookError, match=name):
             files.write(tmp_path / name, tone(1, 16000), 16000)
         assert not (tmp_path / name).exists()
+
+
+def test_a_dropped_resampler_leaves_nothing_for_the_garbage_collector():
+    def graphs():
+        return sum(type(each) is av.filter.Graph for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = graphs()
+        resampler = Resampler(22050, 48000)
+        resampler.feed(tone(0.1, 22050))
+        assert graphs() == before + 1
+        del resampler
+        assert graphs() == before
+    finally:
+        gc.enable()

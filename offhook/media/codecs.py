@@ -7,7 +7,7 @@ import numpy as np
 
 from offhook.core.audio import FRAME, Samples
 from offhook.media.pcm import EMPTY, fade_out, from_frames, silence, to_pcm16
-from offhook.media.resampler import converter
+from offhook.media.resampler import Converter
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Decoder:
     def __init__(self, name: str, rate: int) -> None:
         self._opus = name == "opus"
         self._context = _context(CODECS[name], "r")
-        self._converter = converter(rate)
+        self._converter = Converter(rate)
         self._ratio = rate / CODECS[name].rate
         self._last_payload = b""
         self._last = EMPTY

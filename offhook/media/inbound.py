@@ -37,6 +37,7 @@ class Inbound:
 
     def close(self) -> None:
         self._alarm.set(None)
+        self._decoders, self._last = {}, None
 
     def _play(self, packets: list[Packet | None]) -> None:
         self._alarm.set(self._buffer.deadline)

@@ -1,18 +1,34 @@
 """Sample rate conversion of a stream."""
 
+import gc
+
 import av
+import av.filter
 import numpy as np
 
 from offhook.core.audio import Samples
 from offhook.media.pcm import EMPTY, from_frames, silence, to_frame
 
-# FFmpeg sizes its buffers by the largest piece, and PyAV frees them only in a full collection.
-_PIECE = 1024
+_PIECE = 1024  # FFmpeg sizes its buffers by the largest piece
 
 
-def converter(rate: int) -> av.AudioResampler:
-    """To mono floats at `rate`. Left to itself, FFmpeg would start idle threads for each one."""
-    return av.AudioResampler("flt", "mono", rate, threads=1)
+class Converter:
+    """Frames to mono at `rate`. Its memory, about 150 kB, is freed as soon as it is dropped."""
+
+    def __init__(self, rate: int, format: str = "flt") -> None:
+        # Left to itself, FFmpeg would start idle threads for each one.
+        self._resampler = av.AudioResampler(format, "mono", rate, threads=1)
+
+    def resample(self, frame: av.AudioFrame | None) -> list[av.AudioFrame]:
+        return self._resampler.resample(frame)
+
+    def __del__(self) -> None:
+        """PyAV's graph and its filters hold each other, and it offers no way to close them."""
+        for part in gc.get_referents(self._resampler):
+            if isinstance(part, av.filter.Graph):
+                for filters in gc.get_referents(part):
+                    if isinstance(filters, dict | list):
+                        filters.clear()
 
 
 class Resampler:
@@ -21,7 +37,7 @@ class Resampler:
     def __init__(self, rate_in: int, rate_out: int) -> None:
         self.rate_in = rate_in
         self.rate_out = rate_out
-        self._filter = converter(rate_out)
+        self._filter = Converter(rate_out)
         self._taken = 0
         self._given = 0
 

@@ -13,6 +13,7 @@ from av.container import InputContainer
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.media.pcm import from_pcm16
+from offhook.media.resampler import Converter
 from offhook.media.wav import RATES
 
 FORMATS = "wav, mp3, m4a, mp4, aac, ogg, opus, webm, flac, aiff, caf, amr or wma"
@@ -30,8 +31,10 @@ _ALLOWED = {
 _BLOCK = 2 * HEARING_RATE
 
 
-def decode(file: IO[bytes], longest: float) -> Generator[Samples, None, None]:
-    """Mono audio at the hearing rate, of at most `longest` seconds. Each step blocks.
+def decode(
+    file: IO[bytes], longest: float, rate: int = HEARING_RATE
+) -> Generator[Samples, None, None]:
+    """Mono audio at `rate`, of at most `longest` seconds. Each step blocks.
 
     The content tells the format. A file that is cut short gives as much as it holds.
     """
@@ -43,10 +46,10 @@ def decode(file: IO[bytes], longest: float) -> Generator[Samples, None, None]:
         if not container.streams.audio:
             raise OffhookError("the file has no audio track")
         block, total = bytearray(), 0
-        for data in _mono(container):
+        for data in _mono(container, rate):
             block += data
             total += len(data) // 2
-            if total > longest * HEARING_RATE:
+            if total > longest * rate:
                 raise OffhookError(f"the audio may last at most {longest:,.0f} s")
             if len(block) >= 2 * _BLOCK:
                 yield from_pcm16(bytes(block))
@@ -56,13 +59,13 @@ def decode(file: IO[bytes], longest: float) -> Generator[Samples, None, None]:
         yield from_pcm16(bytes(block))
 
 
-def _mono(container: InputContainer) -> Iterator[bytes]:
+def _mono(container: InputContainer, rate_out: int) -> Iterator[bytes]:
     """Files that were joined end to end may change their rate or channels on the way."""
     runs = groupby(_frames(container), lambda f: (f.sample_rate, f.layout.name, f.format.name))
     for (rate, layout, _), frames in runs:
         if rate not in RATES:
             raise OffhookError(f"the rate must be {RATES[0]:,} to {RATES[-1]:,} Hz, not {rate:,}")
-        resampler = av.AudioResampler("s16", "mono", HEARING_RATE)
+        resampler = Converter(rate_out, "s16")  # a mix to s16 keeps the level
         try:
             for frame in frames:
                 yield from map(_bytes, resampler.resample(frame))

@@ -1,0 +1,224 @@
+"""What a soak puts a server through: callers who misbehave, and services that fail."""
+
+import asyncio
+import base64
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import aiohttp
+import numpy as np
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from benchmarks.material import Clip
+from benchmarks.standins import StandIns
+from offhook.core.errors import OffhookError
+from offhook.media.pcm import from_pcm16
+from offhook.media.resampler import resample
+from offhook.settings import Settings
+from offhook.signaling.caller import RATE, Caller
+from offhook.signaling.phone.caller import PhoneCaller
+from offhook.signaling.phone.formats import LINEAR, Format
+from offhook.signaling.phone.standins import AsteriskCaller, TwilioCaller
+
+TIMEOUT = 2.0
+"""The seconds that the server gives a service, so that a stall fits into a short call."""
+TRANSPORTS = ["webrtc"] * 7 + ["twilio", "audiosocket", "realtime"]
+ENDINGS = ["hang-up"] * 4 + ["hang-up mid-turn"] * 2 + ["drop", "drop mid-turn"]
+FAULTS = ["500", "stall", "cut", "garbage"]
+_WORDS = "I would like a large coffee."
+_NEVER_CONNECTS = 0.07
+_BARGES_IN = 0.5
+_PATIENCE = 3 * TIMEOUT + 2
+_STARTS = {  # of the answers that stall or are cut
+    "completions": ("text/event-stream", b'data: {"choices":[{"delta":{"content":"So, "}}]}\n\n'),
+    "transcriptions": ("application/json", b'{"text": "I wo'),
+    "speech": ("audio/pcm", b"\x00\x10\x00\xf0" * 3000),
+}
+
+
+def spoken() -> Clip:
+    """By espeak-ng, so that a soak needs no download."""
+    command = [sys.executable, str(Path(__file__).with_name("espeak.py")), "en-us", "175", _WORDS]
+    samples = np.trim_zeros(from_pcm16(subprocess.check_output(command)))
+    return Clip("order", resample(samples, 22_050, RATE), _WORDS)
+
+
+class Services(StandIns):
+    """They fail this share of their requests."""
+
+    def __init__(self, chance: random.Random, share: float, counts: Counter[str]) -> None:
+        super().__init__()
+        self._chance, self._share, self._counts = chance, share, counts
+
+    @asynccontextmanager
+    async def serve(self) -> AsyncIterator[str]:
+        app = web.Application(client_max_size=2**24, middlewares=[self._fail])
+        app.router.add_post("/v1/chat/completions", self._chat)
+        app.router.add_post("/v1/audio/transcriptions", self._transcribe)
+        app.router.add_post("/v1/audio/speech", self._speak)
+        # Idle connections are soon closed, so any that stays is one that the server has leaked.
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, keepalive_timeout=2)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+        finally:
+            await runner.cleanup()
+
+    @web.middleware
+    async def _fail(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.method != "POST" or self._chance.random() >= self._share:
+            return await handler(request)
+        await request.read()
+        fault, route = self._chance.choice(FAULTS), request.path.rpartition("/")[2]
+        self._counts[f"fault: {fault}"] += 1
+        if fault == "500":
+            return web.json_response({"error": {"message": "on fire"}}, status=500)
+        if fault == "garbage":
+            return web.Response(body=self._chance.randbytes(2000), content_type="application/json")
+        kind, start = _STARTS[route]
+        response = web.StreamResponse(headers={"Content-Type": kind})
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await response.write(start)
+        if fault == "cut" and request.transport:
+            request.transport.close()
+        return await asyncio.Future()  # until the connection closes
+
+
+class _WebCaller(Caller):
+    async def vanish(self) -> None:
+        await self._peer.getSenders()[0].transport.transport.stop()
+
+
+class _RealtimeCaller(PhoneCaller):
+    """To the soak, a Realtime socket is one more line that carries audio both ways."""
+
+    async def _connect(self) -> None:
+        self._use(Format(LINEAR, 24_000), Format(LINEAR, 24_000))
+        self._socket = await self._http.ws_connect(self._url / "v1/realtime")
+        self._outbox: asyncio.Queue[str] = asyncio.Queue()
+        self._spawn(self._write())
+
+    def drop(self) -> None:
+        self._end("the line dropped")
+        self._spawn(self._http.close())
+
+    def _send_audio(self, payload: bytes) -> None:
+        self._outbox.put_nowait(base64.b64encode(payload).decode())
+
+    def _press(self, digit: str) -> None:
+        raise OffhookError("a Realtime client has no keys")
+
+    async def _write(self) -> None:
+        with suppress(OSError):
+            while audio := await self._outbox.get():
+                await self._socket.send_json({"type": "input_audio_buffer.append", "audio": audio})
+
+    async def _listen(self) -> None:
+        async for message in self._socket:
+            match message.type is aiohttp.WSMsgType.TEXT and message.json():
+                case {"type": "response.output_audio.delta", "delta": delta}:
+                    self._sound(base64.b64decode(delta))
+
+    async def _watch(self) -> None:
+        """Its events come on its own socket."""
+
+    async def _hang_up(self) -> None:
+        await self._socket.close()
+
+
+class Callers:
+    def __init__(self, url: str, audiosocket_port: int, clip: Clip, counts: Counter[str]) -> None:
+        self._url, self._clip, self._counts = url, clip, counts
+        self._settings = Settings.model_construct(audiosocket_port=audiosocket_port)
+        self.failures: Counter[str] = Counter()
+        """Why calls were refused, or were ended by the server."""
+
+    async def short(self, number: int, chance: random.Random) -> None:
+        """Calls take the transports and the endings in turn, so that a few hold every kind."""
+        transport, ending = (
+            TRANSPORTS[number % len(TRANSPORTS)],
+            ENDINGS[number // 3 % len(ENDINGS)],
+        )
+        try:
+            if transport == "webrtc" and (number == 0 or chance.random() < _NEVER_CONNECTS):
+                return await self._offer_and_leave()
+            async with self._caller(transport) as caller:
+                self._counts[f"call: {transport}"] += 1
+                await asyncio.sleep(chance.uniform(0, 1))
+                answered = await self._turn(caller)
+                if answered and chance.random() < _BARGES_IN:
+                    await asyncio.sleep(chance.uniform(0.1, 0.8))
+                    await self._turn(caller)
+                if ending.endswith("mid-turn"):  # while it hears, recognises, thinks or renders
+                    await caller.play(self._clip.samples[: int(chance.uniform(0.8, 2.5) * RATE)])
+                await asyncio.sleep(chance.uniform(0, 0.8))
+                if ending.startswith("drop"):
+                    await _drop(caller)
+                self._counts[f"left by: {ending}"] += 1
+        except OffhookError as error:
+            self.failures[f"{transport}: {error}"] += 1
+
+    async def long(self, seconds: float) -> list[float]:
+        """Take turns for so long. Returns the wait of each turn that met no failing service."""
+        waits, end = [], time.monotonic() + seconds
+        try:
+            async with self._caller("webrtc") as caller:
+                while time.monotonic() < end:
+                    await asyncio.sleep(0.5)
+                    await caller.quiet(1.0)
+                    caller.packets.clear()
+                    caller.events.clear()
+                    wait = await self._turn(caller)
+                    if wait and not any(event["type"] == "error" for event in caller.events):
+                        waits.append(wait)
+        except OffhookError as error:
+            self.failures[f"the long call: {error}"] += 1
+        return waits
+
+    def _caller(self, transport: str) -> Caller:
+        if transport == "webrtc":
+            return _WebCaller(self._url)
+        kinds = {"twilio": TwilioCaller, "audiosocket": AsteriskCaller, "realtime": _RealtimeCaller}
+        return kinds[transport](self._url, self._settings)  # type: ignore[abstract]
+
+    async def _turn(self, caller: Caller) -> float | None:
+        """Speak, and return the wait for the next sound, be it an answer or an apology."""
+        said = await caller.play(self._clip.samples)
+        try:
+            wait = await asyncio.wait_for(caller.audible(said.last), _PATIENCE) - said.last
+        except TimeoutError:
+            wait = None
+        self._counts["turns answered" if wait else "turns unanswered"] += 1
+        return wait
+
+    async def _offer_and_leave(self) -> None:
+        class Left(Exception):
+            pass
+
+        async def signal(offer: str) -> str:
+            sdp = {"Content-Type": "application/sdp"}
+            async with aiohttp.request(
+                "POST", f"{self._url}/v1/calls", data=offer, headers=sdp
+            ) as r:
+                raise Left if r.status == 201 else OffhookError(f"an offer got {r.status}")
+
+        with suppress(Left):
+            await Caller(self._url, signal=signal).__aenter__()
+        self._counts["call: never connects"] += 1
+
+
+async def _drop(caller: Caller) -> None:
+    if isinstance(caller, _WebCaller):
+        await caller.vanish()
+    elif isinstance(caller, PhoneCaller):
+        caller.drop()
+        await asyncio.sleep(0.05)

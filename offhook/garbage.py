@@ -1,0 +1,25 @@
+"""When a server collects its garbage. A full collection stalls every call while it runs."""
+
+import asyncio
+import gc
+from collections.abc import Sized
+from typing import NoReturn
+
+_IDLE = 2  # seconds without a call, in which the last one has let go of what it held
+
+
+async def sweep(calls: Sized) -> NoReturn:
+    """Run it from the moment that the models are loaded, until it is cancelled.
+
+    A call that has ended is a cycle of a few hundred objects, aiortc's among them, that holds far
+    more memory than their number tells Python. Left alone, hundreds of calls would pile up.
+    """
+    gc.freeze()  # or each full collection would walk the models' objects
+    gc.collect()  # or Python would wait for garbage worth a quarter of those
+    gc.set_threshold(700, 10, 0)  # it still waits for a quarter of what is in use
+    idle = _IDLE
+    while True:
+        await asyncio.sleep(1)
+        idle = 0 if calls else idle + 1
+        if idle == _IDLE:
+            gc.collect()
