@@ -9,7 +9,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import aiohttp
 import numpy as np
 
 from benchmarks import entry, material, report, servers, tables
@@ -30,7 +29,6 @@ class RealtimeCaller(Caller):
 
     async def _connect(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._http = aiohttp.ClientSession()
         self._tasks: list[asyncio.Task[None]] = []
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
         self._resampler = Resampler(RATE, PCM_RATE)
@@ -44,7 +42,6 @@ class RealtimeCaller(Caller):
     async def __aexit__(self, *_: object) -> None:
         for task in self._tasks:
             task.cancel()
-        await self._http.close()
         await super().__aexit__()
 
     def _transmit(self, frame: Samples | None) -> None:

@@ -3,7 +3,9 @@
 import argparse
 import asyncio
 import logging
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -36,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _serve(options: argparse.Namespace, settings: Settings) -> int:
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the server has its own
     from offhook.loading import load_agent
     from offhook.observing import logs
     from offhook.serving import run

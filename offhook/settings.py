@@ -241,6 +241,8 @@ class Settings(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_unset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A value may come from a file or a variable, with a line end or a stray space."""
+        values = {name: v.strip() if isinstance(v, str) else v for name, v in values.items()}
         return {name: value for name, value in values.items() if value != "" or name == "greeting"}
 
     @property
