@@ -1,6 +1,5 @@
 """Keeps what was said during a pause from coming back later in the timeline."""
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,8 @@ from offhook.core.events import Event
 HIDDEN = "[not recorded]"
 
 _WORDLESS = {"connected", "state", "latency", "underrun", "hangup", "paused", "end"}
-_LABELS = {"type", "role", "id", "tool_call_id", "name"}  # keys whose text is nobody's words
+_LABELS = {"type", "role", "id", "tool_call_id", "name", "engine", "outcome"}  # nobody's words
+_GIVEN = {"transcript": "text", "tool_call": "arguments", "app": "data"}  # where numbers come in
 _NUMBER = re.compile(r"\d(?:[ ,.-]{0,2}\d){2,}")
 
 
@@ -33,15 +33,15 @@ class Redactor:
         if kind in _WORDLESS:
             return event
         if paused:
-            if kind in ("transcript", "tool_call"):
-                for number in _NUMBER.findall(json.dumps(_words(event), ensure_ascii=False)):
+            if kind in _GIVEN:
+                for number in _NUMBER.findall(str(event.get(_GIVEN[kind]))):
                     self._digits |= _fours(number)
             elif kind == "request":
                 self._tainted.add(id)
             return None
-        if kind == "request" and self._has_paused:
-            messages = _rewrite(event.get("messages"), self._if_known)
-            if messages != event.get("messages"):
+        if kind == "request" and "messages" in event and self._has_paused:
+            messages = _rewrite(event["messages"], self._if_known)
+            if messages != event["messages"]:
                 self._tainted.add(id)
             event = {**event, "messages": messages}
         elif kind == "response" and id in self._tainted:
@@ -59,10 +59,6 @@ class Redactor:
     def _mask(self, text: str) -> str:
         """A model that remembers a number may use it again, turns later."""
         return _NUMBER.sub(lambda it: HIDDEN if _fours(it[0]) & self._digits else it[0], text)
-
-
-def _words(event: Event) -> list[Any]:
-    return [event.get("text"), event.get("arguments")]
 
 
 def _fours(number: str) -> set[str]:

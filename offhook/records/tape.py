@@ -9,7 +9,6 @@ from offhook.core.audio import FRAME, Samples
 from offhook.core.clock import Clock
 from offhook.records.format import RATE
 
-
 _FRAME = round(FRAME * RATE)
 _JITTER = round(0.12 * RATE)  # by which the caller's audio may be early or late, and still join on
 _LATE = 3 * _FRAME  # a frame of the agent's that is later than this leaves a gap

@@ -1,0 +1,150 @@
+// A record's events as rows, and as marks for the waveforms. Whatever it holds goes in as text.
+
+export const STAGES = ["pause", "recogniser", "agent", "voice", "hold"];
+const FULL_BAR_MS = 2000;
+
+export function element(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children); // strings become text nodes
+  return node;
+}
+
+export function clock(seconds, digits = 0) {
+  const rest = Math.floor((seconds % 60) * 10 ** digits) / 10 ** digits;
+  return `${Math.floor(seconds / 60)}:${rest < 10 ? "0" : ""}${rest.toFixed(digits)}`;
+}
+
+export function staged(tag, className, stage, ...children) {
+  const node = element(tag, className, ...children);
+  node.dataset.stage = stage;
+  return node;
+}
+
+export class Log {
+  count = 0;
+  /** What `Waves` draws: each has a `kind`, a time `t`, and maybe a `text`, `end` or `stage`. */
+  marks = [];
+  #list; #seek; #whole;
+  #rows = [];
+  #open = new Map(); // rows that a later event completes
+  #onsets = new Map();
+  #pause; #current;
+
+  /** `whole(index)` fetches an event with all of its messages. */
+  constructor(list, seek, whole) {
+    this.#list = list;
+    this.#seek = seek;
+    this.#whole = whole;
+    list.replaceChildren();
+  }
+
+  add(event) {
+    const { t, type, turn } = event;
+    const index = this.count++;
+    if (type === "state") {
+      if (event.state === "hearing" && !this.#onsets.has(turn)) this.#onsets.set(turn, t);
+    } else if (type === "transcript") {
+      if (event.final && event.text) this.#caller(this.#onsets.get(turn) ?? t, event.text);
+    } else if (type === "word") {
+      this.#caption(event).append(event.text);
+      this.marks.push({ kind: "agent", t, text: String(event.text).trim() });
+    } else if (type === "reply") {
+      if (event.text) this.#caption(event).replaceChildren(event.text);
+    } else if (type === "interruption") this.#cut(event);
+    else if (type === "latency") this.#latency(event);
+    else if (type === "request" || type === "tool_call") this.#began(event, index);
+    else if (type === "response" || type === "tool_result") this.#ended(event, index);
+    else if (type === "paused") {
+      this.marks.push((this.#pause = { kind: "paused", t, end: Infinity }));
+      this.#row(t, element("p", "note warn", "Recording paused"));
+    } else if (type === "resumed") {
+      if (this.#pause) this.#pause.end = t;
+      this.#row(t, element("p", "note warn", "Recording resumed"));
+    } else if (type !== "end") {
+      const { t: _, type: __, ahead, ...facts } = event;
+      const said = Object.keys(facts).length ? JSON.stringify(facts) : "";
+      const bad = ["error", "failure", "underrun", "audio_full"].includes(type);
+      this.#row(t, element("p", bad ? "note warn" : "note", `${type} ${said}`));
+    }
+  }
+
+  /** Point out the row at this time. */
+  follow(t, scroll) {
+    const row = this.#rows.findLast((each) => each.t <= t + 0.001)?.node;
+    if (row === this.#current) return;
+    this.#current?.classList.remove("now");
+    row?.classList.add("now");
+    this.#current = row;
+    if (scroll && row) this.#list.scrollTop = row.offsetTop - this.#list.clientHeight / 2;
+  }
+
+  #row(t, content) {
+    const time = element("button", "", clock(t, 1));
+    time.onclick = () => this.#seek(t);
+    const node = element("div", "row", time, content);
+    const at = this.#rows.findLastIndex((each) => each.t <= t) + 1;
+    this.#list.insertBefore(node, this.#rows[at]?.node ?? null);
+    this.#rows.splice(at, 0, { t, node });
+    return content;
+  }
+
+  #caller(t, text) {
+    this.#row(t, element("p", "line caller", text)).dir = "auto";
+    this.marks.push({ kind: "caller", t, text });
+  }
+
+  #caption({ t, turn }) {
+    const key = `reply ${turn}`;
+    if (!this.#open.has(key)) this.#open.set(key, this.#row(t, element("p", "line agent")));
+    return this.#open.get(key);
+  }
+
+  #cut(event) {
+    const { t, heard, unheard } = event;
+    if (!heard && !unheard) return;
+    const marks = [element("span", "cut", "cut off"), element("del", "unheard", unheard)];
+    this.#caption(event).replaceChildren(heard, ...marks);
+    this.marks.push({ kind: "cut", t });
+  }
+
+  #latency({ t, total_ms: total, stages }) {
+    const [bar, figures] = [element("span", "bar"), element("ul", "stages")];
+    bar.style.width = `${Math.min(100, (100 * total) / FULL_BAR_MS)}%`;
+    let from = t - total / 1000;
+    for (const [stage, ms] of Object.entries(stages ?? {})) {
+      bar.appendChild(staged("span", "", stage)).style.flexGrow = ms;
+      figures.append(staged("li", "stage", stage, `${stage} ${ms}`));
+      this.marks.push({ kind: "stage", stage, t: from, end: (from += ms / 1000) });
+    }
+    const parts = [element("span", "track", bar), element("b", "", `${total} ms`), figures];
+    this.#row(t, element("div", "latency", ...parts));
+  }
+
+  #began(event, index) {
+    const tool = event.type.startsWith("tool");
+    const about = event.arguments ?? event.text ?? (event.messages && `${event.messages} messages`);
+    const name = element("b", "", tool ? `tool ${event.name}` : `${event.engine} request`);
+    const summary = element("summary", "", name, ` ${about ?? ""}`);
+    const call = { summary, t: event.t, parts: [index] };
+    const details = this.#row(event.t, element("details", "note", summary));
+    details.ontoggle = async () => {
+      if (!details.open) return;
+      const texts = (await Promise.all(call.parts.map(this.#whole))).map(pretty);
+      details.replaceChildren(summary, ...texts.map((text) => element("pre", "", text)));
+    };
+    this.#open.set(`${tool} ${event.id}`, call);
+    if (tool) this.marks.push({ kind: "tool", t: event.t, text: event.name });
+  }
+
+  #ended(event, index) {
+    const call = this.#open.get(`${event.type.startsWith("tool")} ${event.id}`);
+    if (!call) return; // it began during a pause
+    const outcome = event.outcome === "done" ? "" : `, ${event.outcome}`;
+    const answer = event.result ?? event.text;
+    call.summary.firstChild.after(` ${event.ms} ms${outcome} ·`);
+    if (answer) call.summary.append(` → ${String(answer).slice(0, 300)}`);
+    call.parts.push(index);
+  }
+}
+
+const pretty = (event) => JSON.stringify(event, null, 2);

@@ -1,0 +1,146 @@
+// The list of records, and the one that is open.
+
+import { Log, STAGES, clock, element, staged } from "./log.js";
+import { PEAKS_A_SECOND, Waves } from "./waves.js";
+
+const POLL_MS = 2000;
+const UNSETTLED = 60 * PEAKS_A_SECOND; // a burst after a stall may still fill this much in
+
+const $ = (id) => document.getElementById(id);
+const audio = $("audio");
+const waves = new Waves($("detail"), $("overview"), seek);
+let record = {}; // replaced when another is opened, which ends the polling of this one
+let oldest;
+
+async function get(path) {
+  const response = await fetch(path);
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+const json = async (path) => (await get(path)).json();
+const complain = (error) => ($("problem").textContent = error.message);
+const when = (header) => new Date(header.started).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+const ending = ({ end, live }) => (end ? `ended: ${end.reason}` : live ? "in progress" : "cut short");
+
+function entry(summary) {
+  const { name, header, seconds, error } = summary;
+  const about = element("small", "", error ?? `${clock(seconds)} · ${ending(summary)}`);
+  const link = element("a", error ? "bad" : "", error ? name : when(header), about);
+  link.href = `#${encodeURIComponent(name)}`;
+  return element("li", "", link);
+}
+
+async function list() {
+  const { records, more } = await json(`records${oldest ? `?before=${encodeURIComponent(oldest)}` : ""}`);
+  $("records").append(...records.map(entry));
+  $("older").hidden = !more;
+  oldest = records.at(-1)?.name;
+  return records;
+}
+
+function describe(summary) {
+  const { header, end, live, error } = summary;
+  const usage = Object.entries(end?.usage ?? {}).filter(([name, count]) => count && name !== "seconds");
+  const facts = [
+    header?.call,
+    header && ending(summary),
+    ...usage.map(([name, count]) => `${name.replaceAll("_", " ")} ${count}`),
+    ...Object.entries(header?.metadata ?? {}).map((pair) => pair.join("=")),
+  ];
+  $("title").textContent = header ? when(header) : summary.name;
+  $("facts").textContent = facts.join(" · ").replace(/^[ ·]+$/, "");
+  const unfinished = "This record stops before the end of its call: the server died or could not write.";
+  $("problem").textContent = error ?? (end || live ? "" : unfinished);
+}
+
+async function open() {
+  const path = `records/${location.hash.slice(1)}`;
+  const log = new Log($("log"), seek, (index) => json(`${path}/event?at=${index}`));
+  const mine = (record = { path, log });
+  for (const link of $("records").querySelectorAll("a")) link.ariaCurrent = link.hash === location.hash;
+  audio.pause();
+  audio.removeAttribute("src");
+  audio.load();
+  Object.assign(waves, { peaks: new Uint8Array(), marks: log.marks });
+  $("player").hidden = true;
+  while (record === mine) {
+    const summary = await json(`${path}/events?at=${log.count}`);
+    if (record !== mine) return;
+    describe(summary);
+    for (const event of summary.events) log.add(event);
+    if (!summary.header) return;
+    const kept = Math.max(0, waves.peaks.length / 2 - UNSETTLED);
+    const fresh = await (await get(`${path}/peaks?at=${kept}`)).arrayBuffer();
+    if (record !== mine) return;
+    const peaks = new Uint8Array(2 * kept + fresh.byteLength);
+    peaks.set(waves.peaks.subarray(0, 2 * kept));
+    peaks.set(new Uint8Array(fresh), 2 * kept);
+    waves.peaks = peaks;
+    if ($("player").hidden) load(0);
+    $("player").hidden = false;
+    show();
+    $("records").querySelector("[aria-current=true] small")?.replaceWith(entry(summary).querySelector("small"));
+    if (!summary.live) return;
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+}
+
+/** A player knows only the length that the file had when it was loaded. */
+function load(t, playing = false) {
+  audio.src = `${record.path}/audio?at=${waves.peaks.length}`;
+  audio.currentTime = t;
+  if (playing) play();
+}
+
+const grown = () => waves.seconds > audio.duration + 0.1;
+const play = () => audio.play().catch((error) => error.name === "AbortError" || complain(error));
+
+function seek(t) {
+  t = Math.max(0, Math.min(t, waves.seconds));
+  if (grown()) load(t, !audio.paused);
+  else audio.currentTime = t;
+  show(true);
+}
+
+function show(scroll = false) {
+  waves.draw(audio.currentTime);
+  record.log?.follow(audio.currentTime, scroll);
+  $("clock").textContent = `${clock(audio.currentTime, 1)} / ${clock(waves.seconds, 1)}`;
+  $("play").textContent = audio.paused ? "Play" : "Pause";
+}
+
+function animate() {
+  show(!audio.paused);
+  if (!audio.paused) requestAnimationFrame(animate);
+}
+
+audio.onplay = animate;
+audio.onended = () => grown() && load(audio.duration, true);
+$("play").onclick = () => {
+  if (!audio.paused) audio.pause();
+  else if (grown()) load(audio.currentTime, true);
+  else play();
+};
+$("in").onclick = () => waves.zoom(1 / 2);
+$("out").onclick = () => waves.zoom(2);
+$("older").onclick = () => list().catch(complain);
+$("detail").onkeydown = (press) => {
+  const step = { ArrowLeft: -5, ArrowRight: 5 }[press.key];
+  if (step) seek(audio.currentTime + step);
+  else if (press.key === " ") $("play").click();
+  else return;
+  press.preventDefault();
+};
+$("legend").append(...STAGES.map((stage) => staged("li", "stage", stage, stage)));
+onhashchange = () => location.hash && open().catch(complain);
+
+try {
+  const records = await list();
+  const first = records.find((each) => !each.error) ?? records[0];
+  if (location.hash) await open();
+  else if (first) location.replace(`#${encodeURIComponent(first.name)}`);
+  else $("title").textContent = "There are no records in this folder yet";
+} catch (error) {
+  complain(error);
+}
