@@ -5,6 +5,7 @@ import functools
 import json
 import re
 from collections.abc import Collection, Sequence
+from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from offhook.agents.tools import Tool
@@ -76,14 +77,14 @@ class MCPTools:
             raise BackendError("the MCP server closed the connection") from None
         text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
         if result.is_error:
-            raise OffhookError(text or "the tool failed")
+            raise OffhookError(f"the tool failed: {text or 'no reason given'}")
         return text or json.dumps(result.structured_content)
 
     async def _connected(self) -> "Client":
         loop = asyncio.get_running_loop()  # each of a user's tests may have its own
         if self._holder is None or self._holder.done() or self._holder.get_loop() is not loop:
             self._client = loop.create_future()
-            self._holder = asyncio.create_task(self._hold(self._client))
+            self._holder = asyncio.create_task(self._hold(self._client), context=Context())
         if isinstance(client := await asyncio.shield(self._client), BackendError):
             raise client
         return client

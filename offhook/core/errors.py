@@ -2,16 +2,17 @@
 
 import re
 import traceback
+from dataclasses import dataclass
 
 _FOREIGN = re.compile(r"""(:\s|(?<!\w)b?['"]).*""")
-_ADDRESS = re.compile(r" at \S+:\d+\b")
+_INTERNAL = re.compile(r"( at \S+:\d+\b| \().*")
 
 
 class OffhookError(Exception):
     """A failure whose message, one line, names the cause. It is shown without a traceback.
 
     Words that come from a caller, a model or a service go after a colon or in quotes. The message
-    is cut there for a log or a client.
+    is cut there for a log, and for a client also at an address or a bracket.
     """
 
 
@@ -27,19 +28,31 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def own_words(error: BaseException) -> str:
-    """As much of the cause as this package wrote itself, which holds nothing that was said."""
+def is_ours(error: BaseException) -> bool:
+    """Whether this package wrote the message. An agent may raise an `OffhookError` too."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     raised_in = frames[-1].f_globals.get("__name__", "") if frames else "offhook."
-    if isinstance(error, OffhookError) and raised_in.startswith("offhook."):
-        return _FOREIGN.sub("", describe(error)).strip()
-    return type(error).__name__
+    return isinstance(error, OffhookError) and raised_in.startswith("offhook.")
+
+
+def own_words(error: BaseException) -> str:
+    """As much of the cause as holds nothing that anyone said."""
+    return _FOREIGN.sub("", describe(error)).strip() if is_ours(error) else type(error).__name__
 
 
 def for_client(who: str, error: BaseException, candid: bool = False) -> str:
     """What a client is told when `who` fails. Only a `candid` server tells it everything."""
-    known = isinstance(error, OffhookError)
     if candid:
+        known = isinstance(error, OffhookError)
         return describe(error) if known else f"{who} failed: {describe(error)}"
-    words = own_words(error)
-    return f"{who} failed" if words == type(error).__name__ else _ADDRESS.sub("", words)
+    return _INTERNAL.sub("", own_words(error)) if is_ours(error) else f"{who} failed"
+
+
+@dataclass(frozen=True, repr=False)
+class Private:
+    """An argument of a log line that may hold a caller's words or numbers."""
+
+    value: object
+
+    def __repr__(self) -> str:
+        return "[shown with --log-content]"

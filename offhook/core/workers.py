@@ -7,6 +7,7 @@ import os
 import queue
 import threading
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -21,6 +22,19 @@ _BETWEEN_JOBS = 0.005  # an engine that works in steps, as a chat model does, is
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def survivable(error: BaseException) -> Exception:
+    """What a job's caller gets: nothing that would stop the event loop, and no tensors.
+
+    The frames of a job that ran out of memory would otherwise keep that memory from the next.
+    """
+    traceback.clear_frames(error.__traceback__)
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    wrapped = RuntimeError(repr(error))  # such as a Rust library's panic
+    wrapped.__cause__ = error
+    return wrapped
 
 
 class _Job(NamedTuple):
@@ -109,8 +123,8 @@ class Workers:
                 self._count(job, 1)
                 try:
                     job.future.set_result(job.work())
-                except BaseException as error:  # a Rust library's panic is no `Exception`
-                    job.future.set_exception(error)
+                except BaseException as error:
+                    job.future.set_exception(survivable(error))
                 self._count(job, -1)
             del job  # an idle thread must not keep the last job's audio alive
 

@@ -79,6 +79,7 @@ class Reply:
         self._rendered = False
         self._stall = Alarm(stage.clock, self._stalled)
         self._deadline = Alarm(stage.clock, self._timed_out)
+        stage.outlet.witnesses.note({"type": "begun", "turn": turn})
         self._writer = stage.spawn(self._write(said, source))
         self._renderer = stage.spawn(self._render())
 

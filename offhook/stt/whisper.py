@@ -82,7 +82,7 @@ class Whisper:
                 self._load(folder, "cuda")
                 return
             except OffhookError as error:  # a GPU without cuBLAS, say, fails only when it runs
-                log.warning("%s; using the CPU", error)
+                log.warning("%s; using the CPU", str(error))
         self._load(folder, "cpu" if device == "auto" else device)
 
     async def transcribe(
@@ -122,7 +122,7 @@ class Whisper:
             await asyncio.gather(run, return_exceptions=True)
             raise
         except (RuntimeError, ValueError) as error:
-            raise BackendError(f"{self._name} failed: {_first_line(error)}") from error
+            raise BackendError(f"the recogniser failed ({_first_line(error)})") from error
 
     def _load(self, folder: Path, device: str) -> None:
         kind, _, index = device.partition(":")

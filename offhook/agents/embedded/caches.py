@@ -66,10 +66,13 @@ class Caches:
         self._caches = [*(other for other in self._caches if other is not cache), cache]
         try:
             yield cache
+        except (torch.OutOfMemoryError, MemoryError):  # what is only kept makes room
+            self._caches = [other for other in self._caches if other.lent and other is not cache]
+            raise
         finally:
             cache.lent = False
             if len(self._caches) > self._capacity:
-                oldest = next(cache for cache in self._caches if not cache.lent)
+                oldest = next((cache for cache in self._caches if not cache.lent), None)
                 self._caches = [other for other in self._caches if other is not oldest]
 
     def step(self, cache: Cache, tokens: Ids) -> torch.Tensor | None:
@@ -80,6 +83,7 @@ class Caches:
             with self._rewinding:
                 best = max([cache, *self._caches], key=lambda other: other.shared(tokens[:-1]))
                 held, start = cache.shared(tokens[:-1]), best.shared(tokens[:-1])
+                cache.tokens = tokens[:held]  # still true if the copy fails halfway
                 if best is not cache and best.state is not None:
                     cache.state[..., held:start, :] = best.state[..., held:start, :]
                 cache.tokens = tokens[:start]

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from offhook.core.workers import Workers
+from offhook.core.workers import Workers, survivable
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -144,8 +144,10 @@ def _perform(steps: list[_Step]) -> list[Any]:
     """Each step's result or error. A batch that fails is repeated singly, to find whose it is."""
     try:
         return list(steps[0].work([step.item for step in steps]))
-    except Exception as error:
-        return [error] if len(steps) == 1 else [_perform([step])[0] for step in steps]
+    except BaseException as error:
+        if len(steps) == 1:
+            return [survivable(error)]
+    return [_perform([step])[0] for step in steps]  # here, the batch's memory is free again
 
 
 class _Wide:
