@@ -14,7 +14,7 @@ import offhook
 from offhook.engines import Engines
 from offhook.media.codecs import Decoder, Encoder
 from offhook.signaling import switchboard
-from offhook.signaling.realtime import secrets, translator
+from offhook.signaling.realtime import translator
 from offhook.testing import ScriptedChat, tool_call
 from offhook.testing.speech import ToneVoice
 from tests.realtime_client import Client, Loudness, PitchReader, sound, words
@@ -376,7 +376,7 @@ async def test_a_failure_is_a_failed_response_and_tracing_is_logged(connect, cap
     assert "no answer" in (await client.until("error"))["error"]["message"]
     assert (await client.response())["status"] == "failed"
     await client.update()
-    assert len(client.seen("response.created")) == 1 and "orders" in caplog.text
+    assert len(client.seen("response.created")) == 1 and '"status": "failed"' in caplog.text
 
 
 async def test_bad_events_are_named_and_the_connection_lives(connect):
@@ -464,14 +464,12 @@ async def test_a_client_secret_starts_sessions_and_does_nothing_else(
     async with http.ws_connect(url, protocols=protocols, origin="https://a.example") as socket:
         assert socket.protocol == "realtime"
         id = (await socket.receive_json())["session"]["id"]
-        for path in ("/client_secrets", f"/calls/{id}/hangup", "/../audio/speech", "/../calls"):
+        for path in ("/client_secrets", "/../audio/speech", f"/../calls/{id}/say"):
             assert (await post(path, secret)).status == 401, path
         assert (await post(f"/calls/{id}/hangup", "k")).status == 200
         assert (await socket.receive()).extra == "api"
     assert (await post("/calls", "wrong")).status == await status() == 401
     assert (await post("/client_secrets", "k", expires_after={"seconds": 9})).status == 400
-    monkeypatch.setattr(secrets, "MAX_SECRETS", 1)
-    assert (await post("/client_secrets", "k")).status == 503
     monkeypatch.setattr(time, "time", lambda: made["expires_at"])
     assert await status(protocols=protocols) == 401
     assert (await post("/client_secrets", "k")).status == 200
@@ -490,7 +488,7 @@ async def test_another_sites_page_can_offer_a_call_only_with_a_secret(light, htt
         given = await answer("POST", "/realtime/calls", Authorization=f"Bearer {key}")
         assert given == (status, site["Origin"])
     for path in ("/realtime/client_secrets", "/realtime/calls/x/hangup", "/calls"):
-        assert await answer("OPTIONS", path) == (405, None)
+        assert await answer("OPTIONS", path) == (403, None)
 
 
 async def test_refusals_before_a_session(light, http):

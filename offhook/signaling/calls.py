@@ -10,11 +10,13 @@ from aiohttp import web
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.runtime.reply import MAX_CHARACTERS
-from offhook.signaling import http, offer
+from offhook.signaling import access, http, offer
 from offhook.signaling.http import Refusal
 from offhook.signaling.switchboard import Switchboard
 from offhook.signaling.webrtc import Line
 
+MAX_LISTENERS = 16  # to one call's events
+UNREAD_WAIT = 30.0  # seconds for one of them to read on
 _MAX_UNREAD = 4096  # events
 _KEEP_ALIVE = 15.0
 
@@ -22,6 +24,7 @@ _KEEP_ALIVE = 15.0
 class CallRoutes:
     def __init__(self, board: Switchboard) -> None:
         self._board = board
+        self._listeners: list[str] = []  # the call of each
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -37,8 +40,8 @@ class CallRoutes:
             raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
         self._board.check_room()
         body = await http.body(request, offer.MAX_BYTES)
-        line = Line(self._board, offer.read(body, self._board.address))
-        answer = await line.answer(request.query)
+        line = Line(self._board, body)
+        answer = await line.answer(access.metadata(request))
         location = {"Location": f"/v1/calls/{line.session.call.id}"}
         return web.Response(
             status=201, body=answer.encode(), content_type="application/sdp", headers=location
@@ -52,8 +55,8 @@ class CallRoutes:
         return web.json_response({"object": "list", "data": calls})
 
     async def _hang_up(self, request: web.Request) -> web.Response:
-        reason = "caller" if request.query.get("by") == "caller" else "api"
-        self._board.find(request.match_info["id"]).end(reason)
+        by_caller = access.GRANT in request or request.query.get("by") == "caller"
+        self._board.find(request.match_info["id"]).end("caller" if by_caller else "api")
         return web.Response(status=204)
 
     async def _say(self, request: web.Request) -> web.Response:
@@ -68,52 +71,59 @@ class CallRoutes:
             while piece := await pieces.get():
                 yield piece
 
-        length = 0
+        length, begun = 0, False
         try:
             async for piece in _text(request):
-                if length + len(piece) > MAX_CHARACTERS:
+                if (length := length + len(piece)) > MAX_CHARACTERS:
                     raise Refusal(413, f"the text may have at most {MAX_CHARACTERS:,} characters")
                 if session.ended.is_set():
                     raise Refusal(404, "the call has ended")
-                if not length and piece.strip():
+                if not begun and piece.strip():
+                    begun = True
                     try:
                         session.say(None, spoken(), interruptible == "true")
                     except OffhookError as error:
                         raise Refusal(429, str(error)) from None
-                if piece and (length or piece.strip()):
-                    length += len(piece)
+                if piece and begun:
                     pieces.put_nowait(piece)
         finally:
             pieces.put_nowait("")
-        if not length:
+        if not begun:
             raise Refusal(400, "there is no text to say")
         return web.Response(status=202)
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         """The call's events from now to its `hangup`, as server-sent events."""
         session = self._board.find(request.match_info["id"])
+        if self._listeners.count(session.call.id) >= MAX_LISTENERS:
+            raise Refusal(429, f"a call's events may have at most {MAX_LISTENERS} listeners")
         unread: asyncio.Queue[Event] = asyncio.Queue()
 
         def listen(event: Event) -> None:
             if unread.qsize() < _MAX_UNREAD:
                 unread.put_nowait(event)
-            elif request.transport:
-                request.transport.abort()
+            else:
+                http.cut_off(request)
 
+        response = web.StreamResponse(headers=http.NO_STORE)
+        response.content_type = "text/event-stream"
         session.listeners.append(listen)
+        self._listeners.append(session.call.id)
         try:
-            response = web.StreamResponse(headers={"Cache-Control": "no-store"})
-            response.content_type = "text/event-stream"
             await response.prepare(request)
             while not (session.ended.is_set() and unread.empty()):
                 try:
-                    event = await asyncio.wait_for(unread.get(), _KEEP_ALIVE)
-                    await response.write(f"data: {json.dumps(event)}\n\n".encode())
+                    text = f"data: {json.dumps(await asyncio.wait_for(unread.get(), _KEEP_ALIVE))}"
                 except TimeoutError:
-                    await response.write(b":\n\n")
-            return response
+                    text = ":"
+                async with asyncio.timeout(UNREAD_WAIT):
+                    await response.write(f"{text}\n\n".encode())
+        except TimeoutError:
+            http.cut_off(request)
         finally:
             session.listeners.remove(listen)
+            self._listeners.remove(session.call.id)
+        return response
 
 
 async def _text(request: web.Request) -> AsyncIterator[str]:
@@ -126,7 +136,9 @@ async def _text(request: web.Request) -> AsyncIterator[str]:
                     raise Refusal(400, 'a JSON body must be {"text": "..."}', "text")
         else:
             decoder = codecs.getincrementaldecoder("utf-8-sig")()
-            async for chunk in request.content.iter_any():
+            while not request.content.at_eof():
+                async with http.receiving():
+                    chunk = await request.content.readany()
                 yield decoder.decode(chunk)
             yield decoder.decode(b"", final=True)
     except (ValueError, RecursionError) as error:

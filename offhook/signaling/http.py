@@ -1,25 +1,33 @@
-"""What every route shares: the shape of a refusal, and the key."""
+"""What every route shares: the shape of a refusal, and the bounds on a request."""
 
-import hmac
+import asyncio
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
-from offhook.core.errors import OffhookError
+from offhook.core.errors import OffhookError, describe
 
 log = logging.getLogger(__name__)
 
+BODY_WAIT = 30.0  # seconds
+NO_STORE = {"Cache-Control": "no-store"}
 _TYPES = {401: "AuthenticationError", 403: "PermissionDeniedError", 404: "NotFoundError"}
 
 
 class Refusal(OffhookError):
     """Raised in a handler, it becomes the response."""
 
-    def __init__(self, status: int, message: str, param: str | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, param: str | None = None, retry_after: int = 5
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.param = param
+        self.retry_after = retry_after
 
     @property
     def body(self) -> dict[str, object]:
@@ -45,27 +53,31 @@ async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse
     except Exception:
         if request.writer.output_size:  # too late for another response
             raise
-        log.exception("%s %s failed", request.method, request.path)
+        log.exception("%s %s failed", request.method, route(request))
         refusal = Refusal(500, "the server failed; its log has the cause")
-    headers |= {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(
-        refusal.status, {}
-    )
+    if refusal.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    if refusal.status in (429, 503):
+        headers["Retry-After"] = str(refusal.retry_after)
     return web.json_response({"error": refusal.body}, status=refusal.status, headers=headers)
 
 
-def require_key(key: str, exempt: tuple[str, ...] = ()) -> Middleware:
-    """For every path under /v1 that starts with none of `exempt`."""
+def route(request: web.Request) -> str:
+    """The path as it was declared, such as `/v1/calls/{id}`. Empty if no route matches."""
+    resource = request.match_info.route.resource
+    return resource.canonical if resource else ""
 
-    @web.middleware
-    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        right = hmac.compare_digest(given.strip().encode(errors="replace"), key.encode())
-        guarded = request.path.startswith("/v1/") and not request.path.startswith(exempt)
-        if guarded and not (right and scheme.lower() == "bearer"):
-            raise Refusal(401, "this server needs its key, as `Authorization: Bearer KEY`")
-        return await handler(request)
 
-    return check
+@asynccontextmanager
+async def receiving() -> AsyncIterator[None]:
+    """Around reading from a body: refuses one that is slow or malformed."""
+    try:
+        async with asyncio.timeout(BODY_WAIT):
+            yield
+    except TimeoutError:
+        raise Refusal(408, f"the body did not come within {BODY_WAIT:g} s") from None
+    except (ValueError, AssertionError, HttpProcessingError, web.RequestPayloadError) as error:
+        raise Refusal(400, f"the body cannot be read: {describe(error)}") from None
 
 
 async def body(request: web.Request, limit: int) -> bytes:
@@ -74,40 +86,15 @@ async def body(request: web.Request, limit: int) -> bytes:
     if (request.content_length or 0) > limit:
         raise too_large
     data = bytearray()
-    async for chunk in request.content.iter_any():
-        data += chunk
-        if len(data) > limit:
-            raise too_large
+    async with receiving():
+        async for chunk in request.content.iter_any():
+            data += chunk
+            if len(data) > limit:
+                raise too_large
     return bytes(data)
 
 
-def origins(listed: str) -> set[str]:
-    return {origin.strip().rstrip("/").lower() for origin in listed.split(",")} - {""}
-
-
-def share_with(app: web.Application, listed: str, public: str | None = None) -> None:
-    """Let the pages of these origins, separated by commas, use the routes (CORS).
-
-    Any page may try the path `public`, whose handler must check the origin itself.
-    """
-    allowed = origins(listed)
-
-    def shared(request: web.Request) -> bool:
-        origin = request.headers.get("Origin")
-        return origin is not None and (origin in allowed or request.path == public)
-
-    @web.middleware
-    async def preflight(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.method == "OPTIONS" and shared(request):
-            return web.Response(status=204)
-        return await handler(request)
-
-    async def permit(request: web.Request, response: web.StreamResponse) -> None:
-        if shared(request):
-            response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
-            response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type, *"
-            response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
-            response.headers["Access-Control-Expose-Headers"] = "*"
-
-    app.middlewares.insert(0, preflight)
-    app.on_response_prepare.append(permit)
+def cut_off(request: web.Request) -> None:
+    """Drop a client that does not read, with whatever waits to be sent to it."""
+    if request.transport:
+        request.transport.abort()

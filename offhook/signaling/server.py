@@ -3,9 +3,12 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Sequence
+import ssl
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from offhook.agents.chat import INSTRUCTIONS, ChatAgent
 from offhook.core.app import App
@@ -13,14 +16,30 @@ from offhook.core.call import Agent, Call
 from offhook.core.errors import OffhookError
 from offhook.engines import Engines
 from offhook.settings import Settings
-from offhook.signaling import http, ice, page
+from offhook.signaling import access, http, ice, page
 from offhook.signaling.calls import CallRoutes
-from offhook.signaling.phone.routes import OWN_CREDENTIALS, Phones
+from offhook.signaling.phone.routes import Phones
 from offhook.signaling.realtime import routes as realtime
 from offhook.signaling.speech import routes as speech
 from offhook.signaling.switchboard import Switchboard
 
+HEADERS_WAIT = 30.0  # seconds for a new or idle connection to bring a request's headers
+MAX_HEADER = 50 * 1024  # bytes; a client secret must fit
+MAX_HEADERS = 100
+UNREAD_WAIT = 330  # seconds for a client to read on; longer than any route waits by itself
 STOP_PATIENCE = 3.0  # seconds for calls' tools and hooks, and again for the engines
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise OffhookError(f"cannot listen on {host}:{port}: {why}") from None
+    if sys.platform == "linux":  # its connections inherit this
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_WAIT * 1000)
+    return listener
 
 
 class Server:
@@ -44,37 +63,53 @@ class Server:
         self.board = Switchboard(app, settings, engines or Engines())
         self.calls = self.board.calls
         self.phones = Phones(self.board)
-        key = settings.api_key.get_secret_value() if settings.api_key else None
-        exempt = (*OWN_CREDENTIALS, realtime.PATH)
-        self._web = web.Application(
-            middlewares=[http.refusals, *([http.require_key(key, exempt)] if key else [])]
-        )
-        http.share_with(self._web, settings.allow_origins, public=realtime.CALLS)
+        self._requests: set[asyncio.Task[None]] = set()
+        self._web = web.Application(middlewares=[self._follow, http.refusals])
+        guard = access.Access(settings, self.calls)
+        guard.install(self._web)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([web.get("/metrics", self._metrics), *ice.routes(settings)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
         self._web.add_routes([*speech.routes(self.board), *self.phones.routes()])
-        self._web.add_routes(realtime.RealtimeRoutes(self.board, app.agent, default).routes())
+        sessions = realtime.RealtimeRoutes(self.board, guard.tokens, app.agent, default)
+        self._web.add_routes(sessions.routes())
         self._runner = web.AppRunner(
-            self._web, access_log=None, handler_cancellation=True, shutdown_timeout=0.5
+            self._web,
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=0.5,
+            keepalive_timeout=HEADERS_WAIT,
+            max_field_size=MAX_HEADER,
+            max_headers=MAX_HEADERS,
         )
 
-    async def start(self) -> None:
+    async def start(self, bind: Callable[[str, int], socket.socket] = listen) -> None:
         """Listen at once, so that a taken port fails before any download; return when warm."""
         settings = self.board.settings
-        listener = _listen(settings.host, settings.port)
-        self.board.address, port = listener.getsockname()[:2]
+        access.check_exposure(settings)
+        tls = tls_context(settings)
+        listener = bind(settings.host, settings.port)
+        behind = listener.family not in (socket.AF_INET, socket.AF_INET6)  # a balancer
+        where = (settings.host, settings.port) if behind else listener.getsockname()
+        self.board.address, port = where[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.board.address, self.board.address)
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        host = f"[{host}]" if ":" in host else host
+        self.url = f"{'https' if tls else 'http'}://{host}:{port}"
         self.board.observer.start()
         await self._runner.setup()
-        await web.SockSite(self._runner, listener).start()
+        await web.SockSite(self._runner, listener, ssl_context=tls).start()
         if settings.audiosocket_port is not None:
-            await self.phones.listen(_listen(settings.audiosocket_host, settings.audiosocket_port))
+            await self.phones.listen(bind(settings.audiosocket_host, settings.audiosocket_port))
         for agent in self._chat_agents:
             await agent.tools.list()
         await self.board.engines.load(settings, self._chat_agents)
         self.board.closed = None
+
+    async def drain(self) -> None:
+        """Take no more work, and wait for the calls, requests and sockets in progress."""
+        await self.board.drain()
+        if self._requests:
+            await asyncio.wait(self._requests)
 
     async def stop(self) -> None:
         await self.board.close(STOP_PATIENCE)
@@ -86,6 +121,16 @@ class Server:
         if self.board.recorder:
             closing.append(self.board.recorder.aclose())
         await asyncio.wait(map(asyncio.create_task, closing), timeout=STOP_PATIENCE)
+
+    @web.middleware
+    async def _follow(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if task := asyncio.current_task():  # which ends once the response has been sent
+            self._requests.add(task)
+            task.add_done_callback(self._requests.discard)
+        response = await handler(request)
+        if response.status >= 400 and request.path != "/readyz":
+            self.board.observer.refused(response.status)
+        return response
 
     async def _metrics(self, request: web.Request) -> web.Response:
         body, content_type = self.board.observer.exposition()
@@ -102,13 +147,26 @@ class Server:
         return web.json_response({"status": "ready", "calls": len(self.calls)})
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
+    cert, key = settings.tls_cert, settings.tls_key
+    if cert is None:
+        if key:
+            raise OffhookError("--tls-key needs --tls-cert")
+        return None
+    files = f"--tls-cert {cert}" + (f" and --tls-key {key}" if key else "")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        for path in (cert, key or cert):
+            path.open().close()  # OpenSSL would not say which it cannot read
+        context.load_cert_chain(cert, key, password="")  # or it would ask at the terminal
+    except ssl.SSLError as error:
+        why = "they must hold a PEM certificate and its private key, with no passphrase"
+        if error.reason == "KEY_VALUES_MISMATCH":
+            why = "the key is not the certificate's"
+        raise OffhookError(f"cannot use {files}: {why}") from None
     except OSError as error:
-        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise OffhookError(f"cannot listen on {host}:{port}: {why}") from None
+        raise OffhookError(f"cannot read {error.filename} for TLS: {error.strerror}") from None
+    return context
 
 
 async def _no_agent(call: Call, said: str) -> AsyncIterator[str]:

@@ -4,7 +4,6 @@ import asyncio
 import copy
 
 from offhook.runtime.reply import Reply
-from offhook.signaling.offer import Offer
 from offhook.signaling.realtime.direction import Plan, Rules
 from offhook.signaling.realtime.translator import Translator
 from offhook.signaling.realtime.wire import Fault
@@ -50,8 +49,8 @@ class _PeerCall(Translator):
 class PeerLine(Line):
     label = "oai-events"
 
-    def __init__(self, board: Switchboard, offer: Offer, rules: Rules, plan: Plan) -> None:
-        super().__init__(board, offer)
+    def __init__(self, board: Switchboard, sdp: bytes, rules: Rules, plan: Plan) -> None:
+        super().__init__(board, sdp)
         # An event may wait for the channel, and the items in it change.
         self.far_side = self._call = _PeerCall(
             rules, plan, lambda event: self._send(event if self._channel else copy.deepcopy(event))
@@ -62,7 +61,7 @@ class PeerLine(Line):
         self._call.attach(self.session, self._board.settings.greeting)
 
     def _receive(self, message: str | bytes) -> None:
-        if self._call.room.is_set():
+        if self._call.has_room:
             self._call.receive(message)
         else:
             self._call.refuse(Fault("rate_limit_exceeded", "too many events are waiting"))

@@ -10,6 +10,9 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from offhook.core.audio import FRAME
 from offhook.core.events import Event
+from offhook.core.witness import watching
+from offhook.signaling import http
+from offhook.signaling.rate import Rate
 from offhook.signaling.realtime.config import RATE
 from offhook.signaling.realtime.direction import Plan, Rules
 from offhook.signaling.realtime.translator import Translator
@@ -22,7 +25,9 @@ LEAD = 1.0  # seconds by which the audio sent runs ahead of its playing
 MAX_MESSAGE = 32 * 2**20  # leaves room to answer an append that is too large
 _LOW = 0.1  # seconds of lead under which whatever is ready is sent
 _MAX_UNSENT = 16 * 2**20  # characters that a client may leave unread
-_HEARTBEAT = 60.0
+HEARTBEAT = 10.0  # seconds of silence before a ping, which has half as long to be answered
+EVENTS = 1_000  # a second. A client may send a file in small appends, so more wait their turn
+_BURST = 5_000
 _LAST_WORDS = 2.0  # seconds for the last events to leave
 
 
@@ -43,7 +48,7 @@ class SocketCall(Translator):
         socket = web.WebSocketResponse(
             protocols=["realtime"],
             max_msg_size=MAX_MESSAGE,
-            heartbeat=_HEARTBEAT,
+            heartbeat=HEARTBEAT,
             compress=False,
             timeout=_LAST_WORDS,
         )
@@ -62,8 +67,10 @@ class SocketCall(Translator):
             await session.ended.wait()
             self._outbox.put_nowait("")
             await asyncio.wait([writer], timeout=_LAST_WORDS)
+            if not writer.done() or socket.exception():
+                http.cut_off(request)
         finally:
-            session.end("caller")
+            session.end("dropped" if socket.exception() else "caller")
             for task in tasks:
                 task.cancel()
         return socket
@@ -92,7 +99,8 @@ class SocketCall(Translator):
             if frames and response and response is self.response:
                 response.audio(frames)
         except Exception:
-            log.exception("call %s failed", self.session.call.id)
+            with watching(self.session.witnesses):
+                log.exception("the call failed")
             self.session.end("error")
 
     def _post(self, event: Event) -> None:
@@ -112,10 +120,14 @@ class SocketCall(Translator):
             await socket.close(code=code, message=reason.encode())
 
     async def _read(self, socket: web.WebSocketResponse) -> None:
+        rate = Rate("events", EVENTS, _BURST)
         async for message in socket:
             if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                 self.receive(message.data)
-                await self.room.wait()
+                while not self.has_room or rate.take():
+                    await asyncio.sleep(FRAME)
+                    if not socket.closed:
+                        socket._reset_heartbeat()  # its pong may be behind what we leave unread
         self.session.end("dropped" if socket.exception() else "caller")
 
     async def _release(self) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 
 from offhook.agents.chat import ChatAgent
 from offhook.core.chat import Tokens
+from offhook.core.errors import Private
 from offhook.core.events import Event
+from offhook.core.witness import watching
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.reply import Reply
 from offhook.runtime.session import Session
@@ -34,9 +36,6 @@ class Translator(FarSide):
 
     def __init__(self, rules: Rules, plan: Plan, write: Callable[[Event], None]) -> None:
         self.response: Response | None = None
-        self.room = asyncio.Event()
-        """Set while more events may be received."""
-        self.room.set()
         self._rules = rules
         self._plan = self._speaking = plan  # the session's, and the next response's
         self._write = write
@@ -67,7 +66,12 @@ class Translator(FarSide):
 
     def receive(self, message: str | bytes) -> None:
         self._inbox.put_nowait(message)
-        self._count(len(message) + _OVERHEAD)
+        self._waiting += len(message) + _OVERHEAD
+
+    @property
+    def has_room(self) -> bool:
+        """Whether more events may be received."""
+        return self._waiting < MAX_WAITING
 
     async def run(self) -> None:
         """Deal with the client's events, strictly in order, until cancelled."""
@@ -80,7 +84,8 @@ class Translator(FarSide):
             if limit.expired():
                 self.refuse(Fault("session_expired", "a session lasts at most 60 minutes"))
             else:
-                log.exception("call %s failed", self.session.call.id)
+                with watching(self.session.witnesses):
+                    log.exception("the call failed")
                 self._report("the call failed; the server's log has the cause")
             self.session.end("expired" if limit.expired() else "error")
 
@@ -101,12 +106,8 @@ class Translator(FarSide):
         self._items.truncate(item, ms / 1000)
         self.send("conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=ms)
 
-    def _count(self, size: int) -> None:
-        self._waiting += size
-        (self.room.set if self._waiting < MAX_WAITING else self.room.clear)()
-
     async def _handle(self, message: str | bytes) -> None:
-        self._count(-len(message) - _OVERHEAD)
+        self._waiting -= len(message) + _OVERHEAD
         event: Json = {}
         try:
             event = asks.read_json(message, "the event")
@@ -227,8 +228,9 @@ class Translator(FarSide):
         body = self.response.finish(self._direction.outcome(reply), used)
         if self._plan.config.tracing:
             trace = {name: body[name] for name in ("id", "status", "usage")}
-            trace |= self._plan.config.model_dump(include={"tracing"})
-            log.info("call %s: %.2000s", call.id, json.dumps(trace))
+            tracing = self._plan.config.model_dump_json(include={"tracing"})[:2000]
+            with watching(self.session.witnesses):
+                log.info("response %s, %s", json.dumps(trace), Private(tracing))
         self.response = None
         self._prepare(self._plan, None)
 
