@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import signal
 from pathlib import Path
 
 import aiohttp
@@ -29,9 +30,12 @@ async def no_leaked_tasks():
 
 
 @pytest.fixture(autouse=True)
-def default_log_level():
-    """Running the command line in a test would otherwise change it for the tests after."""
+def process_defaults():
+    """Running the command line in a test would otherwise change these for the tests after."""
+    factory, on_term = logging.getLogRecordFactory(), signal.getsignal(signal.SIGTERM)
     yield
+    signal.signal(signal.SIGTERM, on_term)
+    logging.setLogRecordFactory(factory)
     logging.getLogger("offhook").setLevel(logging.NOTSET)
 
 
