@@ -1,0 +1,163 @@
+"""The record viewer: its server, and its page in headless Chromium."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import socket
+import sys
+
+import pytest
+from aiohttp.test_utils import TestServer
+from playwright.async_api import async_playwright, expect
+
+from offhook import cli
+from offhook.records import format, viewer
+from offhook.records.recorder import Recorder
+from tests.test_browser import CHROMIUM, FLAGS
+from tests.test_records import LOUD, SAMPLE, Line, until
+
+MARKUP = '<img src=x onerror="alert(1)">'
+in_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+
+
+def copy(folder, name, old="", new=""):
+    timeline = shutil.copytree(SAMPLE, folder / name) / format.TIMELINE
+    timeline.write_text(timeline.read_text().replace(old, new))
+    return folder / name
+
+
+@pytest.fixture
+async def url(tmp_path):
+    served = viewer.Viewer(tmp_path)
+    async with TestServer(served.app) as server:
+        yield str(server.make_url(served.root))
+
+
+@pytest.fixture
+async def page():
+    """A script error or a breach of the CSP fails the test."""
+    faults = []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        page = await browser.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda log: "Security Policy" in log.text and faults.append(log))
+        yield page
+        await browser.close()
+    assert not faults
+
+
+async def test_the_command_serves_one_record_to_this_machine_alone(http):
+    command = [sys.executable, "-m", "offhook", "view", SAMPLE]
+    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    try:
+        url = (await process.stdout.readline()).decode().strip()
+        assert url.startswith("http://127.0.0.1:")
+        [record] = (await (await http.get(url + "records")).json())["records"]
+        assert (record["name"], record["seconds"]) == ("version-1", 0.25)
+        assert (await http.get(url, headers={"Host": "foreign.test"})).status == 403
+        assert (await http.get(url.rsplit("/", 2)[0] + "/records")).status == 404
+    finally:
+        process.terminate()
+    assert await process.wait() == 0
+
+
+def test_the_command_names_what_is_wrong(tmp_path, capsys):
+    newer = copy(tmp_path, "newer", '"version":1', '"version":2')
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for arguments, message in [
+            ([tmp_path / "missing"], "is not a folder"),
+            ([newer], "upgrade offhook"),
+            ([tmp_path, "--port", taken.getsockname()[1]], "cannot listen"),
+        ]:
+            assert cli.main(["view", *map(str, arguments)]) == 1
+            assert message in capsys.readouterr().err
+
+
+async def test_only_records_in_the_folder_are_served(tmp_path, http):
+    copy(tmp_path, "outside")
+    served = viewer.Viewer(copy(tmp_path / "folder", "inside").parent)
+    async with TestServer(served.app) as server:
+        for path, status in {
+            "records/inside/audio": 200,
+            "records/..%2Foutside/audio": 404,
+            "records/%00/events": 404,
+            "records/inside/events?at=-1": 422,
+            "..%2Fviewer.py": 404,
+        }.items():
+            assert (await http.get(f"{server.make_url(served.root)}{path}")).status == status
+
+
+async def test_a_long_list_comes_in_pages(tmp_path, url, http, monkeypatch):
+    monkeypatch.setattr(viewer, "PAGE", 2)
+    for name in "abc":
+        copy(tmp_path, name)
+    (tmp_path / "notes.txt").touch()
+    for query, names, more in [("", "cb", True), ("?before=b", "a", False)]:
+        found = await (await http.get(f"{url}records{query}")).json()
+        assert ("".join(each["name"] for each in found["records"]), found["more"]) == (names, more)
+
+
+@in_chromium
+async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, url, page):
+    copy(tmp_path, "a whole #1", "Un café?", json.dumps(MARKUP)[1:-1])
+    copy(tmp_path, "b", '"version":1', '"version":2')
+    (copy(tmp_path, "c") / format.TIMELINE).write_bytes(b"\xff" * 99)
+    (copy(tmp_path, "d") / format.AUDIO).unlink()
+    copy(tmp_path, "0", '{"t":0.23,', "{")
+    await page.goto(url)
+    await expect(page.locator("#records a")).to_have_count(5)
+    await expect(page.locator(".line.caller")).to_have_text(MARKUP)
+    await expect(page.locator(".line.agent")).to_have_text("Twocut off euros.")
+    await expect(page.locator(".latency")).to_contain_text("50 mspause 5recogniser 5agent 30")
+    await expect(page.locator("summary", has_text="tool price")).to_contain_text("{} → 2")
+    await page.get_by_text("3 messages").click()
+    await expect(page.locator("pre").first).to_contain_text(re.compile("Take orders.*<img", re.S))
+    assert not await page.locator("img").count()
+    await page.get_by_role("link", name="upgrade offhook").click()
+    await expect(page.get_by_role("alert")).to_contain_text("version 2")
+    await expect(page.locator("#player")).to_be_hidden()
+    await page.locator("#records a").last.click()
+    await expect(page.get_by_role("alert")).to_contain_text("line 14")
+    await expect(page.locator(".line.caller")).to_have_text("Un café?")
+
+
+@in_chromium
+async def test_a_long_record_plays_and_seeks_while_written_and_once_killed(tmp_path, url, page):
+    line = Line(records := Recorder(tmp_path))
+
+    async def talk(turns):
+        for turn in turns:
+            line.run(0.2, LOUD)
+            line.witness.note({"type": "transcript", "turn": turn, "text": "Hi", "final": True})
+            for _ in range(15):
+                line.witness.note({"type": "word", "turn": turn, "text": f" w{turn}"})
+            line.clock.advance(5.8)
+        line.clock.advance(0.01)
+        await until(lambda: records._queued == records._written)
+        os.utime(audio := next(tmp_path.glob("*/audio.wav")), (2**32, 2**32))  # stays fresh
+        return audio
+
+    await talk(range(300))
+    await page.goto(url)
+    clock = page.locator("#clock")
+    await expect(clock).to_have_text("0:00.0 / 30:00.0")
+    await expect(page.locator("#facts")).to_contain_text("in progress")
+    await expect(page.locator(".line.agent")).to_have_count(300)
+    await page.locator("#overview").click()
+    await expect(clock).to_have_text(re.compile(r"^(14:5|15:0)"))
+    before = await page.evaluate("audio.currentTime")
+    await page.get_by_role("button", name="Play").click()
+    await page.wait_for_function("(t) => audio.currentTime > t + 0.3", arg=before)
+    await page.get_by_role("button", name="Pause").click()
+
+    audio = await talk(range(300, 310))
+    await expect(clock).to_contain_text("/ 31:00.0")
+    await page.locator(".row > button").last.click()
+    await page.wait_for_function("() => audio.duration > 1859 && audio.currentTime > 1854")
+    await expect(page.locator(".row.now")).to_contain_text("w309")
+    os.utime(audio, (0, 0))
+    await expect(page.get_by_role("alert")).to_contain_text("stops before the end")
+    await records.aclose()
