@@ -2,19 +2,27 @@
 
 import asyncio
 import contextlib
-import gc
+import logging
 import signal
+import socket
 import threading
+from collections.abc import Callable
 from typing import Any
 
+from offhook import garbage
 from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.chat import ChatModel
+from offhook.core.errors import OffhookError
 from offhook.core.recogniser import Recogniser
 from offhook.core.synthesizer import Synthesizer
 from offhook.engines import Engines
+from offhook.loading import load_agent
+from offhook.observing import logs
 from offhook.settings import Settings
-from offhook.signaling.server import Server
+from offhook.signaling.server import Server, listen
+
+log = logging.getLogger(__name__)
 
 
 def serve(
@@ -25,33 +33,69 @@ def serve(
     chat: ChatModel | None = None,
     **settings: Any,
 ) -> None:
-    """Serve calls until SIGINT or SIGTERM. `settings` are the flags of `offhook serve`."""
-    engines = Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)
-    run(Server(agent, Settings.checked(**settings), engines))
+    """Serve calls until SIGINT, or SIGTERM and a drain. `settings` are `offhook serve`'s flags."""
+    checked = Settings.checked(**settings)
+    if checked.nodes:
+        raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
+    logs.configure(checked)
+    run(Server(agent, checked, Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)))
 
 
-def run(server: Server) -> None:
+def load(target: str | None, settings: Settings) -> Server:
+    """The server of `offhook serve TARGET`."""
+    logs.configure(settings)
+    agent, others = load_agent(target) if target else (None, [])
+    if agent and settings.instructions:
+        raise OffhookError("--instructions is for the default agent; give yours its own")
+    return Server(agent, settings, others=others)
+
+
+def run(
+    server: Server,
+    bind: Callable[[str, int], socket.socket] = listen,
+    ready: Callable[[], None] | None = None,
+) -> None:
+    """`ready` is called in place of printing the server's address."""
     # Not `asyncio.run`, which would wait for ever on an agent that ignores its cancellation.
     loop = asyncio.new_event_loop()
-    main = loop.create_task(_serve(server))
+    terminated = asyncio.Event()
+
+    async def serve() -> None:
+        await server.start(bind)
+        sweeping = asyncio.create_task(garbage.sweep(server.calls))
+        try:
+            await asyncio.sleep(0)  # its first collection is a long one
+            ready() if ready else print(f"offhook is ready: open {server.url}", flush=True)
+            await terminated.wait()
+            await _drain(server)
+        finally:
+            sweeping.cancel()
+
+    def stop(number: int) -> None:
+        if number == signal.SIGINT or terminated.is_set() or server.board.closed:
+            main.cancel()
+        terminated.set()
+
+    main = loop.create_task(serve())
     previous = {}
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
-            previous[number] = signal.signal(
-                number, lambda *_: loop.call_soon_threadsafe(main.cancel)
-            )
+            previous[number] = signal.getsignal(number)
+            loop.add_signal_handler(number, stop, number)
     try:
         with contextlib.suppress(asyncio.CancelledError):
             loop.run_until_complete(main)
     finally:
         loop.run_until_complete(server.stop())
+        loop.close()
         for number, handler in previous.items():
             signal.signal(number, handler)
-        loop.close()
 
 
-async def _serve(server: Server) -> None:
-    await server.start()
-    gc.freeze()  # or each full collection would walk the models' objects, and stall the audio
-    print(f"offhook is ready: open {server.url}", flush=True)
-    await asyncio.Event().wait()
+async def _drain(server: Server) -> None:
+    seconds = server.board.settings.drain_timeout
+    log.info("draining: %d calls have up to %g s to finish", len(server.calls), seconds)
+    try:
+        await asyncio.wait_for(server.drain(), seconds)
+    except TimeoutError:
+        log.warning("--drain-timeout has passed: hanging up on %d calls", len(server.calls))

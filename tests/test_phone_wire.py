@@ -151,19 +151,15 @@ async def test_telnyx_signatures_tickets_and_tokens(light, http, calls):
         assert await upgrade(http, url, {"x-telnyx-streaming-auth-token": token}) == status
 
 
-@pytest.mark.parametrize("exposure", ["none", "bind", "public_url", "proxy"])
-async def test_carriers_without_credentials_are_let_in_only_on_loopback(light, http, exposure):
+@pytest.mark.parametrize("exposure", ["none", "bind", "public_url", "key"])
+async def test_carriers_without_credentials_are_let_in_only_on_a_toy(light, http, exposure):
     public = "https://a.example" if exposure == "public_url" else None
-    server = await light(api_key="key", public_url=public)
+    server = await light(api_key="key" if exposure == "key" else None, public_url=public)
     if exposure == "bind":
         server.board.address = "0.0.0.0"
-    headers = {"X-Forwarded-For": "127.0.0.1"} if exposure == "proxy" else {}
     for carrier in ("twilio", "telnyx"):
-        response = await http.post(f"{server.url}/v1/{carrier}/voice", data=FORM, headers=headers)
-        statuses = (
-            response.status,
-            await upgrade(http, f"{server.url}/v1/{carrier}/stream", headers),
-        )
+        response = await http.post(f"{server.url}/v1/{carrier}/voice", data=FORM)
+        statuses = response.status, await upgrade(http, f"{server.url}/v1/{carrier}/stream")
         assert statuses == ((200, 101) if exposure == "none" else (403, 403))
         assert exposure == "none" or f"needs --{carrier}-" in await response.text()
 
@@ -180,25 +176,26 @@ async def test_a_callers_text_stays_text_and_has_limits(light, http):
 def test_tickets_are_bounded_and_expire(monkeypatch):
     monkeypatch.setattr(tickets, "MAX_TICKETS", 1)
     book = tickets.Tickets()
-    ticket = book.issue({"a": "b"})
+    ticket = book.issue("one", {"a": "b"})
     with pytest.raises(OffhookError, match="announced"):
-        book.issue({})
+        book.issue("two", {})
+    assert book.waiting(60) and not book.waiting(0)
     assert book.redeem(ticket) == {"a": "b"}
     monkeypatch.setattr(tickets, "LIFE", 0)
-    assert book.redeem([book.issue({}) for _ in range(3)][-1]) is None
+    assert book.redeem([book.issue(name, {}) for name in "abc"][-1]) is None
 
 
 async def test_a_full_server_and_a_start_hook_turn_calls_away(serve, http, connect, caplog):
     def on_start(call):
         if call.metadata["carrier"] == "asterisk":
-            raise offhook.Rejected("members only")
+            raise offhook.Rejected("+15550100 is no member")
 
     app = offhook.App(agent, on_start=on_start)
     server = await serve(app, light_engines(), max_calls=1, audiosocket_port=0)
     reader, writer = await connect(server)
     writer.write(HELLO)
     assert (await reader.read()).endswith(pack(audiosocket.HANG_UP))
-    assert "members only" in caplog.text
+    assert "the start hook refused it" in caplog.text and "5550100" not in caplog.text
     async with await started(http, server):
         await until(lambda: server.calls)
         assert (await http.post(server.url + "/v1/twilio/voice", data=FORM)).status == 503
@@ -493,6 +490,38 @@ async def test_a_bad_audiosocket_ends_its_call(light, connect, caplog, monkeypat
     server = await light()
     (await connect(server))[1].write(data)
     await until(lambda: cause in caplog.text and not (server.calls or server.phones._bridges))
+
+
+async def test_a_stream_that_falls_silent_is_dropped(light, http, calls, monkeypatch):
+    monkeypatch.setattr("offhook.signaling.phone.routes._HEARTBEAT", 2.0)
+    async with await started(http, await light()):  # it reads nothing, so it answers no ping
+        await until(lambda: calls and calls[0].end_reason)
+    assert calls[0].end_reason == "dropped"
+
+
+async def test_a_carriers_words_and_digits_stay_out_of_the_log(light, http, calls, caplog):
+    caplog.set_level("DEBUG", "offhook")
+    server = await light()
+    await http.post(server.url + "/v1/twilio/voice", data=FORM)
+    async with await started(http, server) as stream:
+        await stream.send_json({"event": "error", "payload": "+15550100 is busy"})
+        await stream.send_json({"event": "+15550100"})
+        await keys(stream, ["5550100", *"5550100#"])
+        assert (await stream.receive_json())["event"] == "media"
+    assert "reported an error" in caplog.text and "5550100" not in caplog.text
+
+
+async def test_an_exposed_audiosocket_takes_only_announced_calls(light, http, connect, calls):
+    server = await light(api_key="key")
+    server.board.settings.audiosocket_host = "0.0.0.0"
+    reader, writer = await connect(server)
+    writer.write(HELLO)
+    assert await reader.read() == pack(audiosocket.HANG_UP) and not calls
+    key = {"Authorization": "Bearer key"}
+    ticket = await (await http.post(server.url + "/v1/asterisk/calls?a=b", headers=key)).text()
+    (await connect(server))[1].write(pack(audiosocket.ID, uuid.UUID(ticket).bytes))
+    await until(lambda: calls)
+    assert calls[0].metadata["a"] == "b"
 
 
 async def test_stopping_the_server_hangs_up_every_line(light, http, connect, calls):

@@ -8,7 +8,8 @@ import secrets
 from collections.abc import Awaitable, Callable, Mapping
 
 from offhook.core.app import App, Rejected
-from offhook.core.errors import describe
+from offhook.core.errors import describe, for_client
+from offhook.core.witness import watching
 from offhook.core.workers import usable_cores
 from offhook.engines import Engines
 from offhook.media.metronome import Metronome
@@ -21,10 +22,13 @@ from offhook.runtime.session import Senses, Session
 from offhook.settings import Settings
 from offhook.signaling.http import Refusal
 from offhook.signaling.load import Load
+from offhook.signaling.rate import Rate
 
 log = logging.getLogger(__name__)
 
 _CALLS_A_CORE = 6  # that one embedded model is trusted with before any call has been measured
+_SHUTTING_DOWN = "the server is shutting down"
+_DRAIN_LOOK = 0.05  # seconds
 
 
 class Switchboard:
@@ -34,12 +38,17 @@ class Switchboard:
         self.calls: dict[str, Session] = {}
         self.closed: str | None = "the server is still loading its models"
         """Why no work is taken, or None when it is."""
+        self.draining = asyncio.Event()
+        self.expecting: Callable[[], bool] = lambda: False
+        """Whether a call that was promised a place has yet to start."""
         self.address = "127.0.0.1"
         """The IP address that the server is bound to."""
         self.observer = Observer(settings, engines, lambda: len(self.calls))
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
         self._app = app
+        self._rate = Rate("new calls", settings.call_rate)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._stopped = False
 
     @functools.cached_property
     def metronome(self) -> Metronome:
@@ -61,8 +70,10 @@ class Switchboard:
         if self.closed:
             raise Refusal(503, self.closed)
 
-    def check_room(self) -> None:
-        self.check_open()
+    def check_room(self, promised: bool = False) -> None:
+        """A call that was `promised` a place before a drain began is still let in."""
+        if not (promised and self.draining.is_set() and not self._stopped):
+            self.check_open()
         if len(self.calls) >= self.settings.max_calls:
             raise Refusal(503, f"the server is full: it takes {len(self.calls)} calls at once")
         if shortage := self.load.shortage:
@@ -74,18 +85,20 @@ class Switchboard:
         rate: int,
         release: Callable[[], Awaitable[None]],
         far_side: FarSide | None = None,
+        promised: bool = False,
     ) -> Session:
         """Start a call whose outgoing audio is at `rate`, or raise a `Refusal`.
 
         Once a call that was started ends, for any reason, `release` frees its transport.
         """
-        self.check_room()
+        self.check_room(promised)
         settings, engines = self.settings, self.engines
         if settings.speech_only:
             raise Refusal(404, "this server runs with --speech-only and takes no calls")
+        self._rate.check()
         assert engines.recogniser and engines.synthesizer and engines.chat
         call = LiveCall(
-            id=f"call_{secrets.token_hex(12)}",
+            id=f"call_{self.mark(secrets.token_hex(12))}",
             agent=self._app.agent,
             chat=engines.chat,
             metadata=dict(metadata),
@@ -97,8 +110,10 @@ class Switchboard:
         loop = asyncio.get_running_loop()
         witnesses = self.observer.witnesses(call)
         if self.recorder:
-            witnesses.append(self.recorder.witness(call, loop, rate))
-        session = Session(call, self._app, senses, loop, rate, far_side, witnesses)
+            paced = far_side is None or far_side.paced
+            witnesses.append(self.recorder.witness(call, loop, rate, paced))
+        candid = self.observer.candid
+        session = Session(call, self._app, senses, loop, rate, far_side, witnesses, candid)
         self.calls[call.id] = session
         self.load.watch()
         try:
@@ -109,13 +124,18 @@ class Switchboard:
             if isinstance(error, Rejected):
                 raise Refusal(403, describe(error) or "the call was rejected") from None
             if isinstance(error, Exception):
-                log.exception("the start hook failed")
-                raise Refusal(500, f"the start hook failed: {describe(error)}") from None
+                with watching(session.witnesses):
+                    log.exception("the start hook failed")
+                raise Refusal(500, for_client("the start hook", error, candid)) from None
             raise
         task = asyncio.create_task(self._hold(session, release))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return session
+
+    def mark(self, id: str) -> str:
+        """With this node's name in front, for a balancer to route by."""
+        return f"{self.settings.node}_{id}" if self.settings.node else id
 
     def find(self, id: str) -> Session:
         if id not in self.calls:
@@ -123,14 +143,15 @@ class Switchboard:
         return self.calls[id]
 
     async def drain(self) -> None:
-        """Take no more calls, and wait for those in progress."""
-        self.closed = "the server is shutting down"
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        """Take no more calls, and wait for those in progress, starting or expected."""
+        self.closed = _SHUTTING_DOWN
+        self.draining.set()
+        while self.calls or self._tasks or self.expecting():
+            await asyncio.sleep(_DRAIN_LOOK)
 
     async def close(self, patience: float) -> None:
         """End every call, and wait at most `patience` seconds for their tools and hooks."""
-        self.closed = "the server is shutting down"
+        self.closed, self._stopped = _SHUTTING_DOWN, True
         self.load.close()
         for session in list(self.calls.values()):
             session.end("shutdown")
@@ -139,13 +160,20 @@ class Switchboard:
 
     async def _hold(self, session: Session, release: Callable[[], Awaitable[None]]) -> None:
         call = session.call
-        log.info("call %s started", call.id)
         running = asyncio.create_task(session.run())
+        limit = asyncio.get_running_loop().call_later(
+            self.settings.max_call_length, session.end, "too_long"
+        )
         try:
-            await session.ended.wait()
-            log.info("call %s ended: %s", call.id, call.end_reason)
+            with watching(session.witnesses):
+                log.info("started")
+                await session.ended.wait()
+                log.info("ended: %s", call.end_reason)
         finally:
+            limit.cancel()
             del self.calls[call.id]
-            await release()
-            await running
-            await session.witnesses.aclose()
+            try:
+                await release()
+                await running
+            finally:
+                await session.witnesses.aclose()

@@ -40,12 +40,15 @@ class AudioSocket(Bridge):
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         tickets: Tickets,
+        strict: bool,
     ) -> None:
+        """A `strict` one takes only a UUID that is among the tickets."""
         assert isinstance(writer.transport, asyncio.Transport)
         super().__init__(board, writer.transport, "asterisk")
         self._reader = reader
         self._writer = writer  # it would close the socket if it were collected
         self._tickets = tickets
+        self._strict = strict
         self._kind = AUDIO
         self._first: asyncio.Task[tuple[int, bytes]] | None = None
         self._decoders: dict[int, Callable[[bytes], Samples]] = {}
@@ -60,11 +63,15 @@ class AudioSocket(Bridge):
         if kind != ID or len(payload) != 16:
             raise OffhookError("an AudioSocket call must start with its UUID")
         id = str(uuid.UUID(bytes=payload))
+        if (details := self._tickets.redeem(id)) is not None:
+            self.promised = True
+        elif self._strict:
+            raise OffhookError("its UUID did not come from /v1/asterisk/calls")
         self._first = asyncio.create_task(unpack(self._reader))
         await asyncio.wait([self._first], timeout=_FIRST_AUDIO)
         if self._first.done() and (kind := self._first.result()[0]) in RATES:
             self._kind = kind
-        return {**(self._tickets.redeem(id) or {}), "call_id": id}, RATES[self._kind]
+        return {**(details or {}), "call_id": id}, RATES[self._kind]
 
     async def _listen(self, session: Session) -> None:
         assert self._first

@@ -8,9 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 from offhook.core.audio import HEARING_RATE, Samples
-from offhook.core.errors import OffhookError
+from offhook.core.errors import OffhookError, Private, own_words
+from offhook.core.witness import watching
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.session import Session
+from offhook.signaling.http import Refusal
 from offhook.signaling.switchboard import Switchboard
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,8 @@ class Bridge(FarSide, ABC):
     """One call on one socket. A subclass reads and writes its carrier's messages."""
 
     def __init__(self, board: Switchboard, transport: asyncio.Transport, carrier: str) -> None:
+        self.promised = not board.closed
+        """Whether it came, or was announced, before any drain."""
         self._board = board
         self._transport = transport
         self._carrier = carrier
@@ -72,11 +76,11 @@ class Bridge(FarSide, ABC):
             (self._transport.abort if unread else self._transport.close)()
             self._closed.set()
 
-    def end(self, reason: str, cause: str = "") -> None:
+    def end(self, reason: str, cause: str = "", detail: str = "") -> None:
         if self._reason is None:
             self._reason = reason
             if cause:
-                self._warn(cause)
+                self._warn(cause, detail)
             self._over.set()
         if self._session:
             self._session.end(self._reason)
@@ -93,14 +97,17 @@ class Bridge(FarSide, ABC):
                 raise OffhookError("no call started within --connect-timeout") from None
             board.metronome.add(self._beat)
             metadata = {**metadata, "carrier": self._carrier}
-            self._session = await board.open(metadata, rate, self._release, self)
+            self._session = await board.open(metadata, rate, self._release, self, self.promised)
             self._session.connect()
             await self._listen(self._session)
             self._left("caller")
         except (OSError, EOFError):
             self._left("dropped")
         except OffhookError as error:
-            self.end("error", str(error))
+            # A start hook's words are its author's, who may have put a number in them.
+            hooks = isinstance(error, Refusal) and error.status in (403, 500)
+            cause = "the start hook refused it" if hooks else own_words(error)
+            self.end("error", cause, "" if cause == str(error) else str(error))
         except Exception:
             self._fail()
 
@@ -118,7 +125,8 @@ class Bridge(FarSide, ABC):
                 self._fail()
 
     def _fail(self) -> None:
-        log.exception("%s failed", self._name)
+        with watching(self._session.witnesses if self._session else None):
+            log.exception("a line from %s failed", self._carrier)
         self.end("error")
 
     async def _release(self) -> None:
@@ -148,8 +156,6 @@ class Bridge(FarSide, ABC):
         """Each cause is logged once a call. `detail` may be the far side's own text."""
         if cause not in self._warned:
             self._warned.add(cause)
-            log.warning("%s: %s%s", self._name, cause, f": {detail[:200]!r}" if detail else "")
-
-    @property
-    def _name(self) -> str:
-        return f"call {self._session.call.id}" if self._session else f"a call from {self._carrier}"
+            more = (": ", Private(repr(detail[:200]))) if detail else ("", "")
+            with watching(self._session.witnesses if self._session else None):
+                log.warning("a line from %s: %s%s%s", self._carrier, cause, *more)

@@ -16,6 +16,7 @@ from offhook.runtime.session import Session
 from offhook.signaling.phone.bridge import Bridge
 from offhook.signaling.phone.carriers import Telnyx, Twilio, destination
 from offhook.signaling.phone.marks import Marks
+from offhook.signaling.phone.tickets import Tickets
 from offhook.signaling.switchboard import Switchboard
 
 MAX_MESSAGE = 256 * 1024  # bytes: over 20 s of mu-law
@@ -31,10 +32,13 @@ class Stream(Bridge):
         transport: asyncio.Transport,
         socket: web.WebSocketResponse,
         carrier: Twilio | Telnyx,
+        announced: Tickets | None = None,
     ) -> None:
+        """`announced` holds the ids of the calls that the carrier's webhook has told of."""
         super().__init__(board, transport, carrier.name)
         self._socket = socket
         self._peer = carrier
+        self._announced = announced
         self._marks = Marks(self._loop)
         self._order = JitterBuffer[bytes]()
         self._outbox: asyncio.Queue[str] = asyncio.Queue()
@@ -108,6 +112,8 @@ class Stream(Bridge):
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
             raise OffhookError("the `start` message is malformed") from None
         self._call, self._envelope = start.metadata, start.envelope
+        if self._announced and self._announced.redeem(self._call.get("call_id", "")) is not None:
+            self.promised = True
         self._decode, self._encode = start.inbound.decoder(HEARING_RATE), start.outbound.encoder()
         return start.metadata, start.outbound.rate
 
@@ -133,7 +139,7 @@ class Stream(Bridge):
     async def _next(self) -> dict[str, Any]:
         while True:
             message = await self._socket.receive()
-            if message.type is WSMsgType.ERROR:
+            if message.type is WSMsgType.ERROR and not isinstance(message.data, TimeoutError):
                 raise OffhookError(f"the stream broke: {message.data}")
             if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
                 raise EOFError

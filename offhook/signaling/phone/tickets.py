@@ -1,5 +1,7 @@
 """What an HTTP request said of a call, kept until that call's socket arrives."""
 
+import math
+import os
 import time
 import uuid
 from collections.abc import Mapping
@@ -8,6 +10,7 @@ from offhook.signaling.http import Refusal
 
 LIFE = 60.0
 MAX_TICKETS = 2_000
+NAME_BYTES = 6  # of a node's name, at the start of a UUID
 MAX_PARAMETERS = 64
 MAX_PARAMETER = 499  # characters of a name and its value together, which is Twilio's limit
 
@@ -23,21 +26,32 @@ def checked(parameters: Mapping[str, str]) -> dict[str, str]:
     return dict(parameters)
 
 
+def new_uuid(node: str | None) -> str:
+    """It starts with the node's name, since a balancer sees nothing else of an AudioSocket call."""
+    name = node.encode()[:NAME_BYTES].ljust(NAME_BYTES, b"\0") if node else b""
+    return str(uuid.UUID(bytes=name + os.urandom(16 - len(name)), version=4))
+
+
 class Tickets:
-    """A ticket cannot be guessed and works once, so it also proves who holds it."""
+    """A ticket works once, so one that cannot be guessed also proves who holds it."""
 
     def __init__(self) -> None:
         self._issued: dict[str, tuple[float, dict[str, str]]] = {}
 
-    def issue(self, metadata: dict[str, str]) -> str:
+    def issue(self, ticket: str, metadata: dict[str, str]) -> str:
         now = time.monotonic()
         while self._issued and self._issued[oldest := next(iter(self._issued))][0] <= now:
             del self._issued[oldest]
         if len(self._issued) >= MAX_TICKETS:
             raise Refusal(503, f"{MAX_TICKETS:,} calls have been announced and not connected")
-        ticket = str(uuid.uuid4())
+        self._issued.pop(ticket, None)  # so that they stay in order
         self._issued[ticket] = (now + LIFE, metadata)
         return ticket
+
+    def waiting(self, patience: float) -> bool:
+        """Whether one that was issued in the last `patience` seconds is still out."""
+        until, _ = next(reversed(self._issued.values()), (-math.inf, None))
+        return time.monotonic() < until - max(0.0, LIFE - patience)
 
     def redeem(self, ticket: str) -> dict[str, str] | None:
         until, metadata = self._issued.pop(ticket, (0.0, None))
