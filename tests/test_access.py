@@ -27,7 +27,7 @@ from offhook.testing.speech import ToldRecogniser, ToneVoice
 KEY = "a key of thirty-two characters !"
 OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
 CARRIERS = {
-    *("/v1/twilio/voice", "/v1/twilio/stream"),
+    *("/v1/twilio/voice", "/v1/twilio/stream", "/v1/twilio/stream/{node}"),
     *("/v1/telnyx/voice", "/v1/telnyx/stream", "/v1/telnyx/stream/{ticket}"),
 }
 FOR_TOKENS = {
