@@ -11,6 +11,10 @@ from aiortc import RTCPeerConnection
 from playwright.async_api import async_playwright, expect
 
 from offhook.media import files
+from offhook.signaling.tokens import Tokens
+from tests.test_webrtc import light  # noqa: F401
+
+# ruff: noqa: F811
 
 NAMES = ["chromium", "chromium-browser", "google-chrome"]
 CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
@@ -191,7 +195,8 @@ async def test_a_denied_microphone_offers_typing(serve, visit):
 
 
 async def test_an_insecure_page_says_so(serve, visit):
-    page = await visit((await serve(parrot)).url.replace("127.0.0.1", "phone.test"))
+    server = await serve(parrot, allow_hosts="phone.test")
+    page = await visit(server.url.replace("127.0.0.1", "phone.test"))
     await press(page, "Dismiss")
     await press(page, "Call")
     await notice(page, "needs a secure page")
@@ -216,6 +221,21 @@ async def test_a_key_is_asked_for_or_taken_from_the_address(serve, visit):
     await press(page, "Call")
     await status(page, "connected")
     assert "sesame" not in await page.evaluate("location.href")
+
+
+async def test_a_token_is_taken_from_the_address_and_a_stale_one_says_so(light, visit):
+    server = await light(api_key="k" * 32, max_call_length=2)
+    good, stale = (Tokens("k" * 32).issue(life, {"name": "Ada"})[0] for life in (600, -1))
+    page = await visit(f"{server.url}#token={good}")
+    assert await page.evaluate("location.hash") == ""
+    await write(page, "Hello.")
+    await notice(page, "reached its time limit")
+    for token, message in [(stale, "This link has expired"), (good[:-9], "link doesn’t work")]:
+        await page.goto(f"{server.url}#token={token}")
+        await page.wait_for_function("() => !location.hash")
+        await press(page, "Call")
+        await notice(page, message)
+        assert await page.evaluate(ALL_CLOSED)
 
 
 async def test_a_full_server_can_be_tried_again(serve, visit):

@@ -8,7 +8,7 @@ import aioice.ice
 import pytest
 from aiortc import RTCSessionDescription
 
-from offhook.signaling import rtc, webrtc
+from offhook.signaling import rate, rtc, webrtc
 from offhook.signaling.caller import Caller
 from tests.test_webrtc import SDP, all_ended, ask, light, peer  # noqa: F401
 
@@ -39,6 +39,15 @@ async def test_the_private_parts_are_where_they_were(peer):
         for name in names.split():
             private = f"_{kind}{name}" if name.startswith("__") else name
             assert hasattr(owner, private), f"{kind}.{name} has moved: update signaling/rtc.py"
+
+
+async def test_messages_past_the_rate_get_an_error_and_the_call_goes_on(light, monkeypatch):
+    monkeypatch.setattr(rate, "messages", lambda: rate.Rate("messages", 1e-6, 2))
+    async with Caller((await light()).url) as caller:
+        for message in ({"type": "app", "data": 1}, {"type": "text", "text": "hi"}, "one more"):
+            caller.send(message)
+        assert "too many messages" in (await caller.next("error"))["message"]
+        assert (await caller.next("reply"))["text"] == "You said hi"
 
 
 async def test_reports_count_the_packets_of_both_ways_and_no_thread_is_started(light):

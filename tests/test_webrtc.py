@@ -174,14 +174,7 @@ async def test_a_loopback_server_keeps_to_this_machine(peer):
     assert read.addresses == ["127.0.0.1"] and "a=candidate" not in read.sdp
 
 
-async def test_no_stun_unless_set_and_a_silent_one_does_not_stop_the_call(light):
-    with socket.socket(type=socket.SOCK_DGRAM) as stub:
-        stub.bind(("127.0.0.1", 0))
-        stub.setblocking(False)
-        server = await light(stun_url=f"stun:127.0.0.1:{stub.getsockname()[1]}")
-        async with Caller(server.url) as caller:
-            assert await ask(caller, "hi") == "You said hi"
-        assert stub.recv(100)
+async def test_no_stun_server_is_asked_unless_one_is_set():
     peer = rtc.new_peer(["127.0.0.1"])
     gatherer = peer.addTransceiver("audio").sender.transport.transport.iceGatherer
     assert gatherer._connection.stun_server is None

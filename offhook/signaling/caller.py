@@ -3,16 +3,17 @@
 import asyncio
 import ipaddress
 import json
+import re
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
 import aiohttp
 import numpy as np
-from aiortc import RTCRtpSender, RTCSessionDescription
+from aiortc import RTCIceServer, RTCRtpSender, RTCSessionDescription
 from yarl import URL
 
 from offhook.core.audio import Samples
@@ -33,6 +34,7 @@ AUDIBLE = 0.003
 """The RMS level, about -50 dBFS, from which a packet counts as sound."""
 
 _CONNECT_SECONDS = 15.0
+_CLOSE_SECONDS = 5.0
 
 Signal = Callable[[str], Awaitable[str]]
 """Takes an SDP offer to the server and returns its answer."""
@@ -90,12 +92,13 @@ class Caller:
         self.ended: str | None = None
         """Why the call is over, once it is."""
         self._url = _server_url(url)
-        self._headers = {"Content-Type": "application/sdp"}
+        self._headers: dict[str, str] = {}
         if key := (key or "").strip():
             if not key.isprintable():
                 raise OffhookError("the key holds a control character")
             self._headers["Authorization"] = f"Bearer {key}"
-        self._signal = signal or self._post_offer
+        self._signal = signal
+        self._stage = "did not answer"
         self._recorded: list[Samples] | None = [] if record else None
         self._unread: list[Event] = []
         self._last_sound: float | None = None
@@ -105,18 +108,20 @@ class Caller:
         self._clips: deque[_Clip] = deque()
 
     async def __aenter__(self) -> Self:
-        self._peer = rtc.new_peer(_local_addresses(self._url))
         self._metronome = Metronome(asyncio.get_running_loop())
+        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
         try:
-            await self._connect()
-        except BaseException:
-            await self.__aexit__()
-            raise
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await self._connect()
+        except BaseException as error:
+            self._end("the call did not connect")
+            await self._close()
+            raise self._explained(error) from None
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._end("the caller hung up")
-        await rtc.close(self._peer)
+        await self._close()
 
     @property
     def audio(self) -> Samples:
@@ -172,7 +177,9 @@ class Caller:
         return await self._until(lambda: self.ended)
 
     async def _connect(self) -> None:
-        peer = self._peer
+        home = _loopback(self._url)
+        servers = [] if self._signal else await self._ice_servers()
+        peer = self._peer = rtc.new_peer([home] if home else rtc.host_addresses(), servers)
         line = peer.addTransceiver("audio")
         self._outlet = rtc.Outlet(line.sender)
         codecs = RTCRtpSender.getCapabilities("audio").codecs
@@ -183,43 +190,70 @@ class Caller:
         self._channel.on("message", self._on_message)
         self._channel.on("close", lambda: self._end("the server ended the call"))
         peer.on("connectionstatechange", self._on_state)
-        stage = "did not answer"
+        await peer.setLocalDescription(await peer.createOffer())
+        offer = peer.localDescription.sdp
+        answer = await (self._signal or self._post_offer)(offer)
+        if home and set(re.findall(r"(\S+) \d+ typ ", answer)) - {home}:
+            await rtc.bind_more(peer, rtc.host_addresses())  # a balancer may have led elsewhere
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                await peer.setLocalDescription(await peer.createOffer())
-                answer = await self._signal(peer.localDescription.sdp)
-                try:
-                    await peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))
-                except Exception as error:  # aiortc's parser raises many kinds
-                    raise OffhookError(f"{self._server} did not answer with valid SDP") from error
-                stage = "answered, but no media connection (UDP) came up"
-                await self._until(lambda: self._channel.readyState == "open" or None)
-        except TimeoutError:
-            raise OffhookError(f"{self._server} {stage} within {_CONNECT_SECONDS:g} s") from None
+            await peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))
+        except Exception as error:  # aiortc's parser raises many kinds
+            raise OffhookError(f"{self._server} did not answer with valid SDP") from error
+        self._stage = "answered, but no media connection (UDP) came up"
+        if any(server.credential for server in servers) and " typ relay" not in offer:
+            self._stage = "answered, but its TURN server gave no relay and no direct path came up"
+        await self._until(lambda: self._channel.readyState == "open" or None)
+
+    async def _close(self) -> None:
+        await self._http.close()
+        if hasattr(self, "_peer"):
+            with suppress(TimeoutError):  # aioice takes a minute to give up on a dead relay
+                await asyncio.wait_for(rtc.close(self._peer), _CLOSE_SECONDS)
 
     @property
     def _server(self) -> str:
         return f"the server at {self._url.host}:{self._url.port}"
 
+    async def _ice_servers(self) -> list[RTCIceServer]:
+        """A refusal is left for the offer to meet, and to report."""
+        url = self._url / "v1/ice"
+        async with self._http.get(url, headers=self._headers, allow_redirects=False) as reply:
+            listed = (await reply.json())["iceServers"] if reply.status == 200 else []
+        return [RTCIceServer(s["urls"], s.get("username"), s.get("credential")) for s in listed]
+
     async def _post_offer(self, offer: str) -> str:
-        try:
-            async with (
-                aiohttp.ClientSession(headers=self._headers) as session,
-                session.post(self._url / "v1/calls", data=offer, allow_redirects=False) as response,
-            ):
-                body = await response.text(errors="replace")
-        except aiohttp.ClientConnectorError as error:
-            refused = isinstance(error.os_error, ConnectionRefusedError)
-            why = "connection refused" if refused else error.os_error.strerror or error.os_error
-            raise OffhookError(f"cannot reach {self._server}: {why}") from None
-        except aiohttp.ClientError:
-            raise OffhookError(f"{self._server} did not answer in HTTP") from None
-        if response.status >= 300:
-            is_json = response.content_type == "application/json"
-            why = " ".join(error_message(body).split())[:300] if is_json else response.reason or ""
-            raise OffhookError(f"{self._server} refused the call ({response.status}): {why}")
-        self.location = response.headers.get("Location")
+        headers = {**self._headers, "Content-Type": "application/sdp"}
+        async with self._http:  # a call needs no more HTTP, so it holds no connection
+            return await self._post(self._url / "v1/calls", offer, headers)
+
+    async def _post(self, url: URL, data: object, headers: Mapping[str, str]) -> str:
+        async with self._http.post(url, data=data, headers=headers, allow_redirects=False) as reply:
+            body = await reply.text(errors="replace")
+        if reply.status >= 300:
+            is_json = reply.content_type == "application/json"
+            why = " ".join(error_message(body).split())[:300] if is_json else reply.reason or ""
+            raise OffhookError(f"{self._server} refused the call ({reply.status}): {why}")
+        self.location = reply.headers.get("Location")
         return body
+
+    def _explained(self, error: BaseException) -> BaseException:
+        match error:
+            case TimeoutError():
+                what = f"{self._stage} within {_CONNECT_SECONDS:g} s"
+            case aiohttp.WSServerHandshakeError(status=status):
+                what = f"refused the stream ({status})"
+            case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
+                why = getattr(cause, "verify_message", cause)
+                what = f"has a certificate that is not trusted ({why}); see SSL_CERT_FILE"
+            case aiohttp.ClientConnectorError(os_error=cause) | (OSError() as cause):
+                refused = isinstance(cause, ConnectionRefusedError)
+                why = "connection refused" if refused else cause.strerror or cause
+                return OffhookError(f"cannot reach {self._server}: {why}")
+            case aiohttp.ClientError() | ValueError() | LookupError() | SyntaxError():
+                what = "did not answer as offhook would"
+            case _:
+                return error
+        return OffhookError(f"{self._server} {what}")
 
     async def _until(self, found: Callable[[], T | None]) -> T:
         while (result := found()) is None:
@@ -241,16 +275,16 @@ class Caller:
         self._outlet.send(self._encoder.encode(frame))
 
     def _on_packet(self, packet: Packet) -> None:
-        at = time.monotonic()
-        audio = self._decoder.decode(packet.payload)
+        self._hear(time.monotonic(), self._decoder.decode(packet.payload))
+
+    def _hear(self, at: float, audio: Samples) -> None:
         if not len(audio):
             return
-        self.packets.append(
-            Received(at, float(np.sqrt(audio @ audio / len(audio))), len(audio) / RATE)
-        )
+        level = float(np.sqrt(audio @ audio / len(audio)))
+        self.packets.append(Received(at, level, len(audio) / RATE))
         if self._recorded is not None:
             self._recorded.append(audio)
-        if self.packets[-1].audible:
+        if level >= AUDIBLE:
             self._last_sound = at
             self._changed.set()
 
@@ -290,11 +324,11 @@ def _server_url(text: str) -> URL:
     raise OffhookError("the server's URL must look like http://HOST:PORT")
 
 
-def _local_addresses(url: URL) -> list[str]:
-    """A call to this machine stays on loopback. Any other may use every interface."""
+def _loopback(url: URL) -> str | None:
+    """A call to this machine stays on loopback."""
     host = "127.0.0.1" if url.host == "localhost" else str(url.host)
     with suppress(ValueError):
         address = ipaddress.ip_address(host)
         if address.is_loopback or address.is_unspecified:
-            return ["127.0.0.1" if address.version == 4 else "::1"]
-    return rtc.host_addresses()
+            return "127.0.0.1" if address.version == 4 else "::1"
+    return None

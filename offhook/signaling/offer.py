@@ -15,6 +15,16 @@ _MAX_SECTIONS = 8
 _MAX_CANDIDATES = 64
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+_IPV6_INTERNET = ipaddress.ip_network("2000::/3")
+_IPV4_INSIDE = [
+    ipaddress.ip_network(network)
+    for networks in (
+        "0.0.0.0/8 127.0.0.0/8 224.0.0.0/3",  # this machine, multicast and broadcast
+        "10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.168.0.0/16 198.18.0.0/15",  # private
+        "169.254.0.0/16 192.0.0.0/24 168.63.129.16/32",  # link-local, and clouds' own services
+    )
+    for network in networks.split()
+]
 
 
 @dataclass(frozen=True)
@@ -27,15 +37,19 @@ class Offer:
 
 
 def read(body: bytes, host: str) -> Offer:
-    """`host` is the IP address that the server is bound to."""
+    """`host` is the IP address for the media; an unspecified one means all of ours."""
     lines = [line.strip() for line in body.decode("utf-8-sig", "replace").strip().splitlines()]
     theirs = {line: address for line in lines if (address := _candidate(line))}
-    ours = _our_addresses(ipaddress.ip_address(host), list(theirs.values()))
-    if ipaddress.ip_address(host).is_loopback:  # the caller is on this machine, so stay on it
-        theirs = {k: a for k, a in theirs.items() if a.is_loopback or str(a) in ours}
-    usable = list(theirs)[:_MAX_CANDIDATES]
-    # A `.local` name would cost a second of multicast. The caller's own checks reach us anyway,
-    # so those go, and with them the word that no more candidates will come.
+    bound, own = ipaddress.ip_address(host), rtc.host_addresses()
+    ours = _our_addresses(bound, own, list(theirs.values()))
+    # We send checks to every candidate, so a stranger may name only the internet at large. From
+    # anywhere else the caller's own checks reach us, as they do in place of a `.local` name, which
+    # would cost a second of multicast. So the word that no more candidates will come goes too.
+    usable = [
+        line
+        for line, address in theirs.items()
+        if not bound.is_loopback and _outside(address) and str(address) not in own
+    ][:_MAX_CANDIDATES]
     text = "".join(
         f"{line}\r\n"
         for line in lines
@@ -62,22 +76,28 @@ def read(body: bytes, host: str) -> Offer:
 
 
 def _candidate(line: str) -> _Address | None:
-    """The address of a well-formed candidate line."""
+    """The address of a well-formed candidate line, unless its port is a well-known service's."""
     if not line.startswith("a=candidate:"):
         return None
     try:
         candidate = sdp.candidate_from_sdp(line.removeprefix("a=candidate:"))
-        return ipaddress.ip_address(candidate.ip) if 0 < candidate.port < 65536 else None
+        return ipaddress.ip_address(candidate.ip) if 1023 < candidate.port < 65536 else None
     except (AssertionError, IndexError, ValueError):
         return None
 
 
-def _our_addresses(bound: _Address, theirs: list[_Address]) -> list[str]:
+def _outside(address: _Address) -> bool:
+    if isinstance(address, ipaddress.IPv6Address):
+        return address in _IPV6_INTERNET and not address.scope_id
+    return not any(address in network for network in _IPV4_INSIDE)
+
+
+def _our_addresses(bound: _Address, own: list[str], theirs: list[_Address]) -> list[str]:
     on_loopback = any(address.is_loopback for address in theirs)
     if bound.is_unspecified:
-        return ["127.0.0.1"] if on_loopback else [*rtc.host_addresses(), "127.0.0.1"]
+        return ["127.0.0.1", *own] if on_loopback else own or ["127.0.0.1"]
     if bound.is_loopback and not on_loopback:
         # Not every browser pairs with loopback, so also meet it on its own address, if it is ours.
         named = {str(address) for address in theirs}
-        return [str(bound), *(own for own in rtc.host_addresses() if own in named)]
+        return [str(bound), *(address for address in own if address in named)]
     return [str(bound)]

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import errno
 import functools
+import logging
 import random
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 import aioice.candidate
@@ -24,6 +26,7 @@ from aiortc import (
     RTCSessionDescription,
 )
 from aiortc.rtcdtlstransport import State
+from aiortc.rtcicetransport import connection_kwargs
 from aiortc.rtcrtpreceiver import StreamStatistics
 from aiortc.rtp import RtpPacket, is_rtcp
 
@@ -32,10 +35,15 @@ from offhook.core.errors import OffhookError
 from offhook.media.codecs import CODECS
 from offhook.media.inbound import Packet
 
-STUN_WAIT = 0.5  # aioice would wait 5 s for a server that does not answer
-TURN_WAIT = 2
+log = logging.getLogger(__name__)
+
+STUN_WAIT = 0.8  # time for one request to be lost; aioice would wait 5 s
+TURN_WAIT = 2.0
 _MAX_DATAGRAM = 65_536  # asyncio would map and unmap 256 KiB for each one that it reads
 _RTP_HEADER = struct.Struct("!BBHLL")
+_LOOPBACKS = ("127.0.0.1", "::1")
+
+_Found = tuple[aioice.Candidate, object]
 
 
 class NoFreePort(OffhookError):
@@ -52,6 +60,8 @@ class _Peer(RTCPeerConnection):
 
     addresses: Sequence[str] = ()
     ports: range | None = None
+    servers: Sequence[RTCIceServer] = ()
+    public_ip: str | None = None
 
     async def setLocalDescription(
         self, sessionDescription: RTCSessionDescription | None = None
@@ -70,11 +80,28 @@ class _Peer(RTCPeerConnection):
         sockets = [protocol for protocol in bound if protocol]
         if not sockets:
             raise NoFreePort(f"cannot bind a UDP port on {', '.join(self.addresses)}")
-        reflexive, relayed = await asyncio.gather(
-            asyncio.gather(*(_reflexive(each, connection.stun_server) for each in sockets)),
-            aioice.Connection.get_component_candidates(connection, component, [], TURN_WAIT),
+        hosts = [each.local_candidate for each in sockets]
+        outward = [each for each in sockets if each.local_candidate.host not in _LOOPBACKS]
+        if self.public_ip:
+            own = (each.local_candidate for each in outward)
+            family = (each for each in own if (":" in each.host) == (":" in self.public_ip))
+            return [*hosts, *(_mapped(each, self.public_ip) for each in family)]
+        services = [  # one at a time, since aiortc reads only the first of each kind
+            connection_kwargs([dataclasses.replace(server, urls=url)])
+            for server in self.servers
+            for url in ([server.urls] if isinstance(server.urls, str) else server.urls)
+        ]
+        questions = [
+            aioice.ice.server_reflexive_candidate(each, service["stun_server"])
+            for service in services
+            for each in outward or sockets
+            if "stun_server" in service and ":" not in each.local_candidate.host
+        ]
+        relays = [_relay(connection, component, each) for each in services if "turn_server" in each]
+        found = await asyncio.gather(
+            _first(questions, STUN_WAIT, "STUN"), _first(relays, TURN_WAIT, "TURN")
         )
-        return [*(each.local_candidate for each in sockets), *filter(None, reflexive), *relayed]
+        return [*hosts, *filter(None, found)]
 
     async def _bind(
         self, connection: aioice.Connection, component: int, host: str
@@ -109,23 +136,71 @@ async def _send_or_lose(dtls: Any, data: bytes) -> None:
         await type(dtls)._send_data(dtls, data)
 
 
-async def _reflexive(
-    protocol: aioice.ice.StunProtocol, server: tuple[str, int] | None
+def _mapped(host: aioice.Candidate, public_ip: str) -> aioice.Candidate:
+    """What a STUN server would see of this socket, behind a NAT that keeps ports."""
+    return aioice.Candidate(
+        foundation=aioice.candidate.candidate_foundation("srflx", "udp", host.host),
+        component=host.component,
+        transport="udp",
+        priority=aioice.candidate.candidate_priority(host.component, "srflx"),
+        host=public_ip,
+        port=host.port,
+        type="srflx",
+        related_address=host.host,
+        related_port=host.port,
+    )
+
+
+async def _relay(connection: aioice.Connection, component: int, service: dict[str, Any]) -> _Found:
+    candidate, protocol = await aioice.ice.relayed_candidate(
+        component=component,
+        hide_related_address=False,
+        protocol_factory=lambda: aioice.ice.StunProtocol(connection),
+        **service,
+    )
+    connection._protocols.append(protocol)
+    return candidate, protocol
+
+
+async def _first(
+    tries: Sequence[Coroutine[Any, Any, _Found]], wait: float, kind: str
 ) -> aioice.Candidate | None:
-    if server and ":" not in protocol.local_candidate.host:
-        with contextlib.suppress(OSError, KeyError, aioice.stun.TransactionError):
-            async with asyncio.timeout(STUN_WAIT):
-                return (await aioice.ice.server_reflexive_candidate(protocol, server))[0]
-    return None
+    """The first to succeed. Some interfaces, and some ways to a relay, lead nowhere."""
+    if not tries:
+        return None
+    tasks = [asyncio.create_task(each) for each in tries]
+    why = ""
+    try:
+        for result in asyncio.as_completed(tasks, timeout=wait):
+            try:
+                return (await result)[0]
+            except (OSError, KeyError, ValueError, aioice.stun.TransactionError) as error:
+                why = why or str(error)
+        log.warning("the %s server is of no use: %s", kind, why or "it did not answer")
+        return None
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def new_peer(
-    addresses: Sequence[str], ice_servers: Sequence[RTCIceServer] = (), ports: range | None = None
+    addresses: Sequence[str],
+    servers: Sequence[RTCIceServer] = (),
+    ports: range | None = None,
+    public_ip: str | None = None,
 ) -> RTCPeerConnection:
-    """A peer that binds to these addresses alone, and asks no STUN server unless given one."""
-    peer = _Peer(RTCConfiguration(list(ice_servers), bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
-    peer.addresses, peer.ports = addresses, ports
+    """A peer that binds to these addresses alone. One that knows its public IP asks no server."""
+    peer = _Peer(RTCConfiguration([], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
+    peer.addresses, peer.servers, peer.ports, peer.public_ip = addresses, servers, ports, public_ip
     return peer
+
+
+async def bind_more(peer: Any, addresses: Sequence[str]) -> None:
+    """Between offer and answer. The far side learns of these from their checks."""
+    for transport in peer._RTCPeerConnection__iceTransports:
+        for host in addresses:
+            await peer._bind(transport._connection, 1, host)
 
 
 def signs_of_life(peer: RTCPeerConnection) -> int:

@@ -8,16 +8,17 @@ from collections.abc import Mapping
 
 from aiortc import RTCDataChannel, RTCIceServer, RTCRtpSender, RTCSessionDescription
 
+from offhook.core import events
 from offhook.core.clock import Alarm
 from offhook.core.errors import describe
 from offhook.core.events import Event
+from offhook.core.witness import watching
 from offhook.media.codecs import CODECS, Encoder
 from offhook.media.inbound import Inbound, Packet
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.session import Session
-from offhook.signaling import rtc
+from offhook.signaling import ice, offer, rate, rtc
 from offhook.signaling.http import Refusal
-from offhook.signaling.offer import Offer
 from offhook.signaling.switchboard import Switchboard
 
 log = logging.getLogger(__name__)
@@ -35,27 +36,31 @@ class Line:
     label = "events"
     far_side: FarSide | None = None
 
-    def __init__(self, board: Switchboard, offer: Offer) -> None:
+    def __init__(self, board: Switchboard, sdp: bytes) -> None:
+        """Raises a `Refusal` for a bad offer. Callers may relay, but this side never needs to."""
         settings = board.settings
         servers = [RTCIceServer(settings.stun_url)] if settings.stun_url else []
+        public_ip = str(settings.public_ip) if settings.public_ip else None
+        host = ice.media_host(settings, board.address)
         self._board = board
-        self._offer = offer
+        self._offer = offer.read(sdp, host)
         self._loop = asyncio.get_running_loop()
-        self._peer = rtc.new_peer(offer.addresses, servers, settings.port_range)
+        self._peer = rtc.new_peer(self._offer.addresses, servers, settings.port_range, public_ip)
         self._inbound = Inbound(self._loop, lambda samples: self.session.hear(samples))
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
         self._deadline = Alarm(self._loop, self._on_deadline)
-        self._encoder = Encoder(offer.codec)
+        self._encoder = Encoder(self._offer.codec)
         self._watch = Alarm(self._loop, self._look)
         self._signs = self._blank_looks = 0
+        self._messages = rate.messages()
 
     async def answer(self, metadata: Mapping[str, str]) -> str:
         """Start the call and return the SDP answer, or raise a `Refusal`."""
         try:
             await self._accept()
-            rate = CODECS[self._offer.codec].rate
-            self.session = await self._board.open(metadata, rate, self._release, self.far_side)
+            hertz = CODECS[self._offer.codec].rate
+            self.session = await self._board.open(metadata, hertz, self._release, self.far_side)
         except BaseException:
             await rtc.close(self._peer)
             raise
@@ -63,13 +68,6 @@ class Line:
         self._peer.on("connectionstatechange", self._on_state)
         self._peer.on("datachannel", self._on_channel)
         self._deadline.set(self._loop.time() + self._board.settings.connect_timeout)
-        try:
-            await self._peer.setLocalDescription()
-        except BaseException as error:
-            self.session.end("error")
-            if isinstance(error, rtc.NoFreePort):
-                raise Refusal(503, str(error)) from None
-            raise
         return self._peer.localDescription.sdp
 
     def _listen(self) -> None:
@@ -96,6 +94,10 @@ class Line:
         for other in self._peer.getTransceivers():
             if other is not line:  # aiortc would queue their frames without bound
                 other.direction = "inactive"
+        try:
+            await self._peer.setLocalDescription()
+        except rtc.NoFreePort as error:
+            raise Refusal(503, str(error)) from None
 
     def _beat(self) -> None:
         try:
@@ -112,7 +114,8 @@ class Line:
     def _fail(self) -> None:
         self._board.metronome.remove(self._beat)
         if not self.session.ended.is_set():
-            log.exception("call %s failed", self.session.call.id)
+            with watching(self.session.witnesses):
+                log.exception("the call's audio failed")
             self.session.end("error")
 
     def _look(self) -> None:
@@ -148,11 +151,18 @@ class Line:
     def _on_channel(self, channel: RTCDataChannel) -> None:
         if channel.label == self.label:
             self._channel = channel
-            channel.on("message", self._receive)
+            channel.on("message", self._on_message)
             while self._early:
                 self._send(self._early.popleft())
             self._deadline.set(None)
             self.session.connect()
+
+    def _on_message(self, message: str | bytes) -> None:
+        try:
+            self._messages.check()
+        except Refusal as error:
+            return self.session.emit(events.error(str(error)))
+        self._receive(message)
 
     def _send(self, event: Event) -> None:
         if self._channel is None:

@@ -31,9 +31,19 @@ const PROBLEMS = {
     text: "Enter the key that it was started with.",
     actions: ["key"],
   },
+  expired: {
+    title: "This link has expired",
+    text: "Go back to where you got it, and ask for a new one.",
+    actions: [],
+  },
+  "bad-link": {
+    title: "This link doesn’t work",
+    text: "Check that you have all of it, or ask for a new one.",
+    actions: [],
+  },
   unavailable: {
     title: "The server can’t take a call yet",
-    text: "It is still loading or its lines are full. Try again in a moment.",
+    text: "It is starting or stopping, or its lines are full. Try again in a moment.",
     quote: true,
   },
   unreachable: {
@@ -58,8 +68,8 @@ const HANGUPS = {
   agent: "The agent ended the call.",
   idle: "The line was quiet for too long.",
   api: "The application ended the call.",
-  shutdown: "The server is shutting down.",
-  time_limit: "The call reached its time limit.",
+  shutdown: "The server is shutting down. Call again in a moment.",
+  too_long: "The call reached its time limit.",
   error: "Something failed on the server. Its log says what.",
 };
 

@@ -1,6 +1,6 @@
 // A call to an offhook server, for any page to import. It stands alone; see docs/browser.md.
 
-const GATHERING_MS = 1000; // then the offer goes with the candidates it has
+const GATHERING_MS = 1000; // then the offer goes; later candidates still reach an open server
 const RECOVERY_MS = 10_000; // how long a line that has gone quiet may take to come back
 const TAIL_MS = 400; // lets a goodbye leave the browser's buffers after the server hangs up
 const MAX_QUEUED = 100;
@@ -133,12 +133,15 @@ export class Call extends EventTarget {
     return this.#peer.getStats();
   }
 
-  async #dial({ url, key, microphone = true, iceServers = [], timeoutMs = 15_000 }) {
+  async #dial({ url, token, key = token, microphone = true, iceServers, timeoutMs = 15_000 }) {
     const { signal } = this.#over;
     const server = url ? new URL(url, location.href) : new URL("..", import.meta.url);
-    const calls = server.origin + server.pathname.replace(/\/?$/, "/v1/calls");
+    const api = server.origin + server.pathname.replace(/\/?$/, "/v1");
+    if (key && /[^ -~]/.test(key)) throw new CallError("unauthorized", "A key is plain ASCII.");
+    const auth = key ? { Authorization: `Bearer ${key}` } : {};
     signal.throwIfAborted();
-    this.#build(iceServers);
+    const servers = iceServers ?? listServers(api, auth, signal); // while the microphone opens
+    this.#build();
     const opened = once(this.#channel, "open");
     await this.setMicrophone(microphone);
     signal.throwIfAborted();
@@ -149,11 +152,12 @@ export class Call extends EventTarget {
     const late = () => this.#fail("timeout", `No connection after ${timeoutMs / 1000} s.`);
     deadline.addEventListener("abort", late, { signal });
 
+    this.#peer.setConfiguration({ ...this.#peer.getConfiguration(), iceServers: await servers });
     await this.#peer.setLocalDescription();
     await gathered(this.#peer);
     signal.throwIfAborted();
     // Hanging up lets this request finish: only its answer tells which call to delete.
-    const answer = await offer(calls, key, this.#peer.localDescription.sdp, deadline);
+    const answer = await offer(`${api}/calls`, auth, this.#peer.localDescription.sdp, deadline);
     this.#atEnd(answer.remove);
     signal.throwIfAborted();
     await this.#peer.setRemoteDescription({ type: "answer", sdp: answer.sdp });
@@ -163,8 +167,8 @@ export class Call extends EventTarget {
     this.#setStatus("connected");
   }
 
-  #build(iceServers) {
-    this.#peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" });
+  #build() {
+    this.#peer = new RTCPeerConnection({ bundlePolicy: "max-bundle" });
     this.#peer.onconnectionstatechange = () => this.#lineChanged();
     // Two-way even without a microphone, so that one can be added with no second offer.
     const { sender, receiver } = this.#peer.addTransceiver("audio");
@@ -299,10 +303,14 @@ async function openMicrophone(id) {
   }
 }
 
+/** The server's STUN and TURN servers. A failure is left for the offer to meet, and to report. */
+async function listServers(api, headers, signal) {
+  const listed = fetch(`${api}/ice`, { headers, signal }).then((response) => response.json());
+  return (await listed.catch(() => null))?.iceServers ?? [];
+}
+
 /** Posts an offer. Gives the answer, and a function that deletes the call. */
-async function offer(calls, key, sdp, signal) {
-  if (key && /[^ -~]/.test(key)) throw new CallError("unauthorized", "A key is plain ASCII.");
-  const auth = key ? { Authorization: `Bearer ${key}` } : {};
+async function offer(calls, auth, sdp, signal) {
   const headers = { ...auth, "Content-Type": "application/sdp" };
   const response = await fetch(calls, { method: "POST", headers, body: sdp, signal }).catch(() => {
     throw new CallError("unreachable", `Cannot reach ${calls}.`);
@@ -310,7 +318,8 @@ async function offer(calls, key, sdp, signal) {
   if (!response.ok) {
     const body = await response.json().catch(() => null); // a proxy's refusal is not JSON
     const message = body?.error?.message ?? `The server answered ${response.status}.`;
-    throw new CallError(HTTP_CAUSES[response.status] ?? "refused", message);
+    const expired = response.status === 401 && /\bexpired\b/.test(message);
+    throw new CallError(expired ? "expired" : (HTTP_CAUSES[response.status] ?? "refused"), message);
   }
   // Only the id is taken, because the server does not know a proxy's path prefix.
   const id = response.headers.get("Location")?.split("/").pop();
@@ -319,10 +328,12 @@ async function offer(calls, key, sdp, signal) {
   return { sdp: await response.text(), remove };
 }
 
+/** There is no trickle. A relay is the last kind of candidate to come, and one is enough. */
 function gathered(peer) {
   return new Promise((resolve) => {
     const check = () => peer.iceGatheringState === "complete" && resolve();
     peer.onicegatheringstatechange = check;
+    peer.onicecandidate = ({ candidate }) => candidate?.type === "relay" && resolve();
     setTimeout(resolve, GATHERING_MS);
     check();
   });

@@ -24,7 +24,7 @@ const transcript = new Transcript($("transcript"), announce);
 
 let call = new Call();
 let state = "listening";
-let key = "";
+let credential = {}; // a `key` or a `token`
 let picked = ""; // the person's own choice in the list, which outlasts a typed call
 let lastMicrophone = true; // what "Try again" asks for
 let unsent = []; // typed while connecting, and given back if the call fails
@@ -51,7 +51,7 @@ function dial(microphone = chosenMicrophone()) {
   });
   hideNotice();
   $("timer").textContent = $("digits").textContent = "";
-  call.connect({ key, microphone }).then(answered, () => {}); // `ended` reports a failure
+  call.connect({ ...credential, microphone }).then(answered, () => {}); // `ended` reports a failure
 }
 
 function answered() {
@@ -89,8 +89,10 @@ function ended({ by, reason, error }) {
   listMicrophones();
   if (unsent.length) $("text").value = [...unsent.splice(0), $("text").value].join(" ").trim();
   if (by === "caller") return hideNotice();
+  const refused = error?.cause === "unauthorized";
+  if (refused && credential.token) return showNotice(forProblem({ cause: "bad-link" }));
   const advice = error ? forProblem(error) : forHangup(reason);
-  if (error?.cause === "unauthorized" && key) advice.title = "That key was refused";
+  if (refused && credential.key) advice.title = "That key was refused";
   showNotice(advice);
 }
 
@@ -170,10 +172,11 @@ async function switchMicrophone(microphone) {
 }
 
 /** A fragment never reaches a server or its logs. It leaves the address bar once read. */
-function readKey() {
-  const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("key");
-  if (given === null) return;
-  key = given;
+function readCredential() {
+  const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  const kind = ["token", "key"].find((name) => given.has(name));
+  if (!kind) return;
+  credential = { [kind]: given.get(kind) };
   history.replaceState(null, "", location.pathname + location.search);
 }
 
@@ -219,13 +222,13 @@ $("sound").onclick = () => {
 };
 $("key").onsubmit = (event) => {
   event.preventDefault();
-  key = $("key-field").value.trim();
+  credential = { key: $("key-field").value.trim() };
   dial(lastMicrophone);
 };
 
-addEventListener("hashchange", readKey);
+addEventListener("hashchange", readCredential);
 navigator.mediaDevices?.addEventListener("devicechange", listMicrophones);
 $("legend").append(...legend());
-readKey();
+readCredential();
 listMicrophones();
 if (!isSecureContext) showNotice(forProblem({ cause: "insecure-context" }));

@@ -7,25 +7,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, Self
-from xml.etree import ElementTree
 
 import aiohttp
 import numpy as np
-from yarl import URL
 
 from offhook.core.audio import FRAME, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
-from offhook.core.service import error_message
-from offhook.media.metronome import Metronome
 from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler
 from offhook.settings import Settings
-from offhook.signaling.caller import PACKET, RATE, Caller, Received
+from offhook.signaling.caller import PACKET, RATE, Caller
 from offhook.signaling.phone.carriers import secret
 from offhook.signaling.phone.formats import Format
 
-_CONNECT_SECONDS = 15.0
 _NUMBERS = {"from": "+15550100", "to": "+15550199"}
 
 
@@ -45,7 +40,6 @@ class PhoneCaller(Caller, ABC):
         record: bool = False,
     ) -> None:
         super().__init__(url, secret(settings.api_key), record=record)
-        self._headers.pop("Content-Type")
         self._settings = settings
         self._parameters = _NUMBERS | dict(parameters or {})
         self._id = f"CA{secrets.token_hex(16)}"
@@ -53,14 +47,7 @@ class PhoneCaller(Caller, ABC):
         self._watching: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
-        self._metronome = Metronome(asyncio.get_running_loop())
-        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
-        try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                await self._connect()
-        except BaseException as error:
-            await self._close()
-            raise self._explained(error) from None
+        await super().__aenter__()
         self._metronome.add(self._beat)
         self._watching = self._spawn(self._watch())
         self._spawn(self._follow())
@@ -105,16 +92,8 @@ class PhoneCaller(Caller, ABC):
 
     def _sound(self, payload: bytes) -> float:
         """Play audio to the caller. Returns how long it lasts."""
-        if not len(audio := self._decode(payload)):
-            return 0.0
-        packet = Received(time.monotonic(), float(np.sqrt(np.mean(audio**2))), len(audio) / RATE)
-        self.packets.append(packet)
-        if self._recorded is not None:
-            self._recorded.append(audio)
-        if packet.audible:
-            self._last_sound = packet.at
-            self._changed.set()
-        return packet.seconds
+        self._hear(time.monotonic(), audio := self._decode(payload))
+        return len(audio) / RATE
 
     async def _follow(self) -> None:
         with suppress(OSError, EOFError):
@@ -141,26 +120,6 @@ class PhoneCaller(Caller, ABC):
             calls = (await reply.json())["data"]
         return next((call for call in calls if call["metadata"].get("call_id") == self._id), None)
 
-    async def _post(self, url: URL, form: Mapping[str, str], headers: Mapping[str, str]) -> str:
-        async with self._http.post(url, data=form, headers=headers, allow_redirects=False) as reply:
-            body = await reply.text(errors="replace")
-        if reply.status >= 300:
-            why = error_message(body) if reply.content_type == "application/json" else reply.reason
-            raise OffhookError(f"{self._server} refused the call ({reply.status}): {why}")
-        return body
-
-    def _explained(self, error: BaseException) -> BaseException:
-        match error:
-            case aiohttp.WSServerHandshakeError(status=status):
-                return OffhookError(f"{self._server} refused the stream ({status})")
-            case TimeoutError():
-                return OffhookError(f"{self._server} did not answer within {_CONNECT_SECONDS:g} s")
-            case aiohttp.ClientError() | OSError():
-                return OffhookError(f"cannot reach {self._server}: {error}")
-            case ElementTree.ParseError() | ValueError():
-                return OffhookError(f"{self._server} did not answer as offhook would")
-        return error
-
     def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         self._tasks.append(asyncio.create_task(work))
         return self._tasks[-1]
@@ -169,4 +128,4 @@ class PhoneCaller(Caller, ABC):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._http.close()
+        await super()._close()

@@ -1,0 +1,99 @@
+"""A small internet in network namespaces, joined to nothing else.
+
+caller 192.168.1.2 - home (NAT) -+- cloud (NAT) - server 10.0.0.2
+                                 +- relay
+"""
+
+import ctypes
+import os
+import secrets
+import shutil
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+HOME, CLOUD, RELAY = "203.0.113.10", "203.0.113.20", "203.0.113.30"
+CALLER, SERVER = "192.168.1.2", "10.0.0.2"
+ONE_TO_ONE = f"dnat to {SERVER}", f"snat to {CLOUD}"
+# Lets in nothing but HTTP and replies, and takes a new port for each destination.
+STRICT = f"meta l4proto tcp dnat to {SERVER}", "masquerade fully-random"
+
+_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+_CLONE_NEWNET = 0x40000000
+
+
+def program(name):
+    return shutil.which(name, path=_PATH)
+
+
+class Internet(ExitStack):
+    """Closing it ends what it started, and deletes its namespaces."""
+
+    def __init__(self):
+        super().__init__()
+        self._prefix = f"offhook-{secrets.token_hex(4)}-"
+
+    def build(self):
+        for name in ("wan", "home", "cloud", "relay", "caller", "server"):
+            subprocess.run([program("ip"), "netns", "add", self._prefix + name], check=True)
+            self.callback(subprocess.run, [program("ip"), "netns", "del", self._prefix + name])
+            self._ip(name, "link set lo up")
+        self._ip("wan", "link add name switch up type bridge")
+        for name, address in [("home", HOME), ("cloud", CLOUD), ("relay", RELAY)]:
+            self._cable("wan", name, name, address)
+            self._ip("wan", f"link set dev {name} master switch")
+        for router, name, address in [("home", "caller", CALLER), ("cloud", "server", SERVER)]:
+            gateway = address[:-1] + "1"
+            self._cable(router, "lan", name, address)
+            self._ip(router, f"address add {gateway}/24 dev lan")
+            self._ip(name, f"route add default via {gateway}")
+            with self.inside(router), open("/proc/sys/net/ipv4/ip_forward", "w") as switch:
+                switch.write("1")
+
+    def rules(self, blocked="", cloud=ONE_TO_ONE):
+        """`blocked` matches what the caller's firewall drops on its way out."""
+        for router, (inward, outward) in [("home", ("accept", "masquerade")), ("cloud", cloud)]:
+            firewall = f"iifname lan {blocked} drop;" if blocked and router == "home" else ""
+            table = f"""flush ruleset
+                table ip router {{
+                  chain a {{ type nat hook prerouting priority -100; iifname up0 {inward}; }}
+                  chain b {{ type nat hook postrouting priority 100; oifname up0 {outward}; }}
+                  chain c {{ type filter hook forward priority 0; {firewall} }}
+                  chain d {{ type filter hook input priority 0; policy drop; }}
+                }}"""
+            command = self.command(router, program("nft"), "-f", "-")
+            subprocess.run(command, input=table, text=True, check=True)
+
+    def command(self, name, *words):
+        return [program("ip"), "netns", "exec", self._prefix + name, *map(str, words)]
+
+    def start(self, name, *words, **how):
+        process = self.enter_context(subprocess.Popen(self.command(name, *words), **how))
+        self.callback(process.kill)
+        return process
+
+    @contextmanager
+    def inside(self, name):
+        """Moves this thread there, and so the sockets and processes that it makes."""
+        with (
+            open("/proc/thread-self/ns/net") as back,
+            open(f"/var/run/netns/{self._prefix}{name}") as there,
+        ):
+            _enter(there)
+            try:
+                yield
+            finally:
+                _enter(back)
+
+    def _cable(self, switch, port, name, address):
+        far_end = f"peer name up0 netns {self._prefix}{name}"
+        self._ip(switch, f"link add name {port} up type veth {far_end}")
+        self._ip(name, f"address add {address}/24 dev up0")
+        self._ip(name, "link set up0 up")
+
+    def _ip(self, name, words):
+        subprocess.run([program("ip"), "-n", self._prefix + name, *words.split()], check=True)
+
+
+def _enter(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "setns failed")
