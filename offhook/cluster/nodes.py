@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _CHECKED = 1.0  # seconds in which HAProxy checks every node twice
 _LONGEST_PAUSE = 30.0  # between tries at a node that will not start
-_STOP_PATIENCE = 15.0  # for a process that was told to stop now, before it is killed
+_STOP_PATIENCE = 15.0  # for a process that was told to stop
 _PR_SET_PDEATHSIG = 1
 
 
@@ -104,12 +104,15 @@ class _Cluster:
             if relay.done():
                 raise OffhookError(f"haproxy stopped: {relay.result()}")
         finally:
-            for child in () if self._now.is_set() else self._children:
-                self._drain(child)
-            await _first(_ended(self._children), self._now.wait())
-            await _stop(self._children)
-            await _stop([proxy])
+            if not self._now.is_set():
+                await _first(self._wind_down(proxy), self._now.wait())
+            await _stop(self._children, signal.SIGINT, signal.SIGKILL)
+            await _stop([proxy], signal.SIGINT, signal.SIGKILL)
             await relay
+
+    async def _wind_down(self, proxy: Process) -> None:
+        await _all(*map(self._drain, self._children))
+        await _stop([proxy], signal.SIGUSR1)  # it may still be passing on the last responses
 
     def _on_stop(self, number: int) -> None:
         if number == signal.SIGINT or self._stopping.is_set():
@@ -170,8 +173,7 @@ class _Cluster:
                     async with lock:
                         old = await self._replace(place)
                     await asyncio.sleep(_CHECKED)
-                    self._drain(old)
-                    await old.wait()
+                    await self._drain(old)
             except OffhookError as error:
                 log.error("the rolling restart was abandoned: %s", str(error))
             else:
@@ -185,11 +187,14 @@ class _Cluster:
         self._spare = orders.settings.node
         return old
 
-    def _drain(self, child: Process) -> None:
-        if child.returncode is None and child not in self._draining:  # twice would mean now
+    async def _drain(self, child: Process) -> None:
+        if child not in self._draining:  # a second SIGTERM would end its calls
             self._draining = {child, *self._draining.intersection(self._children)}
             with suppress(ProcessLookupError):
                 child.terminate()
+        patience = self._nodes[0].settings.drain_timeout + _STOP_PATIENCE
+        await _first(_ended([child]), asyncio.sleep(patience))
+        await _stop([child], signal.SIGKILL)
 
     async def _relay(self, proxy: Process) -> str:
         """Put HAProxy's log into ours. Returns what is known of why it stopped."""
@@ -218,8 +223,9 @@ async def _spawn(command: list[str], inherit: list[int], **pipes: Any) -> Proces
     )
 
 
-async def _stop(children: list[Process]) -> None:
-    for number in (signal.SIGINT, signal.SIGKILL):
+async def _stop(children: list[Process], *signals: int) -> None:
+    """Send each signal in turn to those that outlast the one before."""
+    for number in signals:
         for child in children:
             with suppress(ProcessLookupError):
                 child.send_signal(number)
