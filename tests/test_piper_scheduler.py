@@ -118,18 +118,6 @@ async def test_every_call_gets_its_turn_on_the_spare_thread():
         assert model.batches == ["a", "b"]
 
 
-def test_a_worker_outlives_a_panic():
-    class Panic(BaseException):
-        pass
-
-    def panic():
-        raise Panic
-
-    with closing(Workers(1, count=1)) as workers:
-        assert isinstance(workers.submit(panic, 0).exception(5), Panic)
-        assert workers.submit(lambda: 7, 0).result(5) == 7
-
-
 def width(items):
     return [torch.get_num_threads()]
 

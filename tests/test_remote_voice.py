@@ -104,7 +104,7 @@ async def test_the_body_is_read_as_what_it_is(remote, script, rate):
     ("script", "message"),
     [
         (lambda _: refusal("no key sk-secret", 500), r"answered 500: no key \*\*\*"),
-        (typed("application/json", b'{"detail": "busy"}'), r"text \(busy\) instead of audio"),
+        (typed("application/json", b'{"detail": "busy"}'), r"text \('busy'\) instead of audio"),
         ([b"<html><body>Please log in to the proxy"], "a web page instead of audio"),
         (typed("audio/mpeg", pcm()), "no known format"),
         ([0], "sent no audio"),

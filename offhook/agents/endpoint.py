@@ -44,7 +44,7 @@ class ChatEndpoint:
                 before = completion.answered, completion.reasoned
                 try:
                     text = completion.add(event)
-                except (AttributeError, TypeError, ValueError):
+                except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
                     raise service.error("sent something that is not a chat completion") from None
                 if completion.answered > before[0] or (
                     completion.reasoned > before[1] and response.waited < _MAX_REASONING
@@ -172,7 +172,8 @@ class _Completion:
     def count(self, chunk: dict[str, Any]) -> None:
         match chunk.get("usage"):
             case {"prompt_tokens": int(prompt), "completion_tokens": int(completion)}:
-                self.usage = Tokens(prompt, completion)
+                if 0 <= min(prompt, completion) <= max(prompt, completion) < 2**53:
+                    self.usage = Tokens(prompt, completion)
 
     def _add_call(self, fragment: dict[str, Any]) -> None:
         function = fragment.get("function") or {}

@@ -1,8 +1,9 @@
 """Errors that are meant for people to read, and how much of one each reader may see."""
 
 import re
-import traceback
+import sys
 from dataclasses import dataclass
+from typing import Any, Self
 
 _FOREIGN = re.compile(r"""(:\s|(?<!\w)b?['"]).*""")
 _INTERNAL = re.compile(r"( at \S+:\d+\b| \().*")
@@ -14,6 +15,13 @@ class OffhookError(Exception):
     Words that come from a caller, a model or a service go after a colon or in quotes. The message
     is cut there for a log, and for a client also at an address or a bracket.
     """
+
+    _made_in: str
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        error = super().__new__(cls, *args)
+        error._made_in = sys._getframe(1).f_globals.get("__name__", "")
+        return error
 
 
 class BackendError(OffhookError):
@@ -30,9 +38,7 @@ def describe(error: BaseException) -> str:
 
 def is_ours(error: BaseException) -> bool:
     """Whether this package wrote the message. An agent may raise an `OffhookError` too."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    raised_in = frames[-1].f_globals.get("__name__", "") if frames else "offhook."
-    return isinstance(error, OffhookError) and raised_in.startswith("offhook.")
+    return isinstance(error, OffhookError) and error._made_in.startswith("offhook.")
 
 
 def own_words(error: BaseException) -> str:

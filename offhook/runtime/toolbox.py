@@ -56,7 +56,7 @@ class Toolbox:
             log.warning("the tool %.64s gave no result within %g s", call.name, tools.timeout)
         except UnknownTool as error:  # its name is the model's own text
             outcome, content = "unknown", f"Error: {error}"
-            log.warning("the model asked for a tool that there is not", exc_info=error)
+            log.warning("the model made up a tool", exc_info=error)
         except (Exception, SystemExit) as error:
             outcome, content = "error", f"Error: {describe(error)}"
             log.warning("the tool %.64s failed", call.name, exc_info=error)

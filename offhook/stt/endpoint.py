@@ -47,7 +47,7 @@ class TranscriptionEndpoint:
                 code = answer.get("language")
                 known = isinstance(code, str) and len(code) == 2
                 language = options.language or (code if known else None)
-                return Transcription(said.strip(), language, _words(answer.get("words")))
+                return Transcription(_clean(said), language, _words(answer.get("words")))
             case {"error": error}:
                 raise service.error(f"failed: {error_message(error)}")
         raise service.error("sent something that is not a transcription")
@@ -61,11 +61,16 @@ def _wav(audio: Samples) -> bytes:
     return file.getvalue()
 
 
+def _clean(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which nothing after it could encode."""
+    return text.encode(errors="ignore").decode().strip()
+
+
 def _words(entries: object) -> list[TimedWord]:
     words = []
     for entry in entries if isinstance(entries, list) else ():
         match entry:
             case {"word": str(text), "start": int() | float() as at, "end": int() | float() as end}:
                 if 0 <= at <= end < 1e9:  # NaN would be no JSON when it is passed on
-                    words.append(TimedWord(text.strip(), at, end))
+                    words.append(TimedWord(_clean(text), at, end))
     return words

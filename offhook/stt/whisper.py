@@ -122,7 +122,7 @@ class Whisper:
             await asyncio.gather(run, return_exceptions=True)
             raise
         except (RuntimeError, ValueError) as error:
-            raise BackendError(f"the recogniser failed ({_first_line(error)})") from error
+            raise BackendError(f"Whisper failed ({_first_line(error)})") from error
 
     def _load(self, folder: Path, device: str) -> None:
         kind, _, index = device.partition(":")
