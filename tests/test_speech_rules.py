@@ -178,15 +178,13 @@ async def test_a_failure_is_never_taken_for_the_end(session):
     ("route", "fields"),
     [("", {}), ("", {"stream": True}), ("/batch", {"items": [{"input": "Now hang"}]})],
 )
-async def test_leaving_stops_the_voice_and_frees_the_place(
-    session, hum, monkeypatch, route, fields
-):
+async def test_leaving_stops_the_voice_and_frees_the_place(server, session, hum, route, fields):
     async def listen():
         body = {"input": "Now hang"} | fields
         async with session.post(f"/v1/audio/speech{route}", json=body) as response:
             await response.read()
 
-    monkeypatch.setattr(limits, "IN_PROGRESS", 1)
+    server.board.settings.max_calls = 1
     listening = asyncio.create_task(listen())
     await hum.hanging.wait()
     assert (await speak(session)).status == 503

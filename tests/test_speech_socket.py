@@ -1,5 +1,6 @@
 """The WebSocket of the speech API, on a voice that hums."""
 
+import asyncio
 import base64
 from contextlib import AsyncExitStack
 
@@ -192,3 +193,20 @@ async def test_a_client_that_does_not_read_holds_up_the_voice(connect, hum):  # 
     assert "may wait" in (await until(socket, "error"))[-1]["message"]
     await socket.send_json({"type": "input.cancel"})
     assert (await until(socket))[-1]["cancelled"]
+
+
+async def test_a_drain_closes_idle_sockets_and_lets_speech_finish(server, connect, hum):  # noqa: F811
+    idle, waiting, writing = [await connect(**PCM) for _ in range(3)]
+    await write(writing, "First. And", done=False)
+    await until(writing, "audio.done")
+    await write(waiting, "Now hang")
+    await hum.hanging.wait()
+    draining = asyncio.create_task(server.drain())
+    assert (await idle.receive()).data == aiohttp.WSCloseCode.GOING_AWAY
+    assert not draining.done()
+    hum.resume.set()
+    await write(writing, " the rest.")
+    for socket in (waiting, writing):
+        assert of(await until(socket), "audio.done", "error") == [False]
+        assert (await socket.receive()).data == aiohttp.WSCloseCode.GOING_AWAY
+    await draining

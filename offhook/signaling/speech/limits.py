@@ -1,8 +1,8 @@
-"""Every limit of the speech API. The table in docs/speech-api.md follows this file."""
+"""Every limit of the speech API. The table in docs/limits.md follows this file."""
 
 _MIB = 1024 * 1024
 
-IN_PROGRESS = 64  # requests and open sockets together
+IN_PROGRESS = 64  # requests and open sockets together; with --speech-only, --max-calls instead
 
 INPUT = 100_000  # characters in a request, or in all the items of a batch
 INSTRUCTIONS = 4_096  # characters
@@ -27,6 +27,6 @@ FORM_TEXT = 256 * 1024  # bytes in all the fields that are not files
 
 # Seconds.
 CONFIG_WAIT = 10.0
-IDLE = 30.0  # for a socket's next message, or the next bytes of a body
+IDLE = 30.0  # for a socket's next message
 UNREAD = 300.0  # for a client to read on
 FORWARDED = 300.0  # for the remote service to answer, or to go on

@@ -83,8 +83,10 @@ class Planner:
     @contextmanager
     def admit(self) -> Iterator[None]:
         self.board.check_open()
-        if self.in_progress >= limits.IN_PROGRESS:
-            raise Refusal(503, f"the server is full: it takes {limits.IN_PROGRESS} speech requests")
+        settings = self.board.settings
+        most = settings.max_calls if settings.speech_only else limits.IN_PROGRESS
+        if self.in_progress >= most:
+            raise Refusal(503, f"the server is full: it takes {most} speech requests")
         self.in_progress += 1
         try:
             yield

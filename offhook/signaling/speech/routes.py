@@ -12,7 +12,15 @@ from pydantic.json_schema import models_json_schema
 
 from offhook.core.errors import OffhookError
 from offhook.media.containers import CONTAINERS
-from offhook.signaling.speech import models, sockets, synthesis, transcriptions, voices, wire
+from offhook.signaling.speech import (
+    models,
+    presence,
+    sockets,
+    synthesis,
+    transcriptions,
+    voices,
+    wire,
+)
 from offhook.signaling.speech.planning import Planner
 from offhook.signaling.switchboard import Switchboard
 
@@ -99,7 +107,7 @@ def routes(board: Switchboard) -> list[web.RouteDef]:
     planner = Planner(board)
 
     async def handle(route: _Route, request: web.Request) -> web.StreamResponse:
-        with planner.admit():
+        with planner.admit(), presence.watched(request):
             try:
                 return await route.handler(planner, request)
             except OffhookError as error:

@@ -7,9 +7,9 @@ made while this one is sent.
 import asyncio
 from typing import Any
 
-from aiohttp import WSMessage, WSMsgType, web
+from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
 
-from offhook.signaling.http import Refusal
+from offhook.signaling.http import Refusal, cut_off
 from offhook.signaling.speech import limits, wire
 from offhook.signaling.speech.models import SessionConfig
 from offhook.signaling.speech.outbox import Outbox
@@ -30,10 +30,9 @@ async def stream(planner: Planner, request: web.Request) -> web.StreamResponse:
     try:
         async with asyncio.TaskGroup() as tasks:
             await _Session(planner, socket, tasks).run()
-        await socket.close()
+        await socket.close(code=WSCloseCode.GOING_AWAY if planner.board.closed else WSCloseCode.OK)
     except* (ConnectionError, TimeoutError):  # the client is gone, or reads no more
-        if request.transport:
-            request.transport.abort()
+        cut_off(request)
     return socket
 
 
@@ -73,21 +72,30 @@ class _Session:
             self._speaking.cancel()
 
     async def _receive(self) -> WSMessage | None:
-        """None at the end. A client that is waiting for its audio is not idle."""
+        """None at the end. A client that is waiting for its audio is not idle.
+
+        A server that is draining ends the socket once no utterance is open.
+        """
         patience = limits.IDLE if self._configured else limits.CONFIG_WAIT
         loop = asyncio.get_running_loop()
         since = loop.time()
         while loop.time() < since + patience:
+            if self._planner.board.closed and not (self._writing or self._owing):
+                return None
             try:
                 async with asyncio.timeout(patience * _TICK):
                     message = await self._socket.receive()
                 return message if message.type in (WSMsgType.TEXT, WSMsgType.BINARY) else None
             except TimeoutError:
-                if self._queued or self._outbox.finished < self._ended:
+                if self._owing:
                     since = loop.time()
         awaited = "a message" if self._configured else "session.config"
         await self._complain(f"timeout: waited {patience:g} s for {awaited}")
         return None
+
+    @property
+    def _owing(self) -> bool:
+        return bool(self._queued) or self._outbox.finished < self._ended
 
     async def _complain(self, message: str) -> None:
         async with asyncio.timeout(limits.UNREAD):

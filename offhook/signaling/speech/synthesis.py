@@ -35,7 +35,7 @@ async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
         **wire.unused_header(plan.unused),
     }
     if asked.delivery == "sse":
-        headers |= {"Content-Type": "text/event-stream", "Cache-Control": "no-store"}
+        headers |= wire.EVENTS
     if asked.delivery:
         headers["X-Accel-Buffering"] = "no"
         stream = _stream(plan, asked.input, asked.delivery == "sse", headers)

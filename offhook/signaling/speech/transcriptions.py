@@ -61,7 +61,7 @@ async def transcribe(planner: Planner, request: web.Request) -> web.StreamRespon
             aclosing(transcribe_recording(transcriber, blocks, options, words=words)) as heard,
         ):
             if asked.stream:
-                headers |= {"Content-Type": "text/event-stream", "Cache-Control": "no-store"}
+                headers |= wire.EVENTS
                 return await wire.respond(request, headers, _events(heard, recording))
             segments = [segment async for segment in heard]
     response = await wire.off_loop(_answer, asked, segments, recording)

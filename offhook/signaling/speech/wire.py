@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
@@ -10,11 +10,11 @@ from typing import IO, Any, TypeVar
 
 import pydantic_core
 from aiohttp import BodyPartReader, web
-from aiohttp.http_exceptions import HttpProcessingError
 from pydantic import BaseModel, ValidationError
 
 from offhook.core.errors import BackendError, OffhookError, describe
 from offhook.core.service import Refused
+from offhook.signaling import http
 from offhook.signaling.http import Refusal, log
 from offhook.signaling.speech import limits
 from offhook.signaling.speech.models import Conflict
@@ -22,6 +22,7 @@ from offhook.signaling.speech.models import Conflict
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
+EVENTS = {"Content-Type": "text/event-stream", **http.NO_STORE}
 _BLOCK = 3 * 32 * 1024  # a multiple of 3, so that blocks in base64 can be joined
 _SMALL = 32 * 1024  # bytes that are parsed on the loop
 _OF_THE_REQUEST = (400, 404, 409, 413, 415, 422, 429, 503)  # a remote's statuses that are passed on
@@ -79,7 +80,7 @@ def checked(model: type[M], given: Any) -> M:
     raise Refusal(400, f"{param}: {fault['msg'].removeprefix('Value error, ')}", param)
 
 
-async def parse(data: bytes | bytearray | str) -> dict[str, Any]:
+async def parse(data: bytes | str) -> dict[str, Any]:
     def load() -> dict[str, Any]:
         raw = data.encode() if isinstance(data, str) else data
         if raw.count(b",") > limits.JSON_COMMAS:
@@ -96,17 +97,7 @@ async def parse(data: bytes | bytearray | str) -> dict[str, Any]:
 
 
 async def read_json(request: web.Request) -> dict[str, Any]:
-    too_large = Refusal(413, f"the body may have at most {limits.JSON_BYTES:,} bytes")
-    if (request.content_length or 0) > limits.JSON_BYTES:
-        raise too_large
-    data = bytearray()
-    async with _receiving() as progressed:
-        while chunk := await request.content.read(_BLOCK):
-            progressed()
-            data += chunk
-            if len(data) > limits.JSON_BYTES:
-                raise too_large
-    return await parse(data)
+    return await parse(await http.body(request, limits.JSON_BYTES))
 
 
 @dataclass
@@ -128,46 +119,39 @@ async def read_form(request: web.Request, file_field: str, limit: int) -> AsyncI
         raise too_large
     form, texts, count, room = Form(), dict[str, list[str]](), 0, limits.FORM_TEXT
     with spool() as file:
-        async with _receiving() as progressed:
-            async for part in await request.multipart():
-                count += 1
-                if not isinstance(part, BodyPartReader) or count > limits.FORM_FIELDS:
-                    raise Refusal(400, f"a form has at most {limits.FORM_FIELDS} plain fields")
-                if is_file := part.name == file_field:
-                    if form.file:
-                        raise Refusal(400, f"send one {file_field} at a time", file_field)
-                    form.file, form.filename = file, part.filename
-                    form.media_type = part.headers.get("Content-Type")
-                text = bytearray()
-                while chunk := await part.read_chunk(_BLOCK):
-                    progressed()
-                    if is_file:
-                        await off_loop(file.write, chunk)
-                        if file.tell() > limit:
-                            raise too_large
-                    elif (room := room - len(chunk)) < 0:
-                        most = f"{limits.FORM_TEXT:,} bytes"
-                        raise Refusal(413, f"fields other than {file_field} may have {most} in all")
-                    else:
-                        text += chunk
-                if text:
+        parts = await _received(request.multipart())
+        while (part := await _received(parts.next())) is not None:
+            count += 1
+            if not isinstance(part, BodyPartReader) or count > limits.FORM_FIELDS:
+                raise Refusal(400, f"a form has at most {limits.FORM_FIELDS} plain fields")
+            if is_file := part.name == file_field:
+                if form.file:
+                    raise Refusal(400, f"send one {file_field} at a time", file_field)
+                form.file, form.filename = file, part.filename
+                form.media_type = part.headers.get("Content-Type")
+            text = bytearray()
+            while chunk := await _received(part.read_chunk(_BLOCK)):
+                if is_file:
+                    await off_loop(file.write, chunk)
+                    if file.tell() > limit:
+                        raise too_large
+                elif (room := room - len(chunk)) < 0:
+                    most = f"{limits.FORM_TEXT:,} bytes"
+                    raise Refusal(413, f"fields other than {file_field} may have {most} in all")
+                else:
+                    text += chunk
+            if text:
+                async with http.receiving():  # which refuses what is not UTF-8
                     texts.setdefault((part.name or "").partition("[")[0], []).append(text.decode())
         form.fields = {name: each[0] if len(each) == 1 else each for name, each in texts.items()}
         file.seek(0)
         yield form
 
 
-@asynccontextmanager
-async def _receiving() -> AsyncIterator[Callable[[], None]]:
-    """Refuses a body that is malformed or stops coming. Call what it yields on any progress."""
-    loop = asyncio.get_running_loop()
-    try:
-        async with asyncio.timeout(limits.IDLE) as deadline:
-            yield lambda: deadline.reschedule(loop.time() + limits.IDLE)
-    except TimeoutError:
-        raise Refusal(408, f"the body stopped coming for {limits.IDLE:g} s") from None
-    except (ValueError, AssertionError, HttpProcessingError, web.RequestPayloadError) as error:
-        raise Refusal(400, f"the body cannot be read: {describe(error)}") from None
+async def _received(reading: Awaitable[T]) -> T:
+    """The deadline is for each read, since a long recording may take long to come."""
+    async with http.receiving():
+        return await reading
 
 
 def unused_header(names: Sequence[str]) -> dict[str, str]:
@@ -197,7 +181,6 @@ async def respond(
                 chunk = await anext(body, None)
         except Exception as error:
             if not isinstance(error, ConnectionError | TimeoutError):
-                log.warning("a response was cut short: %s", refusal(error))
-            if request.transport:
-                request.transport.abort()
+                log.warning("a response was cut short", exc_info=error)
+            http.cut_off(request)
     return response
