@@ -60,7 +60,7 @@ export class Log {
     } else if (type === "resumed") {
       if (this.#pause) this.#pause.end = t;
       this.#row(t, element("p", "note warn", "Recording resumed"));
-    } else if (type !== "end") {
+    } else if (!["begun", "end"].includes(type)) {
       const { t: _, type: __, ahead, ...facts } = event;
       const said = Object.keys(facts).length ? JSON.stringify(facts) : "";
       const bad = ["error", "failure", "underrun", "audio_full"].includes(type);
@@ -124,8 +124,8 @@ export class Log {
     const tool = event.type.startsWith("tool");
     const about = event.arguments ?? event.text ?? (event.messages && `${event.messages} messages`);
     const name = element("b", "", tool ? `tool ${event.name}` : `${event.engine} request`);
-    const summary = element("summary", "", name, ` ${about ?? ""}`);
-    const call = { summary, t: event.t, parts: [index] };
+    const summary = element("summary", "", name, about ? ` · ${about}` : "");
+    const call = { summary, parts: [index] };
     const details = this.#row(event.t, element("details", "note", summary));
     details.ontoggle = async () => {
       if (!details.open) return;
@@ -133,7 +133,7 @@ export class Log {
       details.replaceChildren(summary, ...texts.map((text) => element("pre", "", text)));
     };
     this.#open.set(`${tool} ${event.id}`, call);
-    if (tool) this.marks.push({ kind: "tool", t: event.t, text: event.name });
+    if (tool) this.marks.push({ kind: "tool", t: event.t, text: `${event.name}()` });
   }
 
   #ended(event, index) {
@@ -141,7 +141,7 @@ export class Log {
     if (!call) return; // it began during a pause
     const outcome = event.outcome === "done" ? "" : `, ${event.outcome}`;
     const answer = event.result ?? event.text;
-    call.summary.firstChild.after(` ${event.ms} ms${outcome} ·`);
+    call.summary.firstChild.after(` ${event.ms} ms${outcome}`);
     if (answer) call.summary.append(` → ${String(answer).slice(0, 300)}`);
     call.parts.push(index);
   }

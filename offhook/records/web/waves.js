@@ -3,6 +3,7 @@
 import { STAGES, clock, staged } from "./log.js";
 
 export const PEAKS_A_SECOND = 50;
+const BASELINES = { caller: 28, tool: 119, agent: 191 };
 
 function colours() {
   const probe = document.body.appendChild(staged("i", "", ""));
@@ -73,19 +74,18 @@ export class Waves {
       write(clock(t), x(t) + 4, 12, tones.faint);
     }
     this.#bars(pen, this.#columns(start, span, width), [62, 146], 28);
-    const free = { caller: -Infinity, agent: -Infinity }; // so that words never overlap
+    const free = { caller: 0, tool: 0, agent: 0 }; // so that words never overlap
     for (const { kind, t, end = t, text, stage } of this.marks) {
       if (end < start || t > start + span) continue;
       if (kind === "stage") box(pen, tones[stage] ?? tones.faint, x(t), 100, x(end) - x(t), 7);
       else if (kind === "paused") {
         box(pen, tones.faint, x(t), 0, x(end) - x(t), height, 0.18);
-        write("not recorded", Math.max(0, x(t)) + 6, 107, tones.faint);
+        write("not recorded", Math.max(0, x(t)) + 6, 56, tones.faint);
       } else if (kind === "cut") {
         box(pen, tones.warn, x(t), 110, 1.5, 68);
-        write("cut off", x(t) + 4, 121, tones.warn);
-      } else if (kind === "tool") write(`▸ ${text}`, x(t), 121, tones.faint);
-      else if (free[kind] < x(t) + 40) {
-        free[kind] = write(text, Math.max(x(t), free[kind]), kind === "agent" ? 191 : 28, tones.ink);
+        write("cut off", x(t) + 4, 176, tones.warn);
+      } else if (free[kind] < x(t) + 90) {
+        free[kind] = write(text, Math.max(x(t), free[kind]), BASELINES[kind], tones.ink);
       }
     }
     box(pen, tones.ink, x(this.#cursor) - 0.75, 0, 1.5, height);
