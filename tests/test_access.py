@@ -8,6 +8,7 @@ import re
 import ssl
 import string
 import time
+from functools import partial
 
 import aiohttp
 import jwt
@@ -30,10 +31,10 @@ CARRIERS = {
     *("/v1/twilio/voice", "/v1/twilio/stream", "/v1/twilio/stream/{node}"),
     *("/v1/telnyx/voice", "/v1/telnyx/stream", "/v1/telnyx/stream/{ticket}"),
 }
-FOR_TOKENS = {
-    *(("POST", "/v1/calls"), ("DELETE", "/v1/calls/{id}"), ("GET", "/v1/ice")),
+FOR_TOKENS = {("POST", "/v1/calls"), ("DELETE", "/v1/calls/{id}"), ("GET", "/v1/ice")}
+FOR_SECRETS = {
     *(("POST", "/v1/realtime/calls"), ("POST", "/v1/realtime/calls/{id}/hangup")),
-    ("GET", "/v1/realtime"),
+    *(("GET", "/v1/realtime"), ("GET", "/v1/ice")),
 }
 
 
@@ -83,6 +84,11 @@ async def issued(http, server, key=KEY, **body):
     return (await response.json())["token"]
 
 
+async def made_secret(http, server, **metadata):
+    url = server.url + "/v1/realtime/client_secrets"
+    return (await (await http.post(url, params=metadata, headers=bearer(KEY))).json())["value"]
+
+
 async def walk(http, server, headers):
     """The status of every route that the server really has."""
     statuses = {}
@@ -107,23 +113,25 @@ async def test_every_route_needs_the_key_but_those_named_here(light, http, given
 async def test_the_key_opens_every_route_and_a_token_only_its_own(light, http):
     server = await light(api_key=f" {KEY}\n")
     assert 401 not in (await walk(http, server, bearer(KEY))).values()
-    made = await http.post(server.url + "/v1/realtime/client_secrets", headers=bearer(KEY))
-    for token in (await issued(http, server), (await made.json())["value"]):
+    token, secret = await issued(http, server), await made_secret(http, server)
+    swapped = (f"ek_{token}", set()), (secret.removeprefix("ek_"), set())
+    for token, routes in ((token, FOR_TOKENS), (secret, FOR_SECRETS), *swapped):
         statuses = await walk(http, server, bearer(token))
         let_in = {route for route, status in statuses.items() if status != 401}
-        assert {route for route in let_in if route[1] not in OPEN | CARRIERS} == FOR_TOKENS
+        assert {route for route in let_in if route[1] not in OPEN | CARRIERS} == routes
 
 
 async def test_a_tokens_metadata_is_all_that_its_call_has_on_any_node(light, http, dial):
     signed = {"user": "Zoë", "plan": "free"}
     token = await issued(http, await light(api_key=KEY), metadata=signed)
     node, query = await light(api_key=KEY), "?plan=gold&admin=1"
-    for path in ("/v1/calls", "/v1/realtime/calls"):
-        assert (await dial(node, token, path + query)).status == 201
+    secret = await made_secret(http, node, **signed)
+    assert (await dial(node, token, "/v1/calls" + query)).status == 201
+    assert (await dial(node, secret, "/v1/realtime/calls" + query)).status == 201
     assert (await dial(node, minted(metadata=signed), "/v1/calls" + query)).status == 201
     assert (await dial(node, minted(), "/v1/calls" + query)).status == 201
     assert (await dial(node, KEY, "/v1/calls" + query)).status == 201
-    protocols = ["realtime", f"openai-insecure-api-key.{token}"]
+    protocols = ["realtime", f"openai-insecure-api-key.{secret}"]
     async with http.ws_connect(f"{node.url}/v1/realtime{query}", protocols=protocols):
         seen = [session.call.metadata for session in node.calls.values()]
     assert seen == [signed, signed, signed, {}, {"plan": "gold", "admin": "1"}, signed]
@@ -143,7 +151,7 @@ async def test_a_token_hangs_up_only_its_own_call_even_once_expired(light, http,
         assert refused.status == 401 and "expired" in await refused.text()
     assert (await http.delete(url, headers=bearer(theirs))).status == 403
     hang_up = url.replace("/calls", "/realtime/calls") + "/hangup"
-    assert (await http.post(hang_up, headers=bearer(theirs))).status == 403
+    assert (await http.post(hang_up, headers=bearer(await made_secret(http, server)))).status == 403
     assert not session.ended.is_set()
     assert (await http.delete(url, headers=bearer(mine))).status == 204
     assert session.call.end_reason == "caller"
@@ -152,14 +160,14 @@ async def test_a_token_hangs_up_only_its_own_call_even_once_expired(light, http,
 async def test_a_token_holds_only_a_few_calls_at_once(light, http, dial, monkeypatch):
     monkeypatch.setattr(access, "CALLS_A_TOKEN", 3)
     server = await light(api_key=KEY)
-    token = await issued(http, server)
+    token, dial = await made_secret(http, server), partial(dial, path="/v1/realtime/calls")
     async with http.ws_connect(server.url + "/v1/realtime", headers=bearer(token)):
         answers = await asyncio.gather(*(dial(server, token) for _ in range(5)))
         assert sorted(each.status for each in answers) == [201, 201, 429, 429, 429]
         assert (await dial(server, token + "=")).status in (401, 429)  # the same, spelt otherwise
-        assert (await dial(server, await issued(http, server))).status == 201
+        assert (await dial(server, await made_secret(http, server))).status == 201
         first = next(each for each in answers if each.ok).headers["Location"]
-        await http.delete(server.url + first, headers=bearer(token))
+        await http.post(f"{server.url}{first}/hangup", headers=bearer(token))
         assert (await dial(server, token)).status == 201
 
 

@@ -27,6 +27,7 @@ _CARRIERS = ("/v1/twilio/", "/v1/telnyx/")  # they check the carriers' own crede
 _STARTS = {"POST /v1/calls", "POST /v1/realtime/calls", "GET /v1/realtime"}
 _HANG_UPS = {"DELETE /v1/calls/{id}", "POST /v1/realtime/calls/{id}/hangup"}
 _FOR_TOKENS = {*_STARTS, *_HANG_UPS, f"GET {ice.PATH}"}
+_REALTIME = "/v1/realtime"  # where a client can rewrite the history, so only a secret gets in
 _FROM_ANY_SITE = "/v1/realtime/calls"  # as at OpenAI, a client secret is all that a page needs
 _KEY_PROTOCOL = "openai-insecure-api-key."
 _MAX_BODY = 64 * 1024
@@ -60,16 +61,18 @@ class Access:
         route = f"{request.method} {path}"
         if self._key and (path in _OPEN or path.startswith(_CARRIERS) or _same(given, self._key)):
             return await handler(request)
-        if route in _FOR_TOKENS and (grant := self.tokens.read(given)):
+        fits = path == ice.PATH or path.startswith(_REALTIME) == given.startswith(SECRET_PREFIX)
+        if route in _FOR_TOKENS and fits and (grant := self.tokens.read(given)):
             return await self._with_token(grant, route, request, handler)
         if self._key:
-            wanted = "its key or a token" if route in _FOR_TOKENS else "its key"
+            lesser = "a client secret" if path.startswith(_REALTIME) else "a token"
+            wanted = f"the key or {lesser}" if route in _FOR_TOKENS else "the key"
             raise Refusal(401, f"this needs {wanted}, as `Authorization: Bearer ...`")
         self._check_host(request)
         if path not in _OPEN:
             self._check_origin(request)
-        if route in _STARTS and given.startswith(SECRET_PREFIX):  # or its session would be lost
-            raise Refusal(401, "the client secret was not made by this server")
+        if route in _STARTS and given.startswith(SECRET_PREFIX):  # its session would be lost
+            raise Refusal(401, "the client secret was not made by this server for this route")
         return await handler(request)
 
     async def _with_token(
@@ -139,7 +142,7 @@ def metadata(request: web.Request) -> Mapping[str, str]:
 
 
 def key_of(settings: Settings) -> str | None:
-    return (settings.api_key.get_secret_value().strip() or None) if settings.api_key else None
+    return settings.api_key.get_secret_value() if settings.api_key else None
 
 
 def is_loopback(host: str) -> bool:
