@@ -21,7 +21,7 @@ applications:
             min_replicas: 2  # so that one can die
             max_replicas: 32
             target_ongoing_requests: 2  # on GPUs, which batch, start from 8
-            look_back_period_s: 10
+            look_back_period_s: 15
             upscale_delay_s: 2
             downscale_delay_s: 300
       - name: Recogniser

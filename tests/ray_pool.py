@@ -10,6 +10,7 @@ By default its engines are stand-ins. The voice makes a quarter of a second of t
 
 import asyncio
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -35,7 +36,7 @@ _FOLDER = "SPEECH_POOL_FOLDER"
 
 class Pool:
     def __init__(self, folder, port):
-        self.folder = folder
+        self.folder, self.driver = folder, None
         self.url = f"http://127.0.0.1:{port}/v1"
 
     def processes(self):
@@ -82,16 +83,40 @@ class Pool:
         files = [self.folder / "output", *self.folder.glob("session_latest/logs/**/*")]
         return "".join(file.read_text(errors="replace") for file in files if file.is_file())
 
-    def _await_ready(self, voices):
+    def start(self, environment, voices):
+        """False if Ray itself timed out."""
+        environment = environment | {_FOLDER: str(self.folder), "PYTHONPATH": str(ROOT)}
+        for kind in ("REPLICA", "HANDLE"):
+            environment[f"RAY_SERVE_{kind}_AUTOSCALING_METRIC_PUSH_INTERVAL_S"] = "1"
+        with (self.folder / "output").open("w") as output:
+            self.driver = subprocess.Popen(
+                [ROOT / "deploy/ray.sh", sys.executable, "-m", "tests.ray_pool"],
+                cwd=ROOT,
+                env=os.environ | environment,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
         for _ in range(PATIENCE * 4):
-            output = (self.folder / "output").read_text()
-            assert self.driver.poll() is None and "Traceback" not in output, output
+            ended, output = self.driver.poll() is not None, (self.folder / "output").read_text()
+            if "timed out during startup" in output:
+                self.stop()
+                return False
+            assert not ended and not re.search(r"ERROR .* controller ", output), output
             with suppress(OSError):
                 urllib.request.urlopen(self.url.replace("/v1", "/readyz"), timeout=5).close()
                 if len(self.loaded()) >= voices:
-                    return
+                    return True
             time.sleep(0.25)
         raise TimeoutError(output)
+
+    def stop(self):
+        while self.driver and (left := self.processes()):
+            for process in left:
+                with suppress(psutil.Error):
+                    process.kill()
+        if self.driver:
+            self.driver.wait()
 
 
 @contextmanager
@@ -116,47 +141,46 @@ def ray_pool(voices=2, most_voices=None, real=False, **settings):
         pool = Pool(Path(name), port)
         (pool.folder / "ray.yaml").write_text(yaml.safe_dump(config))
         (pool.folder / "notes").touch()
-        with (pool.folder / "output").open("w") as output:
-            pool.driver = subprocess.Popen(
-                [ROOT / "deploy/ray.sh", sys.executable, "-m", "tests.ray_pool"],
-                cwd=ROOT,
-                env={**os.environ, **key, _FOLDER: name, "PYTHONPATH": str(ROOT)},
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
         try:
-            pool._await_ready(0 if real else voices)
+            # Ray gives its own processes a fixed time to start, which a crowded machine may miss.
+            assert any(pool.start(key, 0 if real else voices) for _ in range(3))
             yield pool
         finally:
-            while left := pool.processes():
-                for process in left:
-                    with suppress(psutil.Error):
-                        process.kill()
-                pool.driver.wait()
+            pool.stop()
+
+
+def _notes():
+    return Path(os.environ[_FOLDER], "notes")
 
 
 def _note(event, word="-"):
-    with Path(os.environ[_FOLDER], "notes").open("a") as notes:
+    with _notes().open("a") as notes:
         notes.write(f"{os.getpid()} {event} {word}\n")
 
 
 class _Voice:
-    """A clause that starts with "Crash" fails, and one with "Exhaust" runs out of GPU memory."""
+    """A clause's first word may make it misbehave.
+
+    "Crash" fails, and "Exhaust" runs out of GPU memory. One that starts with "Stall" stops after
+    two windows until it is cancelled, and the pool's first "Hesitate" does so before any.
+    """
 
     default = "tone"
 
     async def stream(self, clauses, options):
         async for clause in clauses:  # the pool sends one a stream
-            word = clause.split()[0].strip(".,")
-            if word in ("Crash", "Exhaust"):
-                raise RuntimeError(clause + " CUDA out of memory" * (word == "Exhaust"))
+            word, made = clause.split()[0].strip(".,"), 0
+            hesitates = word == "Hesitate" and word not in _notes().read_text()
             _note("begin", word)
             try:
+                if word in ("Crash", "Exhaust"):
+                    raise RuntimeError(clause + " CUDA out of memory" * (word == "Exhaust"))
                 async with aclosing(ToneVoice().stream(_one(clause), options)) as deltas:
                     async for delta in deltas:
-                        await asyncio.sleep(PACE)
+                        stalls = hesitates or (word.startswith("Stall") and made == 2)
+                        await asyncio.sleep(2 * PATIENCE if stalls else PACE)
                         _note("window", word)
+                        made += 1
                         yield delta
             finally:
                 _note("end", word)

@@ -7,29 +7,38 @@ hop to each window of audio, and holds a body or an unread response of any size 
 
 import asyncio
 import gc
+import logging
+import math
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray import serve
+from ray._common.tls_utils import add_port_to_grpc_server
 from ray.exceptions import RayActorError, RayError
+from ray.serve._private import replica
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
+from yarl import URL
 
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError, OffhookError, own_words
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import AudioDelta, VoiceOptions
 from offhook.engines import Engines
+from offhook.observing import logs
 from offhook.settings import Settings
 from offhook.signaling.server import Server
 from offhook.stt.transcriber import Transcription
 
-_GPU_SHARE = 0.25
-_FIXED = {"speech_only": True, "tts_url": None, "stt_url": None}  # whatever the environment says
+log = logging.getLogger(__name__)
+
+_FEWEST = 4  # replicas, two of each engine. They fit on one GPU, and on any number of cores
+_ELSEWHERE = ("tts_url", "tts_fallback", "stt_url", "stt_fallback")
+_FIXED = {"speech_only": True, "deepgram": False, **dict.fromkeys(_ELSEWHERE)}  # not a call node's
 _DEVICE_FAULT = re.compile(r"out of memory|MemoryError|bad_alloc|CUDA|cuBLAS|cuDNN", re.IGNORECASE)
 
 
@@ -41,15 +50,28 @@ def application(args: dict[str, Any]) -> serve.Application:
 def bind(args: dict[str, Any], engines: Callable[[], Engines]) -> serve.Application:
     """Each replica calls `engines`, and loads what that does not give."""
     settings = Settings.checked(**args | _FIXED)
-    has_gpus = settings.device == "auto" and "GPU" in ray.cluster_resources()
-    gpu = has_gpus or settings.device.startswith("cuda")
-    share = {"num_cpus": settings.threads or 1, "num_gpus": _GPU_SHARE * gpu}
-    args = args | _FIXED | {"threads": share["num_cpus"], "device": "cuda" if gpu else "cpu"}
+    cluster, threads = ray.cluster_resources(), settings.threads or 1
+    gpu = settings.device.startswith("cuda") or (settings.device == "auto" and "GPU" in cluster)
+    cores = min(threads, cluster.get("CPU", math.inf) / _FEWEST)
+    share = {"num_cpus": cores, "num_gpus": gpu / _FEWEST}
+    args = args | _FIXED | {"threads": threads, "device": "cuda" if gpu else "cpu"}
     voice, recogniser = (
         serve.deployment(ray_actor_options=share)(kind).bind(args, engines)
         for kind in (Voice, Recogniser)
     )
     return serve.deployment(Front).bind(args, voice, recogniser)
+
+
+def _set_up(args: dict[str, Any]) -> Settings:
+    """Prepare a replica's process."""
+    # Once a replica is built, Serve opens a port that takes pickles on every interface, and has no
+    # setting for it. This keeps it on the node's own address, like the rest of Ray's ports.
+    host = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+    own, add = URL.build(host=host, port=0).raw_authority, cast(Any, add_port_to_grpc_server)
+    vars(replica)["add_port_to_grpc_server"] = lambda server, _: add(server, own)
+    settings = Settings.checked(**args)
+    logs.configure(settings)
+    return settings
 
 
 class _Replica:
@@ -66,6 +88,7 @@ class _Replica:
             self._fault = f"the device failed ({fault[0]})"
         elif type(error) is OffhookError:  # the request's own fault
             return OffhookError(str(error))
+        log.error("a speech request failed", exc_info=error)
         return BackendError(f"a speech replica failed: {self._fault or own_words(error)}")
 
 
@@ -73,7 +96,7 @@ class Voice(_Replica):
     """All its requests share one scheduler, which batches them as it does a server's calls."""
 
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
-        self._voice = await engines().load_voice(Settings.checked(**args))
+        self._voice = await engines().load_voice(_set_up(args))
         gc.freeze()
 
     async def ready(self) -> str:
@@ -95,7 +118,7 @@ class Voice(_Replica):
 
 class Recogniser(_Replica):
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
-        transcriber = await engines().load_hearing(Settings.checked(**args))
+        transcriber = await engines().load_hearing(_set_up(args))
         assert transcriber
         self._transcriber = transcriber
         gc.freeze()
@@ -119,7 +142,7 @@ class Front:
         default, _ = await asyncio.gather(voice.ready.remote(), recogniser.ready.remote())
         pooled = _Pooled(voice, recogniser, default)
         engines = Engines(synthesizer=pooled, transcriber=pooled)
-        self._server = Server(None, Settings.checked(**args), engines)
+        self._server = Server(None, _set_up(args), engines)
         await self._server.start()
         gc.freeze()
 
@@ -127,7 +150,7 @@ class Front:
         """Ray calls this to stop a replica. It does not know of the requests in progress."""
         if server := getattr(self, "_server", None):
             del self._server
-            await server.board.drain()
+            await server.drain()
             await server.stop()
 
 
