@@ -5,6 +5,7 @@ import asyncio
 import json
 import os
 import random
+import re
 import signal
 import socket
 import statistics
@@ -27,6 +28,9 @@ MEMORY = 1.10
 """Of the baseline, RSS may end this high: the allocator keeps some of what is freed."""
 OBJECTS = 2_000
 """Python objects may end this many over the baseline, as bounded caches fill."""
+KEPT = 6
+"""Objects of a kind that may outlive their calls. aiohttp's timer for each of the three services'
+idle connections holds the context of the call that started it, and so that call, for 2 minutes."""
 DRIFT = 0.05
 """Seconds by which the median wait may rise from the long call's first third to its last."""
 _SETTLE = 90.0  # the most seconds that a server gets to finish with the calls that have left
@@ -78,8 +82,8 @@ class Outcome:
         ]
         if after.threads > before.threads:
             found.append(f"threads: {before.threads} became {after.threads}, {after.named_threads}")
-        if kept := Counter(after.of_calls) - Counter(before.of_calls):
-            found.append(f"objects of calls that are over: {dict(kept)}")
+        if max(after.of_calls.values(), default=0) > KEPT:
+            found.append(f"objects of calls that are over: {after.of_calls}")
         return found + [f"the server logged: {each}" for each in self.tracebacks[:5]]
 
     def faults(self) -> list[str]:
@@ -199,7 +203,7 @@ async def soak(
             callers, gap = Callers(server.url, ports[1], clip, counts), minutes * 60 / max(calls, 1)
             show(Census.HEAD)
             show((await server.census()).row("cold"))
-            await short_calls(range(7, 7 + warm_up), min(gap, 1.0))
+            await short_calls(range(7, 7 + warm_up), min(gap, 0.5))
             baseline = await server.settled()
             show(baseline.row("baseline"))
             counts.clear()
@@ -209,10 +213,11 @@ async def soak(
             )
             end = await server.settled()
             show(end.row("end"))
+            show(f"objects of calls that are left: {end.of_calls or 'none'}")
         counts += Counter(end.happened) - Counter(baseline.happened)
-        counts["records"] = len(list(Path(folder).glob("records/*"))) - warm_up
+        counts += Counter(records=len(list(Path(folder).glob("records/*"))) - warm_up)
         log = Path(folder, "log").read_text()
-    tracebacks = [each[:3000] for each in log.split("Traceback (most recent call last)")[1:]]
+    tracebacks = list(dict.fromkeys(re.findall(r'(?:.*\n){2}  File ".*\n(?:  .*\n)*', log)))
     return Outcome(baseline, end, counts, callers.failures, waits, server.pauses, tracebacks)
 
 

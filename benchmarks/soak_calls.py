@@ -1,7 +1,6 @@
 """What a soak puts a server through: callers who misbehave, and services that fail."""
 
 import asyncio
-import base64
 import random
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from benchmarks.material import Clip
+from benchmarks.realtime import RealtimeCaller
 from benchmarks.standins import StandIns
 from offhook.core.errors import OffhookError
 from offhook.media.pcm import from_pcm16
@@ -24,7 +24,6 @@ from offhook.media.resampler import resample
 from offhook.settings import Settings
 from offhook.signaling.caller import RATE, Caller
 from offhook.signaling.phone.caller import PhoneCaller
-from offhook.signaling.phone.formats import LINEAR, Format
 from offhook.signaling.phone.standins import AsteriskCaller, TwilioCaller
 
 TIMEOUT = 2.0
@@ -98,41 +97,10 @@ class _WebCaller(Caller):
         await self._peer.getSenders()[0].transport.transport.stop()
 
 
-class _RealtimeCaller(PhoneCaller):
-    """To the soak, a Realtime socket is one more line that carries audio both ways."""
-
-    async def _connect(self) -> None:
-        self._use(Format(LINEAR, 24_000), Format(LINEAR, 24_000))
-        self._socket = await self._http.ws_connect(self._url / "v1/realtime")
-        self._outbox: asyncio.Queue[str] = asyncio.Queue()
-        self._spawn(self._write())
-
-    def drop(self) -> None:
+class _SocketCaller(RealtimeCaller):
+    async def vanish(self) -> None:
         self._end("the line dropped")
-        self._spawn(self._http.close())
-
-    def _send_audio(self, payload: bytes) -> None:
-        self._outbox.put_nowait(base64.b64encode(payload).decode())
-
-    def _press(self, digit: str) -> None:
-        raise OffhookError("a Realtime client has no keys")
-
-    async def _write(self) -> None:
-        with suppress(OSError):
-            while audio := await self._outbox.get():
-                await self._socket.send_json({"type": "input_audio_buffer.append", "audio": audio})
-
-    async def _listen(self) -> None:
-        async for message in self._socket:
-            match message.type is aiohttp.WSMsgType.TEXT and message.json():
-                case {"type": "response.output_audio.delta", "delta": delta}:
-                    self._sound(base64.b64decode(delta))
-
-    async def _watch(self) -> None:
-        """Its events come on its own socket."""
-
-    async def _hang_up(self) -> None:
-        await self._socket.close()
+        await self._http.close()
 
 
 class Callers:
@@ -185,10 +153,9 @@ class Callers:
         return waits
 
     def _caller(self, transport: str) -> Caller:
-        if transport == "webrtc":
-            return _WebCaller(self._url)
-        kinds = {"twilio": TwilioCaller, "audiosocket": AsteriskCaller, "realtime": _RealtimeCaller}
-        return kinds[transport](self._url, self._settings)  # type: ignore[abstract]
+        if phone := {"twilio": TwilioCaller, "audiosocket": AsteriskCaller}.get(transport):
+            return phone(self._url, self._settings)
+        return (_WebCaller if transport == "webrtc" else _SocketCaller)(self._url)
 
     async def _turn(self, caller: Caller) -> float | None:
         """Speak, and return the wait for the next sound, be it an answer or an apology."""
@@ -217,7 +184,7 @@ class Callers:
 
 
 async def _drop(caller: Caller) -> None:
-    if isinstance(caller, _WebCaller):
+    if isinstance(caller, _WebCaller | _SocketCaller):
         await caller.vanish()
     elif isinstance(caller, PhoneCaller):
         caller.drop()

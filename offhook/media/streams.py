@@ -60,7 +60,7 @@ async def decode(
         return
     elif _is_text(head):
         text = (await body.peek(4096)).decode(errors="replace").strip()
-        raise BadAudio("a web page" if text[:1] == "<" else f"text ({error_message(text)})")
+        raise BadAudio("a web page" if text[:1] == "<" else f"text ({error_message(text)!r})")
     elif raw or not head:
         reader = PcmReader(rate, channels)
     else:
