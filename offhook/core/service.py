@@ -112,7 +112,9 @@ class Service:
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
                 cookie_jar=aiohttp.DummyCookieJar(),  # calls share the session
-                headers=self._headers,
+                # A compressed body could inflate on the event loop, where no deadline applies.
+                headers=self._headers | {"Accept-Encoding": "identity"},
+                auto_decompress=False,
                 timeout=aiohttp.ClientTimeout(),
             )
         session = self._session

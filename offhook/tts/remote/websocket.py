@@ -172,7 +172,7 @@ class _Utterance:
                     pieces = list(self._event(event))
             except BadAudio as error:
                 raise self._service.error(f"sent {error}") from None
-            except (ValueError, TypeError, KeyError, RecursionError):
+            except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
                 raise self._service.error("sent a message that is not of its protocol") from None
             if self._seconds > before:
                 deadlines.progressed()
