@@ -176,6 +176,7 @@ def test_a_last_line_torn_anywhere_is_left_out(tmp_path):
         ("offhook-record", "other", "not the timeline"),
         ('{"format"', "\0", "line 1 .* damaged"),
         ('{"t":0.0,', "{", "line 2 .* damaged"),
+        ("[[0,2],", "[[0,2],[0,2],[0,2],", "line 9 .* damaged"),
         ('"base":1', '"base":5', "line 9 .* damaged"),
     ],
 )

@@ -94,5 +94,9 @@ def _header(line: bytes) -> Event:
 
 
 def _whole(parts: list[Any], base: list[Any]) -> list[Any]:
-    spans = (base[slice(*part)] if isinstance(part, list) else [part] for part in parts)
-    return [item for span in spans for item in span]
+    whole: list[Any] = []
+    for part in parts:
+        whole += base[slice(*part)] if isinstance(part, list) else [part]
+        if len(whole) > len(base) + len(parts):  # spans that overlap could double it on each line
+            raise ValueError
+    return whole

@@ -1,0 +1,59 @@
+"""What recording costs a call: `python -m benchmarks.records`.
+
+Calls are played to the recorder alone, in real time, and then again with no recorder. In each the
+caller's line is open, the agent sounds half of the time at 48 kHz, and a turn takes five seconds.
+"""
+
+import asyncio
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from offhook.core.audio import FRAME
+from offhook.core.call import Usage
+from offhook.core.witness import Witness
+from offhook.records.recorder import Recorder
+
+CALLS, SECONDS, TURN = 50, 10, 250  # a turn is counted in frames
+HISTORY = [{"role": "user", "content": f"{n} " + "word " * 15} for n in range(40)]
+
+
+async def play(recorder: Recorder | None) -> tuple[float, float]:
+    """Returns the CPU seconds of the process, and of the event loop's thread."""
+    loop, noise = asyncio.get_running_loop(), np.random.default_rng(0).random(960, np.float32)
+    facts = {"metadata": {}, "agent": None, "recording": True, "usage": Usage(), "end_reason": ""}
+    calls: list[Any] = [SimpleNamespace(id=str(n), **facts) for n in range(CALLS)]
+    witnesses = [recorder.witness(call, loop, 48000) if recorder else Witness() for call in calls]
+    began, process, thread = loop.time(), time.process_time(), time.thread_time()
+    for witness in witnesses:
+        witness.note({"type": "connected"})
+    for beat in range(round(SECONDS / FRAME)):
+        await asyncio.sleep(began + beat * FRAME - loop.time())
+        for n, witness in enumerate(witnesses):
+            phase = (beat + 5 * n) % TURN
+            witness.heard(noise[:320])
+            witness.played(noise if phase < TURN / 2 else None)
+            if phase == 0:
+                witness.note({"type": "request", "messages": HISTORY})
+            elif phase % 8 == 0:
+                witness.note({"type": "word", "turn": 1, "text": " word"})
+    if recorder:
+        await recorder.aclose()
+    return time.process_time() - process, time.thread_time() - thread
+
+
+async def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        cost = np.subtract(await play(Recorder(Path(folder))), await play(None))
+        size = sum(path.stat().st_size for path in Path(folder).glob("*/*"))
+    whole, on_loop = 100 * cost / CALLS / SECONDS
+    print(f"a call: {whole:.2f}% of a core, {on_loop:.2f}% on the event loop")
+    print(f"{size / CALLS / SECONDS * 60 / 1e6:.2f} MB a minute")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
