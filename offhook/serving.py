@@ -1,10 +1,13 @@
 """Running a server until it is told to stop."""
 
 import asyncio
+import atexit
 import contextlib
 import logging
+import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -61,7 +64,11 @@ def run(
     terminated = asyncio.Event()
 
     async def serve() -> None:
-        await server.start(bind)
+        try:
+            await server.start(bind)
+        except asyncio.CancelledError:
+            atexit.register(_leave)
+            raise
         sweeping = asyncio.create_task(garbage.sweep(server.calls))
         try:
             await asyncio.sleep(0)  # its first collection is a long one
@@ -90,6 +97,12 @@ def run(
         loop.close()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _leave() -> None:
+    """A thread may still be loading a model, and torch aborts if Python winds down around it."""
+    sys.stdout.flush()
+    os._exit(0)
 
 
 async def _drain(server: Server) -> None:

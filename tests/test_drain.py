@@ -16,7 +16,7 @@ from tests.test_phone_conversation import agent, light_engines, until
 from tests.test_phone_wire import FORM, START, keys, upgrade
 
 LIGHT = """
-import sys, time
+import sys
 import offhook
 from offhook.engines import Engines
 from offhook.testing import ScriptedChat
@@ -25,9 +25,14 @@ from offhook.testing.speech import ToldRecogniser, ToneVoice
 async def agent(call, said):
     yield said
 
-async def for_ever(*_):
+def compute():
+    import torch
     print("loading", flush=True)
-    await offhook.core.functions.invoke(time.sleep, 600)
+    while True:
+        torch.ones(200, 200).sum()
+
+async def for_ever(*_):
+    await offhook.core.functions.invoke(compute)
 
 if sys.argv[2] == "slow":
     Engines.load = for_ever

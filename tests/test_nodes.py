@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import signal
 import ssl
@@ -165,9 +166,11 @@ async def agent(call, said):
         body = offer + "a=x-padding:0123456789012345678901234567890123456789\r\n" * 1000
         response = await http.post(nodes.url + "/v1/calls", data=body, headers=headers)
         assert "call_n2_" in response.headers["Location"]
+        assert re.search(r" 127\.0\.0\.2 410[5-9]\d typ host", await response.text())  # n2's half
         return await response.text()
 
-    async with cluster(tmp_path, speech_url, agent=agent) as nodes:
+    flags = ["--host", "127.0.0.2", "--udp-ports", "41000-41099"]
+    async with cluster(tmp_path, speech_url, *flags, agent=agent) as nodes:
         for way in (None, None, large, large):
             async with Caller(nodes.url, KEY, signal=way) as caller:
                 assert way or node_of(caller) == "n2"

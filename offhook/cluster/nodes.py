@@ -205,7 +205,7 @@ class _Cluster:
             if line.startswith("[ALERT]") and "no server available" not in line:
                 alert = alert or line
             # Its news of servers is left out: they come and go by design, and the spare is down.
-            if not line.startswith(("[", "Server ", "backend ", "proxy ")):
+            if not line.startswith(("[", "Server ", "backend ", "proxy ", "Proxy ")):
                 log.info("haproxy: %s", line)
         return alert or f"it exited with status {await proxy.wait()}"
 
