@@ -115,8 +115,8 @@ async def test_the_key_opens_every_route_and_a_token_only_its_own(light, http):
     assert 401 not in (await walk(http, server, bearer(KEY))).values()
     token, secret = await issued(http, server), await made_secret(http, server)
     swapped = (f"ek_{token}", set()), (secret.removeprefix("ek_"), set())
-    for token, routes in ((token, FOR_TOKENS), (secret, FOR_SECRETS), *swapped):
-        statuses = await walk(http, server, bearer(token))
+    for given, routes in ((token, FOR_TOKENS), (secret, FOR_SECRETS), *swapped):
+        statuses = await walk(http, server, bearer(given))
         let_in = {route for route, status in statuses.items() if status != 401}
         assert {route for route in let_in if route[1] not in OPEN | CARRIERS} == routes
 
