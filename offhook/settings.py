@@ -87,7 +87,7 @@ class Settings(BaseSettings):
     """Its private key, unless the same file holds it."""
 
     max_calls: int = Field(128, ge=1)
-    """Calls at once; more are refused with 503."""
+    """Calls at once, or with --speech-only requests; more are refused with 503."""
     max_call_length: float = Field(14_400.0, gt=0)
     """Seconds after which a call is hung up on."""
     call_rate: float = Field(100.0, gt=0)

@@ -42,6 +42,8 @@ class Refusal(OffhookError):
 async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     headers = {}
     try:
+        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise Refusal(415, "send the body uncompressed, with no Content-Encoding")
         return await handler(request)
     except Refusal as error:
         refusal = error

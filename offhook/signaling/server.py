@@ -76,6 +76,7 @@ class Server:
         self._runner = web.AppRunner(
             self._web,
             access_log=None,
+            auto_decompress=False,  # a refused body would go on inflating on the event loop
             handler_cancellation=True,
             shutdown_timeout=0.5,
             keepalive_timeout=HEADERS_WAIT,

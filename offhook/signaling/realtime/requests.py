@@ -139,6 +139,10 @@ _KINDS: dict[str, type[Request]] = {
 
 
 def read_json(text: str | bytes, what: str) -> Json:
+    if len(text) > MAX_EVENT:  # only an append may be this long, and it has few values
+        commas = text.count(",") if isinstance(text, str) else text.count(b",")
+        if commas > 100:
+            raise Fault("invalid_event", f"{what} may have at most {MAX_EVENT:,} characters")
     try:
         given = pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError as error:
