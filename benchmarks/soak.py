@@ -28,12 +28,9 @@ MEMORY = 1.10
 """Of the baseline, RSS may end this high: the allocator keeps some of what is freed."""
 OBJECTS = 2_000
 """Python objects may end this many over the baseline, as bounded caches fill."""
-KEPT = 6
-"""Objects of a kind that may outlive their calls. aiohttp's timer for each of the three services'
-idle connections holds the context of the call that started it, and so that call, for 2 minutes."""
 DRIFT = 0.05
 """Seconds by which the median wait may rise from the long call's first third to its last."""
-_SETTLE = 90.0  # the most seconds that a server gets to finish with the calls that have left
+_SETTLE = 150.0  # the most seconds that a server gets to finish with the calls that have left
 _TO_DRIFT = 15  # the fewest turns that say anything about drift
 
 
@@ -48,12 +45,20 @@ class Census:
     objects: int
     of_calls: dict[str, int]
     """Objects that belong to one call, by class, whether still in use or garbage."""
+    held: int
+    """Calls that a timer, not yet due, still refers to through its context."""
     megabytes: float
     happened: dict[str, int]
     pauses: list[float]
     """Of the full garbage collections since the census before."""
 
     HEAD = "                 calls  tasks  threads  sockets  descriptors  objects  RSS, MB"
+
+    @property
+    def keeps_calls(self) -> bool:
+        """More of them than the timers account for."""
+        left = self.of_calls
+        return max(left.get("LiveCall", 0), left.get("_Peer", 0), bool(left)) > self.held
 
     def row(self, name: str) -> str:
         return (
@@ -82,7 +87,7 @@ class Outcome:
         ]
         if after.threads > before.threads:
             found.append(f"threads: {before.threads} became {after.threads}, {after.named_threads}")
-        if max(after.of_calls.values(), default=0) > KEPT:
+        if after.keeps_calls:
             found.append(f"objects of calls that are over: {after.of_calls}")
         return found + [f"the server logged: {each}" for each in self.tracebacks[:5]]
 
@@ -131,15 +136,19 @@ class _Server:
         self.pauses += inside["pauses"]
         return Census(calls, **inside, **outside)
 
-    async def settled(self) -> Census:
-        """Once no call is left and nothing has changed for a while, or else after long enough."""
+    async def settled(self, timers: bool = False) -> Census:
+        """Once no call is left and nothing has changed for a while, or else after long enough.
+
+        With `timers`, also wait out those that the calls started.
+        """
         seen, deadline = [], time.monotonic() + _SETTLE
         while True:
             await asyncio.sleep(1)
             now = await self.census()
             seen.append((now.tasks, now.threads, now.descriptors, now.of_calls))
             quiet = not now.calls and now.sockets == 2  # those that listen
-            if (quiet and seen[-4:] == [seen[-1]] * 4) or time.monotonic() > deadline:
+            quiet &= not (now.of_calls if timers else now.keeps_calls)
+            if (quiet and seen[-2:] == [seen[-1]] * 2) or time.monotonic() > deadline:
                 return now
 
 
@@ -178,6 +187,7 @@ async def soak(
     seed: int = 0,
     fault_share: float = 0.05,
     at_once: int = 16,
+    wait_out_timers: bool = True,
     show: Callable[[str], None] = print,
 ) -> Outcome:
     """The short calls are spread over the long one, as far as `at_once` allows."""
@@ -211,7 +221,7 @@ async def soak(
             waits, _ = await asyncio.gather(
                 callers.long(minutes * 60), short_calls(range(calls), gap, max(calls // 10, 1))
             )
-            end = await server.settled()
+            end = await server.settled(wait_out_timers)
             show(end.row("end"))
             show(f"objects of calls that are left: {end.of_calls or 'none'}")
         counts += Counter(end.happened) - Counter(baseline.happened)

@@ -117,6 +117,7 @@ class Callers:
             ENDINGS[number // 3 % len(ENDINGS)],
         )
         try:
+            await self._room()
             if transport == "webrtc" and (number == 0 or chance.random() < _NEVER_CONNECTS):
                 return await self._offer_and_leave()
             async with self._caller(transport) as caller:
@@ -139,6 +140,7 @@ class Callers:
         """Take turns for so long. Returns the wait of each turn that met no failing service."""
         waits, end = [], time.monotonic() + seconds
         try:
+            await self._room()
             async with self._caller("webrtc") as caller:
                 while time.monotonic() < end:
                     await asyncio.sleep(0.5)
@@ -151,6 +153,15 @@ class Callers:
         except OffhookError as error:
             self.failures[f"the long call: {error}"] += 1
         return waits
+
+    async def _room(self) -> None:
+        """As a balancer would, hold a call back while the server says that it is too busy."""
+        for _ in range(30):
+            async with aiohttp.request("GET", f"{self._url}/readyz") as response:
+                if response.ok:
+                    return
+            self._counts["seconds held back"] += 1
+            await asyncio.sleep(1)
 
     def _caller(self, transport: str) -> Caller:
         if phone := {"twilio": TwilioCaller, "audiosocket": AsteriskCaller}.get(transport):

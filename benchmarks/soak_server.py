@@ -12,8 +12,9 @@ import time
 from collections import Counter
 
 import offhook
+from offhook.runtime.reply import current
 
-_OF_A_CALL = {"Session", "LiveCall", "Reply", "RTCPeerConnection", "WebSocketResponse", "Graph"}
+_OF_A_CALL = {"LiveCall", "Reply", "RTCPeerConnection", "WebSocketResponse", "Graph"}
 _happened: Counter[str] = Counter()
 _pauses: list[float] = []
 
@@ -29,14 +30,17 @@ def _time_collection(phase: str, info: dict[str, int]) -> None:
         _pauses.append(time.thread_time() - (_pauses.pop() if phase == "stop" else 0))
 
 
-def _census(*_: object) -> None:
+def _census() -> None:
     kinds = Counter(map(type, gc.get_objects()))
     of_calls = {
         kind.__name__: count
         for kind, count in kinds.items()
         if _OF_A_CALL.intersection(base.__name__ for base in kind.__mro__)
     }
+    timers = asyncio.get_running_loop()._scheduled  # type: ignore[attr-defined]
+    replies = filter(None, (timer._context.get(current) for timer in timers))
     census = {
+        "held": len({reply._call.id for reply in replies}),
         "tasks": sorted(task.get_coro().__qualname__ for task in asyncio.all_tasks()),  # type: ignore[union-attr]
         "named_threads": sorted(thread.name for thread in threading.enumerate()),
         "objects": kinds.total(),
@@ -49,5 +53,5 @@ def _census(*_: object) -> None:
 
 
 gc.callbacks.append(_time_collection)
-signal.signal(signal.SIGUSR1, _census)
+signal.signal(signal.SIGUSR1, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(_census))
 app = offhook.App(offhook.ChatAgent(), on_end=_tally)

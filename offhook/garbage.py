@@ -5,7 +5,9 @@ import gc
 from collections.abc import Sized
 from typing import NoReturn
 
-_IDLE = 2  # seconds without a call, in which the last one has let go of what it held
+# Seconds after the last call. Timers that a call started, even cancelled ones, hold it until they
+# are due, which for a service's idle connections is two minutes.
+_IDLE = (2, 4, 8, 16, 32, 64, 128)
 
 
 async def sweep(calls: Sized) -> NoReturn:
@@ -17,9 +19,9 @@ async def sweep(calls: Sized) -> NoReturn:
     gc.freeze()  # or each full collection would walk the models' objects
     gc.collect()  # or Python would wait for garbage worth a quarter of those
     gc.set_threshold(700, 10, 0)  # it still waits for a quarter of what is in use
-    idle = _IDLE
+    idle = max(_IDLE)
     while True:
         await asyncio.sleep(1)
         idle = 0 if calls else idle + 1
-        if idle == _IDLE:
+        if idle in _IDLE:
             gc.collect()
