@@ -25,8 +25,8 @@ HISTORY = [{"role": "user", "content": f"{n} " + "word " * 15} for n in range(40
 async def play(recorder: Recorder | None) -> tuple[float, float]:
     """Returns the CPU seconds of the process, and of the event loop's thread."""
     loop, noise = asyncio.get_running_loop(), np.random.default_rng(0).random(960, np.float32)
-    facts = {"metadata": {}, "agent": None, "recording": True, "usage": Usage(), "end_reason": ""}
-    calls: list[Any] = [SimpleNamespace(id=str(n), **facts) for n in range(CALLS)]
+    facts = {"agent": None, "recording": True, "usage": Usage(), "end_reason": ""}
+    calls: list[Any] = [SimpleNamespace(id=str(n), metadata={}, **facts) for n in range(CALLS)]
     witnesses = [recorder.witness(call, loop, 48000) if recorder else Witness() for call in calls]
     began, process, thread = loop.time(), time.process_time(), time.thread_time()
     for witness in witnesses:

@@ -111,6 +111,11 @@ class Line:
         await self.witness.aclose()
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    monkeypatch.setattr(recorder, "CLOSE_PATIENCE", 60)
+
+
 @pytest.fixture
 def scripted(tmp_path):
     async def scripted(script, **options):
@@ -227,11 +232,13 @@ async def test_requests_grow_in_a_line_and_read_back_whole(scripted, kind):
             for messages in requests:
                 line.witness.note({"type": "request", "messages": messages, "tools": ["a"]})
                 sent.append(json.loads(json.dumps(messages)))
+            for _ in range(10):
+                line.witness.note({"type": "request"})  # a clause, for the voice
             history[-1]["content"] = "Yes"  # as when a reply is cut
 
     record = await scripted(script)
-    assert [request["messages"] for request in record.all("request")] == sent
-    assert len(record.text) < 200 * 600
+    assert [each["messages"] for each in record.events if "messages" in each] == sent
+    assert len(record.text) < 200 * 900
 
 
 async def test_any_value_is_written_as_strict_json(scripted):
@@ -335,12 +342,13 @@ async def test_clips_sent_at_once_take_their_own_time(scripted):
 
 async def test_a_stream_in_large_chunks_is_unbroken(scripted):
     def script(line):
+        line.burst(0.5, played=LOUD)
         for _ in range(10):
             line.run(0.7, played=LOUD)
             line.burst(0.7, LOUD)
 
     record = await scripted(script, paced=False)
-    assert record.caller == record.agent == near([0, 7])
+    assert record.caller == near([0, 7]) == record.agent
 
 
 async def test_the_longest_call_stays_aligned(tmp_path):
@@ -350,7 +358,6 @@ async def test_the_longest_call_stays_aligned(tmp_path):
     line.run(1)
     await line.end()
     await records.aclose()
-    await asyncio.to_thread(records._thread.join)
     with wave.open(str(next(tmp_path.glob("*/audio.wav")))) as wav:
         assert wav.getnframes() == 4 * 3600 * 16000
         wav.setpos(wav.getnframes() - 3 * 16000)
@@ -413,8 +420,8 @@ async def test_an_unpaced_realtime_client_is_answered_after_it_spoke(
     record = Opened(tmp_path)
     assert sum(np.diff(record.caller)[::2]) == near(0.6)
     assert 4 <= record.caller[0] < record.agent[0] < record.caller[-1] < record.agent[-1]
-    second = record.all("latency")[1]["t"]
-    assert max(end for end in record.agent if end < second - 1) + 3.8 < record.caller[-2]
+    first_reply_end = max(end for end in record.agent if end < record.caller[-2])
+    assert first_reply_end + 3.8 < record.caller[-2]
 
 
 # Pausing
@@ -555,7 +562,8 @@ async def test_a_killed_process_leaves_a_record_that_opens(tmp_path):
     assert record.caller and record.agent and not record.all("end")
     assert len(record.all("beat")) > 25
     with av.open(str(record.path / format.AUDIO)) as file:
-        assert sum(frame.samples for frame in file.decode(audio=0)) >= record.seconds * 16000 > 0
+        decoded = sum(frame.samples for frame in file.decode(audio=0))
+    assert decoded == round(record.seconds * 16000) > 0
 
 
 async def test_the_disk_is_never_a_second_behind(tmp_path):

@@ -21,7 +21,7 @@ WAV_HEADER, PAIR = 44, 4  # bytes: before the audio, and for a sample of each si
 MAX_SAMPLES = (2**32 - 1 - WAV_HEADER) // PAIR
 
 _REPEATED = ("messages", "tools")  # the lists that a request shares with an earlier one
-_BASES = 8  # how many requests back that one may be
+_BASES = 8  # how many chat requests back that one may be
 
 
 def wav_header(samples: int) -> bytes:
@@ -31,8 +31,12 @@ def wav_header(samples: int) -> bytes:
     return struct.pack("<4sI4s4sI16s4sI", *fields)
 
 
+def is_chat(event: Event) -> bool:
+    return event["type"] == "request" and "messages" in event
+
+
 class Shortener:
-    """Writes what a request repeats as spans of a recent one, so a timeline grows in a line."""
+    """Writes what a chat request repeats as slices of a recent one, so growth stays linear."""
 
     def __init__(self) -> None:
         self._recent: deque[dict[str, list[int]]] = deque(maxlen=_BASES)
@@ -69,7 +73,7 @@ def read(record: Path) -> Iterator[Event]:
                 event = json.loads(line)
                 if not (isinstance(event["type"], str) and event["t"] >= 0):
                     raise ValueError
-                if event["type"] == "request":
+                if is_chat(event):
                     if back := event.pop("base", None):
                         for name in set(_REPEATED) & set(event):
                             event[name] = _whole(event[name], recent[back - 1].get(name, []))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from offhook.core.events import Event
+from offhook.records.format import is_chat
 
 HIDDEN = "[not recorded]"
 
@@ -39,7 +40,7 @@ class Redactor:
             elif kind == "request":
                 self._tainted.add(id)
             return None
-        if kind == "request" and "messages" in event and self._has_paused:
+        if is_chat(event) and self._has_paused:
             messages = _rewrite(event["messages"], self._if_known)
             if messages != event["messages"]:
                 self._tainted.add(id)

@@ -60,7 +60,8 @@ class Tape:
         broken = gap > (_JITTER if self._caller_end else 0)
         if broken:
             self._room, self._gap_at = gap, self._clock.time()
-            if not self._paced and gap > _CHUNK:  # a clip, which was not said over the last reply
+            streaming = gap <= _CHUNK and self._agent_end > now + _LATE
+            if not (self._paced or streaming):  # a clip, which was not said over the last reply
                 self._room = max(0, min(gap, now - len(samples) - self._agent_end))
             self._caller_end += gap
         self._caller_end += len(samples)

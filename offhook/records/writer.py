@@ -52,8 +52,7 @@ class Writer:
         events = []
         for line, paused in batch.lines:
             if event := self._redactor.redact(json.loads(line, parse_constant=str), paused):
-                request = event["type"] == "request"
-                events.append(self._shortener.shorten(event) if request else event)
+                events.append(self._shortener.shorten(event) if format.is_chat(event) else event)
         if self._length < length == format.MAX_SAMPLES:
             events.insert(0, {"t": round(length / RATE, 3), "type": "audio_full"})
         self._write_audio(batch, length)
