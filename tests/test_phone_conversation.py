@@ -24,9 +24,9 @@ PARAMETERS = {"from": "+15550123", "to": "+15550456", "table": '<a&b> "é" 100%'
 LINES = {
     "webrtc": {},
     "twilio": {"twilio_auth_token": "token", "public_url": "https://agent.example/phone"},
-    "telnyx": {},
+    "telnyx": {"api_key": None},  # only Telnyx can sign a webhook
     "telnyx a-law": {"telnyx_format": "pcma", "telnyx_stream_token": "token"},
-    "telnyx linear": {"telnyx_format": "l16-16k"},
+    "telnyx linear": {"telnyx_format": "l16-16k", "api_key": None},
     "asterisk": {"audiosocket_port": 0},
 }
 
@@ -86,7 +86,7 @@ def on_every_line(serve):
 
         app = offhook.App(agent, on_start=on_start)
         async with starting:
-            server = await serve(app, engines, greeting, api_key="key", **LINES[name])
+            server = await serve(app, engines, greeting, **{"api_key": "key", **LINES[name]})
         port = {"audiosocket_port": server.phones.audiosocket_port}
         settings = server.board.settings.model_copy(update=port)
         if carrier == "webrtc":

@@ -109,13 +109,14 @@ class PhoneCaller(Caller, ABC):
             self.location = f"/v1/calls/{call['id']}"
             url = self._url / "v1/calls" / call["id"] / "events"
             async with self._http.get(url, headers=self._headers) as events:
-                if call := await self._listed():  # in place of the events that were missed
+                # In place of the events that were missed. Behind a balancer, ask the call's node.
+                if call := await self._listed(call["id"].partition("_")[2].rpartition("_")[0]):
                     self.events.append({"type": "state", "state": call["state"] or "listening"})
                 async for line in events.content:
                     self._on_message(line.removeprefix(b"data:"))
 
-    async def _listed(self) -> Event | None:
-        url = self._url / "v1/calls"
+    async def _listed(self, node: str = "") -> Event | None:
+        url = (self._url / "v1/calls").with_query(node=node)
         async with self._http.get(url, headers=self._headers, raise_for_status=True) as reply:
             calls = (await reply.json())["data"]
         return next((call for call in calls if call["metadata"].get("call_id") == self._id), None)
