@@ -5,9 +5,10 @@ caller 192.168.1.2 - home (NAT) -+- cloud (NAT) - server 10.0.0.2
 """
 
 import ctypes
+import functools
 import os
-import secrets
 import shutil
+import signal
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -18,7 +19,10 @@ ONE_TO_ONE = f"dnat to {SERVER}", f"snat to {CLOUD}"
 STRICT = f"meta l4proto tcp dnat to {SERVER}", "masquerade fully-random"
 
 _PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+_LIBC = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
+_HERE = "/proc/thread-self/ns/net"
 _CLONE_NEWNET = 0x40000000
+_PR_SET_PDEATHSIG = 1
 
 
 def program(name):
@@ -26,16 +30,15 @@ def program(name):
 
 
 class Internet(ExitStack):
-    """Closing it ends what it started, and deletes its namespaces."""
-
-    def __init__(self):
-        super().__init__()
-        self._prefix = f"offhook-{secrets.token_hex(4)}-"
+    """The namespaces have no names, so they and their processes end even with a killed test run."""
 
     def build(self):
+        self._spaces = {}
         for name in ("wan", "home", "cloud", "relay", "caller", "server"):
-            subprocess.run([program("ip"), "netns", "add", self._prefix + name], check=True)
-            self.callback(subprocess.run, [program("ip"), "netns", "del", self._prefix + name])
+            with _and_back():
+                _libc("unshare", _CLONE_NEWNET)
+                self._spaces[name] = os.open(_HERE, os.O_RDONLY)
+            self.callback(os.close, self._spaces[name])
             self._ip(name, "link set lo up")
         self._ip("wan", "link add name switch up type bridge")
         for name, address in [("home", HOME), ("cloud", CLOUD), ("relay", RELAY)]:
@@ -60,40 +63,44 @@ class Internet(ExitStack):
                   chain c {{ type filter hook forward priority 0; {firewall} }}
                   chain d {{ type filter hook input priority 0; policy drop; }}
                 }}"""
-            command = self.command(router, program("nft"), "-f", "-")
-            subprocess.run(command, input=table, text=True, check=True)
-
-    def command(self, name, *words):
-        return [program("ip"), "netns", "exec", self._prefix + name, *map(str, words)]
+            with self.inside(router):
+                subprocess.run([program("nft"), "-f", "-"], input=table, text=True, check=True)
 
     def start(self, name, *words, **how):
-        process = self.enter_context(subprocess.Popen(self.command(name, *words), **how))
+        bound = functools.partial(_libc, "prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
+        with self.inside(name):
+            process = subprocess.Popen(list(map(str, words)), preexec_fn=bound, **how)
+        self.enter_context(process)
         self.callback(process.kill)
         return process
 
     @contextmanager
     def inside(self, name):
         """Moves this thread there, and so the sockets and processes that it makes."""
-        with (
-            open("/proc/thread-self/ns/net") as back,
-            open(f"/var/run/netns/{self._prefix}{name}") as there,
-        ):
-            _enter(there)
-            try:
-                yield
-            finally:
-                _enter(back)
+        with _and_back():
+            _libc("setns", self._spaces[name], _CLONE_NEWNET)
+            yield
 
     def _cable(self, switch, port, name, address):
-        far_end = f"peer name up0 netns {self._prefix}{name}"
+        far_end = f"peer name up0 netns /proc/{os.getpid()}/fd/{self._spaces[name]}"
         self._ip(switch, f"link add name {port} up type veth {far_end}")
         self._ip(name, f"address add {address}/24 dev up0")
         self._ip(name, "link set up0 up")
 
     def _ip(self, name, words):
-        subprocess.run([program("ip"), "-n", self._prefix + name, *words.split()], check=True)
+        with self.inside(name):
+            subprocess.run([program("ip"), *words.split()], check=True)
 
 
-def _enter(namespace):
-    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
-        raise OSError(ctypes.get_errno(), "setns failed")
+@contextmanager
+def _and_back():
+    with open(_HERE) as here:
+        try:
+            yield
+        finally:
+            _libc("setns", here.fileno(), _CLONE_NEWNET)
+
+
+def _libc(function, *arguments):
+    if getattr(_LIBC, function)(*arguments):
+        raise OSError(ctypes.get_errno(), f"{function} failed")

@@ -76,10 +76,12 @@ def internet(folder):
         try:
             internet.build()
             internet.rules()
-        except subprocess.CalledProcessError:
+        except (PermissionError, subprocess.CalledProcessError):
             pytest.skip("this machine allows no network namespaces with NAT")
-        relay = [program("turnserver"), "-c", ROOT / "deploy" / "turnserver.conf"]
-        relay += ["--static-auth-secret", SECRET, "--cert", "cert.pem", "--pkey", "key.pem"]
+        shipped = (ROOT / "deploy" / "turnserver.conf").read_text()
+        (folder / "turn.conf").write_text(f"{shipped}static-auth-secret={SECRET}\n")
+        relay = [program("turnserver"), "-c", "turn.conf"]
+        relay += ["--cert", "cert.pem", "--pkey", "key.pem"]
         relay += ["--pidfile", "turn.pid", "--db", "turn.db"]
         log = internet.enter_context((folder / "turn.log").open("w"))
         internet.start("relay", *relay, cwd=folder, stdout=log, stderr=log)

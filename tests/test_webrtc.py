@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import re
 import socket
 import threading
 
@@ -130,6 +131,10 @@ async def test_bad_offers_are_refused_while_a_call_goes_on(light, http, peer):
         (without("ice-ufrag"), 400, "ICE"),
         (without("fingerprint"), 400, "fingerprint"),
         (without("rtpmap").replace(" 9 0 8", ""), 400, ""),
+        (good.replace("BUNDLE 0", "BUNDLE 7 0"), 400, "BUNDLE"),
+        (good.replace("a=mid:1", "a=mid:0"), 400, "mid of its own"),
+        (good.replace("m=application", "m=text"), 400, "only audio, video"),
+        (re.sub(r"m=audio \d+", "m=audio 0", good), 400, "no audio"),
         (good + "a=x\r\n" * 20_000, 413, "65,536"),
     ]
     async with Caller(server.url) as caller:

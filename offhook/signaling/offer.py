@@ -58,12 +58,13 @@ def read(body: bytes, host: str) -> Offer:
     if not text.startswith("v=0"):
         raise Refusal(400, "the body is not an SDP offer: it must start with v=0")
     try:
-        media = sdp.SessionDescription.parse(text).media
+        parsed = sdp.SessionDescription.parse(text)
     except Exception as error:  # the parser raises many kinds
         raise Refusal(400, "the offer is malformed SDP") from error
-    if len(media) > _MAX_SECTIONS:
-        raise Refusal(400, f"an offer may have at most {_MAX_SECTIONS} media sections")
-    audio = next((section for section in media if section.kind == "audio"), None)
+    _check_sections(parsed)
+    media = parsed.media
+    enabled = (section for section in media if section.port or section.bundle_only)
+    audio = next((section for section in enabled if section.kind == "audio"), None)
     if audio is None:
         raise Refusal(400, "the offer has no audio: add a microphone track or an audio transceiver")
     if not (audio.dtls and audio.dtls.fingerprints):
@@ -73,6 +74,20 @@ def read(body: bytes, host: str) -> Offer:
     if codec is None:
         raise Refusal(400, f"the offer's audio has none of these codecs: {', '.join(CODECS)}")
     return Offer(text, codec, any(section.kind == "application" for section in media), ours)
+
+
+def _check_sections(offer: sdp.SessionDescription) -> None:
+    """aiortc trusts these to hold, and could not even close the peer if they did not."""
+    kinds = [section.kind for section in offer.media]
+    mids = [section.rtp.muxId for section in offer.media]
+    if len(kinds) > _MAX_SECTIONS:
+        raise Refusal(400, f"an offer may have at most {_MAX_SECTIONS} media sections")
+    if set(kinds) - {"audio", "video", "application"} or kinds.count("application") > 1:
+        raise Refusal(400, "an offer may have only audio, video and one application section")
+    if len(set(mids)) < len(mids):
+        raise Refusal(400, "each media section of the offer needs a mid of its own")
+    if any(set(group.items) - set(mids) for group in offer.group if group.semantic == "BUNDLE"):
+        raise Refusal(400, "the offer's BUNDLE names a mid that no section has")
 
 
 def _candidate(line: str) -> _Address | None:
