@@ -62,6 +62,7 @@ services:
     <<: *offhook
     command: deploy/ray.sh serve run deploy/ray.yaml
     init: true
+    stop_signal: SIGINT # on which `serve run` shuts down in order
     shm_size: 1g
     environment:
       OFFHOOK_HOST: 127.0.0.1
