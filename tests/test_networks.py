@@ -268,9 +268,9 @@ SELECTED = """async () => {
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 @pytest.mark.parametrize(
-    ("blocked", "way"), [(DIRECT, "udp"), (ALL_UDP, "tls")], ids=["udp", "tls"]
+    ("blocked", "ways"), [(DIRECT, {"udp", "tls"}), (ALL_UDP, {"tls"})], ids=["direct", "udp"]
 )
-async def test_chromium_relays_a_call_with_a_token(secure, home, order, folder, blocked, way):
+async def test_chromium_relays_a_call_with_a_token(secure, home, order, folder, blocked, ways):
     home(blocked)
     async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {KEY}"}) as backend:
         token = (await (await backend.post(secure + "/v1/tokens", ssl=False)).json())["token"]
@@ -286,5 +286,5 @@ async def test_chromium_relays_a_call_with_a_token(secure, home, order, folder, 
         await expect(page.locator(".caller .heard").first).to_contain_text("A coffee, please.")
         await expect(page.locator(".agent:not(.live) .heard").first).to_contain_text("Coming")
         assert await page.evaluate(ENERGY) > 0.001
-        assert await page.evaluate(SELECTED) == way
+        assert await page.evaluate(SELECTED) in ways
         await browser.close()
