@@ -145,7 +145,7 @@ class _Server:
         while True:
             await asyncio.sleep(1)
             now = await self.census()
-            seen.append((now.tasks, now.threads, now.descriptors, now.of_calls))
+            seen.append((now.tasks, now.threads, now.descriptors))
             quiet = not now.calls and now.sockets == 2  # those that listen
             quiet &= not (now.of_calls if timers else now.keeps_calls)
             if (quiet and seen[-2:] == [seen[-1]] * 2) or time.monotonic() > deadline:
