@@ -40,21 +40,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _serve(options: argparse.Namespace, settings: Settings) -> int:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the server has its own
-    from offhook.loading import load_agent
-    from offhook.observing import logs
-    from offhook.serving import run
-    from offhook.signaling.server import Server
-
-    logs.configure(settings)
     if settings.nodes:
         from offhook.cluster import nodes
 
         nodes.run(options.agent, settings)
-        return 0
-    agent, others = load_agent(options.agent) if options.agent else (None, [])
-    if agent and settings.instructions:
-        raise OffhookError("--instructions is for the default agent; give yours its own")
-    run(Server(agent, settings, others=others))
+    else:
+        from offhook import serving
+
+        serving.run(serving.load(options.agent, settings))
     return 0
 
 

@@ -27,5 +27,6 @@ def test_the_exported_names_load_and_are_in_the_manual():
 
 def test_every_flag_is_in_the_manual():
     written = set(re.findall(r"--[a-z*-]+", MANUAL.replace("--no-", "--")))
+    written |= {flag(name.lower()) for name in re.findall(r"OFFHOOK_(\w+)", MANUAL)}
     written |= {name.replace("*", kind) for name in written for kind in ("llm", "stt", "tts")}
     assert {flag(name) for name in Settings.model_fields} <= written

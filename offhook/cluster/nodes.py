@@ -19,6 +19,7 @@ from offhook.cluster import balancer
 from offhook.cluster.node import Orders
 from offhook.core.errors import OffhookError
 from offhook.core.workers import usable_cores
+from offhook.observing import logs
 from offhook.settings import Settings
 from offhook.signaling import access
 from offhook.signaling.phone.tickets import NAME_BYTES
@@ -35,6 +36,7 @@ _PR_SET_PDEATHSIG = 1
 def run(agent: str | None, settings: Settings) -> None:
     if sys.platform != "linux":
         raise OffhookError("--nodes runs only on Linux")
+    logs.configure(settings)
     access.check_exposure(settings)
     haproxy = balancer.program()
     with ExitStack() as stack:
