@@ -3,6 +3,7 @@
 set -eu
 
 export RAY_USAGE_STATS_ENABLED=0
+export RAY_worker_niceness="${RAY_worker_niceness:-0}"  # callers wait for replicas; Ray's is 15
 
 # Ray's own ports run any code that they are sent. Despite its name, 0 here keeps them on loopback
 # on every system; --node-ip-address 127.0.0.1 alone is replaced by the machine's outside address.

@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 from contextlib import aclosing, contextmanager, suppress
@@ -93,6 +94,7 @@ class Pool:
                 [ROOT / "deploy/ray.sh", sys.executable, "-m", "tests.ray_pool"],
                 cwd=ROOT,
                 env=os.environ | environment,
+                stdin=subprocess.PIPE,  # its end tells the pool that the tests have died
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
@@ -116,7 +118,7 @@ class Pool:
                 with suppress(psutil.Error):
                     process.kill()
         if self.driver:
-            self.driver.wait()
+            self.driver.communicate()
 
 
 @contextmanager
@@ -210,7 +212,16 @@ def standins(args):
     return bind(args, _Engines)
 
 
+def _end_with_the_tests():
+    os.read(0, 1)
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            process.kill()
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_end_with_the_tests, daemon=True).start()
     import ray
     from ray.serve.scripts import cli
 
