@@ -117,7 +117,7 @@ class Settings(BaseSettings):
     log_content: bool = False
     """Let speech, digits, phone numbers and tool arguments into logs and spans."""
     otlp_url: _Url | None = None
-    """An OpenTelemetry collector (OTLP over HTTP) to send a span a turn; needs offhook[otel]."""
+    """An OpenTelemetry collector (OTLP over HTTP) to send spans to; needs the otel extra."""
     record_dir: Path | None = None
     """Write a record of each call, with its audio, into this folder."""
 
@@ -199,7 +199,7 @@ class Settings(BaseSettings):
     stt_key: SecretStr | None = None
     """The key for --stt-url or --deepgram."""
     deepgram: bool = False
-    """Hear through Deepgram's live recogniser, at --stt-url if given; needs offhook[deepgram]."""
+    """Hear through Deepgram's live recogniser, at --stt-url if given; needs its extra."""
     stt_timeout: _Seconds = 10.0
     """Seconds for a remote recogniser to answer."""
     stt_fallback: _Fallback | None = None
@@ -256,6 +256,11 @@ class Settings(BaseSettings):
             idle_prompt=self.idle_prompt or None,
             idle_hangup=self.idle_hangup or None,
         )
+
+
+def secret(setting: SecretStr | None) -> str:
+    """Its text, which is empty if it is not set."""
+    return setting.get_secret_value() if setting else ""
 
 
 def flag(name: str) -> str:

@@ -70,7 +70,7 @@ class Session:
         self._far_side = far_side or FarSide()
         self._clock = clock
         self._connected_at: float | None = None
-        self._tasks = Tasks(self.witnesses, self._crash)
+        self._tasks = Tasks(self.witnesses, self.crash)
         self._hooks = Hooks(app, call, self._tasks, self._outlet)
         self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
         self._alarm = Alarm(clock, self._step)
@@ -184,6 +184,11 @@ class Session:
         self.ended.set()
         self.steering.stepped.set()
 
+    def crash(self, error: BaseException) -> None:
+        """A fault that the call cannot survive: log it, count it, tell the client and hang up."""
+        self._outlet.report("call", error)
+        self.end("error")
+
     @property
     def settled(self) -> bool:
         """Nothing more will happen until the caller does something, or stays idle."""
@@ -289,7 +294,7 @@ class Session:
                 self.state = machine.state
                 self.emit({"type": "state", "turn": machine.turn, "state": self.state})
         except Exception as error:  # such as a setting of the wrong type
-            self._crash(error)
+            self.crash(error)
         finally:
             self._stepping = False
             self.steering.stepped.set()
@@ -346,7 +351,3 @@ class Session:
                 self._apologise()
             case do.HangUp(reason):
                 self.end(reason)
-
-    def _crash(self, error: BaseException) -> None:
-        self._outlet.report("call", error)
-        self.end("error")
