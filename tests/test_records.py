@@ -85,10 +85,10 @@ def near(times, within=0.025):
 class Line:
     """Plays a call's part towards its witness, on a virtual clock."""
 
-    def __init__(self, recorder, rate=16000, paced=True, id="call_a"):
+    def __init__(self, recorder, rate=16000, paced=True, id="call_a", metadata=()):
         self.clock = VirtualClock()
         self.call = SimpleNamespace(
-            id=id, metadata={}, agent=None, recording=True, usage=Usage(), end_reason="caller"
+            id=id, metadata=metadata, agent=None, recording=True, usage=Usage(), end_reason="caller"
         )
         self.witness = recorder.witness(self.call, self.clock, rate, paced)
         self.witness.note({"type": "connected"})
@@ -245,6 +245,38 @@ async def test_any_value_is_written_as_strict_json(scripted):
     event = {"type": "odd", "text": "half \ud83d\n\u2028", "x": float("nan"), "y": Path("a")}
     record = await scripted(lambda line: line.witness.note(event))
     assert record.all("odd") == [{**event, "t": 0, "x": "NaN", "y": "a"}]
+
+
+async def test_any_metadata_is_written_as_strict_json(tmp_path):
+    metadata = {"folder": Path("a"), "score": float("nan"), (1, 2): "a key that JSON lacks"}
+    await Line(records := Recorder(tmp_path), metadata=metadata).end()
+    await records.aclose()
+    assert Opened(tmp_path).header["metadata"] == {"folder": "a", "score": "NaN"}
+
+
+async def test_a_folder_that_was_removed_is_made_again(tmp_path):
+    records = Recorder(folder := tmp_path / "records")
+    folder.rmdir()
+    await Line(records).end()
+    await records.aclose()
+    assert Opened(folder).all("end") and folder.stat().st_mode & 0o077 == 0
+
+
+async def test_a_greeting_is_not_placed_before_it_played(scripted):
+    record = await scripted(lambda line: (line.run(0.04), line.run(0.2, played=LOUD)))
+    assert record.agent == near([0.04, 0.24], within=0.005)
+
+
+@pytest.mark.parametrize("data", [{"card": 49295313}, {"id": CARD}, {CARD: True}])
+async def test_a_number_from_a_pause_stays_out_of_any_app_data(scripted, data):
+    def script(line):
+        line.witness.note({"type": "paused"})
+        line.witness.note({"type": "transcript", "text": CARD})
+        line.witness.note({"type": "resumed"})
+        line.witness.note({"type": "app", "data": data})
+        line.witness.note({"type": "app", "data": {"id": 1111}})
+
+    assert [each["data"] for each in (await scripted(script)).all("app")] == [HIDDEN, {"id": 1111}]
 
 
 async def test_a_call_that_is_rejected_or_never_connects_leaves_nothing(serve, tmp_path):

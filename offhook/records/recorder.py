@@ -160,7 +160,7 @@ class Recording(Witness):
             "metadata": dict(self._call.metadata),
         }
         folder = self._recorder.folder / f"{self._started:%Y%m%dT%H%M%SZ}-{self.id}"
-        self.writer = Writer(folder, header, self._rate, self._instructions)
+        self.writer = Writer(folder, _text(header), self._rate, self._instructions)
         self._recorder.open.add(self)
         self._alarm.set(self._clock.time() + FLUSH)
 
@@ -177,11 +177,10 @@ class Recording(Witness):
             self._add({"type": "paused"}, True)
 
     def _add(self, event: Event, paused: bool) -> None:
-        """As text, since the event's lists and messages will change."""
         tape = self._tape
         ahead = {"ahead": round(tape.ahead / RATE, 3)} if tape.ahead else {}
         timed = {"t": round(tape.now / RATE, 3), **ahead, **event}
-        self._lines.append((json.dumps(timed, default=str, skipkeys=True), paused))
+        self._lines.append((_text(timed), paused))
 
     def _flush(self, last: bool = False) -> None:
         lines, self._lines = self._lines, []
@@ -190,3 +189,8 @@ class Recording(Witness):
         if not self.stopped:
             self._recorder.submit(self, batch, last)
             self._alarm.set(self._clock.time() + FLUSH)
+
+
+def _text(event: Event) -> str:
+    """Its lists and messages will change, and an application may have put anything in them."""
+    return json.dumps(event, default=str, skipkeys=True)

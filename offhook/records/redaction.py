@@ -1,5 +1,6 @@
 """Keeps what was said during a pause from coming back later in the timeline."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +49,13 @@ class Redactor:
         elif kind == "response" and id in self._tainted:
             event = _rewrite(event, self._if_known)
         _rewrite(event, self._learn)
-        return _rewrite(event, self._mask) if self._digits else event
+        if not self._digits:
+            return event
+        event = _rewrite(event, self._mask)
+        if kind == "app":  # whose data may also hold a number as a key, a label or an integer
+            data = json.dumps(event.get("data"), ensure_ascii=False)
+            return event if self._mask(data) == data else {**event, "data": HIDDEN}
+        return event
 
     def _learn(self, text: str) -> str:
         self._known.add(hash(text.strip()))

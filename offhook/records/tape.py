@@ -75,7 +75,7 @@ class Tape:
         self._caller.append(Run(self._caller_end, pieces))
 
     def played(self, frame: Samples) -> None:
-        if self.now - self._agent_end > _LATE:
+        if not self._agent_end or self.now - self._agent_end > _LATE:
             self._agent_end = self.now
         self._agent_end += _FRAME
         self._agent.append((self._agent_end, frame.copy()))

@@ -36,9 +36,9 @@ class Batch(NamedTuple):
 class Writer:
     """Both files are whole after every batch, and none is held open between batches."""
 
-    def __init__(self, folder: Path, header: Event, rate: int, instructions: str) -> None:
+    def __init__(self, folder: Path, header: str, rate: int, instructions: str) -> None:
         self.folder = folder
-        self._header: Event | None = header
+        self._header: str | None = header
         self._resampler = Resampler(rate, RATE)
         self._redactor = Redactor(instructions)
         self._shortener = Shortener()
@@ -46,12 +46,12 @@ class Writer:
 
     def write(self, batch: Batch) -> None:
         if self._header:
-            self._create(self._header)
+            self._create(_parsed(self._header))
             self._header = None
         length = min(batch.length, format.MAX_SAMPLES)
         events = []
         for line, paused in batch.lines:
-            if event := self._redactor.redact(json.loads(line, parse_constant=str), paused):
+            if event := self._redactor.redact(_parsed(line), paused):
                 events.append(self._shortener.shorten(event) if format.is_chat(event) else event)
         if self._length < length == format.MAX_SAMPLES:
             events.insert(0, {"t": round(length / RATE, 3), "type": "audio_full"})
@@ -61,6 +61,7 @@ class Writer:
                 _append(file, events)
 
     def _create(self, header: Event) -> None:
+        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)  # if it was removed
         self.folder.mkdir(0o700)
         try:
             with self._open(AUDIO, os.O_CREAT) as file:
@@ -91,6 +92,12 @@ class Writer:
             yield file
         finally:
             os.close(file)
+
+
+def _parsed(line: str) -> Event:
+    """NaN and the infinities, which JSON lacks, become strings."""
+    event: Event = json.loads(line, parse_constant=str)
+    return event
 
 
 def _fill(file: int, channel: int, samples: Samples, end: int, length: int) -> None:
