@@ -19,6 +19,7 @@ from offhook.media import files
 from offhook.media.pcm import to_pcm16
 from offhook.settings import Settings
 from offhook.signaling.caller import Caller
+from offhook.signaling.speech import wire
 from offhook.stt.transcriber import TimedWord, Transcription
 from tests.standin_chat import DROP, HANG, StandinChat, calls, delta, says
 from tests.standin_speech import StandinSpeech, audio_of, pcm, spoken, tone
@@ -194,17 +195,18 @@ async def test_a_quick_refusal_takes_nothing_down(load, remote):
         assert [await text_of(chat), await text_of(chat)] == ["Fine.", "Back."]
 
 
-async def test_a_begun_reply_is_not_repeated_and_a_probe_brings_the_backend_back(load):
+async def test_a_begun_reply_is_not_repeated_and_a_probe_brings_the_backend_back(load, monkeypatch):
     class Flaky:
         requests = 0
 
-        async def stream(self, messages, tools=()):
+        async def stream(self, messages, tools):
             self.requests += 1
             yield "Back."
             if self.requests < 3:
                 raise BackendError("broke")
 
-    chat = FallbackChat(Flaky(), (await load()).chat, rest=0)
+    monkeypatch.setattr("offhook.core.failover.REST", 0)
+    chat = FallbackChat(Flaky(), (await load()).chat)
     with pytest.raises(BackendError):
         await text_of(chat)
     assert [await text_of(chat) for _ in range(3)] == ["Fine.", "Fine.", "Back."]
@@ -280,3 +282,10 @@ async def test_barge_in_closes_the_request_and_cuts_history_by_estimate(serve, r
             await tts.requests[0].closed.wait()
     heard = llm.requests[1].body["messages"][-2]["content"]
     assert heard.startswith("Once upon") and "sea" not in heard
+
+
+def test_a_backends_failure_of_a_speech_request_is_logged_and_a_clients_mistake_is_not(caplog):
+    assert wire.refusal(OffhookError("a bad speed")).status == 400
+    assert not caplog.records
+    assert wire.refusal(BackendError("the speech service sent no audio")).status == 502
+    assert [record.getMessage() for record in caplog.records] == ["a speech request failed"]

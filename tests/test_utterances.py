@@ -183,7 +183,7 @@ async def test_five_minutes_without_a_pause_are_heard_whole(at_once):
 
 
 async def test_words_that_the_transcriber_leaves_off_a_piece_are_not_lost():
-    async def forgetful(audio, options, *, words):
+    async def forgetful(audio, options, *, words=False):
         whole = (await Levels().transcribe(audio, options)).text.split()
         kept = whole[:8] if words and len(whole) > 13 else whole
         timed = [TimedWord(text, n * 0.38, n * 0.38 + 0.3) for n, text in enumerate(kept)]
@@ -240,3 +240,15 @@ def test_a_shallow_pause_beats_a_deep_gap_inside_a_word():
     pause = np.full(samples(0.25), 0.02, np.float32)
     audio = np.concatenate((word(1, 2), silence(0.06), word(1, 2), pause, word(2, 2)))
     assert samples(4.1) < best_cut(audio, samples(1), samples(5)) < samples(4.27)
+
+
+async def test_a_users_transcriber_need_take_only_the_audio_and_the_options():
+    class Mine:
+        async def transcribe(self, audio, options):
+            return Transcription("hello")
+
+    async with Utterances(Mine()).open(RecogniserOptions()) as stream:
+        stream.push(word(1, seconds=16), True)  # long enough for a part to be settled first
+        stream.flush(1)
+        texts = aiter(stream)
+        assert [(await anext(texts)).text for _ in range(2)] == ["hello", "hello hello"]

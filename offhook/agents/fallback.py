@@ -12,8 +12,8 @@ from offhook.core.failover import Failover
 class FallbackChat:
     """A reply that has begun is never begun again: it fails, and the next one falls back."""
 
-    def __init__(self, primary: ChatModel, fallback: ChatModel, rest: float = 15.0) -> None:
-        self.failover = Failover("chat", self._probe, rest)
+    def __init__(self, primary: ChatModel, fallback: ChatModel) -> None:
+        self.failover = Failover("chat", self._probe)
         self._primary = primary
         self._fallback = fallback
 
@@ -37,8 +37,7 @@ class FallbackChat:
                 yield item
 
     async def _probe(self) -> None:
-        async with aclosing(
-            self._primary.stream([{"role": "user", "content": "Say hi."}])
-        ) as reply:
+        asked = [{"role": "user", "content": "Say hi."}]
+        async with aclosing(self._primary.stream(asked, ())) as reply:
             async for _ in reply:
                 pass

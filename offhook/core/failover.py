@@ -10,6 +10,7 @@ from offhook.core.witness import note
 
 log = logging.getLogger(__name__)
 
+REST = 15.0  # seconds between probes of a backend that is down
 _CHEAP = 0.5  # seconds: a failure as quick as this costs a turn less than giving up on the backend
 
 
@@ -20,17 +21,16 @@ class Failover:
     it may be about that one request.
     """
 
-    def __init__(self, engine: str, probe: Callable[[], Awaitable[object]], rest: float) -> None:
+    def __init__(self, engine: str, probe: Callable[[], Awaitable[object]]) -> None:
         self._engine = engine
         self._probe = probe
-        self._rest = rest
         self._down_at: float | None = None
         self._probing: asyncio.Task[None] | None = None
 
     def usable(self) -> bool:
         if self._down_at is None:
             return True
-        if not self._probing and time.monotonic() >= self._down_at + self._rest:
+        if not self._probing and time.monotonic() >= self._down_at + REST:
             self._probing = asyncio.create_task(self._try(), context=contextvars.Context())
         return False
 

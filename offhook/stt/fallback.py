@@ -14,12 +14,8 @@ from offhook.stt.transcriber import Transcriber, Transcription
 class FallbackTranscriber:
     """The fallback gets the same clip, so the caller need not say it again."""
 
-    def __init__(self, primary: Transcriber, fallback: Transcriber, rest: float = 15.0) -> None:
-        self.failover = Failover(
-            "recogniser",
-            lambda: primary.transcribe(silence(HEARING_RATE // 2), RecogniserOptions()),
-            rest,
-        )
+    def __init__(self, primary: Transcriber, fallback: Transcriber) -> None:
+        self.failover = Failover("recogniser", self._probe)
         self._primary = primary
         self._fallback = fallback
 
@@ -34,12 +30,15 @@ class FallbackTranscriber:
                 self.failover.failed(error, began)
         return await self._fallback.transcribe(audio, options, live=live, words=words)
 
+    async def _probe(self) -> None:
+        await self._primary.transcribe(silence(HEARING_RATE // 2), RecogniserOptions())
+
 
 class FallbackRecogniser:
     """For a live recogniser. When a stream breaks, the call opens another and gets the fallback."""
 
-    def __init__(self, primary: Recogniser, fallback: Recogniser, rest: float = 15.0) -> None:
-        self.failover = Failover("recogniser", self._probe, rest)
+    def __init__(self, primary: Recogniser, fallback: Recogniser) -> None:
+        self.failover = Failover("recogniser", self._probe)
         self._primary = primary
         self._fallback = fallback
 

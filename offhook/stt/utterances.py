@@ -25,7 +25,10 @@ _WIDTH = 4  # bytes a sample
 
 
 class Utterances:
-    """Makes a `Transcriber` a `Recogniser`: each flush transcribes the turn so far."""
+    """Makes a `Recogniser` of an object with `async transcribe(audio, options) -> Transcription`.
+
+    Each pause transcribes the turn so far, as float32 samples at 16 kHz.
+    """
 
     def __init__(self, transcriber: Transcriber) -> None:
         self._transcriber = transcriber
@@ -185,9 +188,12 @@ class _Stream:
         """The settled words and then those of `audio`, or None if they went out of date."""
         tape = self._tape
         self._answering = flush
-        # Only where they are sure to work: a service may refuse a request for word times.
-        words = flush is None and getattr(self._transcriber, "has_word_times", False)
-        hearing = self._transcriber.transcribe(audio, self._options, words=words)
+        # Ask for word times only where they are sure to work. A service may refuse them, and a
+        # user's `transcribe` need take no more than the audio and the options.
+        if flush is None and getattr(self._transcriber, "has_word_times", False):
+            hearing = self._transcriber.transcribe(audio, self._options, words=True)
+        else:
+            hearing = self._transcriber.transcribe(audio, self._options)
         self._run = run = asyncio.create_task(hearing)
         await asyncio.wait([run])
         self._run = None

@@ -18,8 +18,8 @@ class FallbackVoice:
     would repeat some or lose some. The apology that follows comes from the fallback.
     """
 
-    def __init__(self, primary: Synthesizer, fallback: Synthesizer, rest: float = 15.0) -> None:
-        self.failover = Failover("voice", self._probe, rest)
+    def __init__(self, primary: Synthesizer, fallback: Synthesizer) -> None:
+        self.failover = Failover("voice", self._probe)
         self.primary = primary
         self._fallback = fallback
 

@@ -60,9 +60,11 @@ def refusal(error: Exception) -> Refusal:
         return error
     if isinstance(error, Refused) and error.status in _OF_THE_REQUEST:
         return Refusal(error.status, describe(error))
-    if isinstance(error, OffhookError):
-        return Refusal(502 if isinstance(error, BackendError) else 400, describe(error))
+    if isinstance(error, OffhookError) and not isinstance(error, BackendError):
+        return Refusal(400, describe(error))
     log.error("a speech request failed", exc_info=error)
+    if isinstance(error, BackendError):
+        return Refusal(502, describe(error))
     return Refusal(500, "the server failed; its log has the cause")
 
 
