@@ -10,13 +10,16 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from offhook.core.errors import OffhookError, describe
-from offhook.settings import Settings, flag
+from offhook.settings import GROUPS, Settings, flag, secret
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)  # or a new flag could break a script
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
@@ -62,7 +65,6 @@ def _say(options: argparse.Namespace, settings: Settings) -> int:
 def _call(options: argparse.Namespace, settings: Settings) -> int:
     from offhook.signaling.dial import run
 
-    key = settings.api_key.get_secret_value() if settings.api_key else None
     phone = None
     if options.carrier:
         from offhook.signaling.phone.standins import CALLERS
@@ -70,7 +72,9 @@ def _call(options: argparse.Namespace, settings: Settings) -> int:
         phone = partial(CALLERS[options.carrier], settings=settings, parameters=dict(options.param))
     elif options.param:
         raise OffhookError("--param is for a phone call, so it needs --as")
-    return asyncio.run(run(options.url, options.clips, options.calls, key, phone))
+    return asyncio.run(
+        run(options.url, options.clips, options.calls, secret(settings.api_key), phone)
+    )
 
 
 def _view(options: argparse.Namespace, settings: Settings) -> int:
@@ -93,10 +97,16 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     serve = commands.add_parser(
-        "serve", help="serve calls", epilog="Each flag is also a variable, such as OFFHOOK_PORT."
+        "serve",
+        help="serve calls",
+        usage="%(prog)s [agent] [flags]",
+        description="Serve calls. Each flag is also a variable: --max-calls is OFFHOOK_MAX_CALLS.",
     )
     serve.add_argument("agent", nargs="?", help="FILE.py:NAME or MODULE:NAME; else the default")
-    _add_settings(serve, Settings.model_fields)
+    group: argparse._ActionsContainer = serve
+    for name in Settings.model_fields:
+        group = serve.add_argument_group(GROUPS[name]) if name in GROUPS else group
+        _add_settings(group, [name])
     serve.set_defaults(run=_serve)
 
     say = commands.add_parser("say", help="synthesize text to a file")
@@ -126,18 +136,21 @@ def _parser() -> argparse.ArgumentParser:
 
     view = commands.add_parser("view", help="look at call records in a browser")
     view.add_argument("path", type=Path, help="a record, or the folder given to --record-dir")
-    view.add_argument("--port", type=int, default=0, dest="view_port", metavar="PORT")
+    view.add_argument(
+        "--port", type=int, default=0, dest="view_port", metavar="PORT", help="else a free one"
+    )
     view.set_defaults(run=_view)
     return parser
 
 
-def _add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+def _add_settings(parser: argparse._ActionsContainer, names: Iterable[str]) -> None:
     for name in names:
         field = Settings.model_fields[name]
-        shown = "" if field.default in (None, "") else f" [{field.default}]"
-        parser.add_argument(
-            flag(name),
-            action=argparse.BooleanOptionalAction if field.annotation is bool else "store",
-            default=argparse.SUPPRESS,
-            help=f"{field.description}{shown}".replace("%", "%%"),
-        )
+        default, text = field.default, str(field.description).replace("%", "%%")
+        add = partial(parser.add_argument, dest=name, default=argparse.SUPPRESS)
+        if isinstance(default, bool):  # a switch has only the flag that changes it
+            add(flag("no_" * default + name), action="store_const", const=not default, help=text)
+        else:
+            shown = f" [{str(default).removesuffix('.0')}]" if default else ""
+            value = "seconds" if text.startswith("Seconds") else name.rpartition("_")[2]
+            add(flag(name), metavar=value.upper(), help=text + shown)

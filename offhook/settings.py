@@ -65,6 +65,21 @@ _PublicKey = Annotated[str, _matching(r"[A-Za-z0-9+/]{43}=", "32 bytes in base64
 _PhoneFormat = Literal["pcmu", "pcma", "g722", "l16", "l16-16k"]
 _Ports = Annotated[str, AfterValidator(lambda text: _port_range(text) and text)]
 
+GROUPS = {
+    "host": "address and access",
+    "max_calls": "limits and nodes",
+    "public_ip": "WebRTC across networks",
+    "log_format": "logs, spans and records",
+    "public_url": "phones",
+    "speech_only": "the speech API",
+    "greeting": "the conversation",
+    "device": "all engines",
+    "voice": "the voice",
+    "stt_model": "the recogniser",
+    "llm_model": "the chat model",
+}
+"""The headings of `--help`, by the first setting under each."""
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="OFFHOOK_", use_attribute_docstrings=True)
@@ -158,7 +173,7 @@ class Settings(BaseSettings):
     language: _Language = "en"
     """The language of calls."""
     speculate: bool = True
-    """Begin replies before the turn is over; turn it off to save on paid backends."""
+    """Whether replies begin before the turn is over; turning it off saves on paid backends."""
     idle_prompt: float = Field(30.0, ge=0)
     """Seconds of silence before a caller is prompted; 0 for never."""
     idle_hangup: float = Field(60.0, ge=0)
@@ -168,6 +183,8 @@ class Settings(BaseSettings):
     """Where the embedded models run: auto, cpu, cuda or cuda:N."""
     threads: int | None = Field(None, ge=1, le=1024)
     """Threads for all embedded models together; by default one a core."""
+    stall_timeout: _Seconds = 5.0
+    """Seconds that a remote service may pause once it has started."""
 
     voice: str | None = None
     """A Piper name or .onnx file, by default en_US-ljspeech-medium; or a voice at --tts-url."""
@@ -223,9 +240,6 @@ class Settings(BaseSettings):
     """Like --llm-model, for --llm-fallback."""
     llm_fallback_key: SecretStr | None = None
     """The key for --llm-fallback."""
-
-    stall_timeout: _Seconds = 5.0
-    """Seconds that a remote service may pause once it has started."""
 
     @classmethod
     def checked(cls, **values: Any) -> "Settings":

@@ -1,6 +1,7 @@
 """The command as people type it."""
 
 import asyncio
+import re
 import signal
 import socket
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 from offhook.cli import main
 from offhook.media import files
+from offhook.settings import Settings, flag
 from offhook.signaling.caller import Caller
 from tests.test_conversation import parrot
 
@@ -103,3 +105,19 @@ async def test_sigint_ends_the_server_though_an_agent_ignores_it(tmp_path, voice
     finally:
         if process.returncode is None:
             process.kill()
+
+
+def test_help_puts_every_setting_under_a_heading(capsys):
+    with pytest.raises(SystemExit):
+        main(["serve", "--help"])
+    grouped = capsys.readouterr().out.partition("address and access:")[2].replace("--no-", "--")
+    assert re.findall(r"\n  (--\S+)", grouped) == [flag(name) for name in Settings.model_fields]
+
+
+def test_switches_change_their_defaults_and_leave_variables_alone(monkeypatch):
+    seen = []
+    monkeypatch.setattr("offhook.cli._serve", lambda options, settings: seen.append(settings) or 0)
+    monkeypatch.setenv("OFFHOOK_SPEECH_ONLY", "1")
+    assert main(["serve", "--no-speculate", "--log-content"]) == main(["serve"]) == 0
+    switches = [(each.speculate, each.log_content, each.speech_only) for each in seen]
+    assert switches == [(False, True, True), (True, False, True)]
