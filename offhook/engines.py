@@ -21,7 +21,7 @@ from offhook.core.service import Service
 from offhook.core.synthesizer import Synthesizer
 from offhook.core.workers import Workers
 from offhook.media import vad
-from offhook.settings import DEFAULT_RECOGNISER, DEFAULT_VOICE, Settings
+from offhook.settings import DEFAULT_RECOGNISER, DEFAULT_VOICE, Settings, secret
 from offhook.stt.endpoint import TranscriptionEndpoint
 from offhook.stt.fallback import FallbackRecogniser, FallbackTranscriber
 from offhook.stt.transcriber import Transcriber
@@ -43,7 +43,7 @@ class _Source:
 
     name: str
     url: str | None
-    key: str | None
+    key: str
     model: str | None
     timeout: float
     voice: str | None
@@ -55,7 +55,7 @@ def _sources(settings: Settings, kind: str, name: str) -> tuple[_Source, _Source
     def source(name: str, url: str | None, prefix: str, voice: str | None) -> _Source:
         key, model = getattr(settings, f"{prefix}_key"), getattr(settings, f"{prefix}_model")
         timeout = getattr(settings, f"{kind}_timeout")
-        return _Source(name, url, key and key.get_secret_value(), model, timeout, voice)
+        return _Source(name, url, secret(key), model, timeout, voice)
 
     primary = source(f"the {name} service", getattr(settings, f"{kind}_url"), kind, settings.voice)
     if not (fallback := getattr(settings, f"{kind}_fallback")):
@@ -233,7 +233,8 @@ def _deepgram(source: _Source) -> Recogniser:
     try:
         from offhook.stt.deepgram import URL, Deepgram
     except ModuleNotFoundError:
-        raise OffhookError("--deepgram needs its SDK: pip install 'offhook[deepgram]'") from None
+        how = "in offhook's folder, run pip install '.[deepgram]'"
+        raise OffhookError(f"--deepgram needs its SDK; {how}") from None
     url = re.sub("^ws", "http", source.url or URL)
     service = Service("Deepgram", url, source.key, source.model, source.timeout)
     return Deepgram(service, url, source.key or "none")

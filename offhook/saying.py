@@ -20,10 +20,8 @@ async def say(text: str, output: Path, settings: Settings) -> None:
         raise OffhookError(f"the text may have at most {MAX_CHARACTERS:,} characters")
     files.check_writable(output)
     async with aclosing(Engines()) as engines:
-        voice, options = (
-            await engines.load_voice(settings),
-            VoiceOptions(language=settings.language),
-        )
+        voice = await engines.load_voice(settings)
+        options = VoiceOptions(language=settings.language)
         plan = Local(voice, options, "wav", rate=None, words=False, unused=())
         try:
             pieces = [piece async for piece in speak(plan, text)]

@@ -2,7 +2,7 @@ import pytest
 
 from offhook.core.languages import language
 from offhook.core.languages.listening import interrupts
-from offhook.runtime.backchannels import is_backchannel
+from offhook.runtime.meaning import is_backchannel
 from offhook.stt.overlap import Reading, is_doubtful, settle
 
 EN, ES, NEUTRAL = (language(code).talk for code in ("en", "es", "fi"))

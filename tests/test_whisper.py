@@ -17,7 +17,7 @@ from offhook.core.synthesizer import VoiceOptions
 from offhook.media import files
 from offhook.media.resampler import resample
 from offhook.media.vad import FRAME, VoiceActivity
-from offhook.runtime.backchannels import is_backchannel
+from offhook.runtime.meaning import is_backchannel
 from offhook.stt import guard
 from offhook.stt.convert import model_folder
 from offhook.stt.mel import log_mel

@@ -30,7 +30,8 @@ class MCPTools:
         try:
             import mcp
         except ImportError:
-            raise OffhookError("MCP tools need offhook's `mcp` extra") from None
+            how = "in offhook's folder, run pip install '.[mcp]'"
+            raise OffhookError(f"MCP tools need their SDK; {how}") from None
         if isinstance(server, list | tuple):
             server = mcp.StdioServerParameters(command=server[0], args=list(server[1:]))
         self._open = functools.partial(mcp.Client, server)

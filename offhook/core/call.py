@@ -47,7 +47,7 @@ class Call(Protocol):
 
     id: str
     metadata: Mapping[str, str]
-    """What came with the call: for WebRTC, the query string of the offer."""
+    """What came with the call: a token's, an offer's query string, or a carrier's details."""
     state: dict[str, Any]
     """Yours, for the length of the call."""
     history: list[Message]

@@ -40,3 +40,4 @@ class TurnOptions:
     """Keys that make a turn at once. Set 1 for a menu."""
     idle_prompt: float | None = 30.0
     idle_hangup: float | None = 60.0
+    """Both count from the last activity. None is never."""

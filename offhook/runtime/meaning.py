@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from offhook.core.languages.listening import words_of
-from offhook.core.languages.table import Language
+from offhook.core.languages.listening import says_only, words_of
+from offhook.core.languages.table import Language, Talk
 
 Ending = Literal["complete", "unsure", "unfinished"]
 
@@ -18,6 +18,11 @@ _WHOLE_NUMBER = 7  # digits in the shortest phone number
 def has_words(text: str) -> bool:
     """False for nothing, and for a hesitation alone."""
     return not all(_HESITATION.fullmatch(word) for word in words_of(text))
+
+
+def is_backchannel(text: str, talk: Talk, asked: bool) -> bool:
+    """Whether words over the agent leave it the turn. If it has just `asked`, "yes" does not."""
+    return says_only(text, talk.backchannels - talk.answers if asked else talk.backchannels)
 
 
 def ending(text: str, language: Language, alternatives: Sequence[str] = ()) -> Ending:

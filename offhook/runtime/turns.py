@@ -17,8 +17,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from offhook.runtime import commands as do
-from offhook.runtime import meaning
-from offhook.runtime.backchannels import is_backchannel
+from offhook.runtime.meaning import has_words, is_backchannel
 from offhook.runtime.turn_facts import TICK, Answer, Speech, TurnFacts
 
 RECOGNISER_DEADLINE = 30.0
@@ -173,7 +172,7 @@ class TurnMachine(TurnFacts):
         if self._reply and self.holding and not (wanted and self._reply.said == speech.text):
             yield self._end_reply()  # as when the recogniser changed its mind
         over = speech.over(options)
-        if not meaning.has_words(speech.text):
+        if not has_words(speech.text):
             if over or not speech.text:
                 yield from self._dismiss(now)
             return

@@ -7,6 +7,7 @@ import wave
 import aiohttp
 
 from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.languages import code_of
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.service import Service, error_message
 from offhook.media.pcm import to_pcm16
@@ -26,7 +27,7 @@ class TranscriptionEndpoint:
         service = self._service
         fields = {
             "model": service.model,
-            "language": options.language and options.language.replace("_", "-").split("-")[0],
+            "language": code_of(options.language),
             "prompt": ", ".join(options.hints),
             "response_format": "verbose_json" if words else "json",
             "timestamp_granularities[]": "word" if words else None,

@@ -22,6 +22,7 @@ from tokenizers import Tokenizer
 
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.errors import BackendError, OffhookError
+from offhook.core.languages import code_of
 from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.workers import Workers
@@ -152,7 +153,7 @@ class Whisper:
         """Whisper's name for a language; a region, as in "en-GB", makes no difference."""
         if not code:
             return None if self._model.is_multilingual else "en"
-        base = code.replace("_", "-").partition("-")[0].lower()
+        base = code_of(code)
         base = {"jv": "jw", "nb": "no"}.get(base, base)
         if not self._model.is_multilingual and base != "en":
             raise OffhookError(f"{self._name} hears only English, not {code!r}")

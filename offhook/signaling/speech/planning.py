@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
+from offhook.core.languages import code_of
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.media.containers import Format
 from offhook.signaling.http import Refusal
@@ -131,7 +132,7 @@ class Planner:
         voice = await self.voice(speech.voice_name)
         language = self._language(voice)
         asked = (speech.language or "auto").strip().lower()
-        if asked != "auto" and re.split("[-_]", _LANGUAGES.get(asked, asked))[0] != language:
+        if asked != "auto" and code_of(_LANGUAGES.get(asked, asked)) != language:
             unused.append("language")
         if (remote := self.remote) and (beyond or unused):
             await remote.check(body)  # the client's own fields: --tts-options may name a file
@@ -185,7 +186,7 @@ class Planner:
         """The language that a voice speaks, by which its text is read."""
         name = voice or getattr(self._engine, "default", None)
         piper = _PIPER_VOICE.fullmatch(str(name))
-        return piper[1] if piper else re.split("[-_]", self.board.settings.language)[0]
+        return piper[1] if piper else code_of(self.board.settings.language)
 
     def _first_window(self, speech: Speech) -> int | None:
         asked, workers = speech.initial_codec_chunk_frames, self.board.engines.workers

@@ -52,15 +52,15 @@ class Boundaries:
     With no `clause_marks`, a quotation or bracket keeps the sentences inside it together.
     """
 
-    def __init__(self, language: Language, clause_marks: str = "", start: int = 0) -> None:
+    def __init__(self, language: Language, clause_marks: str = "") -> None:
         self._language = language
         self._clause_marks = clause_marks
         marks = SENTENCE_MARKS + CLAUSE_MARKS + clause_marks
         events = marks + BULLETS + "".join([*_PAIRS, *_PAIRS.values()]) + "\n" + LINE_END
         self._events = re.compile(f"[{re.escape(events)}]")
         self._marks = re.compile(f"[{re.escape(marks + CLOSERS)}]{{0,32}}")
-        self._window = Window(start)
-        self._sentence = self._line = start  # where each began
+        self._window = Window()
+        self._sentence = self._line = 0  # where each began
         self._open: list[str] = []  # the closers that are due
         self._next_item = ""  # the marker that would continue a list on this line
         self._spaced_dots = False  # this writer spaces ellipses, so ". " may begin one
