@@ -131,7 +131,8 @@ def _parser() -> argparse.ArgumentParser:
         help="with --as: from, to, or a custom parameter",
     )
     keys = ["api_key", "public_url", "twilio_auth_token", "telnyx_stream_token"]
-    _add_settings(call, [*keys, "telnyx_format", "audiosocket_port", "audiosocket_format"])
+    theirs = call.add_argument_group("the server's own flags, with the values that it was given")
+    _add_settings(theirs, [*keys, "telnyx_format", "audiosocket_port", "audiosocket_format"])
     call.set_defaults(run=_call)
 
     view = commands.add_parser("view", help="look at call records in a browser")

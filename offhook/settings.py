@@ -249,6 +249,8 @@ class Settings(BaseSettings):
         except ValidationError as error:
             first = error.errors()[0]
             name, problem = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+            if name not in cls.model_fields:
+                raise OffhookError(f"there is no setting named {name}") from None
             source = flag(name) if name in values else f"OFFHOOK_{name.upper()}"
             raise OffhookError(f"{source}: {problem}") from None
 

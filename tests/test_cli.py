@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from offhook.cli import main
+from offhook.core.errors import OffhookError
 from offhook.media import files
 from offhook.settings import Settings, flag
 from offhook.signaling.caller import Caller
@@ -121,3 +122,8 @@ def test_switches_change_their_defaults_and_leave_variables_alone(monkeypatch):
     assert main(["serve", "--no-speculate", "--log-content"]) == main(["serve"]) == 0
     switches = [(each.speculate, each.log_content, each.speech_only) for each in seen]
     assert switches == [(False, True, True), (True, False, True)]
+
+
+def test_a_keyword_that_is_no_setting_is_named():
+    with pytest.raises(OffhookError, match="there is no setting named prot"):
+        Settings.checked(prot=8000)
