@@ -343,3 +343,10 @@ async def test_https_and_wss(light, pem, files):
 async def test_bad_tls_files(light, pem, cert, key, why):
     with pytest.raises(OffhookError, match=why):
         await light(tls_cert=cert and pem / cert, tls_key=key and pem / key)
+
+
+@pytest.mark.parametrize("entry", ["*", "a.example/app", "*.a.example", "https://a.example/app"])
+@pytest.mark.parametrize("name", ["allow_origins", "allow_hosts"])
+async def test_an_entry_that_could_match_nothing_is_refused(light, name, entry):
+    with pytest.raises(OffhookError, match=f"--{name.replace('_', '-')} takes entries such as"):
+        await light(**{name: entry})

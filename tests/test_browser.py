@@ -288,6 +288,17 @@ async def test_hanging_up_while_connecting_deletes_the_call(serve, visit):
     await expect(page.get_by_role("alert")).to_be_hidden()
 
 
+async def test_a_page_on_another_site_is_told_what_it_lacks(light, visit):
+    page = await visit((await light()).url + "/healthz")
+    dial = """async (url) => {
+      const { Call } = await import(`${url}/web/offhook.js`);
+      return new Call().connect({ microphone: false }).catch((error) => error.message);
+    }"""
+    origin = await page.evaluate("location.origin")
+    assert f"--allow-origins lacks {origin}" in await page.evaluate(dial, (await light()).url)
+    assert await page.evaluate(dial, (await light(allow_origins=origin)).url) is None
+
+
 async def test_the_module_gives_causes(serve, visit):
     page = await visit((await serve(parrot)).url)
     unanswered = []

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 
 import aiohttp
 import pytest
@@ -13,6 +14,7 @@ from offhook.signaling import server as serving
 from offhook.signaling.caller import Caller
 from offhook.signaling.http import Refusal
 from offhook.signaling.realtime import socket as realtime
+from offhook.signaling.speech import presence
 from tests.test_access import dial, light  # noqa: F401
 
 # ruff: noqa: F811
@@ -89,6 +91,32 @@ async def test_a_realtime_client_that_vanishes_is_dropped(light, http, monkeypat
     assert session.call.end_reason == "dropped"
 
 
+async def test_a_realtime_client_that_only_sends_pings_stays(light, http, monkeypatch):
+    """As OpenAI's SDK does while its application is not reading."""
+    assert realtime.HEARTBEAT * 1.5 > 20  # seconds between its pings
+    server = await light()
+    monkeypatch.setattr(realtime, "HEARTBEAT", 1.0)
+    async with http.ws_connect(server.url + "/v1/realtime", autoping=False) as socket:
+        (session,) = server.calls.values()
+        for _ in range(20):
+            await socket.ping()
+            await asyncio.sleep(0.1)
+        assert not session.ended.is_set()
+    await asyncio.wait_for(session.ended.wait(), 20)
+    assert session.call.end_reason == "caller"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+async def test_a_realtime_client_that_tcp_gives_up_on_is_dropped(light, http, monkeypatch):
+    server = await light()
+    monkeypatch.setattr(presence, "PERIOD", 1)
+    monkeypatch.setattr(presence, "UNANSWERED", 0)
+    async with http.ws_connect(server.url + "/v1/realtime"):
+        (session,) = server.calls.values()
+        await asyncio.wait_for(session.ended.wait(), 20)
+    assert session.call.end_reason == "dropped"
+
+
 @pytest.mark.parametrize("sent", ["", "GET / HTTP/1.1\r\nHost: loc"])
 async def test_a_connection_that_brings_no_request_is_closed(light, monkeypatch, sent):
     monkeypatch.setattr(serving, "HEADERS_WAIT", 0.05)
@@ -123,7 +151,7 @@ async def test_bodies_with_nothing_in_them_are_bounded_too(light, http, dial):
         form = aiohttp.FormData(fields, default_to_multipart=True)
         assert (await http.post(server.url + "/v1/realtime/calls", data=form)).status == status
     packed = {"Content-Encoding": "gzip"}
-    assert (await http.post(server.url + "/v1/tokens", data="{}", headers=packed)).status == 400
+    assert (await http.post(server.url + "/v1/tokens", data="{}", headers=packed)).status == 415
 
 
 async def test_headers_have_a_size_and_a_count(light):

@@ -283,8 +283,11 @@ async def test_chromium_relays_a_call_with_a_token(secure, home, order, folder, 
         await page.add_init_script(WATCH)
         await page.goto(f"{secure}/#token={token}")
         await press(page, "Call")
-        await expect(page.locator(".caller .heard").first).to_contain_text("A coffee, please.")
-        await expect(page.locator(".agent:not(.live) .heard").first).to_contain_text("Coming")
-        assert await page.evaluate(ENERGY) > 0.001
+        # The clip loops, so on a slow machine it may talk over any one reply.
+        for who, text in ((".caller", "A coffee, please."), (".agent:not(.live)", "Coming")):
+            await expect(page.locator(f"{who} .heard", has_text=text).first).to_be_visible()
+        async with asyncio.timeout(30):  # a caption may be ahead of its sound
+            while await page.evaluate(ENERGY) <= 0.001:
+                await asyncio.sleep(0.1)
         assert await page.evaluate(SELECTED) in ways
         await browser.close()

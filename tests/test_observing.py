@@ -229,7 +229,13 @@ async def test_a_server_times_its_loop_only_during_calls(serve, http):
 
 @pytest.mark.parametrize(
     "exposed",
-    [{}, {"api_key": "k" * 32}, {"host": "0.0.0.0"}, {"public_url": "https://a.example"}],
+    [
+        {},
+        {"api_key": "k" * 32},
+        {"host": "0.0.0.0"},
+        {"public_url": "https://a.example"},
+        {"stun_url": "stun:127.0.0.1"},
+    ],
 )
 def test_only_a_developers_own_server_is_candid(exposed):
     assert observer(**exposed).candid == (not exposed)
@@ -331,5 +337,5 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "offhook.observing.spans", raising=False)
     monkeypatch.delattr(offhook.observing, "spans", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
-    with pytest.raises(OffhookError, match=r"offhook\[otel\]"):
+    with pytest.raises(OffhookError, match="needs the otel extra"):
         observer(otlp_url="http://127.0.0.1:4318")

@@ -34,7 +34,8 @@ class Observer:
             try:
                 from offhook.observing import spans
             except ImportError:
-                raise OffhookError("--otlp-url needs `pip install offhook[otel]`") from None
+                how = "in offhook's folder, run pip install '.[otel]'"
+                raise OffhookError(f"--otlp-url needs the otel extra; {how}") from None
             self._tracing = spans.Tracing(settings.otlp_url, settings.log_content)
 
     def start(self) -> None:
@@ -79,6 +80,7 @@ def _is_a_developers(settings: Settings) -> bool:
     """Keyless, on loopback, and with no sign that strangers reach it through something else."""
     keyed = settings.api_key or settings.twilio_auth_token or settings.telnyx_stream_token
     fronted = settings.allow_hosts or settings.public_url or settings.telnyx_public_key
-    public = settings.public_without_key or settings.public_ip or settings.node
+    public = settings.public_without_key or settings.node
+    beyond_nat = settings.public_ip or settings.stun_url or settings.turn_url
     local = settings.host in ("127.0.0.1", "::1", "localhost")
-    return local and not (keyed or fronted or public)
+    return local and not (keyed or fronted or public or beyond_nat)

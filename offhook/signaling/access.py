@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import logging
+import re
 from collections.abc import Container, Mapping
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from offhook.core.errors import OffhookError
-from offhook.settings import Settings, flag
+from offhook.settings import Settings, flag, secret
 from offhook.signaling import http, ice
 from offhook.signaling.http import Refusal
 from offhook.signaling.tokens import SECRET_PREFIX, Grant, TokenRequest, Tokens, problem
@@ -35,15 +36,15 @@ _STRONG_KEY = 32  # characters
 
 
 class Access:
-    def __init__(self, settings: Settings, calls: Container[str]) -> None:
-        """`calls` holds the ids of those in progress."""
-        self._key = key_of(settings)
-        self.tokens = Tokens(self._key)
+    def __init__(self, settings: Settings, calls: Container[str], signing: str | None) -> None:
+        """`calls` holds the ids of those in progress. With no key, `signing` signs tokens."""
+        self._key = secret(settings.api_key)
+        self.tokens = Tokens(self._key or signing)
         self._calls = calls
         self._owners: dict[str, Grant] = {}  # by call
         self._starting: list[Grant] = []  # a WebSocket stays here until it closes
-        self._origins = _listed(settings.allow_origins)
-        self._sites = _listed(settings.allow_hosts)
+        self._origins = _listed(settings, "allow_origins", r"[\w+.-]+://", "https://a.example")
+        self._sites = _listed(settings, "allow_hosts", "", "a.example")
         if settings.public_url:
             self._sites.add(urlsplit(settings.public_url).netloc.lower())
         self._names = {_name(site) for site in (*self._sites, settings.host, "localhost")} - {""}
@@ -141,17 +142,13 @@ def metadata(request: web.Request) -> Mapping[str, str]:
     return request[GRANT].metadata if GRANT in request else request.query
 
 
-def key_of(settings: Settings) -> str | None:
-    return settings.api_key.get_secret_value() if settings.api_key else None
-
-
 def is_loopback(host: str) -> bool:
     return address.is_loopback if (address := _address(host)) else host.lower() == "localhost"
 
 
 def check_exposure(settings: Settings) -> None:
     """Refuse to let strangers in by accident."""
-    key = key_of(settings)
+    key = secret(settings.api_key)
     hosts = {"host": settings.host}
     if settings.audiosocket_port is not None:
         hosts["audiosocket_host"] = settings.audiosocket_host
@@ -184,8 +181,12 @@ def _same(given: str, key: str) -> bool:
     return hmac.compare_digest(*(each.encode(errors="surrogateescape") for each in (given, key)))
 
 
-def _listed(text: str) -> set[str]:
-    return {each.strip().rstrip("/").lower() for each in text.split(",")} - {""}
+def _listed(settings: Settings, name: str, scheme: str, example: str) -> set[str]:
+    """An entry that no request could match is refused."""
+    given = {each.strip().rstrip("/").lower() for each in getattr(settings, name).split(",")} - {""}
+    if bad := [each for each in given if not re.fullmatch(rf"{scheme}[\w.:\[\]-]+", each)]:
+        raise OffhookError(f"{flag(name)} takes entries such as {example}, not {min(bad)!r}")
+    return given
 
 
 def _name(site: str) -> str:

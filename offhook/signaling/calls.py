@@ -41,11 +41,7 @@ class CallRoutes:
         self._board.check_room()
         body = await http.body(request, offer.MAX_BYTES)
         line = Line(self._board, body)
-        answer = await line.answer(access.metadata(request))
-        location = {"Location": f"/v1/calls/{line.session.call.id}"}
-        return web.Response(
-            status=201, body=answer.encode(), content_type="application/sdp", headers=location
-        )
+        return await line.answer(access.metadata(request), "/v1/calls")
 
     async def _list(self, request: web.Request) -> web.Response:
         calls = [

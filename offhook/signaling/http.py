@@ -50,9 +50,12 @@ async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse
     except web.HTTPError as error:
         refusal = Refusal(error.status, error.text or error.reason)
         headers = {name: error.headers[name] for name in ("Allow",) if name in error.headers}
-    except (web.HTTPException, ConnectionError):
+    except web.HTTPException:
         raise
-    except Exception:
+    except Exception as error:
+        gone = request.transport is None or request.transport.is_closing()
+        if gone and isinstance(error, ConnectionError):
+            return web.Response(status=204)  # to nobody; aiohttp would log the error as ours
         if request.writer.output_size:  # too late for another response
             raise
         log.exception("%s %s failed", request.method, route(request))

@@ -53,7 +53,9 @@ class Server:
         settings: Settings,
         engines: Engines | None = None,
         others: Sequence[ChatAgent] = (),
+        signing: str | None = None,
     ) -> None:
+        """Keyless servers that share a `signing` secret take each other's tokens."""
         if settings.speech_only:
             agent, others = _no_agent, ()
         default = agent is None
@@ -65,7 +67,7 @@ class Server:
         self.phones = Phones(self.board)
         self._requests: set[asyncio.Task[None]] = set()
         self._web = web.Application(middlewares=[self._follow, http.refusals])
-        guard = access.Access(settings, self.calls)
+        guard = access.Access(settings, self.calls, signing)
         guard.install(self._web)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([web.get("/metrics", self._metrics), *ice.routes(settings)])

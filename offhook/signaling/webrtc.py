@@ -2,17 +2,16 @@
 
 import asyncio
 import json
-import logging
 from collections import deque
 from collections.abc import Mapping
 
+from aiohttp import web
 from aiortc import RTCDataChannel, RTCIceServer, RTCRtpSender, RTCSessionDescription
 
 from offhook.core import events
 from offhook.core.clock import Alarm
 from offhook.core.errors import describe
 from offhook.core.events import Event
-from offhook.core.witness import watching
 from offhook.media.codecs import CODECS, Encoder
 from offhook.media.inbound import Inbound, Packet
 from offhook.runtime.far_side import FarSide
@@ -20,8 +19,6 @@ from offhook.runtime.session import Session
 from offhook.signaling import ice, offer, rate, rtc
 from offhook.signaling.http import Refusal
 from offhook.signaling.switchboard import Switchboard
-
-log = logging.getLogger(__name__)
 
 _VANISHED = 10.0  # seconds without a datagram; even a muted caller answers an ICE check every 5
 _LOOKS = 10  # at the line in that time. They are counted, so a stall of ours drops nobody
@@ -55,8 +52,8 @@ class Line:
         self._signs = self._blank_looks = 0
         self._messages = rate.messages()
 
-    async def answer(self, metadata: Mapping[str, str]) -> str:
-        """Start the call and return the SDP answer, or raise a `Refusal`."""
+    async def answer(self, metadata: Mapping[str, str], under: str) -> web.Response:
+        """Start a call whose address is `under` this path, or raise a `Refusal`."""
         try:
             await self._accept()
             hertz = CODECS[self._offer.codec].rate
@@ -68,7 +65,9 @@ class Line:
         self._peer.on("connectionstatechange", self._on_state)
         self._peer.on("datachannel", self._on_channel)
         self._deadline.set(self._loop.time() + self._board.settings.connect_timeout)
-        return self._peer.localDescription.sdp
+        headers = {"Content-Type": "application/sdp", "Location": f"{under}/{self.session.call.id}"}
+        sdp = self._peer.localDescription.sdp
+        return web.Response(status=201, body=sdp.encode(), headers=headers)
 
     def _listen(self) -> None:
         self.session.listeners.append(self._send)
@@ -102,21 +101,19 @@ class Line:
     def _beat(self) -> None:
         try:
             self._outlet.send(self._encoder.encode(self.session.frame()))
-        except Exception:
-            self._fail()
+        except Exception as error:
+            self._fail(error)
 
     def _hear(self, packet: Packet) -> None:
         try:
             self._inbound.receive(packet)
-        except Exception:
-            self._fail()
+        except Exception as error:
+            self._fail(error)
 
-    def _fail(self) -> None:
+    def _fail(self, error: Exception) -> None:
         self._board.metronome.remove(self._beat)
         if not self.session.ended.is_set():
-            with watching(self.session.witnesses):
-                log.exception("the call's audio failed")
-            self.session.end("error")
+            self.session.crash(error)
 
     def _look(self) -> None:
         signs = rtc.signs_of_life(self._peer)

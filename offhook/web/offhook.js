@@ -313,7 +313,10 @@ async function listServers(api, headers, signal) {
 async function offer(calls, auth, sdp, signal) {
   const headers = { ...auth, "Content-Type": "application/sdp" };
   const response = await fetch(calls, { method: "POST", headers, body: sdp, signal }).catch(() => {
-    throw new CallError("unreachable", `Cannot reach ${calls}.`);
+    // A browser reports a refusal to share the answer just as it does a server that is down.
+    const foreign = new URL(calls).origin !== location.origin;
+    const hint = foreign ? `, or its --allow-origins lacks ${location.origin}` : "";
+    throw new CallError("unreachable", `Cannot reach ${calls}${hint}.`);
   });
   if (!response.ok) {
     const body = await response.json().catch(() => null); // a proxy's refusal is not JSON

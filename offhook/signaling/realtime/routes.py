@@ -66,11 +66,7 @@ class RealtimeRoutes:
             raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
         plan = await self._rules.agree(config, self._agent)
         line = PeerLine(self._board, sdp, self._rules, plan)
-        answer = await line.answer(access.metadata(request))
-        location = {"Location": f"{CALLS}/{line.session.call.id}"}
-        return web.Response(
-            status=201, body=answer.encode(), content_type="application/sdp", headers=location
-        )
+        return await line.answer(access.metadata(request), CALLS)
 
     async def _hang_up(self, request: web.Request) -> web.Response:
         reason = "caller" if access.GRANT in request else "api"

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -10,22 +9,22 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from offhook.core.audio import FRAME
 from offhook.core.events import Event
-from offhook.core.witness import watching
 from offhook.signaling import http
 from offhook.signaling.rate import Rate
 from offhook.signaling.realtime.config import RATE
 from offhook.signaling.realtime.direction import Plan, Rules
 from offhook.signaling.realtime.translator import Translator
 from offhook.signaling.realtime.wire import Fault
+from offhook.signaling.speech import presence
 from offhook.signaling.switchboard import Switchboard
-
-log = logging.getLogger(__name__)
 
 LEAD = 1.0  # seconds by which the audio sent runs ahead of its playing
 MAX_MESSAGE = 32 * 2**20  # leaves room to answer an append that is too large
 _LOW = 0.1  # seconds of lead under which whatever is ready is sent
 _MAX_UNSENT = 16 * 2**20  # characters that a client may leave unread
-HEARTBEAT = 10.0  # seconds of silence before a ping, which has half as long to be answered
+# Seconds of silence before a ping, which has half as long to be answered. OpenAI's SDK answers none
+# while its application is not reading, but sends its own every 20 s.
+HEARTBEAT = 20.0
 EVENTS = 1_000  # a second. A client may send a file in small appends, so more wait their turn
 _BURST = 5_000
 _LAST_WORDS = 2.0  # seconds for the last events to leave
@@ -64,13 +63,14 @@ class SocketCall(Translator):
             if not session.ended.is_set():
                 session.connect()
                 self._board.metronome.add(self._beat)
-            await session.ended.wait()
+            with presence.watched(request):
+                await session.ended.wait()
             self._outbox.put_nowait("")
             await asyncio.wait([writer], timeout=_LAST_WORDS)
             if not writer.done() or socket.exception():
                 http.cut_off(request)
         finally:
-            session.end("dropped" if socket.exception() else "caller")
+            session.end(_why_closed(socket))
             for task in tasks:
                 task.cancel()
         return socket
@@ -98,10 +98,8 @@ class SocketCall(Translator):
                 frames.append(frame)
             if frames and response and response is self.response:
                 response.audio(frames)
-        except Exception:
-            with watching(self.session.witnesses):
-                log.exception("the call failed")
-            self.session.end("error")
+        except Exception as error:
+            self.session.crash(error)
 
     def _post(self, event: Event) -> None:
         if self._unsent > _MAX_UNSENT:
@@ -128,7 +126,12 @@ class SocketCall(Translator):
                     await asyncio.sleep(FRAME)
                     if not socket.closed:
                         socket._reset_heartbeat()  # its pong may be behind what we leave unread
-        self.session.end("dropped" if socket.exception() else "caller")
+        self.session.end(_why_closed(socket))
 
     async def _release(self) -> None:
         self._board.metronome.remove(self._beat)
+
+
+def _why_closed(socket: web.WebSocketResponse) -> str:
+    lost = socket.exception() or socket.close_code in (None, WSCloseCode.ABNORMAL_CLOSURE)
+    return "dropped" if lost else "caller"

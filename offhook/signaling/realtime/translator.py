@@ -80,14 +80,11 @@ class Translator(FarSide):
                 while True:
                     await self._handle(await self._inbox.get())
                     await asyncio.sleep(0)
-        except Exception:
-            if limit.expired():
-                self.refuse(Fault("session_expired", "a session lasts at most 60 minutes"))
-            else:
-                with watching(self.session.witnesses):
-                    log.exception("the call failed")
-                self._report("the call failed; the server's log has the cause")
-            self.session.end("expired" if limit.expired() else "error")
+        except Exception as error:
+            if not limit.expired():
+                return self.session.crash(error)
+            self.refuse(Fault("session_expired", "a session lasts at most 60 minutes"))
+            self.session.end("expired")
 
     # From the client
 
