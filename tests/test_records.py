@@ -167,6 +167,13 @@ def test_a_record_of_version_1_opens_whole():
     assert (record.caller, record.agent) == (near([0, 0.1]), near([0.15, 0.25]))
 
 
+def test_what_is_read_is_strict_json(tmp_path):
+    """Or one edited record would break the viewer's list of them all."""
+    text = (SAMPLE / format.TIMELINE).read_bytes().replace(b'"7"', b"NaN")
+    (tmp_path / format.TIMELINE).write_bytes(text.replace(b'"ms":10', b'"ms":Infinity'))
+    assert '"Infinity"' in json.dumps(list(format.read(tmp_path)), allow_nan=False)
+
+
 def test_a_last_line_torn_anywhere_is_left_out(tmp_path):
     whole, lines = list(format.read(SAMPLE)), (SAMPLE / format.TIMELINE).read_bytes()
     for size in range(lines.index(b"\n"), len(lines), 7):

@@ -31,6 +31,12 @@ def wav_header(samples: int) -> bytes:
     return struct.pack("<4sI4s4sI16s4sI", *fields)
 
 
+def parse(line: str | bytes) -> Event:
+    """NaN and the infinities, which JSON lacks, become strings."""
+    event: Event = json.loads(line, parse_constant=str)
+    return event
+
+
 def is_chat(event: Event) -> bool:
     return event["type"] == "request" and "messages" in event
 
@@ -70,7 +76,7 @@ def read(record: Path) -> Iterator[Event]:
             for number, line in enumerate(lines, 1):  # noqa: B007
                 if not line.endswith(b"\n"):
                     return
-                event = json.loads(line)
+                event = parse(line)
                 if not (isinstance(event["type"], str) and event["t"] >= 0):
                     raise ValueError
                 if is_chat(event):
@@ -86,7 +92,7 @@ def read(record: Path) -> Iterator[Event]:
 
 
 def _header(line: bytes) -> Event:
-    header: Event = json.loads(line)
+    header = parse(line)
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise OffhookError(f"{TIMELINE} is not the timeline of a call record")
     if header["version"] > VERSION:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import json
 import os
 import secrets
 import socket
@@ -17,7 +16,7 @@ from aiohttp import web
 
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
-from offhook.records.format import AUDIO, PAIR, RATE, TIMELINE, WAV_HEADER, read
+from offhook.records.format import AUDIO, PAIR, RATE, TIMELINE, WAV_HEADER, parse, read
 
 PAGE = 200  # records in one answer
 _PEAK = RATE // 50  # samples that one peak stands for
@@ -129,7 +128,7 @@ def _summary(record: Path) -> dict[str, Any]:
         audio = (record / AUDIO).stat()
         with (record / TIMELINE).open("rb") as lines, suppress(ValueError, LookupError, TypeError):
             lines.seek(max(0, lines.seek(0, os.SEEK_END) - 4096))
-            if (last := json.loads(lines.readlines()[-1]))["type"] == "end":
+            if (last := parse(lines.readlines()[-1]))["type"] == "end":
                 summary["end"] = last
     except (OffhookError, OSError) as error:
         return {"name": record.name, "error": str(error)}

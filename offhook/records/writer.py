@@ -46,12 +46,12 @@ class Writer:
 
     def write(self, batch: Batch) -> None:
         if self._header:
-            self._create(_parsed(self._header))
+            self._create(format.parse(self._header))
             self._header = None
         length = min(batch.length, format.MAX_SAMPLES)
         events = []
         for line, paused in batch.lines:
-            if event := self._redactor.redact(_parsed(line), paused):
+            if event := self._redactor.redact(format.parse(line), paused):
                 events.append(self._shortener.shorten(event) if format.is_chat(event) else event)
         if self._length < length == format.MAX_SAMPLES:
             events.insert(0, {"t": round(length / RATE, 3), "type": "audio_full"})
@@ -92,12 +92,6 @@ class Writer:
             yield file
         finally:
             os.close(file)
-
-
-def _parsed(line: str) -> Event:
-    """NaN and the infinities, which JSON lacks, become strings."""
-    event: Event = json.loads(line, parse_constant=str)
-    return event
 
 
 def _fill(file: int, channel: int, samples: Samples, end: int, length: int) -> None:
