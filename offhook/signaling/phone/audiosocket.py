@@ -19,7 +19,6 @@ RATES = dict(
 )
 """Of each kind of audio."""
 _FIRST_AUDIO = 0.1  # seconds that the call waits to learn the rate of its line
-_LINGER = 0.2  # for the last frames to get through the jitter buffers beyond Asterisk
 
 
 def pack(kind: int, payload: bytes = b"") -> bytes:
@@ -110,6 +109,5 @@ class AudioSocket(Bridge):
         if self._first:
             self._first.cancel()
             await asyncio.gather(self._first, return_exceptions=True)
-        await asyncio.sleep(_LINGER if self._reason in ("agent", "idle") else 0)
         if not self._transport.is_closing():
             self._writer.write(pack(HANG_UP))

@@ -23,6 +23,7 @@ BURST = 60.0  # seconds of audio that may come at once, as after a stall or a sl
 _MAX_PACE = 2.0  # times real time, beyond that burst
 _MESSAGE = 0.005  # seconds of audio that any message counts as
 _SLICE = HEARING_RATE // 25  # samples that the event loop takes in one go
+_LINGER = 0.2  # seconds for the last frames to get through the jitter buffers beyond the carrier
 _CLOSE_SECONDS = 2.0
 
 
@@ -67,6 +68,7 @@ class Bridge(FarSide, ABC):
             reading.cancel()
             await asyncio.wait([reading])
             self.end("error")  # reaches a session that opened only as the line ended
+            await asyncio.sleep(_LINGER if self._reason in ("agent", "idle") else 0)
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._hang_up()
         except (TimeoutError, OSError, OffhookError) as error:
@@ -108,8 +110,8 @@ class Bridge(FarSide, ABC):
             hooks = isinstance(error, Refusal) and error.status in (403, 500)
             cause = "the start hook refused it" if hooks else own_words(error)
             self.end("error", cause, "" if cause == str(error) else str(error))
-        except Exception:
-            self._fail()
+        except Exception as error:
+            self._fail(error)
 
     def _left(self, reason: str) -> None:
         """The far side has gone."""
@@ -121,12 +123,14 @@ class Bridge(FarSide, ABC):
         elif self._reason is None and not self._transport.is_closing():
             try:
                 self._speak()
-            except Exception:
-                self._fail()
+            except Exception as error:
+                self._fail(error)
 
-    def _fail(self) -> None:
-        with watching(self._session.witnesses if self._session else None):
-            log.exception("a line from %s failed", self._carrier)
+    def _fail(self, error: Exception) -> None:
+        if self._session:
+            self._session.crash(error)
+        else:
+            log.error("a line from %s failed", self._carrier, exc_info=error)
         self.end("error")
 
     async def _release(self) -> None:

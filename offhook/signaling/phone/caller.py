@@ -16,9 +16,8 @@ from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler
-from offhook.settings import Settings
+from offhook.settings import Settings, secret
 from offhook.signaling.caller import PACKET, RATE, Caller
-from offhook.signaling.phone.carriers import secret
 from offhook.signaling.phone.formats import Format
 
 _NUMBERS = {"from": "+15550100", "to": "+15550199"}

@@ -17,13 +17,12 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import aiohttp
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from pydantic import SecretStr
 from yarl import URL
 
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.service import error_message
 from offhook.media.codecs import CODECS
-from offhook.settings import Settings
+from offhook.settings import Settings, secret
 from offhook.signaling.phone.formats import FORMATS, LINEAR, Format
 
 Form = Iterable[tuple[str, str]]
@@ -168,10 +167,6 @@ class Telnyx:
             case {"data": {"result": str(result)}}:
                 return result
         return "accepted"
-
-
-def secret(setting: SecretStr | None) -> str:
-    return setting.get_secret_value().strip() if setting else ""
 
 
 def twilio_signature(token: str, url: str, form: Form = ()) -> str:

@@ -9,11 +9,12 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from offhook.core.errors import Private
+from offhook.settings import secret
 from offhook.signaling import access, http
 from offhook.signaling.http import Refusal
 from offhook.signaling.phone.audiosocket import AudioSocket
 from offhook.signaling.phone.bridge import Bridge
-from offhook.signaling.phone.carriers import Telnyx, Twilio, secret
+from offhook.signaling.phone.carriers import Telnyx, Twilio
 from offhook.signaling.phone.stream import MAX_MESSAGE, Stream
 from offhook.signaling.phone.tickets import Tickets, checked, new_uuid
 from offhook.signaling.switchboard import Switchboard
@@ -133,7 +134,7 @@ class Phones:
     def _exposed(self) -> bool:
         """Whether strangers may reach the server. One with a key may well be behind a proxy."""
         settings, local = self._settings, access.is_loopback(self._board.address)
-        return bool(settings.public_url or access.key_of(settings) or not local)
+        return bool(settings.public_url or settings.api_key or not local)
 
     def _base(self, request: web.Request) -> str:
         """The server's URL as the carrier knows it."""

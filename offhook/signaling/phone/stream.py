@@ -21,7 +21,6 @@ from offhook.signaling.switchboard import Switchboard
 
 MAX_MESSAGE = 256 * 1024  # bytes: over 20 s of mu-law
 _FRAMES_A_BEAT = 2  # the first goes at once, and the lead builds up behind it
-_LINGER = 0.2  # a mark says that the audio has left the carrier, not that it has arrived
 _RESULT_WAIT = 0.02  # for whoever asked for a transfer to get its result before the call ends
 
 
@@ -192,7 +191,6 @@ class Stream(Bridge):
         if self._reason in ("caller", "transferred"):
             await self._socket.close()
             return
-        await asyncio.sleep(_LINGER if self._reason in ("agent", "idle") else 0)
         try:
             if "call_id" in self._call:
                 await self._peer.hang_up(self._call)
