@@ -40,17 +40,22 @@ def serve(
     checked = Settings.checked(**settings)
     if checked.nodes:
         raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
+    _check_instructions(agent, checked)
     logs.configure(checked)
     run(Server(agent, checked, Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)))
 
 
-def load(target: str | None, settings: Settings) -> Server:
+def load(target: str | None, settings: Settings, signing: str | None = None) -> Server:
     """The server of `offhook serve TARGET`."""
     logs.configure(settings)
     agent, others = load_agent(target) if target else (None, [])
+    _check_instructions(agent, settings)
+    return Server(agent, settings, others=others, signing=signing)
+
+
+def _check_instructions(agent: Agent | App | None, settings: Settings) -> None:
     if agent and settings.instructions:
         raise OffhookError("--instructions is for the default agent; give yours its own")
-    return Server(agent, settings, others=others)
 
 
 def run(

@@ -75,11 +75,11 @@ class Cluster:
     def node(self, name):
         return psutil.Process(int(re.findall(rf"{name} is ready, as process (\d+)", self.log)[-1]))
 
-    async def call_each(self, stack, nodes=2):
+    async def call_each(self, stack, key=KEY, nodes=2):
         """A call on each node, by the node's name. `stack` hangs them up."""
         calls = {}
         for _ in range(50):
-            caller = await stack.enter_async_context(Caller(self.url, KEY))
+            caller = await stack.enter_async_context(Caller(self.url, key))
             if calls.setdefault(node_of(caller), caller) is not caller:
                 await caller.__aexit__()
             if len(calls) == nodes:
@@ -91,12 +91,14 @@ class Cluster:
 async def cluster(folder, speech_url, *flags, agent=AGENT, key=KEY):
     """Two nodes. If they do not start, `url` is None."""
     (folder / "agent.py").write_text(agent)
+    (folder / "secrets.py").write_text("1 / 0")  # a user's file must not hide Python's own
     with (folder / "log").open("w") as log:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "offhook", "serve", f"{folder}/agent.py:agent"),
+            *(sys.executable, "-P", "-m", "offhook", "serve", "agent.py:agent"),
             *("--nodes", "2", "--port", "0", "--greeting", "", "--api-key", key),
             *("--idle-prompt", "0", "--idle-hangup", "0"),
             *("--tts-url", speech_url, "--stt-url", speech_url, *map(str, flags)),
+            cwd=folder,
             stdout=asyncio.subprocess.PIPE,
             stderr=log,
         )

@@ -164,6 +164,11 @@ async def test_calls_have_a_greatest_length_and_rate(serve, http):
         await Caller(server.url).__aenter__()
 
 
+def test_instructions_that_would_be_ignored_are_refused():
+    with pytest.raises(OffhookError, match="for the default agent"):
+        offhook.serve(agent, instructions="Be brief.")
+
+
 @pytest.fixture
 async def process():
     started = []

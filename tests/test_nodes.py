@@ -253,3 +253,26 @@ async def test_tls_and_a_restart_that_fails(tmp_path, speech_url, http):
             nodes.process.terminate()
             assert (await caller.next("hangup"))["reason"] == "shutdown"
         assert await nodes.process.wait() == 0
+
+
+@needs_haproxy
+async def test_a_replacement_that_dies_comes_back_while_the_old_node_drains(tmp_path, speech_url):
+    async with cluster(tmp_path, speech_url, "--nodes", 1, "--drain-timeout", 600) as nodes:
+        async with Caller(nodes.url, KEY) as caller:
+            nodes.process.send_signal(signal.SIGHUP)
+            await nodes.logs("draining")
+            nodes.node("n2").kill()
+            await nodes.logs("n2 is ready", 2)
+            await converse(caller)
+        await nodes.logs("the rolling restart is complete")
+
+
+@needs_haproxy
+@pytest.mark.parametrize("key", [KEY, ""])
+async def test_every_node_takes_a_token_from_any(tmp_path, speech_url, http, key):
+    async with cluster(tmp_path, speech_url, key=key) as nodes, AsyncExitStack() as stack:
+        made = await http.post(
+            f"{nodes.url}/v1/tokens", json={"metadata": {"a": "b"}}, headers=AUTH
+        )
+        for name in await nodes.call_each(stack, (await made.json())["token"]):
+            assert (await listed(http, nodes, name))[0]["metadata"] == {"a": "b"}

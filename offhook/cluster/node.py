@@ -8,7 +8,7 @@ import pickle
 import signal
 import socket
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from offhook.core.errors import OffhookError, describe
@@ -21,6 +21,8 @@ class Orders:
     settings: Settings
     """Its addresses are the public ones, by which it judges requests and offers media."""
     folder: Path
+    signing: str = field(repr=False)
+    """With no key, it signs tokens, so that each node takes the others' tokens."""
 
     def path(self, kind: str) -> Path:
         return self.folder / f"{self.settings.node}.{kind}"
@@ -42,7 +44,7 @@ def main() -> int:
     from offhook import serving
 
     try:
-        server = serving.load(orders.agent, orders.settings)
+        server = serving.load(orders.agent, orders.settings, orders.signing)
         serving.run(server, orders.bind, ready=lambda: parent.sendall(b"\n"))
     except OffhookError as error:
         parent.sendall(f"{describe(error)}\n".encode())

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import logging
 import pickle
+import secrets
 import signal
 import socket
 import sys
@@ -28,6 +29,7 @@ from offhook.signaling.server import listen
 log = logging.getLogger(__name__)
 
 _CHECKED = 1.0  # seconds in which HAProxy checks every node twice
+_LOOK = 0.2  # between looks at whether a node has died
 _LONGEST_PAUSE = 30.0  # between tries at a node that will not start
 _STOP_PATIENCE = 15.0  # for a process that was told to stop
 _PR_SET_PDEATHSIG = 1
@@ -46,7 +48,8 @@ def run(agent: str | None, settings: Settings) -> None:
             audio = listen(settings.audiosocket_host, settings.audiosocket_port)
             public["audiosocket_port"] = stack.enter_context(audio).getsockname()[1]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="offhook-")))
-        *nodes, spare = (Orders(agent, each, folder) for each in share(settings, public))
+        signing = secrets.token_hex()
+        *nodes, spare = (Orders(agent, each, folder, signing) for each in share(settings, public))
         config = folder / "haproxy.cfg"
         config.write_text(balancer.configuration(settings, [*nodes, spare], http, audio))
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(public["host"], public["host"])
@@ -135,8 +138,7 @@ class _Cluster:
         reader, writer = await asyncio.open_connection(sock=ours)
         try:
             with theirs:
-                command = [sys.executable, "-m", "offhook.cluster.node", str(theirs.fileno())]
-                child = await _spawn(command, [theirs.fileno()])
+                child = await _spawn([*_node_command(), str(theirs.fileno())], [theirs.fileno()])
             self._children = [*(c for c in self._children if c.returncode is None), child]
             writer.write(pickle.dumps(orders))
             why = b""
@@ -154,11 +156,11 @@ class _Cluster:
     async def _keep(self, place: int) -> None:
         pause = 0.0
         while True:
-            await self._running[place].wait()
-            await asyncio.sleep(pause)
+            await asyncio.sleep(_LOOK + pause)  # a rolling restart changes which process to watch
             async with self._changing[place]:
                 if (status := self._running[place].returncode) is None:
-                    continue  # it was replaced
+                    pause = 0.0
+                    continue
                 log.warning("node %s is down (status %d)", self._nodes[place].settings.node, status)
                 try:
                     await self._start(place, self._nodes[place])
@@ -210,6 +212,12 @@ class _Cluster:
             if not line.startswith(("[", "Server ", "backend ", "proxy ", "Proxy ")):
                 log.info("haproxy: %s", line)
         return alert or f"it exited with status {await proxy.wait()}"
+
+
+def _node_command() -> list[str]:
+    """Without -P, a `secrets.py` in the user's folder would hide Python's from the nodes alone."""
+    safe = [] if str(Path.cwd()) in sys.path else ["-P"]
+    return [sys.executable, *safe, "-m", "offhook.cluster.node"]
 
 
 async def _spawn(command: list[str], inherit: list[int], **pipes: Any) -> Process:
