@@ -51,11 +51,12 @@ class Redactor:
         _rewrite(event, self._learn)
         if not self._digits:
             return event
-        event = _rewrite(event, self._mask)
+        masked: Event = _rewrite(event, self._mask)
         if kind == "app":  # whose data may also hold a number as a key, a label or an integer
-            data = json.dumps(event.get("data"), ensure_ascii=False)
-            return event if self._mask(data) == data else {**event, "data": HIDDEN}
-        return event
+            data = json.dumps(masked.get("data"), ensure_ascii=False)
+            if self._mask(data) != data:
+                masked["data"] = HIDDEN
+        return masked
 
     def _learn(self, text: str) -> str:
         self._known.add(hash(text.strip()))
