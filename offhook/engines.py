@@ -122,7 +122,7 @@ class Engines:
         remote = RemoteVoice(source.voice, settings.tts_rate, extra or {})
         if not source.url.startswith("ws"):
             return SpeechEndpoint(service, remote)
-        socket = SpeechSocket(service, source.url, source.key, remote)
+        socket = SpeechSocket(service, remote)
         self._owned.push_async_callback(socket.aclose)
         return socket
 

@@ -136,7 +136,7 @@ async def test_speech_in_events(backend, caplog):
 async def test_speech_on_a_socket(backend, caplog):
     outcomes = Outcomes(caplog)
     for chance in rounds(200):
-        voice = SpeechSocket(backend.service, backend.url.replace("http", "ws"))
+        voice = SpeechSocket(backend.service)
         backend.messages = one_damaged(chance, UTTERANCE)
         with outcomes.of(backend.messages):
             try:

@@ -124,7 +124,7 @@ async def test_a_server_that_can_cancel_keeps_its_socket(server, hum, monkeypatc
             await anext(deltas)
         await asyncio.gather(*voice._cancelling)
         await hum.closed.wait()
-        monkeypatch.setattr(voice, "_connect", None)
+        monkeypatch.setattr(voice._service, "websocket", None)
         deltas = await spoken(voice, "Two words")
     assert [word.end for delta in deltas for word in delta.words] == [3, 9]
     assert len(audio_of(deltas)) / 24_000 == pytest.approx(0.4, abs=0.35)

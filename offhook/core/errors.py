@@ -36,6 +36,11 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's error, which may go on for pages."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
 def is_ours(error: BaseException) -> bool:
     """Whether this package wrote the message. An agent may raise an `OffhookError` too."""
     return isinstance(error, OffhookError) and error._made_in.startswith("offhook.")

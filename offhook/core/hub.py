@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from offhook.core.errors import OffhookError
+from offhook.core.errors import OffhookError, first_line
 
 
 def fetch(model: str, file: str) -> Path:
@@ -23,8 +23,7 @@ def fetch(model: str, file: str) -> Path:
         cached = try_to_load_from_cache(model, file)
         return Path(cached if isinstance(cached, str) else hf_hub_download(model, file))
     except Exception as error:
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise OffhookError(f"cannot download {file} of {model}: {reason}") from error
+        raise OffhookError(f"cannot download {file} of {model}: {first_line(error)}") from error
 
 
 def weight_files(model: str) -> list[Path]:

@@ -84,6 +84,15 @@ class Service:
                 raise await self._refusal(response)
             yield response
 
+    async def websocket(self, route: str, max_message: int) -> aiohttp.ClientWebSocketResponse:
+        async def connect() -> aiohttp.ClientWebSocketResponse:
+            try:
+                return await self._open().ws_connect(self._address(route), max_msg_size=max_message)
+            except aiohttp.WSServerHandshakeError as error:
+                raise self.error(f"answered {error.status} to a WebSocket") from None
+
+        return await Response(self).within_deadline(connect())
+
     async def check(self) -> None:
         """Raise unless the service can be reached and takes the key. It need not list models."""
         response = Response(self)
@@ -105,9 +114,7 @@ class Service:
             cause = cause.replace(secret, "***")
         return BackendError(f"{self.name} {' '.join(cause.split())[:_MAX_CAUSE]}")
 
-    async def _send(
-        self, method: str, route: str, json: Any = None, data: aiohttp.Payload | None = None
-    ) -> aiohttp.ClientResponse:
+    def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
@@ -117,9 +124,16 @@ class Service:
                 auto_decompress=False,
                 timeout=aiohttp.ClientTimeout(),
             )
-        session = self._session
+        return self._session
+
+    def _address(self, route: str) -> URL:
         url = self._url.with_path(f"{self._url.path.rstrip('/')}/{route.lstrip('/')}")
-        url = url.with_query(self._url.query)
+        return url.with_query(self._url.query)
+
+    async def _send(
+        self, method: str, route: str, json: Any = None, data: aiohttp.Payload | None = None
+    ) -> aiohttp.ClientResponse:
+        session, url = self._open(), self._address(route)
 
         def send() -> Awaitable[aiohttp.ClientResponse]:
             return session.request(method, url, json=json, data=data, allow_redirects=False)

@@ -21,7 +21,7 @@ from ctranslate2 import StorageView
 from tokenizers import Tokenizer
 
 from offhook.core.audio import HEARING_RATE, Samples
-from offhook.core.errors import BackendError, OffhookError
+from offhook.core.errors import BackendError, OffhookError, first_line
 from offhook.core.languages import code_of
 from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
@@ -123,7 +123,7 @@ class Whisper:
             await asyncio.gather(run, return_exceptions=True)
             raise
         except (RuntimeError, ValueError) as error:
-            raise BackendError(f"Whisper failed ({_first_line(error)})") from error
+            raise BackendError(f"Whisper failed ({first_line(error)})") from error
 
     def _load(self, folder: Path, device: str) -> None:
         kind, _, index = device.partition(":")
@@ -145,7 +145,7 @@ class Whisper:
                 self._padding = np.array(encoded)
             self._decode(encoded, "en", "", 2)
         except Exception as error:  # tokenizers raises nothing narrower
-            reason = _first_line(error)
+            reason = first_line(error)
             raise OffhookError(f"cannot run {self._name} on {device}: {reason}") from error
         vad.warm()
 
@@ -254,7 +254,3 @@ class Whisper:
         (found,) = self._model.align(clip.encoded, self._start(language), [tokens], frames)
         decode = self._tokenizer.decode
         return timed_words(tokens, found.alignments, decode, clip.speech, spaced(language))
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from offhook.core.audio import Samples
+from offhook.core.errors import first_line
 from offhook.tts.piper.decoder import Decoder, Excerpt
 from offhook.tts.piper.pace import FIRST, SIZES
 from offhook.tts.piper.vits import Sentence, Text, Vits, Window
@@ -153,7 +154,7 @@ class FixedVits(Vits):
             self.captured = False
             for shape in shapes:  # a failed capture can leave torch unable to replay the others
                 shape.replay = None
-            reason = str(error).partition("\n")[0]
+            reason = first_line(error)
             log.warning("cannot capture the voice as CUDA graphs, so it runs eagerly: %s", reason)
         if lane.pinned:  # allocating pinned memory is slow, so no caller should meet it
             for shape in shapes:

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from offhook.core import hub
-from offhook.core.errors import OffhookError
+from offhook.core.errors import OffhookError, first_line
 from offhook.tts.piper import weights
 from offhook.tts.piper.pieces import next_piece
 from offhook.tts.piper.renderer import Renderer, load_model
@@ -71,7 +71,7 @@ def find(voice: str) -> Files:
 
 
 def _unusable(voice: str, error: Exception) -> OffhookError:
-    reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+    reason = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
     return OffhookError(f"cannot load {voice} as a Piper voice: {reason}")
 
 

@@ -13,7 +13,6 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 import aiohttp
-from yarl import URL
 
 from offhook.core.errors import BackendError
 from offhook.core.service import Response, Service, error_message
@@ -39,33 +38,19 @@ class _Refused(BackendError):
 
 
 class SpeechSocket(ClauseVoice):
-    """`service` is the same server over HTTP, and gives the name, model and deadlines."""
-
-    def __init__(
-        self, service: Service, url: str, key: str | None = None, voice: RemoteVoice | None = None
-    ) -> None:
+    def __init__(self, service: Service, voice: RemoteVoice | None = None) -> None:
         super().__init__(self._say, service.name)
         self._service = service
         self._voice = voice or RemoteVoice()
         self._idle: list[tuple[Socket, float]] = []
         self._timestamps = self._cancels = True  # until the server shows otherwise
         self._cancelling: set[asyncio.Task[None]] = set()
-        base, key = URL(url), (key or "").strip()
-        base = base.with_user(None) if key else base
-        path = base.path.rstrip("/").removesuffix(_ROUTE) + _ROUTE
-        self._url = base.with_path(path, keep_query=True)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-        )
 
     async def aclose(self) -> None:
         self._cancels = False
         await asyncio.gather(*self._cancelling)
         while self._idle:
             await _drop(self._idle.pop()[0])
-        await self._session.close()
 
     async def _say(self, text: str, options: VoiceOptions) -> AsyncGenerator[Piece, None]:
         streams = self._voice.streams(options)
@@ -79,7 +64,7 @@ class SpeechSocket(ClauseVoice):
             )
             config |= {"type": "session.config", "response_format": "pcm"}
             utterance, reused = _Utterance(self._service, self._voice.rate), socket is not None
-            socket = socket or await Response(self._service).within_deadline(self._connect())
+            socket = socket or await self._service.websocket(_ROUTE, _MAX_MESSAGE)
             try:
                 async with aclosing(utterance.run(socket, config, text)) as pieces:
                     async for piece in pieces:
@@ -121,12 +106,6 @@ class SpeechSocket(ClauseVoice):
         if room := len(self._idle) < _MAX_POOL:
             self._idle.append((socket, time.monotonic()))
         return room
-
-    async def _connect(self) -> Socket:
-        try:
-            return await self._session.ws_connect(self._url, max_msg_size=_MAX_MESSAGE)
-        except aiohttp.WSServerHandshakeError as error:
-            raise self._service.error(f"answered {error.status} to a WebSocket") from None
 
     async def _reuse(self) -> Socket | None:
         while self._idle and time.monotonic() - self._idle[0][1] > _MAX_IDLE:
