@@ -39,6 +39,7 @@ services:
   haproxy:
     <<: *service
     image: haproxy:2.6
+    environment: {OFFHOOK_HOST: 0.0.0.0}
     volumes: [../offhook/cluster/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro]
 
   n1:

@@ -8,13 +8,12 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from offhook.signaling import calls, rate
+from offhook.signaling import calls, presence, rate
 from offhook.signaling import http as plumbing
 from offhook.signaling import server as serving
 from offhook.signaling.caller import Caller
 from offhook.signaling.http import Refusal
 from offhook.signaling.realtime import socket as realtime
-from offhook.signaling.speech import presence
 from tests.test_access import dial, light  # noqa: F401
 
 # ruff: noqa: F811

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from offhook.signaling.phone.formats import FORMATS
+from offhook.signaling.formats import FORMATS
 from offhook.signaling.phone.marks import LEAD, Marks
 from offhook.testing.clock import VirtualClock
 

@@ -19,9 +19,9 @@ import offhook
 from offhook.core.errors import OffhookError
 from offhook.runtime.session import Session
 from offhook.settings import Settings
+from offhook.signaling.formats import FORMATS
 from offhook.signaling.phone import audiosocket, bridge, marks, tickets
 from offhook.signaling.phone.audiosocket import pack, unpack
-from offhook.signaling.phone.formats import FORMATS
 from offhook.signaling.phone.standins import CALLERS
 from tests.test_phone_conversation import STORY, agent, light_engines, press, until
 

@@ -12,8 +12,8 @@ import pytest
 
 from offhook.engines import Engines
 from offhook.settings import Settings
+from offhook.signaling import presence
 from offhook.signaling.server import Server
-from offhook.signaling.speech import presence
 from tests.test_speech_rules import Hum
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"

@@ -8,8 +8,8 @@ from offhook.core.audio import FRAME, HEARING_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.media.pcm import silence, to_pcm16
 from offhook.runtime.session import Session
+from offhook.signaling.formats import FORMATS, LINEAR, Format
 from offhook.signaling.phone.bridge import Bridge
-from offhook.signaling.phone.formats import FORMATS, LINEAR, Format
 from offhook.signaling.phone.tickets import Tickets
 from offhook.signaling.switchboard import Switchboard
 

@@ -18,7 +18,7 @@ from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler
 from offhook.settings import Settings, secret
 from offhook.signaling.caller import PACKET, RATE, Caller
-from offhook.signaling.phone.formats import Format
+from offhook.signaling.formats import Format
 
 _NUMBERS = {"from": "+15550100", "to": "+15550199"}
 

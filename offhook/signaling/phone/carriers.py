@@ -23,7 +23,7 @@ from offhook.core.errors import BackendError, OffhookError
 from offhook.core.service import error_message
 from offhook.media.codecs import CODECS
 from offhook.settings import Settings, secret
-from offhook.signaling.phone.formats import FORMATS, LINEAR, Format
+from offhook.signaling.formats import FORMATS, LINEAR, Format
 
 Form = Iterable[tuple[str, str]]
 

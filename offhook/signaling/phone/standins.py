@@ -16,10 +16,10 @@ from yarl import URL
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.settings import secret
+from offhook.signaling.formats import FORMATS
 from offhook.signaling.phone import audiosocket
 from offhook.signaling.phone.caller import PhoneCaller
 from offhook.signaling.phone.carriers import twilio_signature
-from offhook.signaling.phone.formats import FORMATS
 
 
 class _StreamCaller(PhoneCaller):

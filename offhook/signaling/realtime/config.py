@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field
 
 from offhook.core.turn_options import TurnOptions
-from offhook.signaling.phone.formats import FORMATS, LINEAR, Format
+from offhook.signaling.formats import FORMATS, LINEAR, Format
 from offhook.signaling.realtime.wire import Json, Strict, checked
 
 RATE = 24_000

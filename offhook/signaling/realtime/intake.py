@@ -6,7 +6,7 @@ from collections import deque
 
 from offhook.core.audio import FRAME, HEARING_RATE
 from offhook.runtime.session import Session
-from offhook.signaling.phone.formats import LINEAR
+from offhook.signaling.formats import LINEAR
 from offhook.signaling.realtime.config import Input
 from offhook.signaling.realtime.items import Items, item_of
 from offhook.signaling.realtime.requests import MAX_APPEND

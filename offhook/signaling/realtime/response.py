@@ -10,7 +10,7 @@ from offhook.core.chat import Tokens, ToolCall
 from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler
 from offhook.runtime.reply import Reply
-from offhook.signaling.phone.formats import Format
+from offhook.signaling.formats import Format
 from offhook.signaling.realtime.config import RATE, Config
 from offhook.signaling.realtime.direction import Outcome
 from offhook.signaling.realtime.items import Item, Items, call_item, item_of

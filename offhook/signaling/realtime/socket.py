@@ -9,13 +9,12 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from offhook.core.audio import FRAME
 from offhook.core.events import Event
-from offhook.signaling import http
+from offhook.signaling import http, presence
 from offhook.signaling.rate import Rate
 from offhook.signaling.realtime.config import RATE
 from offhook.signaling.realtime.direction import Plan, Rules
 from offhook.signaling.realtime.translator import Translator
 from offhook.signaling.realtime.wire import Fault
-from offhook.signaling.speech import presence
 from offhook.signaling.switchboard import Switchboard
 
 LEAD = 1.0  # seconds by which the audio sent runs ahead of its playing

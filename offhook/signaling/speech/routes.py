@@ -12,9 +12,9 @@ from pydantic.json_schema import models_json_schema
 
 from offhook.core.errors import OffhookError
 from offhook.media.containers import CONTAINERS
+from offhook.signaling import presence
 from offhook.signaling.speech import (
     models,
-    presence,
     sockets,
     synthesis,
     transcriptions,

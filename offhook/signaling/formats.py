@@ -1,4 +1,4 @@
-"""The audio on a phone line, as bare bytes."""
+"""Audio as bare bytes, as on a phone line or a Realtime socket."""
 
 from collections.abc import Callable
 from typing import NamedTuple
