@@ -14,6 +14,7 @@ from offhook.engines import Engines
 from offhook.media.resampler import resample
 from offhook.settings import Settings
 from offhook.signaling.server import Server
+from tests.light import light_engines, parrot
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -107,3 +108,13 @@ async def serve(request, workers):
     yield serve
     for server in servers:
         await server.stop()
+
+
+@pytest.fixture
+def light(serve):
+    """Starts servers without models."""
+
+    async def light(agent=parrot, **settings):
+        return await serve(agent, light_engines(), **settings)
+
+    return light

@@ -18,12 +18,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from offhook.core.errors import OffhookError
-from offhook.engines import Engines
 from offhook.settings import Settings
 from offhook.signaling import access, rtc
 from offhook.signaling.server import Server
-from offhook.testing import ScriptedChat
-from offhook.testing.speech import ToldRecogniser, ToneVoice
+from tests.light import parrot
 
 KEY = "a key of thirty-two characters !"
 OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
@@ -36,21 +34,6 @@ FOR_SECRETS = {
     *(("POST", "/v1/realtime/calls"), ("POST", "/v1/realtime/calls/{id}/hangup")),
     *(("GET", "/v1/realtime"), ("GET", "/v1/ice")),
 }
-
-
-async def parrot(call, said):
-    yield f"You said {said}"
-
-
-@pytest.fixture
-def light(serve):
-    """Servers without models."""
-
-    async def light(agent=parrot, **settings):
-        engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
-        return await serve(agent, engines, **settings)
-
-    return light
 
 
 @pytest.fixture

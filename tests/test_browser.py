@@ -12,9 +12,6 @@ from playwright.async_api import async_playwright, expect
 
 from offhook.media import files
 from offhook.signaling.tokens import Tokens
-from tests.test_webrtc import light  # noqa: F401
-
-# ruff: noqa: F811
 
 NAMES = ["chromium", "chromium-browser", "google-chrome"]
 CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)

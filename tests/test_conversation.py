@@ -11,13 +11,10 @@ from offhook.core.errors import BackendError
 from offhook.core.recogniser import Transcript
 from offhook.testing import Conversation, ScriptedChat
 from offhook.testing.conversation import _QUIET, _SOUND
+from tests.light import parrot
 
 STORY = "One is first. Two comes after that one. Three is next. Four is last."
 APOLOGY = "Sorry, something went wrong. Could you say that again?"
-
-
-async def parrot(call, said):
-    yield f"You said {said}"
 
 
 async def teller(call, said):

@@ -12,7 +12,8 @@ import offhook
 from offhook.core.errors import OffhookError
 from offhook.signaling.caller import Caller
 from offhook.signaling.phone import audiosocket
-from tests.test_phone_conversation import agent, light_engines, until
+from tests.light import light_engines
+from tests.test_phone_conversation import agent, until
 from tests.test_phone_wire import FORM, START, keys, upgrade
 
 LIGHT = """

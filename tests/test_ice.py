@@ -13,7 +13,7 @@ from offhook.settings import Settings
 from offhook.signaling import ice, offer, rtc
 from offhook.signaling.caller import Caller
 from tests.test_conversation import parrot
-from tests.test_webrtc import SDP, all_ended, ask, light, offer_of, peer  # noqa: F401
+from tests.test_webrtc import SDP, all_ended, ask, offer_of, peer  # noqa: F401
 
 # ruff: noqa: F811
 

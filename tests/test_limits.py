@@ -14,7 +14,7 @@ from offhook.signaling import server as serving
 from offhook.signaling.caller import Caller
 from offhook.signaling.http import Refusal
 from offhook.signaling.realtime import socket as realtime
-from tests.test_access import dial, light  # noqa: F401
+from tests.test_access import dial  # noqa: F401
 
 # ruff: noqa: F811
 

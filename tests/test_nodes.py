@@ -23,7 +23,7 @@ from offhook.settings import Settings
 from offhook.signaling.caller import Caller
 from offhook.signaling.phone.standins import CALLERS
 from tests.cluster import AUTH, KEY, cluster, converse, needs_haproxy, node_of, running, until
-from tests.test_phone_conversation import light_engines
+from tests.light import light_engines
 from tests.test_phone_wire import FORM, START, keys, upgrade
 
 

@@ -9,15 +9,14 @@ import pytest
 import offhook
 from offhook import cli
 from offhook.core.recogniser import RecogniserOptions
-from offhook.engines import Engines
 from offhook.media import files
 from offhook.media.resampler import resample
 from offhook.settings import Settings
 from offhook.signaling import dial, webrtc
 from offhook.signaling.caller import RATE, Caller
 from offhook.signaling.phone.standins import CALLERS
-from offhook.testing import ScriptedChat
-from offhook.testing.speech import ToldRecogniser, ToneVoice
+from offhook.testing.speech import ToldRecogniser
+from tests.light import light_engines
 
 STORY = "One two three four five six seven eight nine ten eleven twelve."
 PARAMETERS = {"from": "+15550123", "to": "+15550456", "table": '<a&b> "é" 100%'}
@@ -41,10 +40,6 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.01)
-
-
-def light_engines():
-    return Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
 
 
 def press(caller, keys):

@@ -23,7 +23,8 @@ from offhook.signaling.formats import FORMATS
 from offhook.signaling.phone import audiosocket, bridge, marks, tickets
 from offhook.signaling.phone.audiosocket import pack, unpack
 from offhook.signaling.phone.standins import CALLERS
-from tests.test_phone_conversation import STORY, agent, light_engines, press, until
+from tests.light import light_engines
+from tests.test_phone_conversation import STORY, agent, press, until
 
 FORM = {"CallSid": "CA1", "AccountSid": "AC1", "From": "+15550100", "To": "+15550199", "Zip": ""}
 START = {"event": "start", "streamSid": "MZ1", "start": {"callSid": "CA1", "accountSid": "AC1"}}

@@ -31,7 +31,8 @@ from offhook.signaling.caller import Caller
 from offhook.signaling.phone.standins import CALLERS
 from offhook.testing import Conversation, ScriptedChat, conversation, tool_call
 from offhook.testing.clock import VirtualClock
-from offhook.testing.speech import ToldRecogniser, ToneVoice
+from offhook.testing.speech import ToneVoice
+from tests.light import light_engines
 from tests.realtime_client import Client, Loudness, PitchReader, sound
 
 SAMPLE = Path(__file__).parent / "records" / "version-1"
@@ -146,10 +147,6 @@ def recorded(tmp_path, monkeypatch):
         await records.aclose()
 
     return recorded
-
-
-def light_engines():
-    return Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
 
 
 # The format

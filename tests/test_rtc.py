@@ -10,7 +10,7 @@ from aiortc import RTCSessionDescription
 
 from offhook.signaling import rate, rtc, webrtc
 from offhook.signaling.caller import Caller
-from tests.test_webrtc import SDP, all_ended, ask, light, peer  # noqa: F401
+from tests.test_webrtc import SDP, all_ended, ask, peer  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -15,27 +15,13 @@ from aiortc import RTCRtpSender, RTCSessionDescription
 import offhook
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
-from offhook.engines import Engines
 from offhook.media.resampler import resample
 from offhook.signaling import offer, rtc
 from offhook.signaling.caller import Caller
-from offhook.testing import ScriptedChat
-from offhook.testing.speech import ToldRecogniser, ToneVoice
 from tests.standin_chat import HANG, StandinChat, delta, says
 from tests.test_conversation import STORY, parrot, teller
 
 SDP = {"Content-Type": "application/sdp"}
-
-
-@pytest.fixture
-def light(serve):
-    """Servers without models."""
-
-    async def light(agent=parrot, **settings):
-        engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
-        return await serve(agent, engines, **settings)
-
-    return light
 
 
 @pytest.fixture
