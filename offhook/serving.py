@@ -112,8 +112,8 @@ def _leave() -> None:
 
 async def _drain(server: Server) -> None:
     seconds = server.board.settings.drain_timeout
-    log.info("draining: %d calls have up to %g s to finish", len(server.calls), seconds)
+    log.info("draining for up to %g s; calls in progress: %d", seconds, len(server.calls))
     try:
         await asyncio.wait_for(server.drain(), seconds)
     except TimeoutError:
-        log.warning("--drain-timeout has passed: hanging up on %d calls", len(server.calls))
+        log.warning("--drain-timeout has passed; calls to hang up on: %d", len(server.calls))
