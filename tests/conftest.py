@@ -13,6 +13,7 @@ from offhook.core.workers import Workers
 from offhook.engines import Engines
 from offhook.media.resampler import resample
 from offhook.settings import Settings
+from offhook.signaling.load import Load
 from offhook.signaling.server import Server
 from tests.light import light_engines, parrot
 
@@ -102,6 +103,9 @@ async def serve(request, workers):
             workers=workers,
         )
         servers.append(Server(agent, Settings(port=0, greeting=greeting, **settings), engines))
+        # A test's callers share the server's loop, so a slow machine would rightly refuse calls.
+        loop = asyncio.get_running_loop()
+        servers[-1].board.load = Load(loop, calls=lambda: 0, models=lambda: 0, model_guess=1)
         await servers[-1].start()
         return servers[-1]
 
