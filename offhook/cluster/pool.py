@@ -6,7 +6,6 @@ hop to each window of audio, and holds a body or an unread response of any size 
 """
 
 import asyncio
-import gc
 import logging
 import math
 import re
@@ -24,6 +23,7 @@ from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 from yarl import URL
 
+from offhook import garbage
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError, OffhookError, own_words
 from offhook.core.recogniser import RecogniserOptions
@@ -97,7 +97,7 @@ class Voice(_Replica):
 
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
         self._voice = await engines().load_voice(_set_up(args))
-        gc.freeze()
+        garbage.freeze()
 
     async def ready(self) -> str:
         return getattr(self._voice, "default", "default")
@@ -121,7 +121,7 @@ class Recogniser(_Replica):
         transcriber = await engines().load_hearing(_set_up(args))
         assert transcriber
         self._transcriber = transcriber
-        gc.freeze()
+        garbage.freeze()
 
     async def ready(self) -> None:
         pass
@@ -144,7 +144,7 @@ class Front:
         engines = Engines(synthesizer=pooled, transcriber=pooled)
         self._server = Server(None, _set_up(args), engines)
         await self._server.start()
-        gc.freeze()
+        garbage.freeze()
 
     async def __del__(self) -> None:
         """Ray calls this to stop a replica. It does not know of the requests in progress."""
