@@ -21,6 +21,7 @@ from pathlib import Path
 import aiohttp
 import psutil
 
+from benchmarks import entry
 from benchmarks.soak_calls import TIMEOUT, Callers, Services, spoken
 from offhook.core.errors import OffhookError
 
@@ -209,7 +210,9 @@ async def soak(
                     show((await server.census()).row(f"after {done:,}"))
 
     with tempfile.TemporaryDirectory() as folder, services.crowded(clip):
-        async with services.serve() as url, _serve(url, ports, Path(folder)) as server:
+        # Idle connections are soon closed, so any that stays is one that the server has leaked.
+        failing = services.serve(services.fail, keepalive_timeout=2)
+        async with failing as url, _serve(url, ports, Path(folder)) as server:
             callers, gap = Callers(server.url, ports[1], clip, counts), minutes * 60 / max(calls, 1)
             show(Census.HEAD)
             show((await server.census()).row("cold"))
@@ -231,7 +234,8 @@ async def soak(
     return Outcome(baseline, end, counts, callers.failures, waits, server.pauses, tracebacks)
 
 
-def main() -> None:
+async def main() -> bool:
+    """Returns whether anything is off its baseline."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--calls", type=int, default=1000, help="short calls [1000]")
     parser.add_argument("--minutes", type=float, default=30, help="of the long call [30]")
@@ -239,12 +243,7 @@ def main() -> None:
     parser.add_argument("--fault-share", type=float, default=0.05, help="of requests [0.05]")
     parser.add_argument("--at-once", type=int, default=16, help="the most short calls [16]")
     parser.add_argument("--seed", type=int, default=0)
-    try:
-        outcome = asyncio.run(
-            soak(**vars(parser.parse_args()), show=lambda s: print(s, flush=True))
-        )
-    except OffhookError as error:
-        sys.exit(str(error))
+    outcome = await soak(**vars(parser.parse_args()), show=lambda s: print(s, flush=True))
     print()
     for name, count in sorted(outcome.counts.items()):
         print(f"{name:<28}{count:6,}")
@@ -256,8 +255,8 @@ def main() -> None:
     thirds = ", ".join(f"{wait * 1000:.0f} ms" for wait in outcome.thirds) or "too few to tell"
     print(f"the long call's {len(outcome.waits)} turns, median wait by thirds: {thirds}")
     print("\n".join(f"FAILED {each}" for each in outcome.faults()) or "everything is at baseline")
-    sys.exit(bool(outcome.faults()))
+    return bool(outcome.faults())
 
 
 if __name__ == "__main__":
-    main()
+    entry.run(main())

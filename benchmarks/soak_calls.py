@@ -6,8 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -56,23 +55,8 @@ class Services(StandIns):
         super().__init__()
         self._chance, self._share, self._counts = chance, share, counts
 
-    @asynccontextmanager
-    async def serve(self) -> AsyncIterator[str]:
-        app = web.Application(client_max_size=2**24, middlewares=[self._fail])
-        app.router.add_post("/v1/chat/completions", self._chat)
-        app.router.add_post("/v1/audio/transcriptions", self._transcribe)
-        app.router.add_post("/v1/audio/speech", self._speak)
-        # Idle connections are soon closed, so any that stays is one that the server has leaked.
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, keepalive_timeout=2)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-        finally:
-            await runner.cleanup()
-
     @web.middleware
-    async def _fail(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def fail(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.method != "POST" or self._chance.random() >= self._share:
             return await handler(request)
         await request.read()

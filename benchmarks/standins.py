@@ -9,9 +9,11 @@ import wave
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from aiohttp import web
+from aiohttp.typedefs import Middleware
 
 from benchmarks import replies
 from benchmarks.material import Clip
@@ -72,13 +74,13 @@ class StandIns:
             self._answering.set()
 
     @asynccontextmanager
-    async def serve(self) -> AsyncIterator[str]:
-        """Yield the base URL."""
-        app = web.Application(client_max_size=16 * 1024 * 1024)
+    async def serve(self, *middlewares: Middleware, **options: Any) -> AsyncIterator[str]:
+        """Yield the base URL. `options` go to aiohttp's runner."""
+        app = web.Application(client_max_size=16 * 1024 * 1024, middlewares=middlewares)
         app.router.add_post("/v1/chat/completions", self._chat)
         app.router.add_post("/v1/audio/transcriptions", self._transcribe)
         app.router.add_post("/v1/audio/speech", self._speak)
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, **options)
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()

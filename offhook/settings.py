@@ -266,6 +266,11 @@ class Settings(BaseSettings):
         return _port_range(self.udp_ports) if self.udp_ports else None
 
     @property
+    def crosses_nat(self) -> bool:
+        """Whether a flag says that callers' media comes through a NAT or a relay."""
+        return bool(self.public_ip or self.stun_url or self.turn_url)
+
+    @property
     def turns(self) -> TurnOptions:
         return TurnOptions(
             speculate=self.speculate,

@@ -17,7 +17,6 @@ from offhook.core.errors import OffhookError
 from offhook.engines import Engines
 from offhook.signaling import offer
 from offhook.signaling.caller import Caller
-from offhook.signaling.load import Load
 from offhook.signaling.phone import audiosocket
 from offhook.signaling.phone.carriers import twilio_signature
 from offhook.stt.transcriber import Transcription
@@ -152,9 +151,8 @@ class Okay:
 
 
 @pytest.fixture
-async def server(serve, tmp_path, monkeypatch):
+async def server(serve, tmp_path):
     """With a bystander, who must still be answered at the end."""
-    monkeypatch.setattr(Load, "shortage", None)  # a fuzzer keeps the event loop full
     engines = Engines(synthesizer=ToneVoice(), transcriber=Okay(), chat=Okay())
     roomy = {"call_rate": 1e9, "max_calls": 10_000, "idle_prompt": 0, "idle_hangup": 0}
     on = {"audiosocket_port": 0, "realtime_overrides": True, "record_dir": tmp_path}

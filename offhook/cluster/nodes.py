@@ -24,7 +24,7 @@ from offhook.observing import logs
 from offhook.settings import Settings
 from offhook.signaling import access
 from offhook.signaling.phone.tickets import NAME_BYTES
-from offhook.signaling.server import listen
+from offhook.signaling.server import listen, local_url
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +52,7 @@ def run(agent: str | None, settings: Settings) -> None:
         *nodes, spare = (Orders(agent, each, folder, signing) for each in share(settings, public))
         config = folder / "haproxy.cfg"
         config.write_text(balancer.configuration(settings, [*nodes, spare], http, audio))
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(public["host"], public["host"])
-        scheme, host = (
-            "https" if settings.tls_cert else "http",
-            f"[{host}]" if ":" in host else host,
-        )
-        cluster = _Cluster(nodes, spare, f"{scheme}://{host}:{public['port']}")
+        cluster = _Cluster(nodes, spare, local_url(settings, public["host"], public["port"]))
         listeners = [each.fileno() for each in (http, audio) if each]
         asyncio.run(cluster.run([haproxy, "-db", "-f", str(config)], listeners))
 

@@ -81,6 +81,5 @@ def _is_a_developers(settings: Settings) -> bool:
     keyed = settings.api_key or settings.twilio_auth_token or settings.telnyx_stream_token
     fronted = settings.allow_hosts or settings.public_url or settings.telnyx_public_key
     public = settings.public_without_key or settings.node
-    beyond_nat = settings.public_ip or settings.stun_url or settings.turn_url
     local = settings.host in ("127.0.0.1", "::1", "localhost")
-    return local and not (keyed or fronted or public or beyond_nat)
+    return local and not (keyed or fronted or public or settings.crosses_nat)

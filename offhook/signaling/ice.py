@@ -10,7 +10,8 @@ from typing import Any
 from aiohttp import web
 
 from offhook.core.errors import OffhookError
-from offhook.settings import Settings
+from offhook.settings import Settings, secret
+from offhook.signaling import http
 
 PATH = "/v1/ice"
 
@@ -24,15 +25,14 @@ def routes(settings: Settings) -> list[web.RouteDef]:
 
     async def listed(request: web.Request) -> web.Response:
         body = {"iceServers": servers(settings, time.time())}
-        return web.json_response(body, headers={"Cache-Control": "no-store"})
+        return web.json_response(body, headers=http.NO_STORE)
 
     return [web.get(PATH, listed)]
 
 
 def media_host(settings: Settings, bound: str) -> str:
     """Where media binds. HTTP on loopback with a flag for NAT means that a proxy is in front."""
-    reached = settings.public_ip or settings.stun_url or settings.turn_url
-    return "0.0.0.0" if reached and ipaddress.ip_address(bound).is_loopback else bound
+    return "0.0.0.0" if settings.crosses_nat and ipaddress.ip_address(bound).is_loopback else bound
 
 
 def servers(settings: Settings, now: float) -> list[dict[str, Any]]:
@@ -44,7 +44,7 @@ def servers(settings: Settings, now: float) -> list[dict[str, Any]]:
     if settings.turn_url and settings.turn_secret:
         expiry = int(now + _SLACK + min(settings.max_call_length, _LONGEST))
         name = f"{expiry}:{secrets.token_hex(8)}"  # a name of its own, for the relay's quota
-        proof = hmac.digest(settings.turn_secret.get_secret_value().encode(), name.encode(), "sha1")
+        proof = hmac.digest(secret(settings.turn_secret).encode(), name.encode(), "sha1")
         urls = [url.strip() for url in settings.turn_url.split(",")]
         found.append(
             {"urls": urls, "username": name, "credential": base64.b64encode(proof).decode()}

@@ -42,6 +42,13 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def local_url(settings: Settings, address: str, port: int) -> str:
+    """How this machine reaches a server that is bound there."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    host = f"[{host}]" if ":" in host else host
+    return f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
+
+
 class Server:
     """With no agent, it serves the default one. `others` are chat agents it may hand calls to."""
 
@@ -95,9 +102,7 @@ class Server:
         behind = listener.family not in (socket.AF_INET, socket.AF_INET6)  # a balancer
         where = (settings.host, settings.port) if behind else listener.getsockname()
         self.board.address, port = where[:2]
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.board.address, self.board.address)
-        host = f"[{host}]" if ":" in host else host
-        self.url = f"{'https' if tls else 'http'}://{host}:{port}"
+        self.url = local_url(settings, self.board.address, port)
         self.board.observer.start()
         await self._runner.setup()
         await web.SockSite(self._runner, listener, ssl_context=tls).start()

@@ -48,7 +48,6 @@ class Switchboard:
         self._app = app
         self._rate = Rate("new calls", settings.call_rate)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._stopped = False
 
     @functools.cached_property
     def metronome(self) -> Metronome:
@@ -72,7 +71,7 @@ class Switchboard:
 
     def check_room(self, promised: bool = False) -> None:
         """A call that was `promised` a place before a drain began is still let in."""
-        if not (promised and self.draining.is_set() and not self._stopped):
+        if not (promised and self.draining.is_set()):
             self.check_open()
         if len(self.calls) >= self.settings.max_calls:
             raise Refusal(503, f"the server is full: it takes {len(self.calls)} calls at once")
@@ -151,7 +150,8 @@ class Switchboard:
 
     async def close(self, patience: float) -> None:
         """End every call, and wait at most `patience` seconds for their tools and hooks."""
-        self.closed, self._stopped = _SHUTTING_DOWN, True
+        self.closed = _SHUTTING_DOWN
+        self.draining.clear()  # no promise holds now
         self.load.close()
         for session in list(self.calls.values()):
             session.end("shutdown")
