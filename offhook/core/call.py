@@ -18,6 +18,8 @@ class Usage:
     """Replies begun at a pause and thrown away because the caller went on."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    estimated_requests: int = 0
+    """Chat requests whose tokens above are estimates, because the service did not report them."""
     spoken_characters: int = 0
     seconds: float = 0.0
 
