@@ -13,6 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
+from offhook.core import devices
+
 T = TypeVar("T")
 
 _NOT_LIVE = 3600.0  # the slack of work that no caller waits for: after all live work, in order
@@ -30,6 +32,7 @@ def survivable(error: BaseException) -> Exception:
     The frames of a job that ran out of memory would otherwise keep that memory from the next.
     """
     traceback.clear_frames(error.__traceback__)
+    devices.note_failure(error)
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     wrapped = RuntimeError(repr(error))  # such as a Rust library's panic
