@@ -116,7 +116,8 @@ class World:
             machine.say: 2,
             lambda: machine.hang_up(rng.random() < 0.8): 1,
             lambda: machine.digit(rng.choice("12#"), self.now): 3,
-            lambda: machine.recogniser_failed(self.now): 1,
+            machine.recogniser_failed: 1,
+            lambda: machine.typing(self.now): 1,
         }
         if self.steered:
             actions |= {

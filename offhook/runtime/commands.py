@@ -90,6 +90,11 @@ class Deaf:
 
 
 @dataclass(frozen=True)
+class Apologise:
+    """The caller has finished a turn that the recogniser lost."""
+
+
+@dataclass(frozen=True)
 class HangUp:
     reason: str
 
@@ -108,5 +113,6 @@ Command = (
     | Drop
     | Cancel
     | Deaf
+    | Apologise
     | HangUp
 )

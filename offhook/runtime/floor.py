@@ -33,7 +33,13 @@ class Floor:
         self._fade: Samples | None = None
         self._shown = 0
         self._last: Reply | None = None
-        self._held = self._idle = False
+        self._held = self._idle = self._may_beep = False
+
+    @property
+    def apologising(self) -> bool:
+        """An apology is being said, or is waiting to be."""
+        current = self._say if self.reply else None
+        return any(say and say.apology for say in (current, *self._says))
 
     def queue(self, say: Say) -> None:
         if say.first:
@@ -105,7 +111,8 @@ class Floor:
             text = reply.text[self._shown : reply.voicing.shown]
             self._shown = reply.voicing.shown
             self._emit({"type": "word", "turn": reply.turn, "text": text})
-        if reply.done and self._say and self._say.apology and not self.sounded:
+        if reply.done and self._may_beep and (reply.error or not self.sounded):
+            self._may_beep = False
             reply.voicing.beep()
         return frame
 
@@ -125,6 +132,7 @@ class Floor:
         self.reply = self._last = reply
         self._say, self.sounded, self._shown = say, False, 0
         self._held, self._idle = True, False
+        self._may_beep = bool(say and say.apology)
         return reply
 
     def _report_error(self, reply: Reply) -> None:

@@ -17,6 +17,10 @@ class Text(BaseModel):
     ]
 
 
+class Typing(BaseModel):
+    type: Literal["typing"]
+
+
 class Dtmf(BaseModel):
     type: Literal["dtmf"]
     digit: str = Field(pattern=r"^[0-9*#A-D]$", coerce_numbers_to_str=True)
@@ -27,11 +31,12 @@ class AppData(BaseModel):
     data: Any = None
 
 
-_ANY: TypeAdapter[Text | Dtmf | AppData]
-_ANY = TypeAdapter(Annotated[Text | Dtmf | AppData, Field(discriminator="type")])
+ClientMessage = Text | Typing | Dtmf | AppData
+_ANY: TypeAdapter[ClientMessage]
+_ANY = TypeAdapter(Annotated[ClientMessage, Field(discriminator="type")])
 
 
-def parse(message: str | bytes) -> Text | Dtmf | AppData:
+def parse(message: str | bytes) -> ClientMessage:
     if len(message) > MAX_MESSAGE:
         raise OffhookError(f"a message may have at most {MAX_MESSAGE:,} characters")
     try:

@@ -94,7 +94,7 @@ class Session:
         self._times: dict[str, float] = {}  # of the speech that the next reply will answer
         self.state: events.State | None = None
         self._expected = call.expected  # as it was before a held reply could change it
-        self._stepping = self._unrecorded = False
+        self._stepping = self._unrecorded = self._deaf = False
 
     # For the transport
 
@@ -110,7 +110,7 @@ class Session:
         finally:
             self.end("shutdown")
             hearing.cancel()
-            await self._toolbox.idle()
+            await self._toolbox.finish()
             await self._hooks.end()
         await self._tasks.wait()
 
@@ -145,7 +145,7 @@ class Session:
                 if self._floor.finish():
                     self._apologise()
             self._step()
-        if self._unrecorded and self.call.recording and self.settled and not self._toolbox.busy:
+        if self._unrecorded and self.call.recording and self.settled and not self._toolbox.running:
             self._unrecorded = False
             self.witnesses.note({"type": "resumed"})
         return frame
@@ -158,6 +158,8 @@ class Session:
             match messages.parse(message):
                 case messages.Text(text=text):
                     self._machine.typed(text)
+                case messages.Typing():
+                    self._machine.typing(self._clock.time())
                 case messages.Dtmf(digit=digit):
                     self.witnesses.note({"type": "dtmf", "from": "client", "digit": digit})
                     self._machine.digit(digit, self._clock.time())
@@ -252,15 +254,16 @@ class Session:
 
     def _on_transcript(self, transcript: Transcript) -> None:
         self._times["recognised"] = self._clock.time()
+        self._deaf = False
         self._machine.transcript(transcript)
         self._step()
 
     def _on_deaf(self, error: Exception) -> None:
-        self._outlet.report("recogniser", error)
-        if self._machine.turn_open:
-            self._machine.recogniser_failed(self._clock.time())
-            self._apologise()
-            self._step()
+        """A recogniser that is down fails every second. Only what is news is reported."""
+        if self._machine.recogniser_failed() or not self._deaf:
+            self._outlet.report("recogniser", error)
+        self._deaf = True
+        self._step()
 
     def _on_ready(self, reply: Reply) -> None:
         if reply is self._floor.reply:
@@ -268,7 +271,7 @@ class Session:
             self._step()
 
     def _apologise(self) -> None:
-        if self._far_side.apologies:
+        if self._far_side.apologies and not self._floor.apologising:
             apology = language(self.call.language).talk.apology
             self._queue(Say(apology, first=True, reusable=True, apology=True))
 
@@ -348,6 +351,8 @@ class Session:
             case do.Deaf():
                 late = BackendError("the recogniser did not answer in time")
                 self._outlet.report("recogniser", late)
+                self._apologise()
+            case do.Apologise():
                 self._apologise()
             case do.HangUp(reason):
                 self.end(reason)

@@ -9,13 +9,18 @@ from offhook.agents.tools import UnknownTool
 from offhook.core.call import ToolRound
 from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Clock
-from offhook.core.errors import describe
+from offhook.core.errors import OffhookError, describe
 from offhook.core.witness import note
 
 log = logging.getLogger(__name__)
 
+LATE_LIMIT = 600.0  # seconds past its timeout for which a tool may run on
+LATE_AT_END = 30.0  # the most of that which is left once the call has ended
+
 
 class Toolbox:
+    """A tool that passes its timeout is no longer waited for, but runs on, since it may act."""
+
     def __init__(
         self, clock: Clock, spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
     ) -> None:
@@ -23,45 +28,91 @@ class Toolbox:
         """That of the latest round."""
         self._clock = clock
         self._spawn = spawn
-        self._running: set[asyncio.Task[None]] = set()
+        self._awaited: set[asyncio.Future[None]] = set()
+        self._timeouts: dict[asyncio.Task[None], float] = {}  # of every tool that is running
 
     @property
     def busy(self) -> bool:
-        return bool(self._running)
+        """Whether a result is being waited for."""
+        return bool(self._awaited)
+
+    @property
+    def running(self) -> bool:
+        """Whether any tool is at work, even one past its timeout."""
+        return bool(self._timeouts)
 
     def start(self, tools: ToolRound) -> None:
-        """Run the calls side by side. Each ends with exactly one result, whatever happens."""
+        """Run the calls side by side. Each has exactly one result message, whatever happens."""
         self.filler = tools.filler
         for call, result in zip(tools.calls, tools.results, strict=True):
-            task = self._spawn(self._run(tools, call, result))
-            self._running.add(task)
-            task.add_done_callback(self._running.discard)
+            answered = asyncio.get_running_loop().create_future()
+            self._awaited.add(answered)
+            answered.add_done_callback(self._awaited.discard)
+            task = self._spawn(self._run(tools, call, result, answered))
+            self._timeouts[task] = tools.timeout
+            task.add_done_callback(self._timeouts.pop)
 
     async def idle(self) -> None:
-        """Wait for them all. Cancelling the wait does not cancel them."""
-        if self._running:
-            await asyncio.wait(self._running)
+        """Wait until each has a result or has timed out. Cancelling the wait cancels no tool."""
+        if self._awaited:
+            await asyncio.wait(self._awaited)
 
-    async def _run(self, tools: ToolRound, call: ToolCall, result: Message) -> None:
-        task = asyncio.current_task()
+    async def finish(self) -> None:
+        """The call is over: wait for its tools, and give each late one its timeout once more."""
+        await self.idle()
+        timers = [
+            self._clock.call_at(self._clock.time() + min(timeout, LATE_AT_END), task.cancel)
+            for task, timeout in self._timeouts.items()
+        ]
+        if timers:
+            await asyncio.wait(self._timeouts)
+        for timer in timers:
+            timer.cancel()
+
+    async def _run(
+        self, tools: ToolRound, call: ToolCall, result: Message, answered: "asyncio.Future[None]"
+    ) -> None:
+        def answer(outcome: str, content: str) -> None:
+            if answered.done():
+                outcome = "late"
+                content += "\n[This result came late. At first you were told that there was none.]"
+            else:
+                answered.set_result(None)
+            result["content"] = content
+            ms = round((self._clock.time() - began) * 1000)
+            note("tool_result", id=call.id, name=call.name, result=content, outcome=outcome, ms=ms)
+
+        def time_out() -> None:
+            log.warning("the tool %.64s gave no result within %g s", call.name, tools.timeout)
+            answer("timeout", f"Error: no result within {tools.timeout:g} s. It may still act.")
+
+        task, began = asyncio.current_task(), self._clock.time()
         assert task
-        began, outcome = self._clock.time(), "done"
-        timer = self._clock.call_at(began + tools.timeout, task.cancel)
+        timers = [
+            self._clock.call_at(began + tools.timeout, time_out),
+            self._clock.call_at(began + tools.timeout + LATE_LIMIT, task.cancel),
+        ]
         note("tool_call", id=call.id, name=call.name, arguments=call.arguments)
         try:
-            content = await tools.run(call)
+            answer(*await _outcome(tools, call))
         except asyncio.CancelledError:
-            outcome = "timeout"
-            content = f"Error: no result within {tools.timeout:g} s. It may have acted."
-            log.warning("the tool %.64s gave no result within %g s", call.name, tools.timeout)
-        except UnknownTool as error:  # its name is the model's own text
-            outcome, content = "unknown", f"Error: {error}"
-            log.warning("the model made up a tool", exc_info=error)
-        except (Exception, SystemExit) as error:
-            outcome, content = "error", f"Error: {describe(error)}"
-            log.warning("the tool %.64s failed", call.name, exc_info=error)
+            log.warning("the tool %.64s was cancelled, and its result is unknown", call.name)
+            if not answered.done():
+                answer("error", "Error: the tool was cancelled. It may have acted.")
         finally:
-            timer.cancel()
-        result["content"] = content
-        ms = round((self._clock.time() - began) * 1000)
-        note("tool_result", id=call.id, name=call.name, result=content, outcome=outcome, ms=ms)
+            for timer in timers:
+                timer.cancel()
+
+
+async def _outcome(tools: ToolRound, call: ToolCall) -> tuple[str, str]:
+    """How the tool ended, and what the model is told."""
+    try:
+        return "done", await tools.run(call)
+    except UnknownTool as error:  # its name is the model's own text
+        log.warning("the model made up a tool", exc_info=error)
+        return "unknown", f"Error: {error}"
+    except (Exception, SystemExit) as error:
+        log.warning("the tool %.64s failed", call.name, exc_info=error)
+        if isinstance(error, OffhookError):  # written to be read; any other may quote a password
+            return "error", f"Error: {describe(error)}"
+        return "error", f"Error: the tool failed ({type(error).__name__})."

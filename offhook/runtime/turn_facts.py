@@ -36,6 +36,7 @@ class Speech:
     latest: str = ""  # the last words reported, whole or not
     looked: float = 0.0  # how long it was at the last peek
     noise: bool = False
+    lost: bool = False  # the recogniser failed during it
     wasted: int = 0
 
     def closed(self, options: TurnOptions) -> bool:
@@ -51,14 +52,15 @@ class Speech:
             "unsure": options.wait_unsure,
             "unfinished": options.wait_unfinished,
         }[self.ending]
-        return self.text is not None and self._waited(wait + margin, options)
+        return self.text is not None and self.waited(wait + margin, options)
 
     def undecided(self, options: TurnOptions) -> bool:
         """It may be over by now, and only the recogniser's answer will tell."""
         shortest = min(options.wait_complete, options.wait_unsure, options.wait_unfinished)
-        return self.mark is not None and self.text is None and self._waited(shortest, options)
+        asked = self.mark is not None and self.text is None and not self.lost
+        return asked and self.waited(shortest, options)
 
-    def _waited(self, seconds: float, options: TurnOptions) -> bool:
+    def waited(self, seconds: float, options: TurnOptions) -> bool:
         return self.closed(options) if options.manual else self.quiet_for(seconds, options)
 
 
@@ -94,6 +96,7 @@ class TurnFacts:
         self._leaving: str | None = None
         self._idle_since = now
         self._prompted = False
+        self._excused = False  # a sound without words has restarted the idle timers
         self._notes: list[do.Command] = []
 
     # Events
@@ -111,7 +114,7 @@ class TurnFacts:
             speech.mark, speech.text, speech.ended = None, None, False
 
     def transcript(self, transcript: Transcript) -> None:
-        if (speech := self._speech) is None:
+        if (speech := self._speech) is None or speech.lost:
             return
         text = transcript.text.strip()
         if transcript.kind == "end_of_turn" and speech.quiet > 0 and not self.options.manual:
@@ -126,7 +129,14 @@ class TurnFacts:
 
     def active(self, now: float) -> None:
         """Count idleness from now."""
-        self._idle_since, self._prompted = now, False
+        self._idle_since, self._prompted, self._excused = now, False, False
+
+    def recogniser_failed(self) -> bool:
+        """Returns whether that costs a turn which was not lost already."""
+        if not self._speech or self._speech.lost:
+            return False
+        self._speech.lost = True
+        return True
 
     def typed(self, text: str) -> None:
         self._typed.append(text)

@@ -28,9 +28,11 @@ _LEAD = 1.0  # a reply is begun at most this long before it could play
 class TurnMachine(TurnFacts):
     # Events that end something at once
 
-    def recogniser_failed(self, now: float) -> None:
-        """What the caller was saying is lost."""
-        self._notes += self._dismiss(now)
+    def typing(self, now: float) -> None:
+        """The caller is writing a message, so is not idle, even if the goodbye has begun."""
+        self.active(now)
+        if self._reply and self._reply.hang_up == "idle":
+            self._notes.append(self._end_reply())
 
     def clear(self, now: float) -> None:
         if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
@@ -73,6 +75,8 @@ class TurnMachine(TurnFacts):
         if self._speech:
             commands += self._onset(self._speech)
             commands += self._listen(self._speech, now)
+        if self._speech and self._speech.lost:
+            return [*commands, *self._give_up(self._speech, now)]
         if self._speech and self._speech.over_reply:
             commands += self._overlap(self._speech, now)
         if self._speech and not self._speech.over_reply:
@@ -129,7 +133,8 @@ class TurnMachine(TurnFacts):
             yield self._end_reply()
 
     def _listen(self, speech: Speech, now: float) -> Iterator[do.Command]:
-        in_the_way = speech.over_reply or self._says or self._typed
+        idle = self._idle_step(now) and not has_words(speech.latest)
+        in_the_way = speech.over_reply or self._says or self._typed or idle
         if speech.mark is None:
             if self.holding:
                 yield self._end_reply()
@@ -142,6 +147,16 @@ class TurnMachine(TurnFacts):
         elif speech.text is None and now + TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
             yield from self._dismiss(now)
             yield do.Deaf()
+
+    def _give_up(self, speech: Speech, now: float) -> Iterator[do.Command]:
+        """The recogniser lost these words. The caller may finish, and is then told so once."""
+        if self.holding:
+            yield self._end_reply()
+        elif self._reply and self._reply.phase == "paused":
+            yield self._play()
+        if speech.waited(self.options.wait_complete, self.options):
+            yield from self._dismiss(now)
+            yield do.Apologise()
 
     def _overlap(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Pause, then decide."""
@@ -193,8 +208,6 @@ class TurnMachine(TurnFacts):
             yield self._play()
 
     def _free_line(self, now: float) -> Iterator[do.Command]:
-        idle = 0.0 if self._speech else now - self._idle_since + TICK
-        prompt, hangup = self.options.idle_prompt, self.options.idle_hangup
         what: Literal["say", "idle_prompt", "goodbye"]
         if self._says:
             self._says -= 1
@@ -202,14 +215,22 @@ class TurnMachine(TurnFacts):
         elif self._leaving:
             yield do.HangUp(self._leaving)
             return
-        elif hangup is not None and idle >= hangup:
-            what = "goodbye"
-        elif prompt is not None and idle >= prompt and not self._prompted:
-            self._prompted, what = True, "idle_prompt"
+        elif (not self._speech or self._speech.noise) and (step := self._idle_step(now)):
+            self._prompted, what = True, step
         else:
             return
         yield self._start(do.Announce(self._next_turn(), what))
         yield self._play()
+
+    def _idle_step(self, now: float) -> Literal["idle_prompt", "goodbye"] | None:
+        """What is due to be said to a caller who has done nothing for so long."""
+        idle = now - self._idle_since + TICK
+        prompt, hangup = self.options.idle_prompt, self.options.idle_hangup
+        if hangup is not None and idle >= hangup:
+            return "goodbye"
+        if prompt is not None and idle >= prompt and not self._prompted:
+            return "idle_prompt"
+        return None
 
     # Steps
 
@@ -247,7 +268,11 @@ class TurnMachine(TurnFacts):
             yield self._end_reply() if self._reply.phase == "held" else self._play()
         if speech := self._speech:
             self._speech = None
-            self.active(now)
+            if has_words(speech.latest):
+                self.active(now)
+            elif not self._excused:  # it may have been a caller, but a door slams again and again
+                self.active(now)
+                self._excused = True
             if speech.latest:
                 yield do.Transcribed(speech.turn, "", final=True)
             yield do.Forget()
