@@ -109,8 +109,8 @@ class Settings(BaseSettings):
     """New calls a second; more are refused with 429."""
     connect_timeout: float = Field(15.0, gt=0)
     """Seconds for an answered call to connect."""
-    drain_timeout: float = Field(300.0, ge=0)
-    """Seconds that calls in progress get to finish after SIGTERM."""
+    drain_timeout: float | None = Field(None, ge=0)
+    """Seconds after SIGTERM at which calls are hung up on; by default each runs to its end."""
     node: _Name | None = None
     """This node's name, which goes into its calls' ids for a balancer to route by."""
     nodes: _Nodes | None = None
