@@ -93,7 +93,9 @@ class Engines:
         for chat in embedded:  # last, so that a wrong flag fails before the longest download
             self.embedded += bool(using)
             for agent in using:
-                await (await chat.model()).prime([agent.system])
+                model = await chat.model()
+                if isinstance(agent.instructions, str):
+                    await model.prime([{"role": "system", "content": agent.instructions}])
 
     async def load_voice(self, settings: Settings) -> Synthesizer:
         primary, fallback = _sources(settings, "tts", "speech")

@@ -1,17 +1,26 @@
 """Finding the user's agent from `FILE.py:NAME` or `MODULE:NAME`."""
 
+import functools
+import gc
 import importlib
 import importlib.util
 import inspect
+import itertools
 import sys
 import traceback
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 from offhook.agents.chat import ChatAgent
+from offhook.agents.tools import Tool, Tools
 from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.errors import OffhookError, describe
+
+_MAX_SEARCHED = 20_000  # objects
 
 
 def load_agent(target: str) -> tuple[Agent | App, list[ChatAgent]]:
@@ -32,6 +41,61 @@ def load_agent(target: str) -> tuple[Agent | App, list[ChatAgent]]:
     used = agent.__code__.co_names if inspect.isfunction(agent) else vars(module)
     others = [each for name, each in vars(module).items() if name in used]
     return agent, [each for each in others if isinstance(each, ChatAgent)]
+
+
+def chat_agents(*roots: object) -> list[ChatAgent]:
+    """The chat agents that these agents, their tools and their hooks can reach, to be warmed.
+
+    It follows what functions name and close over, and what containers and objects hold.
+    """
+    seen: dict[int, object] = {}
+    waiting = deque(roots)
+    while waiting and len(seen) < _MAX_SEARCHED:
+        if id(thing := waiting.popleft()) not in seen:
+            seen[id(thing)] = thing
+            waiting += itertools.islice(_references(thing), _MAX_SEARCHED // 20)
+    return [each for each in seen.values() if issubclass(type(each), ChatAgent)]
+
+
+def _references(thing: Any) -> Iterator[object]:
+    """Only types are asked, since a proxy object may run code for any attribute."""
+    kind = type(thing)
+    if issubclass(kind, dict):
+        yield from dict.values(thing)
+    elif kind in (list, tuple, set, frozenset):
+        yield from thing
+    elif kind is functools.partial:
+        yield from (thing.func, thing.args, thing.keywords)
+    elif kind is MethodType:
+        yield from (thing.__func__, thing.__self__)
+    elif kind is FunctionType:
+        yield from (thing.__defaults__, thing.__kwdefaults__, *(thing.__closure__ or ()))
+        if not _is_library(thing.__module__):
+            names = list(_names(thing.__code__))
+            for found in (thing.__globals__.get(name) for name in names):
+                is_module = type(found) is ModuleType
+                yield from map(vars(found).get, names) if is_module else [found]
+    elif kind is CellType:
+        yield from gc.get_referents(thing)  # nothing, while its variable is unset
+    elif issubclass(kind, type):
+        yield from () if _is_library(thing.__module__) else vars(thing).values()
+    elif (
+        kind in (App, Tools, Tool)
+        or issubclass(kind, ChatAgent)
+        or not _is_library(kind.__module__)
+    ):
+        yield from gc.get_referents(thing)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+def _is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in {"offhook", *sys.stdlib_module_names}
 
 
 def _import(place: str) -> ModuleType:

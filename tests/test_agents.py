@@ -238,7 +238,7 @@ async def test_a_conversation_can_use_a_real_endpoint():
     ):
         assert (await caller.say("A tea?")).endswith("Three euros.")
     assert service.requests[0].body["tools"][0]["function"]["name"] == "price"
-    assert caller.call.usage.completion_tokens == 2
+    assert caller.call.usage.completion_tokens > 2 and caller.call.usage.estimated_requests == 1
 
 
 async def test_a_hang_up_from_outside_a_reply_is_final():

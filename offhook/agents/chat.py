@@ -1,14 +1,15 @@
 """An agent that is a chat model with instructions and tools."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
 from offhook.agents.tools import Tools, ToolSource
 from offhook.agents.witnessed import witnessed
 from offhook.core.call import Call, ToolRound
-from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
-from offhook.core.errors import BackendError
+from offhook.core.chat import ChatModel, Message, ToolCall
+from offhook.core.errors import BackendError, OffhookError
+from offhook.core.functions import invoke
 
 INSTRUCTIONS = (
     "You are a friendly assistant on a phone call. "
@@ -16,10 +17,13 @@ INSTRUCTIONS = (
 )
 MAX_ROUNDS = 8
 
+Instructions = str | Callable[[Call], str | Awaitable[str]]
+
 
 class ChatAgent:
     """Sends its instructions and the call's history to a chat model, and speaks the answer.
 
+    `instructions` are text, or a function of the call that returns it for each request.
     `tools` are typed functions or MCP servers. One that is slow is covered by `filler` (None: the
     language's own, "": nothing), and gives an error result after `tool_timeout` seconds. The
     model is the server's unless `model` is given, and sees at most `max_messages` of the history.
@@ -29,7 +33,7 @@ class ChatAgent:
 
     def __init__(
         self,
-        instructions: str = INSTRUCTIONS,
+        instructions: Instructions = INSTRUCTIONS,
         *,
         tools: Sequence[Callable[..., Any] | ToolSource] = (),
         model: ChatModel | None = None,
@@ -37,6 +41,8 @@ class ChatAgent:
         tool_timeout: float = 30.0,
         max_messages: int = 100,
     ) -> None:
+        if not (isinstance(instructions, str) or callable(instructions)):
+            raise _bad_instructions(instructions)
         self.instructions = instructions
         self.model = model
         self.tools = Tools(tools)
@@ -47,19 +53,17 @@ class ChatAgent:
     async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound]:
         tools = await self.tools.list()
         schemas = [tool.schema for tool in tools.values()]
-        messages = [self.system, *_merged(_recent(call.history, self._max_messages))]
-        if said and messages[-1]["role"] == "assistant":  # a filler, said since the question
-            messages.pop()
-        model = witnessed(self.model or call.chat)
+        messages = _merged(_recent(call.history, self._max_messages))
+        if said and messages and messages[-1]["role"] == "assistant":
+            messages.pop()  # a filler, said since the question
+        model = witnessed(self.model or call.chat, call.usage)
         for round in range(MAX_ROUNDS):
             text, calls = "", []
-            async with aclosing(model.stream(messages, schemas)) as stream:
+            system = {"role": "system", "content": await self._instructions_for(call)}
+            async with aclosing(model.reply([system, *messages], schemas)) as stream:
                 async for item in stream:
                     if isinstance(item, ToolCall):
                         calls.append(item)
-                    elif isinstance(item, Tokens):
-                        call.usage.prompt_tokens += item.prompt
-                        call.usage.completion_tokens += item.completion
                     else:
                         text += item
                         yield item
@@ -74,9 +78,17 @@ class ChatAgent:
             messages = [*messages, turn, *done.results]
         raise BackendError(f"the chat model asked for tools {MAX_ROUNDS} times without answering")
 
-    @property
-    def system(self) -> Message:
-        return {"role": "system", "content": self.instructions}
+    async def _instructions_for(self, call: Call) -> str:
+        given = self.instructions
+        text = await invoke(given, call) if callable(given) else given
+        if not isinstance(text, str):
+            raise _bad_instructions(text)
+        return text
+
+
+def _bad_instructions(given: object) -> OffhookError:
+    wanted = "text, or a function of the call that returns text"
+    return OffhookError(f"instructions must be {wanted}, not {type(given).__name__}")
 
 
 def _recent(history: list[Message], limit: int) -> list[Message]:

@@ -1,10 +1,46 @@
 """The chat model interface. Messages have the shape of OpenAI's chat completions."""
 
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 Message = dict[str, Any]
+Carrier = TypeVar("Carrier", "Text", "AttachedDict")
+
+
+@dataclass(frozen=True)
+class Attachments:
+    """Fields that a service added to its reply, such as a signature, and wants to see again.
+
+    They are for that service alone, so they ride on `Text`, `ToolCall` and `AttachedDict` as an
+    attribute. The history stays plain OpenAI messages to users, records and other services.
+    """
+
+    service: str
+    message: dict[str, Any] = field(default_factory=dict)
+    """Shared by all the pieces of one reply, and filled in as it streams."""
+    call: dict[str, Any] = field(default_factory=dict)
+
+
+class Text(str):
+    """A piece of a reply."""
+
+    attachments: Attachments | None = None
+
+
+class AttachedDict(dict[str, Any]):
+    """A message, or one of its tool calls."""
+
+    attachments: Attachments | None = None
+
+
+def attachments_of(item: object) -> Attachments | None:
+    return getattr(item, "attachments", None)
+
+
+def attach(item: Carrier, attachments: Attachments | None) -> Carrier:
+    item.attachments = attachments
+    return item
 
 
 @dataclass(frozen=True)
@@ -13,10 +49,12 @@ class ToolCall:
     name: str
     arguments: str
     """JSON text, as the model wrote it, so it may be invalid."""
+    attachments: Attachments | None = field(default=None, compare=False, repr=False)
 
     def as_json(self) -> dict[str, Any]:
         function = {"name": self.name, "arguments": self.arguments}
-        return {"id": self.id, "type": "function", "function": function}
+        call = AttachedDict(id=self.id, type="function", function=function)
+        return attach(call, self.attachments)
 
 
 @dataclass(frozen=True)

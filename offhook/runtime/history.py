@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from offhook.core.chat import Message, ToolCall
+from offhook.core.chat import AttachedDict, Attachments, Message, ToolCall, attach, attachments_of
 
 MAX_MESSAGES = 2000
 
@@ -14,7 +14,8 @@ class _Part:
     """The text between two rounds of tools."""
 
     start: int
-    message: Message | None = None
+    message: AttachedDict | None = None
+    attachments: Attachments | None = None
 
 
 def remove(history: list[Message], messages: Sequence[Message]) -> None:
@@ -46,6 +47,11 @@ class Record:
     def withdraw(self) -> None:
         remove(self._history, [self._question] if self._question else [])
 
+    def written(self, piece: str) -> None:
+        """Keep what a chat service attached to a piece of text, for the message that holds it."""
+        part = self._parts[-1]
+        part.attachments = attachments_of(piece) or part.attachments
+
     def heard(self, text: str) -> None:
         """`text` is all that has been heard of the reply."""
         ends = [part.start for part in self._parts[1:]]
@@ -72,10 +78,10 @@ class Record:
 
     def _message(self, part: _Part) -> Message:
         if part.message is None:
-            part.message = {"role": "assistant", "content": None}
+            part.message = AttachedDict(role="assistant", content=None)
             self._history.append(part.message)
             self.entries.append(part.message)
-        return part.message
+        return attach(part.message, part.attachments)
 
 
 @dataclass(frozen=True)
