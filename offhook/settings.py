@@ -51,6 +51,7 @@ def _json_object(value: Any) -> Any:
 
 
 _JsonObject = Annotated[dict[str, Any] | None, NoDecode, BeforeValidator(_json_object)]
+_Headers = Annotated[dict[str, SecretStr] | None, NoDecode, BeforeValidator(_json_object)]
 _Seconds = Annotated[float, Field(gt=0, le=3600)]
 _Fallback = Annotated[str, _matching(r"embedded|(http|ws)s?://.+", "a URL, or `embedded`")]
 _Device = Annotated[str, _matching(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
@@ -232,6 +233,12 @@ class Settings(BaseSettings):
     """An OpenAI-style base URL, ending in /v1, to use instead of the embedded chat model."""
     llm_key: SecretStr | None = None
     """The key for --llm-url."""
+    llm_options: _JsonObject = None
+    """Merged into each request to --llm-url, where null removes a field: JSON, or @FILE."""
+    llm_headers: _Headers = None
+    """More headers for --llm-url: a JSON object, or @FILE that holds one."""
+    llm_proxy: SecretStr | None = None
+    """An HTTP proxy for --llm-url, in place of the one in HTTPS_PROXY or HTTP_PROXY."""
     llm_timeout: _Seconds = 10.0
     """Seconds for --llm-url to start a reply."""
     llm_fallback: _Fallback | None = None
@@ -240,6 +247,12 @@ class Settings(BaseSettings):
     """Like --llm-model, for --llm-fallback."""
     llm_fallback_key: SecretStr | None = None
     """The key for --llm-fallback."""
+    llm_fallback_options: _JsonObject = None
+    """Like --llm-options, for --llm-fallback."""
+    llm_fallback_headers: _Headers = None
+    """Like --llm-headers, for --llm-fallback."""
+    llm_fallback_proxy: SecretStr | None = None
+    """Like --llm-proxy, for --llm-fallback."""
 
     @classmethod
     def checked(cls, **values: Any) -> "Settings":

@@ -309,7 +309,8 @@ class Session:
         hints, machine.options = self._expected or ((), call.turns)
         machine.language = language(call.language)
         self._ear.threshold = machine.options.threshold
-        machine.speculative = is_speculative(call.agent)
+        throttled = getattr(call.chat, "throttled", False)  # its service has answered 429
+        machine.speculative = is_speculative(call.agent) and not throttled
         options.language, options.hints = call.language, [*call.hints, *hints]
         options.over_agent = machine.overlapping
 
