@@ -170,7 +170,7 @@ class Settings(BaseSettings):
     instructions: str | None = None
     """The system prompt of the default agent."""
     realtime_overrides: bool = False
-    """Let Realtime clients replace the instructions and tools of your own ChatAgent."""
+    """Let Realtime clients replace the instructions and tools of your agent or of their secret."""
     language: _Language = "en"
     """The language of calls."""
     speculate: bool = True
@@ -188,7 +188,7 @@ class Settings(BaseSettings):
     """Seconds that a remote service may pause once it has started."""
 
     voice: str | None = None
-    """A Piper name or .onnx file, by default en_US-ljspeech-medium; or a voice at --tts-url."""
+    """A Piper name or .onnx file, by default one for --language; or a voice at --tts-url."""
     tts_url: str | None = None
     """An OpenAI-style base URL, ending in /v1, to speak through; ws:// for its WebSocket."""
     tts_model: str | None = None

@@ -45,6 +45,9 @@ class FarSide:
     def speech_ended(self, said: str) -> None:
         """`said` is now the caller's last message in the history, or is empty: it was no turn."""
 
+    def speech_lost(self) -> None:
+        """The recogniser failed on the speech that has just ended. The apology comes next."""
+
     def reply_began(self, reply: "Reply", idle: bool) -> None:
         """It is no longer held. `idle`: the caller's silence brought it on."""
 

@@ -188,6 +188,7 @@ class Reply:
                     if self.handed_off:
                         return
                 elif isinstance(item, str):
+                    self.record.written(item)
                     for start in range(0, len(item) or 1, _SLICE):
                         self._add(item[start : start + _SLICE])
                         await asyncio.sleep(0)

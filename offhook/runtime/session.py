@@ -66,7 +66,7 @@ class Session:
         self._outlet = Outlet(self.witnesses, candid)
         self.listeners = self._outlet.listeners
         self.ended = asyncio.Event()
-        call.controls, call.chat = self, witnessed(call.chat)
+        call.controls, call.chat = self, witnessed(call.chat, call.usage)
         self._far_side = far_side or FarSide()
         self._clock = clock
         self._connected_at: float | None = None
@@ -352,8 +352,10 @@ class Session:
             case do.Deaf():
                 late = BackendError("the recogniser did not answer in time")
                 self._outlet.report("recogniser", late)
+                self._far_side.speech_lost()
                 self._apologise()
             case do.Apologise():
+                self._far_side.speech_lost()
                 self._apologise()
             case do.HangUp(reason):
                 self.end(reason)
