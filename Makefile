@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/pip install --constraint constraints.txt
+CUDA = $(shell nvidia-smi --list-gpus >/dev/null 2>&1 && echo cuda)
 
-.PHONY: run test check bench
+.PHONY: run test check bench frameworks
 
 run: .venv/run.stamp
 	$(BIN)/offhook serve $(ARGS)
@@ -20,13 +21,21 @@ check: .venv/dev.stamp
 bench: .venv/dev.stamp
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Pipecat and LiveKit Agents, which call offhook in the tests. Their pins conflict with its own.
+frameworks: .venv/frameworks.stamp
+
+.venv/frameworks.stamp: tests/frameworks/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv .venv/frameworks
+	.venv/frameworks/bin/pip install --requirement $<
+	touch $@
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/run.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.$(CUDA:%=[%])'
 	touch $@
 
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev$(CUDA:%=,%)]'
 	touch $@ .venv/run.stamp

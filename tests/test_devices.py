@@ -1,8 +1,16 @@
 """Which faults of a GPU last, and what becomes of a device that gives wrong audio."""
 
+from functools import partial
+
+import numpy as np
 import pytest
+import torch
 
 from offhook.core import devices
+from offhook.core.errors import OffhookError
+from offhook.tts.piper.fixed import Buckets, FixedVits
+from offhook.tts.piper.scheduler import Scheduler
+from offhook.tts.piper.voices import DEFAULT, Place, load_voice, places
 
 
 @pytest.mark.parametrize(
@@ -28,3 +36,45 @@ async def test_a_job_that_ruins_the_context_is_remembered(workers, monkeypatch):
     with pytest.raises(RuntimeError):
         await workers.run(job)
     assert "misaligned address" in devices.ruined()
+
+
+class Faulty(FixedVits):
+    """The GPU's model, on the CPU, with a fault in its windows."""
+
+    def __init__(self, weights, fault):
+        super().__init__(weights, torch.device("cpu"), buckets=Buckets(rows=(1, 2), ids=(256,)))
+        self.fault = fault
+
+    def render(self, windows):
+        return [self.fault(audio, row) for row, audio in enumerate(super().render(windows))]
+
+
+def gpu_then_cpu(workers, fault):
+    gpu = Place("cuda", partial(Faulty, fault=fault), Scheduler(workers))
+    return [gpu, *places("cpu", workers)]
+
+
+def out_of_memory(audio, row):
+    raise RuntimeError("CUDA out of memory")
+
+
+def test_a_device_that_agrees_with_the_cpu_is_used(workers):
+    assert isinstance(load_voice(DEFAULT, gpu_then_cpu(workers, lambda a, _: a)).model, Faulty)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda audio, row: audio * np.nan, "holds NaNs"),
+        (lambda audio, row: audio[::-1] if row else audio, "matches the CPU's to only"),
+        (out_of_memory, "out of memory"),
+    ],
+)
+def test_auto_falls_back_to_the_cpu_and_says_why(workers, caplog, fault, cause):
+    assert not isinstance(load_voice(DEFAULT, gpu_then_cpu(workers, fault)).model, Faulty)
+    assert cause in caplog.text and "using the CPU" in caplog.text
+
+
+def test_a_device_that_was_named_is_an_error(workers):
+    with pytest.raises(OffhookError, match="on cuda: its audio holds NaNs"):
+        load_voice(DEFAULT, gpu_then_cpu(workers, lambda audio, _: audio * np.nan)[:1])

@@ -163,7 +163,7 @@ async def test_a_request_loads_the_voice_that_it_names(piper):
 
 async def test_few_requested_voices_stay_loaded(workers, monkeypatch):
     fake = SimpleNamespace(model=SimpleNamespace(rate=22_050))
-    monkeypatch.setattr(synthesizer, "Voice", lambda *_: fake)
+    monkeypatch.setattr(synthesizer, "load_voice", lambda *_: fake)
     piper = PiperSynthesizer(DEFAULT, workers, "cpu")
     kept = piper.load("en_US-kept-low")
     names = [f"en_US-guest{n}-low" for n in range(MAX_GUESTS + 2)]

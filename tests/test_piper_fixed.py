@@ -13,8 +13,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from offhook.core.synthesizer import VoiceOptions
-from offhook.tts.piper.check import IDS, check, decibels
+from offhook.tts.piper.check import IDS, check
 from offhook.tts.piper.fixed import Buckets, Cuda, FixedVits, Lane
+from offhook.tts.piper.parity import decibels
 from offhook.tts.piper.renderer import Renderer, limit
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.vits import Style, Text, Vits

@@ -27,7 +27,7 @@ from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.workers import Workers
 from offhook.media import vad
-from offhook.stt import guard, mel, overlap
+from offhook.stt import cublas, guard, mel, overlap
 from offhook.stt.alignment import timed_words
 from offhook.stt.convert import model_folder
 from offhook.stt.cutting import samples, spaced
@@ -127,7 +127,10 @@ class Whisper:
 
     def _load(self, folder: Path, device: str) -> None:
         kind, _, index = device.partition(":")
+        advice = ""
         try:
+            if kind == "cuda" and not cublas.preload():
+                advice = "; for CUDA 12's cuBLAS, run pip install '.[cuda]' in offhook's folder"
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
             self._model = ctranslate2.models.Whisper(
                 str(folder),
@@ -143,10 +146,11 @@ class Whisper:
             self._padding: Samples | None = None
             if kind == "cpu" and encoded.shape[2] <= _WIDEST_SHORTENED:
                 self._padding = np.array(encoded)
-            self._decode(encoded, "en", "", 2)
+            if not math.isfinite(self._decode(encoded, "en", "", 2).log_probability):
+                raise ValueError("its results are NaN")
         except Exception as error:  # tokenizers raises nothing narrower
             reason = first_line(error)
-            raise OffhookError(f"cannot run {self._name} on {device}: {reason}") from error
+            raise OffhookError(f"cannot run {self._name} on {device}: {reason}{advice}") from error
         vad.warm()
 
     def _language(self, code: str | None) -> str | None:

@@ -5,7 +5,6 @@ Given a file of weights, this needs only torch and numpy, so it runs on a bare G
 
 import argparse
 import asyncio
-import math
 import sys
 import time
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
 from offhook.tts.piper.fixed import FixedVits
+from offhook.tts.piper.parity import decibels, needed_match
 from offhook.tts.piper.renderer import Renderer, limit, load_model
 from offhook.tts.piper.scheduler import Scheduler, use_threads
 from offhook.tts.piper.vits import Text, Vits, fastest_dtype, find_device
@@ -35,16 +35,6 @@ IDS = [1, 0, *(n for phoneme in _PHONEMES.split() for n in (int(phoneme), 0)), 2
 _AHEAD = 2.0  # seconds of audio in hand at which a listener stops asking
 _MOST_STREAMS = 1024
 _ROW = "{:>7}{:>13}{:>13}{:>12}{:>6}{:>12}"
-
-
-def decibels(reference: Samples, audio: Samples) -> float:
-    """How far below the reference the difference is."""
-    if reference.shape != audio.shape:
-        return -math.inf
-    error = float(np.square(reference - audio).sum())
-    if not math.isfinite(error):
-        return -math.inf
-    return 10 * math.log10(float(np.square(reference).sum()) / error) if error else math.inf
 
 
 @dataclass
@@ -110,9 +100,7 @@ async def check(
     cpu = Vits(weights, torch.device("cpu"))
     [sentence] = cpu.encode([Text(IDS)])
     reference = limit(cpu.render([(sentence, sentence.left)])[0])
-    # bfloat16 keeps 8 bits of each number; float16 and CUDA's convolutions (TF32) keep 11.
-    plain = dtype == torch.float32 and device.type == "cpu"
-    needed = 60 if plain else 25 if dtype == torch.bfloat16 else 35
+    needed = needed_match(model)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     graphs = isinstance(model, FixedVits) and model.captured and device.type == "cuda"
     print(f"{name}, {dtype}, {'CUDA graphs' if graphs else 'eager'}; a match needs {needed} dB")

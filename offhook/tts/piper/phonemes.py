@@ -34,6 +34,13 @@ _MARKS = {
     for mark in marks
 }
 PUNCTUATION = "".join(_MARKS)
+# espeak takes an A before another word for the article, unless a hyphen closes it. It is the letter
+# within a sentence ("plan A is", but not "Rent A Car"), and at the start of a spelt code.
+_SPELT = r"(?:[A-Z]|zero|one|two|three|four|five|six|seven|eight|nine)(?![\w'’-])"
+_LETTER_A = re.compile(
+    rf"(?<=[\w,] )A(?= (?![A-Z]\w))|\bA(?= (?:[A-Z]\b(?!-)|{_SPELT},? {_SPELT}))"
+)
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")  # each would count as two characters on Windows
 _language = ""
 
 
@@ -87,11 +94,14 @@ def _clauses(text: str, language: str) -> Iterator[tuple[str, int]]:
 
 
 def _translate(espeak: ctypes.CDLL, text: str) -> Iterator[tuple[str, int]]:
+    hyphens = [found.end() + n for n, found in enumerate(_LETTER_A.finditer(text))]
+    text = _LETTER_A.sub("A-", _ASTRAL.sub(" ", text))
     buffer = ctypes.create_unicode_buffer(text)
     cursor = ctypes.c_void_p(start := ctypes.addressof(buffer))
     while cursor.value:
         sounds = espeak.espeak_TextToPhonemes(ctypes.byref(cursor), _WIDE, _IPA) or b""
         end = (cursor.value - start) // _CHAR_SIZE - 1 if cursor.value else len(text)
+        end -= sum(at < end for at in hyphens)
         yield _LANGUAGE_SWITCH.sub("", sounds.decode(errors="ignore")), end
 
 
@@ -101,10 +111,10 @@ def _espeak() -> ctypes.CDLL:
     espeak.espeak_TextToPhonemes.restype = ctypes.c_char_p
     data = Path(espeakng_loader.get_data_path())
     if len(bytes(data)) > _LONGEST_PATH:
-        link = Path(tempfile.mkdtemp()) / data.name
-        atexit.register(shutil.rmtree, link.parent, ignore_errors=True)
-        link.symlink_to(data, target_is_directory=True)
-        data = link
+        copy = Path(tempfile.mkdtemp()) / data.name
+        atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
+        shutil.copytree(data, copy)
+        data = copy
     if espeak.espeak_Initialize(_SYNCHRONOUS, 0, bytes(data), _DO_NOT_EXIT) <= 0:
         raise OffhookError(f"espeak-ng cannot read its data in {data}")
     return espeak

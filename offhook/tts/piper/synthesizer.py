@@ -1,6 +1,7 @@
 """The embedded synthesizer: Piper voices, streamed a window at a time on the shared workers."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +15,14 @@ import torch
 from offhook.core.errors import OffhookError
 from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 from offhook.core.workers import Workers
+from offhook.tts.piper.languages import default_voice, family
 from offhook.tts.piper.phrases import Phrases
 from offhook.tts.piper.renderer import slack_of
-from offhook.tts.piper.scheduler import Scheduler, use_threads
-from offhook.tts.piper.vits import Text, fastest_dtype, find_device
-from offhook.tts.piper.voices import NAME, Voice
+from offhook.tts.piper.scheduler import use_threads
+from offhook.tts.piper.vits import Text
+from offhook.tts.piper.voices import NAME, Voice, load_voice, places
+
+log = logging.getLogger(__name__)
 
 MAX_GUESTS = 3
 """How many voices stay loaded only because a request named them."""
@@ -26,19 +30,30 @@ MAX_GUESTS = 3
 
 class PiperSynthesizer:
     def __init__(
-        self, voice: str, workers: Workers, device: str = "auto", *, float32: bool = False
+        self,
+        voice: str | None,
+        workers: Workers,
+        device: str = "auto",
+        *,
+        language: str = "en",
+        float32: bool = False,
     ) -> None:
-        """Blocks until `voice` is ready. `float32` turns down half precision."""
+        """Blocks until `voice`, or else the one for the server's `language`, is ready.
+
+        `float32` turns down half precision.
+        """
         self._workers = workers
-        self._device = find_device(device)
-        self._dtype = torch.float32 if float32 else fastest_dtype(self._device)
-        self._scheduler = Scheduler(workers, batching=self._device.type == "cuda")
+        self._language = language
+        self._places = places(device, workers, float32)
         self._phrases = Phrases()
         self._loaded: dict[str, Voice] = {}
         self._guests: list[str] = []
         self._loading = threading.Lock()
         self._loader = ThreadPoolExecutor(1, "offhook-voice-loader")  # downloads hold no worker
-        self.default = self.load(voice)
+        self.default = self.load(voice or default_voice(language))
+        if family(language) != "en" and not self._loaded[self.default].speaks(language):
+            log.warning("the voice %s does not speak %s, so another will", self.default, language)
+            self.load(default_voice(language))
         self.rate = self._loaded[self.default].model.rate
         """Of the default voice. Each delta carries its own."""
 
@@ -56,10 +71,9 @@ class PiperSynthesizer:
         with self._loading:
             voice = self._loaded.get(name)
             if voice is None:
+                log.info("loading the voice %s", source)
                 use_threads(self._workers.width)
-                voice = self._loaded[name] = Voice(
-                    source, self._device, self._dtype, self._scheduler
-                )
+                voice = self._loaded[name] = load_voice(source, self._places)
                 if guest:
                     self._guests.append(name)
             elif source != name and Path(source).expanduser() != voice.files.onnx:
@@ -79,6 +93,19 @@ class PiperSynthesizer:
             )
         return await asyncio.wrap_future(self._loader.submit(self._load, name, guest=True))
 
+    async def _fitting(self, options: VoiceOptions) -> tuple[str, Voice]:
+        """The voice asked for, unless it does not speak the language."""
+        name, language = options.voice or self.default, options.language
+        voice = await self._voice(name)
+        # English is also what the language is when nobody has set it, so a chosen voice stays.
+        chosen = options.voice or family(self._language) == "en"
+        if not language or voice.speaks(language) or (chosen and family(language) == "en"):
+            return name, voice
+        for name, voice in list(self._loaded.items()):
+            if name not in self._guests and voice.speaks(language):
+                return name, voice
+        return (name := default_voice(language)), await self._voice(name)
+
     async def stream(
         self, clauses: AsyncIterator[str], options: VoiceOptions
     ) -> AsyncGenerator[AudioDelta, None]:
@@ -86,8 +113,8 @@ class PiperSynthesizer:
             raise OffhookError(f"speed must be from 0.25 to 4, not {options.speed}")
         if (options.first_window or 0) < 0:
             raise OffhookError(f"the first window cannot have {options.first_window} frames")
-        name = options.voice or self.default
-        speech = _Speech(await self._voice(name), self._scheduler, options)
+        name, voice = await self._fitting(options)
+        speech = _Speech(voice, options)
         index = 0
         async for clause in clauses:
             deltas = speech.say(clause.rstrip(), index)
@@ -103,8 +130,8 @@ class PiperSynthesizer:
 class _Speech:
     """One stream. It works only while its reader waits, one step a window."""
 
-    def __init__(self, voice: Voice, scheduler: Scheduler, options: VoiceOptions) -> None:
-        self.voice, self.scheduler, self.options = voice, scheduler, options
+    def __init__(self, voice: Voice, options: VoiceOptions) -> None:
+        self.voice, self.options = voice, options
         self.first_window = options.first_window
         self.generator = torch.Generator()
         if options.seed is None:
@@ -116,7 +143,7 @@ class _Speech:
         rate, start, at, ended = self.voice.model.rate, 0, 0.0, False
         renderer = self.voice.renderer
         while start < len(clause):
-            piece = await self.scheduler.prepare(
+            piece = await self.voice.scheduler.prepare(
                 partial(self.voice.read, clause, start), slack_of(self.options)
             )
             start = piece.end

@@ -2,21 +2,29 @@
 
 import hashlib
 import json
+import logging
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import torch
 
 from offhook.core import hub
 from offhook.core.errors import OffhookError, first_line
-from offhook.tts.piper import weights
+from offhook.core.workers import Workers
+from offhook.tts.piper import languages, parity, weights
+from offhook.tts.piper.fixed import FixedVits
 from offhook.tts.piper.pieces import next_piece
 from offhook.tts.piper.renderer import Renderer, load_model
 from offhook.tts.piper.scheduler import Scheduler
-from offhook.tts.piper.vits import Style, Text
+from offhook.tts.piper.vits import Style, Text, Vits, fastest_dtype, find_device
 
-DEFAULT = "en_US-ljspeech-medium"
+log = logging.getLogger(__name__)
+
+DEFAULT = languages.default_voice("en")
 NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w{1,64})-(x_low|low|medium|high)")
 
 _REPOSITORY = "rhasspy/piper-voices"
@@ -31,6 +39,7 @@ class Files:
     onnx: Path
     weights: Path
     language: str
+    """espeak's name for it."""
     ids: dict[str, list[int]]
     style: Style
 
@@ -85,22 +94,60 @@ class Spelled:
     end: int
 
 
+@dataclass(frozen=True)
+class Place:
+    """A device, with the way that voices are loaded and scheduled there."""
+
+    name: str
+    load: Callable[[Path], Vits]
+    scheduler: Scheduler
+
+
+def places(device: str, workers: Workers, float32: bool = False) -> list[Place]:
+    """Where to try a voice, in order. Only `auto` has the CPU behind a GPU."""
+
+    def place(found: torch.device) -> Place:
+        dtype = torch.float32 if float32 else fastest_dtype(found)
+        load = partial(load_model, device=found, dtype=dtype)
+        return Place(str(found), load, Scheduler(workers, batching=found.type == "cuda"))
+
+    first = find_device(device)
+    spare = [torch.device("cpu")] if device == "auto" and first.type != "cpu" else []
+    return [place(each) for each in (first, *spare)]
+
+
+def load_voice(source: str, where: Sequence[Place]) -> "Voice":
+    """In the first place where it runs, and gives the right audio."""
+    files = find(source)
+    for place, then in pairwise(where):
+        try:
+            return Voice(files, place)
+        except OffhookError as error:
+            log.warning("%s; using the %s", str(error), then.name.upper())
+    return Voice(files, where[-1])
+
+
 class Voice:
     """Every method blocks, and may run on any thread."""
 
-    def __init__(
-        self, voice: str, device: torch.device, dtype: torch.dtype, scheduler: Scheduler
-    ) -> None:
-        self.files = find(voice)
+    def __init__(self, files: Files, place: Place) -> None:
+        self.files, self.scheduler = files, place.scheduler
         try:
-            self.model = load_model(self.files.weights, device, dtype)
-            self.renderer = Renderer(self.model, scheduler)
+            self.model = place.load(files.weights)
+            self.renderer = Renderer(self.model, place.scheduler)
             if not (piece := self.read(_WARM_UP, 0)).words:
                 raise ValueError(f"espeak-ng says nothing in the language {self.files.language!r}")
+            if isinstance(self.model, FixedVits):
+                parity.verify(self.model, files.weights, piece.ids)
             seeded = torch.Generator().manual_seed(0)
             self.renderer.warm_up(Text(piece.ids, self.files.style, seeded))
         except Exception as error:
-            raise _unusable(voice, error) from error
+            raise OffhookError(
+                f"cannot run the voice {files.onnx.stem} on {place.name}: {first_line(error)}"
+            ) from error
+
+    def speaks(self, language: str) -> bool:
+        return languages.family(language) == languages.family(self.files.language)
 
     def spell(self, phonemes: str) -> tuple[list[int], list[int]]:
         """The model's ids for phonemes, and the index at which each phoneme, then the end, is."""
