@@ -148,7 +148,7 @@ class Settings(BaseSettings):
     telnyx_stream_token: SecretStr | None = None
     """The stream_auth_token of streams that Telnyx Call Control starts."""
     telnyx_api_key: SecretStr | None = None
-    """Transfers Telnyx's calls, and hangs up those under Call Control."""
+    """Transfers Telnyx's calls, and hangs up those under Call Control, which needs it."""
     telnyx_api_url: _Url = "https://api.telnyx.com"
     """Telnyx's API."""
     telnyx_format: _PhoneFormat = "pcmu"

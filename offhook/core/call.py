@@ -96,7 +96,8 @@ class Call(Protocol):
     async def transfer(self, number: str) -> str:
         """Once what is being said has played, pass a phone call to another number.
 
-        Returns the carrier's result. Raises `OffhookError` where the line cannot do it.
+        Returns the carrier's result once the other side has answered. Raises `OffhookError` where
+        the line cannot do it, or when nobody answers and the caller is back.
         """
 
 

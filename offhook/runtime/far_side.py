@@ -17,10 +17,12 @@ class FarSide:
     """Replies that begin now are written and not spoken."""
     apologies = True
     """A failure is apologised for aloud."""
+    away = False
+    """The caller is being transferred, and hears nothing of this call unless that fails."""
 
     @property
     def unplayed(self) -> float:
-        """Seconds of the frames pulled that it has not yet confirmed playing. At most 2."""
+        """Seconds of the frames pulled that it has not yet confirmed playing. At most 4."""
         return 0.0
 
     def wants(self, queued: float) -> bool:

@@ -218,7 +218,7 @@ class Reply:
         clock = self._stage.clock
 
         def fill() -> None:
-            if self.voicing.pending:
+            if self.voicing.pending or self._stage.far_side.away:
                 slow.set(clock.time() + self.voicing.playout.queued + FILLER_AFTER)
             else:
                 self.interject(phrase)
@@ -279,6 +279,9 @@ class Reply:
             self._writer.cancel()
 
     def _timed_out(self) -> None:
+        if self._stage.far_side.away:
+            self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+            return
         self._fail("agent", OffhookError(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))
         self._end_text()
 

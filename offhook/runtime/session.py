@@ -78,7 +78,7 @@ class Session:
         self._ear = Ear(clock, senses.detector, echo, self._on_frame, self._awaits_silence)
         self.steering = Steering(self._machine, self._ear, clock, self._step, self.ended)
         self._hearing = Hearing(clock, senses.recogniser)
-        self._toolbox = Toolbox(clock, self._tasks.spawn)
+        self._toolbox = Toolbox(clock, self._far_side, self._tasks.spawn)
         stage = Stage(
             call,
             clock,
@@ -288,6 +288,8 @@ class Session:
         self._stepping = True
         try:
             self._follow_settings()
+            if self._far_side.away:
+                machine.active(self._clock.time())
             while not self.ended.is_set() and (commands := machine.decide(self._clock.time())):
                 with watching(self.witnesses):
                     for command in commands:
