@@ -92,13 +92,17 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     """Require this bearer key on all but the page, the health checks and the carriers' routes."""
     public_without_key: bool = False
-    """Listen on a public address though there is no --api-key, so that anyone may call."""
+    """Serve other machines, directly or through a proxy, though there is no --api-key."""
     allow_hosts: str = ""
-    """More names by which a server with no key is reached, separated by commas."""
+    """More names by which a --public-without-key server is reached, separated by commas."""
     allow_origins: str = ""
     """Other sites whose pages may use the server, such as https://a.example,https://b.example."""
+    trusted_proxies: str = "127.0.0.0/8,::1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7"
+    """The networks of the proxies whose X-Forwarded-For is believed, separated by commas."""
+    token_dir: Path | None = None
+    """Where used tokens are noted; nodes must share it. By default, in the user's cache folder."""
     tls_cert: Path | None = None
-    """Serve HTTPS with this PEM certificate chain."""
+    """Serve HTTPS with this PEM certificate chain, which is read again when it changes."""
     tls_key: Path | None = None
     """Its private key, unless the same file holds it."""
 
@@ -108,6 +112,10 @@ class Settings(BaseSettings):
     """Seconds after which a call is hung up on."""
     call_rate: float = Field(100.0, gt=0)
     """New calls a second; more are refused with 429."""
+    calls_per_address: int = Field(32, ge=1)
+    """Calls at once from one address that does not hold the key; more are refused with 429."""
+    max_connections: int = Field(4096, ge=1)
+    """Open HTTP connections; past it, the one that has been idle longest is closed."""
     connect_timeout: float = Field(15.0, gt=0)
     """Seconds for an answered call to connect."""
     drain_timeout: float | None = Field(None, ge=0)
@@ -162,6 +170,8 @@ class Settings(BaseSettings):
 
     speech_only: bool = False
     """Serve the speech API alone: no calls, and no chat model."""
+    forward_hosts: str = ""
+    """Hosts from which clients may have --tts-url fetch reference audio, separated by commas."""
     forward_file_urls: bool = False
     """Let clients send `file:` reference audio on to --tts-url, which will open it."""
 

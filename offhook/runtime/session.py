@@ -66,6 +66,8 @@ class Session:
         self._outlet = Outlet(self.witnesses, candid)
         self.listeners = self._outlet.listeners
         self.ended = asyncio.Event()
+        self.finished = asyncio.Event()
+        """Set once its tools and its end hook are done too, or have passed their deadlines."""
         call.controls, call.chat = self, witnessed(call.chat, call.usage)
         self._far_side = far_side or FarSide()
         self._clock = clock
@@ -110,8 +112,11 @@ class Session:
         finally:
             self.end("shutdown")
             hearing.cancel()
-            await self._toolbox.finish()
-            await self._hooks.end()
+            try:
+                await self._toolbox.finish()
+                await self._hooks.end()
+            finally:
+                self.finished.set()
         await self._tasks.wait()
 
     def connect(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from offhook.core.app import App
 from offhook.core.call import Call
+from offhook.core.errors import OffhookError
 from offhook.core.functions import invoke
 from offhook.core.witness import Watched, watching
 from offhook.runtime.outlet import Outlet
@@ -73,6 +74,14 @@ class Hooks:
             self._outlet.report("hook", error)
 
     async def _run(self, hook: Callable[..., Any] | None, *args: Any) -> None:
-        if hook:
-            with watching(self._outlet.witnesses):
-                await asyncio.wait_for(invoke(hook, self._call, *args), HOOK_DEADLINE)
+        if not hook:
+            return
+        with watching(self._outlet.witnesses):
+            running = asyncio.create_task(invoke(hook, self._call, *args))
+        try:
+            done, _ = await asyncio.wait([running], timeout=HOOK_DEADLINE)
+        finally:
+            running.cancel()  # and not awaited, since a hook may ignore it
+        if not done:
+            raise OffhookError(f"a hook did not return within {HOOK_DEADLINE:g} s")
+        running.result()

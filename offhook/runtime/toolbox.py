@@ -8,7 +8,7 @@ from typing import Any
 from offhook.agents.tools import UnknownTool
 from offhook.core.call import ToolRound
 from offhook.core.chat import Message, ToolCall
-from offhook.core.clock import Clock
+from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
 from offhook.core.witness import note
 from offhook.runtime.far_side import FarSide
@@ -63,16 +63,17 @@ class Toolbox:
             await asyncio.wait(self._awaited)
 
     async def finish(self) -> None:
-        """The call is over: wait for its tools, and give each late one its timeout once more."""
+        """The call is over: wait for its tools, and give the late ones their timeout once more."""
         await self.idle()
-        timers = [
-            self._clock.call_at(self._clock.time() + min(timeout, LATE_AT_END), task.cancel)
-            for task, timeout in self._timeouts.items()
-        ]
-        if timers:
-            await asyncio.wait(self._timeouts)
-        for timer in timers:
-            timer.cancel()
+        if late := list(self._timeouts):
+            until = self._clock.time() + min(max(self._timeouts.values()), LATE_AT_END)
+            deadline = asyncio.create_task(sleep_until(self._clock, until))
+            done = asyncio.create_task(asyncio.wait(late))
+            try:
+                await asyncio.wait([done, deadline], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in (*late, done, deadline):
+                    task.cancel()  # and not awaited, since a tool may ignore it
 
     async def _run(
         self, tools: ToolRound, call: ToolCall, result: Message, answered: "asyncio.Future[None]"
