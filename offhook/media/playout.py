@@ -5,7 +5,7 @@ import numpy as np
 from offhook.core.audio import FRAME, Samples
 from offhook.media.pcm import EMPTY, fade_in, fade_out, silence
 
-_KEPT = 3.0  # seconds of played audio that a resume can go back into
+_KEPT = 5.0  # seconds of played audio that a resume can go back into
 _RISE = 0.005
 
 
