@@ -9,7 +9,9 @@ import functools
 import os
 import shutil
 import signal
+import socket
 import subprocess
+import time
 from contextlib import ExitStack, contextmanager
 
 HOME, CLOUD, RELAY = "203.0.113.10", "203.0.113.20", "203.0.113.30"
@@ -73,6 +75,14 @@ class Internet(ExitStack):
         self.enter_context(process)
         self.callback(process.kill)
         return process
+
+    def listening(self, name, *address):
+        for _ in range(1200):
+            with self.inside(name), socket.socket() as probe:
+                if probe.connect_ex(address) == 0:
+                    return
+            time.sleep(0.05)
+        raise TimeoutError(f"nothing listens at {address}")
 
     @contextmanager
     def inside(self, name):

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -86,18 +85,9 @@ def internet(folder):
         log = internet.enter_context((folder / "turn.log").open("w"))
         internet.start("relay", *relay, cwd=folder, stdout=log, stderr=log)
         internet.start("server", sys.executable, "-c", ENGINES, cwd=ROOT)
-        listening(internet, "relay", RELAY, 443)
-        listening(internet, "server", "127.0.0.1", 9000)
+        internet.listening("relay", RELAY, 443)
+        internet.listening("server", "127.0.0.1", 9000)
         yield internet
-
-
-def listening(internet, name, *address):
-    for _ in range(1200):
-        with internet.inside(name), socket.socket() as probe:
-            if probe.connect_ex(address) == 0:
-                return
-        time.sleep(0.05)
-    pytest.fail(f"nothing listens at {address}")
 
 
 @pytest.fixture(scope="module")

@@ -34,6 +34,8 @@ class Offer:
     has_channel: bool
     addresses: Sequence[str]
     """Ours, for the media."""
+    local_only: bool
+    """Whether the media must come from this machine."""
 
 
 def read(body: bytes, host: str) -> Offer:
@@ -41,7 +43,8 @@ def read(body: bytes, host: str) -> Offer:
     lines = [line.strip() for line in body.decode("utf-8-sig", "replace").strip().splitlines()]
     theirs = {line: address for line in lines if (address := _candidate(line))}
     bound, own = ipaddress.ip_address(host), rtc.host_addresses()
-    ours = _our_addresses(bound, own, list(theirs.values()))
+    hosts = [address for line, address in theirs.items() if " typ host" in line]
+    ours = _our_addresses(bound, own, hosts)
     # We send checks to every candidate, so a stranger may name only the internet at large. From
     # anywhere else the caller's own checks reach us, as they do in place of a `.local` name, which
     # would cost a second of multicast. So the word that no more candidates will come goes too.
@@ -73,7 +76,8 @@ def read(body: bytes, host: str) -> Offer:
     codec = next((name for name in names if name in CODECS), None)
     if codec is None:
         raise Refusal(400, f"the offer's audio has none of these codecs: {', '.join(CODECS)}")
-    return Offer(text, codec, any(section.kind == "application" for section in media), ours)
+    has_channel = any(section.kind == "application" for section in media)
+    return Offer(text, codec, has_channel, ours, local_only=bound.is_loopback)
 
 
 def _check_sections(offer: sdp.SessionDescription) -> None:
@@ -112,7 +116,8 @@ def _our_addresses(bound: _Address, own: list[str], theirs: list[_Address]) -> l
     if bound.is_unspecified:
         return ["127.0.0.1", *own] if on_loopback else own or ["127.0.0.1"]
     if bound.is_loopback and not on_loopback:
-        # Not every browser pairs with loopback, so also meet it on its own address, if it is ours.
+        # Firefox does not pair with loopback, so also meet it on its own address, if that is ours.
+        # When it hides the address behind a `.local` name, it may be any of ours.
         named = {str(address) for address in theirs}
-        return [str(bound), *(address for address in own if address in named)]
+        return [str(bound), *(address for address in own if address in named or not named)]
     return [str(bound)]

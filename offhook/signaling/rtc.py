@@ -55,6 +55,18 @@ def host_addresses() -> list[str]:
     return aioice.ice.get_host_addresses(use_ipv4=True, use_ipv6=True)
 
 
+class _LocalProtocol(aioice.ice.StunProtocol):
+    """A socket on one of this machine's network addresses that is deaf to other machines."""
+
+    def __init__(self, connection: aioice.Connection) -> None:
+        super().__init__(connection)
+        self._senders = {*_LOOPBACKS, *host_addresses()}
+
+    def datagram_received(self, data: bytes | str, addr: tuple[Any, ...]) -> None:
+        if addr[0] in self._senders:
+            super().datagram_received(data, addr)
+
+
 class _Peer(RTCPeerConnection):
     """aioice offers no choice of addresses or ports, so this peer binds the sockets itself."""
 
@@ -62,6 +74,7 @@ class _Peer(RTCPeerConnection):
     ports: range | None = None
     servers: Sequence[RTCIceServer] = ()
     public_ip: str | None = None
+    local_only = False
 
     async def setLocalDescription(
         self, sessionDescription: RTCSessionDescription | None = None
@@ -106,10 +119,12 @@ class _Peer(RTCPeerConnection):
     async def _bind(
         self, connection: aioice.Connection, component: int, host: str
     ) -> aioice.ice.StunProtocol | None:
+        guarded = self.local_only and host not in _LOOPBACKS
+        make_protocol = _LocalProtocol if guarded else aioice.ice.StunProtocol
         for port in random.sample(self.ports, len(self.ports)) if self.ports else [0]:
             try:
                 transport, protocol = await asyncio.get_running_loop().create_datagram_endpoint(
-                    lambda: aioice.ice.StunProtocol(connection), local_addr=(host, port)
+                    lambda: make_protocol(connection), local_addr=(host, port)
                 )
             except OSError as error:
                 if error.errno == errno.EADDRINUSE:
@@ -189,10 +204,12 @@ def new_peer(
     servers: Sequence[RTCIceServer] = (),
     ports: range | None = None,
     public_ip: str | None = None,
+    local_only: bool = False,
 ) -> RTCPeerConnection:
     """A peer that binds to these addresses alone. One that knows its public IP asks no server."""
     peer = _Peer(RTCConfiguration([], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
     peer.addresses, peer.servers, peer.ports, peer.public_ip = addresses, servers, ports, public_ip
+    peer.local_only = local_only
     return peer
 
 

@@ -42,7 +42,9 @@ class Line:
         self._board = board
         self._offer = offer.read(sdp, host)
         self._loop = asyncio.get_running_loop()
-        self._peer = rtc.new_peer(self._offer.addresses, servers, settings.port_range, public_ip)
+        self._peer = rtc.new_peer(
+            self._offer.addresses, servers, settings.port_range, public_ip, self._offer.local_only
+        )
         self._inbound = Inbound(self._loop, lambda samples: self.session.hear(samples))
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
