@@ -26,7 +26,10 @@ MARKUP = {
     "> Quoted\n\n---\n* [x] Done": "Quoted Done",
     '<p class="a">Fish &amp; chips<br/>now</p><!-- no --><script>x()</script>': "Fish & chips now",
     "Nice 👍🏽! We 👨‍👩‍👧 agree 🇪🇸.": "Nice! We agree.",
-    "Open https://www.example.com/a_b?x=1.": "Open example dot com.",
+    "Open https://www.example.com/a_b?x=1.": (
+        "Open example dot com slash A underscore b question mark x equals one."
+    ),
+    f"Open https://example.com/{'a1' * 30}.": "Open example dot com.",
     "Mail jo.ann@example.org now": "Mail jo dot ann at example dot org now",
     "🎉 --- **": "",
 }
@@ -89,7 +92,7 @@ def test_spanish(written, said):
         "I have 3 cats, and 1500 people know it.",
         "Call me in 120 minutes.",
         "COVID-19, B2B, MP3, 5G, AT&T, C++ and C# in the 90s.",
-        "Part A-1234-56 is 16:9 - or so.",
+        "The ratio is 16:9 - or so.",
         "Use snake_case in main.py, under Settings > Sound.",
         "Who? What! Well, how (and why) it's “fine”.",
         "It may 2 or 3 times fail on 45/67/8901.",

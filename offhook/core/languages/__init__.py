@@ -1,12 +1,16 @@
 """One table a language."""
 
+from dataclasses import replace
+
+from offhook.core.languages import en_reading, es_reading
+from offhook.core.languages.built_in import TALK
 from offhook.core.languages.en import ENGLISH
 from offhook.core.languages.es import SPANISH
-from offhook.core.languages.table import Language
+from offhook.core.languages.table import Language, Talk
 
 __all__ = ["Language", "code_of", "language"]
 
-_TABLES = {table.code: table for table in (ENGLISH, SPANISH)}
+_TABLES = {"en": (ENGLISH, en_reading.reading_in), "es": (SPANISH, es_reading.reading_in)}
 
 
 def code_of(tag: str | None) -> str:
@@ -15,5 +19,11 @@ def code_of(tag: str | None) -> str:
 
 
 def language(tag: str | None) -> Language:
-    """The table for a tag, or else neutral defaults."""
-    return _TABLES.get(code := code_of(tag)) or Language(code)
+    """The table for a tag, with its region's way of reading, or else neutral defaults."""
+    code = code_of(tag)
+    if code not in _TABLES:
+        return Language(code, talk=TALK.get(code, Talk()))
+    table, reading_in = _TABLES[code]
+    subtags = (tag or "").replace("_", "-").upper().split("-")[1:]
+    region = next((part for part in subtags if len(part) in (2, 3)), None)
+    return replace(table, reading=reading_in(region)) if region else table

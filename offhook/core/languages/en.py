@@ -1,109 +1,14 @@
 """English."""
 
-from num2words import num2words
-
+from offhook.core.languages.en_reading import READING
 from offhook.core.languages.table import (
     ABBREVIATIONS,
     CONNECTIVES,
     TITLES,
     Language,
-    Reading,
     Talk,
-    in_order,
-    nouns,
-    pairs,
     phrases,
     words,
-)
-
-
-def _spell(number: int, to: str = "cardinal") -> str:
-    return (
-        str(num2words(number, to=to)).replace(",", "").replace(" and ", " ").replace("oh-", "oh ")
-    )
-
-
-def _ordinal(number: int) -> str:
-    return _spell(number, "ordinal")
-
-
-def _clock(hour: int, minute: int, half: str) -> str:
-    if minute:
-        time = f"{_spell(hour or 12)} {'oh ' * (minute < 10)}{_spell(minute)}"
-    elif half:
-        time = _spell(hour or 12)
-    else:
-        time = _spell(hour) + (" hundred" if hour > 12 else " o'clock") if hour else "midnight"
-    return f"{time} {half.upper()}M" if half else time
-
-
-def _fraction(top: int, bottom: int) -> str:
-    part = {2: "half", 4: "quarter"}.get(bottom) or _ordinal(bottom)
-    return f"{_spell(top)} {part}{'s' * (top > 1)}"
-
-
-_READING = Reading(
-    months=in_order("""January February March April May June July August September October
-        November December"""),
-    day_first=False,
-    decimal_comma=False,
-    date=lambda day, month: f"{month} {_ordinal(day)}",
-    dated="{}, {}".format,
-    clock=_clock,
-    count="{} {}".format,
-    fraction=_fraction,
-    ordinal_suffixes=dict.fromkeys(("st", "nd", "rd", "th"), _ordinal),
-    year=lambda year: _spell(year, "year"),
-    cardinal=_spell,
-    words=pairs(
-        """point: point; comma: point; dot: dot; at: at; to: to; per: per; and: and; with: and;
-        minus: minus; plus: plus; about: about; number: number; version: version;
-        and a half: and a half; out of: out of"""
-    ),
-    signs=pairs(
-        """*: times; ×: times; x: by; ÷: divided by; /: divided by; +: plus; −: minus; -: minus;
-        =: equals; ==: equals; <: is less than; >: is greater than; ≤: is at most; <=: is at most;
-        ≥: is at least; >=: is at least; ≠: is not; !=: is not; ≈: is about; ±: plus or minus;
-        ^: to the power of; **: to the power of; →: to"""
-    ),
-    shorthand=pairs(
-        """e.g.: for example; i.e.: that is; etc.: et cetera; vs.: versus; vs: versus;
-        approx.: approximately; w/o: without; w/: with; and/or: and or; 24/7: twenty-four seven;
-        50/50: fifty-fifty; Mr.: Mister; Mrs.: Missus; Ms.: Miz; Prof.: Professor; Mt.: Mount;
-        Jr.: Junior; Ave.: Avenue; Blvd.: Boulevard; Rd.: Road; Apt.: Apartment; ext.: extension;
-        Dept.: Department; Mon-Fri: Monday to Friday; Mon–Fri: Monday to Friday"""
-    ),
-    scales=nouns(
-        "k K thousand=thousand, m M MM million=million, B bn billion=billion, T trillion=trillion"
-    ),
-    currencies=nouns(
-        "$ US$ USD=dollar/s, € EUR=euro/s, £ GBP=pound/s, ¥ JPY=yen, ₹ INR=rupee/s, MXN=peso/s, "
-        "C$ CAD=Canadian dollar/s, A$ AUD=Australian dollar/s, CHF=Swiss franc/s, R$ BRL=real/reais"
-    ),
-    cents=nouns("dollar euro=cent/s, pound=penny/pence, peso real=centavo/s, rupee=paisa/paise"),
-    units=nouns(
-        """%=percent, ¢=cent/s, °=degree/s, °C ℃=degree Celsius/degrees Celsius,
-        °F ℉=degree Fahrenheit/degrees Fahrenheit, km=kilometer/s, m=meter/s, cm=centimeter/s,
-        mm=millimeter/s, mi=mile/s, ft=foot/feet, yd=yard/s, m²=square meter/s,
-        km²=square kilometer/s, ft² sqft=square foot/square feet, kg=kilogram/s, g=gram/s,
-        mg=milligram/s, mcg µg=microgram/s, lb lbs=pound/s, oz=ounce/s, L l=liter/s,
-        ml mL=milliliter/s, gal=gallon/s, tsp=teaspoon/s, tbsp=tablespoon/s, kcal=kilocalorie/s,
-        mph=mile per hour/miles per hour, kph=kilometer per hour/kilometers per hour,
-        h hr hrs hour=hour/s, min mins minute=minute/s, s sec secs=second/s, ms=millisecond/s,
-        day=day/s, wk week=week/s, mo month=month/s, yr yrs year=year/s, KB kB=kilobyte/s,
-        MB=megabyte/s, GB=gigabyte/s, TB=terabyte/s, Hz=hertz, kHz=kilohertz, MHz=megahertz,
-        GHz=gigahertz, Mbps=megabit per second/megabits per second,
-        Gbps=gigabit per second/gigabits per second, W=watt/s, kW=kilowatt/s,
-        kWh=kilowatt hour/s, V=volt/s, mAh=milliamp hour/s, dB=decibel/s"""
-    ),
-    before_dates=words("on until till since before after due ships arrives expires dated"),
-    before_years=words(
-        """in since until till by from before after during year circa early late mid spring summer
-        fall autumn winter between of"""
-    ),
-    before_codes=words(
-        "code pin zip extension ext call dial passcode confirmation reference ending"
-    ),
 )
 
 _QUESTION_WORDS = words("what why how who where when which")
@@ -146,6 +51,7 @@ _TALK = Talk(
     ),
     numbered=phrases("room, flight, gate, suite, apartment, table, route, extension, page, about"),
     digits=phrases("zero, oh, one, two, three, four, five, six, seven, eight, nine"),
+    greeting="Hello! How can I help?",
     idle_prompt="Are you still there?",
     goodbye="I can't hear you, so I'll hang up now. Goodbye.",
     apology="Sorry, something went wrong. Could you say that again?",
@@ -165,7 +71,7 @@ ENGLISH = Language(
         """inc ltd co corp al ave blvd rd hwy apt ste jan feb apr jun jul aug sep sept oct nov dec
         mon tue tues thu thur thurs fri oz lb lbs gal mi yd sq cu hrs mins secs yr yrs mo misc est
         ext pp ch eq eqs figs vols nos ed eds ibid op cit avg amt qty acct appt asst orig temp deg
-        calif fla n° nº"""
+        calif fla bldg pkwy n° nº"""
     ),
     numbered=words("no fig art vol sec min max ref chap para mar wed sat sun"),
     openers=_QUESTION_WORDS
@@ -196,7 +102,10 @@ ENGLISH = Language(
         type grade class group row seat building block room unit size letter step level zone phase
         model series hepatitis answer choice point column side version page number chapter war"""
     ),
-    name_tails=words("inc ltd chief chairman chair president vice director founder executive"),
+    name_tails=words(
+        """inc ltd chief chairman chair president vice director founder executive suite ste apt
+        apartment unit"""
+    ),
     speech_verbs=words("said says asked asks replied shouted cried yelled whispered exclaimed"),
     elisions=words("em til till tis twas cause bout round n"),
     calendar=words(
@@ -204,6 +113,6 @@ ENGLISH = Language(
         feb mar apr jun jul aug sep sept oct nov dec monday tuesday wednesday thursday friday
         saturday sunday eastern central pacific"""
     ),
-    reading=_READING,
+    reading=READING,
     talk=_TALK,
 )

@@ -35,11 +35,63 @@ def nouns(text: str) -> dict[str, tuple[str, str]]:
     return table
 
 
+@dataclass(frozen=True)
+class Cues:
+    """Words, in lower case, that tell how a number or numeral near them is read."""
+
+    links: frozenset[str]
+    """May stand between a cue and its number, as "is" does in "the code is 4821"."""
+    codes: frozenset[str]
+    """What follows is read character by character."""
+    coded: frozenset[str]
+    """Things that have a code, but can be counted too: "order 4821", "order 250 cups"."""
+    offers: frozenset[str]
+    """Their codes are made of words, as SAVE20 is."""
+    labels: frozenset[str]
+    """Rooms, seats and the like: 12L is not twelve litres."""
+    amounts: frozenset[str]
+    """What follows is a quantity, however long."""
+    dates: frozenset[str]
+    """Directly before 3/4, they make it a date."""
+    events: frozenset[str]
+    """Earlier in the sentence, they make 3/4 a date."""
+    years: frozenset[str]
+    cards: frozenset[str]
+    """They make 08/27 a month and a year."""
+    scores: frozenset[str]
+    """They make 3/4 three out of four."""
+    portions: frozenset[str]
+    """Before or after 3/4, they keep it a fraction."""
+    keys: frozenset[str]
+    """They make * and # the keys of a phone."""
+    series: frozenset[str]
+    """Things that are numbered, at times in Roman numerals."""
+    rulers: frozenset[str]
+    """Names and titles after which a Roman numeral is an ordinal."""
+    after_pronoun: frozenset[str] = frozenset()
+    """After "I", they show that it is no numeral."""
+    after_drip: frozenset[str] = frozenset()
+    """After "IV", they show that it is no numeral."""
+
+
+@dataclass(frozen=True)
+class Places:
+    """The abbreviations in addresses, without their full stops."""
+
+    streets: Mapping[str, str]  # they follow the street's name
+    before_names: Mapping[str, str]  # "St." is Saint there
+    saints: frozenset[str]  # as in "Port St. Lucie"
+    directions: Mapping[str, str]
+    parts: Mapping[str, str]  # of a building
+    states: Mapping[str, str]
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """How numbers and signs are read aloud. The digits themselves are spelt by num2words."""
 
     months: tuple[str, ...]
+    weekdays: tuple[str, ...]
     day_first: bool  # in 3/4/2025
     decimal_comma: bool
     date: Callable[[int, str], str]  # from the day and the month's name
@@ -50,16 +102,20 @@ class Reading:
     ordinal_suffixes: Mapping[str, Callable[[int], str]]
     year: Callable[[int], str]
     cardinal: Callable[[int], str]
+    label: Callable[[int], str]  # the number of a room or a house
+    regnal: Callable[[int, str], str]  # from the numeral and the name before it
     words: Mapping[str, str]  # the small words that join the parts of a number
     signs: Mapping[str, str]  # between two operands
+    symbols: Mapping[str, str]  # by name, in an address or a code
     shorthand: Mapping[str, str]  # abbreviations that a voice would spell out
+    initialisms: frozenset[str]  # abbreviations that a voice would take for words
+    zones: Mapping[str, str]
     scales: Mapping[str, tuple[str, str]]
     currencies: Mapping[str, tuple[str, str]]
     cents: Mapping[str, tuple[str, str]]  # by the currency's name
     units: Mapping[str, tuple[str, str]]
-    before_dates: frozenset[str]  # they make 3/4 a date
-    before_years: frozenset[str]
-    before_codes: frozenset[str]  # what follows is read digit by digit
+    cues: Cues
+    places: Places
 
 
 @dataclass(frozen=True)
@@ -83,6 +139,7 @@ class Talk:
     digits: frozenset[str] = frozenset()
     numbered: frozenset[str] = frozenset()
     """Words before a number that is no phone number."""
+    greeting: str = ""
     idle_prompt: str = ""
     goodbye: str = ""
     apology: str = ""

@@ -23,7 +23,9 @@ _ENTITY = re.compile(r"#?\w{0,10}")
 _NOTE = re.compile(r"\^?\d{0,3}")
 _ALT = re.compile(r"[^\]\n]{0,300}")
 _URL = re.compile(r"[!#-;=?-Z\\^-_a-z~]{0,2000}")
-_HOST = re.compile(r"(?:https?://)?(?:[^/@]*@)?(?:www\.)?([\w.-]*)", re.IGNORECASE)
+_ADDRESS = re.compile(r"(?:https?://)?(?:[^/@]*@)?(?:www\.)?([\w.-]*)(.*)", re.IGNORECASE)
+_LONGEST_URL = 60  # nobody takes down a longer one by ear
+_DIALLING = ("dial ", "press ", "call ", "marque ", "pulse ")  # "*67" is then no emphasis
 _TARGET = re.compile(r"[()\n]")
 _HIDDEN_TAGS = {"think", "thinking", "thought", "reasoning", "tool_call", "script", "style", "pre"}
 _BLOCK_TAGS = {"br", "p", "div", "li", "tr", "hr", "ul", "ol", "h1", "h2", "h3", "h4", "h5", "h6"}
@@ -168,10 +170,13 @@ class Markup:
         before, after = window.at(at - 1), window.at(end)
         inside = before.isalnum() and after.isalnum() and (before + after).isascii()
         if run[0] == "_":
-            return self._keep(at, end) if before.isalnum() and after.isalnum() else end
+            joins = before.isalnum() and (after.isalnum() or after == "@")
+            return self._keep(at, end) if joins else end
+        key = run == "*" and before == " " and after != "" and after in ".,?"  # "press *."
+        key |= run == "*" and after.isdigit() and window.behind().lower().endswith(_DIALLING)
         spaced = before == " " == after and len(run) <= 2
         product = inside and (len(run) == 1 or (before + after).isdigit())
-        if spaced or (product and not self._emphasis):
+        if spaced or key or (product and not self._emphasis):
             return self._keep(at, end)
         self._emphasis = after.isalnum() and not before.isalnum()
         return end
@@ -242,13 +247,14 @@ class Markup:
         return self._keep(at, at + 1)
 
     def _url(self, at: int) -> int:
-        """Keep only a URL's host."""
+        """Keep a URL from its host on, or only the host of a long one."""
         window = self._window
         if not any(window.has(prefix, at) for prefix in ("http://", "https://", "www.")):
             return self._keep(at, at + 1)
         url = window.run(_URL, at)
         bracketed = window.at(at - 1) == "<" and window.at(at + len(url)) == ">"
         url = url.rstrip(".,;:!?'*_" + ("" if "(" in url else ")"))
-        host = _HOST.match(url)
-        self._put(host[1] if host else "", at)
+        if address := _ADDRESS.match(url):
+            short = len(url) - address.start(1) <= _LONGEST_URL
+            self._keep(at + address.start(1), at + address.end(2 if short else 1))
         return at + len(url) + bracketed

@@ -17,11 +17,13 @@ Pause = Literal["none", "clause", "sentence", "paragraph"]
 # clause mark, and the longest. Each line buys the time to wait for a longer one.
 _LENGTHS = ((0, 64), (30, 120), (90, 220))
 _PAUSE_MARKS = CLAUSE_MARKS + ":：—–"
+_CONTEXT = 120  # how much of the earlier lines tells how a line is read: "Your code is:"
 _SLICE = 1024  # long text is taken in slices, which keeps the buffers small
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _GAP = re.compile(rf"(?<=\S)\s|(?<=[{UNSPACED}])(?=[{UNSPACED}])(?![\u0e30-\u0e3a\u0e45-\u0e4e])")
 _FIRST_MARK = re.compile(r"(?<=[^\W\d])[,!?—，、。！？،؟।]")
+_URL_TAIL = re.compile(r"\w\.[a-z]{2,}/\S*\Z")
 _NUMERIC = re.compile(r"[\d$€£¥₹]")
 _WORD = re.compile(r"\w+")
 
@@ -56,6 +58,7 @@ class Script:
         self._start = 0  # how much plain text came before it
         self._clause = 0  # the last clause break that was passed over
         self._count = 0
+        self._earlier = ""
         self._lines: list[Line] = []
 
     def feed(self, text: str) -> list[Line]:
@@ -94,7 +97,8 @@ class Script:
         while not self._count and (mark := _FIRST_MARK.search(self._text[-1:] + plain)):
             length = mark.end() - len(self._text[-1:])
             self._cut(plain[:length], offsets[:length])
-            if not self._count:
+            in_url = mark[0] == "?" and _URL_TAIL.search(self._text[-_CONTEXT:])
+            if not (self._count or in_url):
                 self._cap(self._start + len(self._text))
                 pause: Pause = "sentence" if mark[0] in SENTENCE_MARKS else "clause"
                 self._release(len(self._text), pause, offsets[length - 1] + 1)
@@ -150,12 +154,17 @@ class Script:
 
     def _can_part(self, left: str, right: str) -> bool:
         """Whether the two sides are said the same apart as together."""
-        word = left.split()[-1].lower()
+        written, following = left.split()[-1], right.lstrip()[:1]
+        word = written.lower()
+        if written[0].isupper() and written.isalpha() and following.isupper():
+            return False  # a name: "Elm Dr.", "Henry VIII"
+        if len(written) > 1 and written.isupper() and written.isalpha() and not following.islower():
+            return False  # "NY 10118"
         if _NUMERIC.search(word[-12:]) and not word.endswith(tuple(_PAUSE_MARKS)):
             return False
         if word.endswith(".") or word in self._verbaliser.leading_words:
             return False
-        if word in self._language.calendar and not right.lstrip()[:1].isalpha():
+        if word in self._language.calendar and not following.isalpha():
             return False
         return word not in self._language.articles
 
@@ -201,7 +210,10 @@ class Script:
                 reach[i] = reach[i + 1]
 
         spoken, mapped, done = "", [], 0
-        for start, end, said in self._verbaliser.rewrites(text):
+        rewrites = self._verbaliser.rewrites(text, self._earlier)
+        gap = " " if pause in ("none", "clause") else "\n"
+        self._earlier = (self._earlier + text + gap)[-_CONTEXT:]
+        for start, end, said in rewrites:
             spoken += text[done:start] + said
             mapped += reach[done:start] + [reach[end - 1]] * len(said)
             done = end

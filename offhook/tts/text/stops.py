@@ -54,6 +54,7 @@ def stop_after(sentence: str, language: Language) -> Stop:
     if len(word) == 1 and word.lower() != word.upper():
         labelled = previous.lower() in language.labels or previous.isdigit() or "a" <= word <= "z"
         labelled |= previous in ("a", "an") and previous in language.articles  # "got an A."
+        labelled &= not (word in "NSEW" and previous.isdigit())  # "100 N. Main St."
         return Stop.CAPITAL if labelled or (word == "I" and previous.islower()) else Stop.OPENER
     if key in language.name_parts or _DOTTED.fullmatch(word):
         return Stop.OPENER

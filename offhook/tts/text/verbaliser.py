@@ -2,19 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
 
 from offhook.core.languages import Language
-from offhook.core.languages.table import Reading
 from offhook.tts.text.boundaries import UNSPACED
-from offhook.tts.text.numbers import Numbers, Rule
+from offhook.tts.text.rules import rules_for
 
 _LETTER = rf"[^\W{UNSPACED}]"  # where there are no spaces, any character may begin a word
-
-
-@cache
-def _number_rules(reading: Reading | None) -> list[Rule]:
-    return Numbers(reading).rules if reading else []
 
 
 class Verbaliser:
@@ -24,21 +17,25 @@ class Verbaliser:
         said = {" ".join(key.lower().split()): value for key, value in pronunciations.items()}
         said.pop("", None)
         self.leading_words = {word for key in said for word in key.split()[:-1]}
-        self._rules = _number_rules(language.reading)
+        self._rules = rules_for(language.reading) if language.reading else []
         if said:
             keys = "|".join(map(re.escape, sorted(said, key=len, reverse=True)))
             pattern = re.compile(f"(?<!{_LETTER})(?:{keys})(?!{_LETTER})", re.IGNORECASE)
             self._rules = [(pattern, lambda found: said.get(found[0].lower())), *self._rules]
 
-    def rewrites(self, text: str) -> list[tuple[int, int, str]]:
-        """The start, end and spoken form of each part of a line to replace, in order."""
+    def rewrites(self, line: str, earlier: str = "") -> list[tuple[int, int, str]]:
+        """The start, end and spoken form of each part of a line to replace, in order.
+
+        The rules see `earlier`, the text just before the line, but do not change it.
+        """
+        text, origin = earlier + line, len(earlier)
         rewrites: list[tuple[int, int, str]] = []
         for pattern, say in self._rules:
-            for found in pattern.finditer(text):
+            for found in pattern.finditer(text, origin):
                 start, end = found.span()
                 if any(start < taken[1] and taken[0] < end for taken in rewrites):
                     continue
                 if (said := say(found)) is not None:
                     final_stop = end == len(text) and text[-1] == "."  # "at 5 p.m."
                     rewrites.append((start, end, said + "." * final_stop))
-        return sorted(rewrites)
+        return [(start - origin, end - origin, said) for start, end, said in sorted(rewrites)]

@@ -1,0 +1,93 @@
+"""Ordinals, fractions, scores, years, versions, decimals and ranges."""
+
+import re
+from re import Match
+
+from offhook.tts.text.rules.matching import (
+    DASH,
+    FRACTION,
+    NUMBER,
+    Rule,
+    after,
+    any_of,
+    counts,
+    rule,
+    word_after,
+    word_before,
+    words_before,
+)
+from offhook.tts.text.rules.speller import Speller
+
+
+class Numbers(Speller):
+    def rules(self) -> list[Rule]:
+        suffixes = self._reading.ordinal_suffixes
+        return [
+            rule(r"(?P<a>\d{1,3}(?:[.,]\d)?)/(?P<b>\d{1,3})", self._score),
+            rule(r"v?\d{1,4}(?:\.\d{1,4}){1,3}", self._version),
+            rule(
+                rf"(\d{{1,6}})({any_of(suffixes)})", lambda found: suffixes[found[2]](int(found[1]))
+            ),
+            rule(FRACTION, lambda found: self._quantity(found[0])),
+            rule(
+                r"(?P<a>1[1-9]\d\d|20\d\d)(?:(?P<decade>(?<=0)s)|[-–/](?P<b>\d\d|[12]\d{3}))?",
+                self._year,
+            ),
+            rule(rf"(?P<sign>[-−])?(?P<a>{NUMBER})(?:{DASH}(?P<b>{NUMBER}))?", self._plain),
+        ]
+
+    def _score(self, found: Match[str]) -> str | None:
+        """A pair that is no fraction: "4/5 stars", "step 2/3", "an 80/20 split"."""
+        cues, a, b = self._cues, found["a"], found["b"]
+        following = word_after(found)
+        value = float(a.replace(",", "."))
+        if value + int(b) == 100 and int(b) % 5 == 0 and following not in cues.scores:
+            return f"{self._quantity(a)} {self._quantity(b)}"
+        if value > int(b):
+            return None
+        scored = not cues.scores.isdisjoint([*words_before(found), following])
+        portion = following in cues.portions | {"de"} or word_before(found) in cues.portions
+        fraction = a.isdigit() and self._quantity(found[0])
+        if word_before(found) in cues.series:
+            word = "of"
+        elif fraction and not scored and (portion or b not in ("5", "10")):
+            return None
+        else:
+            word = "out of"
+        return f"{a if a.isdigit() else self._quantity(a)} {self._words[word]} {b}"
+
+    def _version(self, found: Match[str]) -> str | None:
+        text = found[0]
+        parts = text.lstrip("v").split(".")
+        before = word_before(found)
+        named = text[0] == "v" or before == self._words["version"]
+        if not named and (len(parts) == 2 or all(len(part) == 3 for part in parts[1:])):
+            return None
+        spelt = (self._digits(p) if p[0] == "0" else self._reading.cardinal(int(p)) for p in parts)
+        said = f" {self._words['point']} ".join(spelt)
+        unsaid = text[0] == "v" and before != self._words["version"]
+        return f"{self._words['version']} {said}" if unsaid else said
+
+    def _year(self, found: Match[str]) -> str | None:
+        year = self._reading.year
+        said = year(int(found["a"]))
+        if found["decade"]:
+            return re.sub(r"y$", "ie", said) + "s"
+        # "In 1500 cases" is a count, and both readings of a round number are understood.
+        months = {month[:size].lower() for month in self._reading.months for size in (3, 4, None)}
+        cued = word_before(found) in self._cues.years | months
+        if not cued and (counts(found) or not 1900 < int(found["a"]) < 2060):
+            return None
+        return f"{said} {self._words['to']} {year(int(found['b']))}" if found["b"] else said
+
+    def _plain(self, found: Match[str]) -> str | None:
+        first, second = found["a"], found["b"]
+        if first.isdigit() and not (second or found["sign"]):
+            return None
+        if second and first[0] == "0" and first[1:2].isdigit():
+            return None  # an identifier
+        if "," in first and not self._reading.decimal_comma and not re.search(r",\d{3}", first):
+            return None  # "1,2"
+        if second and re.match(" ?=", after(found)):
+            return None  # a subtraction
+        return self._counted(found)

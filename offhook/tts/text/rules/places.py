@@ -1,0 +1,134 @@
+"""Street addresses, states and the numbers of rooms and seats."""
+
+import re
+from re import Match
+
+from offhook.tts.text.rules.matching import (
+    Rule,
+    after,
+    any_of,
+    before,
+    counts,
+    cue_before,
+    name_before,
+    rule,
+    word_after,
+    word_before,
+    words_before,
+)
+from offhook.tts.text.rules.speller import Speller
+
+_NAME = r"(?:[A-Z][\w'’.-]*|\d{1,3}(?:st|nd|rd|th))"
+_WAYS = "Way|Broadway|Loop|Row|Close|Alley|Real|Common|Walk|Pike|Crossing"
+# Without a postal code, these are as likely to be a word, a degree or a city.
+_DOUBTFUL = ("OK", "ID", "MD", "PA", "MS", "MA", "LA", "VA", "CT", "PR", "MB", "PE", "HI", "AB")
+
+
+class Addresses(Speller):
+    def rules(self) -> list[Rule]:
+        places = self._reading.places
+        street = any_of({*places.streets, *places.streets.values()})
+        direction, part = any_of(places.directions), any_of(places.parts)
+        self._road = re.compile(rf"(?: {_NAME}){{1,4}} (?:{street}|{_WAYS})\b| Broadway")
+        self._house = re.compile(rf"\b\d+[A-Z]?(?: {_NAME}){{1,4}} \Z")
+        self._street = re.compile(rf"\b(?:{street})\.?,? \Z")
+        self._more = re.compile(rf" (?:{part}|{any_of(places.parts.values())}|Unit|{direction})\b")
+        label = rule(r"(?P<row>[A-Z]-?)?(?P<number>\d{1,4})(?:-?(?P<letter>[A-Z]))?", self._label)
+        if not places.streets:
+            return [label]
+        return [
+            rule(
+                rf"(?P<state>{any_of(places.states)})"
+                r"(?:,? (?P<code>\d{5}(?:[-–]\d{4})?|\d{4})|(?P<canada>(?= [A-Z]\d[A-Z])))?",
+                self._state,
+            ),
+            rule(rf"(?P<short>{any_of(places.streets)})(?:\.|\b)", self._street_or_title),
+            rule(rf"(?P<short>{direction})(?:\.|\b)", self._direction),
+            rule(
+                rf"(?P<short>{part})\.?(?= #?(?:\d|[A-Z]\d*\b))", lambda f: places.parts[f["short"]]
+            ),
+            rule(r"(?P<number>\d{1,5})(?P<letter>[A-Z])?", self._house_number),
+            label,
+        ]
+
+    def _state(self, found: Match[str]) -> str | None:
+        state, code = found["state"], found["code"]
+        town = re.search(r"\b([A-Z][\w.]*[a-z.])(,?) \Z", before(found))
+        if word_before(found) in self._cues.coded | self._cues.codes:
+            return None  # "Order ID 12345"
+        if code and len(code) == 4:  # Australia
+            sure = len(state) == 3 or bool(town and state == "WA")
+        elif code:
+            sure = bool(town and town[2]) or state not in ("ID", "OK", "PR", "OR", "IN", "ON")
+        elif found["canada"] is not None:
+            sure = True
+        else:
+            placed = {"in", "to", "from", "near", "at"}.intersection(words_before(found)[-4:-1])
+            sure = bool(town and town[2]) and (state not in _DOUBTFUL or bool(placed))
+            sure &= not re.match(r" [A-Z]{2}| \d", after(found))
+            sure &= not (state == "OK" and after(found)[:1] == "?")
+            sure &= not {"dr", "doctor"}.intersection(words_before(found)[-3:])
+        if not sure:
+            return None
+        name = self._reading.places.states[state]
+        if code and len(code) == 4 and state == "WA":
+            name = "Western Australia"
+        return f"{name}, {self._spelt(code)}" if code else name
+
+    def _street_or_title(self, found: Match[str]) -> str | None:
+        """ "St." and "Dr." stand before a name as Saint and Doctor, and after one as a street."""
+        places, short = self._reading.places, found["short"]
+        left, right = before(found), after(found)
+        named = bool(re.search(rf"\b{_NAME} \Z", left))
+        numbered = bool(self._house.search(left)) and not re.search(r"\d [AP]\.?M\b", left)
+        name_follows = bool(re.match(r" [A-ZÀ-Þ]", right)) and not self._more.match(right)
+        if short not in places.before_names:
+            sure = named or short in ("Ave", "Blvd", "Rd", "Hwy", "Pkwy")
+            return places.streets[short] if sure else None
+        saint = short == "St" and word_after(found) in places.saints
+        street = name_before(found) or re.search(r"\d(?:st|nd|rd|th) \Z", left)
+        if short == "St" and name_follows and (numbered or (street and not saint)):
+            return places.streets[short]
+        if named and not name_follows:
+            return places.streets[short]
+        if short == "Dr" and name_follows:
+            town = (
+                numbered and re.match(r"(?: [A-Z]\w+){1,3},", right) and not self._on_a_day(found)
+            )
+            return places.streets[short] if town else None  # every voice reads "Dr. Lee"
+        return places.before_names[short] if name_follows or short == "Dr" else None
+
+    def _on_a_day(self, found: Match[str]) -> bool:
+        return word_before(found).title() in self._reading.months + self._reading.weekdays
+
+    def _direction(self, found: Match[str]) -> str | None:
+        left, right = before(found), after(found)
+        leads = self._road.match(right) and not name_before(found)
+        leads = leads or (
+            re.search(r"\b\d{2,5} \Z", left) and re.match(r" (?:[A-Z][a-z]|\d+[a-z])", right)
+        )
+        trails = self._street.search(left) and not re.match(r" ?\d", right)
+        return self._reading.places.directions[found["short"]] if leads or trails else None
+
+    def _house_number(self, found: Match[str]) -> str | None:
+        dated = self._on_a_day(found) and len(found["number"]) <= 2
+        if dated or not self._road.match(after(found)) or re.match(r" [AP]\.?M\b", after(found)):
+            return None
+        return self._numbered(found) if len(found[0]) > 2 or found["letter"] else None
+
+    def _label(self, found: Match[str]) -> str | None:
+        cue = cue_before(found, self._cues.links | {"number", "número"})
+        if cue not in self._cues.labels or re.match(r" ?[%€°]| [AaPp]\.?[Mm]\b", after(found)):
+            return None
+        if found[0].isdecimal():
+            beside = word_before(found) in (cue, "number", "número", "is", "and", "or")
+            if len(found[0]) < 3 or not beside or counts(found):
+                return None
+        return self._numbered(found)
+
+    def _numbered(self, found: Match[str]) -> str:
+        number = found["number"]
+        by_digit = len(number) > 4 or number[0] == "0"
+        said = self._digits(number) if by_digit else self._reading.label(int(number))
+        row = (found.groupdict().get("row") or "")[:1]
+        return f"{row} {said} {found['letter'] or ''}".strip()

@@ -1,0 +1,62 @@
+"""Roman numerals, which only the words around them tell from I, IV, X and XL."""
+
+import re
+from re import Match
+
+from offhook.tts.text.rules.matching import (
+    Rule,
+    after,
+    before,
+    name_before,
+    word_after,
+    words_before,
+)
+from offhook.tts.text.rules.speller import Speller
+
+_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
+_NUMERAL = r"(?=[IVX]|L[IVX])(?:XL|L?X{0,3})(?:IX|IV|V?I{0,3})"
+_EARLIER = re.compile(rf"(\w+)\.? (?:{_NUMERAL}(?:, |,? (?:and|or|to|through|y|o|al) |[–-]))*\Z")
+
+
+def _value(numeral: str) -> int:
+    values = [_VALUES[letter] for letter in numeral]
+    return sum(-a if a < b else a for a, b in zip(values, [*values[1:], 0], strict=True))
+
+
+class Roman(Speller):
+    def rules(self) -> list[Rule]:
+        whole = rf"(?<![\w.]){_NUMERAL}(?<=[IVXL])(?![\w&]|-[a-z]|\.\w|(?<=\bI)['’])"
+        return [(re.compile(whole), self._numeral)]
+
+    def _numeral(self, found: Match[str]) -> str | None:
+        numeral, cues = found[0], self._cues
+        earlier = _EARLIER.search(before(found))
+        word = earlier[1] if earlier else ""
+        key, number = word.lower(), _value(numeral)
+        if numeral == "I" and self._is_pronoun(found, word):
+            return None
+        if numeral == "IV" and word_after(found) in cues.after_drip:
+            return None
+        if key in cues.series and (numeral != "XL" or key in ("bowl", "chapter", "capítulo")):
+            return self._reading.cardinal(number)
+        if number >= 30:
+            return None  # a size
+        if len(numeral) == 1 and re.match(r"\.? [A-Z][a-z]", after(found)):
+            return None  # an initial
+        names = words_before(found)[-1 if len(numeral) == 1 else -3 :]
+        if word.istitle() and not cues.rulers.isdisjoint(names):
+            return self._reading.regnal(number, key)
+        if len(numeral) > 1 and (name_before(found) or numeral not in ("IV", "XX", "VI")):
+            return self._reading.cardinal(number)
+        return None
+
+    def _is_pronoun(self, found: Match[str], word: str) -> bool:
+        if not self._cues.after_pronoun:
+            return False
+        following = word_after(found)
+        if not before(found).endswith(f"{word} ") or following in self._cues.after_pronoun:
+            return True
+        if not following or following in ("is", "of", "and", "or", "diabetes", "cancer", "trial"):
+            return False
+        told = words_before(found)[-2:-1] in (["tell"], ["told"], ["thanks"], ["sorry"], ["hi"])
+        return told or not word.istitle()
