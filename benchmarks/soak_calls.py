@@ -92,7 +92,7 @@ class Callers:
         self._url, self._clip, self._counts = url, clip, counts
         self._settings = Settings.model_construct(audiosocket_port=audiosocket_port)
         self.failures: Counter[str] = Counter()
-        """Why calls were refused, or were ended by the server."""
+        """Why calls were refused or were ended by the server, and which turns met silence."""
 
     async def short(self, number: int, chance: random.Random) -> None:
         """Calls take the transports and the endings in turn, so that a few hold every kind."""
@@ -159,6 +159,7 @@ class Callers:
             wait = await asyncio.wait_for(caller.audible(said.last), _PATIENCE) - said.last
         except TimeoutError:
             wait = None
+            self.failures[f"{type(caller).__name__}: a turn got no sound"] += 1
         self._counts["turns answered" if wait else "turns unanswered"] += 1
         return wait
 

@@ -1,5 +1,6 @@
 """Which faults of a GPU last, and what becomes of a device that gives wrong audio."""
 
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from offhook.core import devices
 from offhook.core.errors import OffhookError
+from offhook.core.workers import Workers
 from offhook.tts.piper.fixed import Buckets, FixedVits
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.voices import DEFAULT, Place, load_voice, places
@@ -78,3 +80,11 @@ def test_auto_falls_back_to_the_cpu_and_says_why(workers, caplog, fault, cause):
 def test_a_device_that_was_named_is_an_error(workers):
     with pytest.raises(OffhookError, match="on cuda: its audio holds NaNs"):
         load_voice(DEFAULT, gpu_then_cpu(workers, lambda audio, _: audio * np.nan)[:1])
+
+
+def test_the_thread_that_feeds_a_gpu_counts_as_load():
+    with closing(Workers(2)) as workers, closing(Scheduler(workers, batching=True)):
+        assert workers.live_load == 0
+        [feeder] = workers.beside
+        feeder.submit(lambda: sum(range(100_000)), slack=0.1).result()
+        assert workers.live_load > 0

@@ -71,6 +71,8 @@ class Workers:
         self._jobs: queue.PriorityQueue[_Job] = queue.PriorityQueue()
         self._lock = threading.Lock()
         self._live = 0
+        self.beside: list[Workers] = []
+        """Threads of an engine's own, such as a GPU's feeder. They too can be what is full."""
         self._load, self._load_at = 0.0, now()
         self._running = Counter[int]()  # jobs, by the id of their owner
         self._active: dict[int, float] = {}  # when each owner last started or ended one
@@ -90,7 +92,8 @@ class Workers:
     def live_load(self) -> float:
         """The share, 0 to 1, of the workers' last few seconds that went to work for live calls."""
         with self._lock:
-            return self._update_load()
+            own = self._update_load()
+        return max([own, *(other.live_load for other in self.beside)])
 
     def alone(self, owner: object) -> bool:
         """Whether no job is waiting, and nobody but `owner` is using the workers."""

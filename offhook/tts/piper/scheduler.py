@@ -44,6 +44,8 @@ class Scheduler:
         """With `batching`, the models get one thread of their own, which feeds their device."""
         self._own = Workers(1, count=1) if batching else None
         self._shared, self._workers = workers, self._own or workers
+        if self._own:
+            workers.beside.append(self._own)
         self._lock = threading.Lock()
         self._waiting: set[_Step] = set()
         self._running = 0
