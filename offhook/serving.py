@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from offhook import garbage
@@ -26,6 +26,9 @@ from offhook.settings import Settings
 from offhook.signaling.server import Server, listen
 
 log = logging.getLogger(__name__)
+
+_AROUND_A_CALL = 60.0  # seconds of a drain for a call's start hook, which its length leaves out
+_LAST_MOMENT = 1.0  # seconds of a forced exit in which hang-ups are still sent
 
 
 def serve(
@@ -63,7 +66,10 @@ def run(
     bind: Callable[[str, int], socket.socket] = listen,
     ready: Callable[[], None] | None = None,
 ) -> None:
-    """`ready` is called in place of printing the server's address."""
+    """A supervised node gives `ready`, which is called in place of printing its address.
+
+    Such a node may get one signal from several senders, so a repeat means nothing to it.
+    """
     # Not `asyncio.run`, which would wait for ever on an agent that ignores its cancellation.
     loop = asyncio.new_event_loop()
     terminated = asyncio.Event()
@@ -84,36 +90,60 @@ def run(
             sweeping.cancel()
 
     def stop(number: int) -> None:
-        if number == signal.SIGINT or terminated.is_set() or server.board.closed:
+        if main.done():
+            if not ready:
+                log.warning("leaving now, without waiting for tools and end hooks")
+                loop.call_later(_LAST_MOMENT, _leave)
+        elif number == signal.SIGINT:
+            main.cancel()
+        elif terminated.is_set():
+            if not ready:
+                main.cancel()
+        elif server.board.closed:  # it is still loading
             main.cancel()
         terminated.set()
 
     main = loop.create_task(serve())
+    with _signals(loop, stop), contextlib.closing(loop):
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                loop.run_until_complete(main)
+        finally:
+            loop.run_until_complete(server.stop())
+
+
+@contextlib.contextmanager
+def _signals(loop: asyncio.AbstractEventLoop, handle: Callable[[int], None]) -> Iterator[None]:
+    """Have the loop call `handle` on each signal to stop. Only the main thread gets signals."""
     previous = {}
     if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
+        # Nothing sends SIGTERM on Windows, so there Ctrl-Break stands for it.
+        for number in {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM)}:
             previous[number] = signal.getsignal(number)
-            loop.add_signal_handler(number, stop, number)
+            try:
+                loop.add_signal_handler(number, handle, number)
+            except NotImplementedError:  # on Windows
+                signal.signal(number, lambda n, _: loop.call_soon_threadsafe(handle, n))
     try:
-        with contextlib.suppress(asyncio.CancelledError):
-            loop.run_until_complete(main)
+        yield
     finally:
-        loop.run_until_complete(server.stop())
-        loop.close()
         for number, handler in previous.items():
             signal.signal(number, handler)
 
 
 def _leave() -> None:
-    """A thread may still be loading a model, and torch aborts if Python winds down around it."""
+    """Exit without winding Python down, which waits for threads, and aborts if one is in torch."""
     sys.stdout.flush()
     os._exit(0)
 
 
 async def _drain(server: Server) -> None:
-    seconds = server.board.settings.drain_timeout
+    settings = server.board.settings
+    seconds = settings.drain_timeout
+    if seconds is None:  # only a request that never ends can reach this
+        seconds = settings.max_call_length + settings.connect_timeout + _AROUND_A_CALL
     log.info("draining for up to %g s; calls in progress: %d", seconds, len(server.calls))
     try:
         await asyncio.wait_for(server.drain(), seconds)
     except TimeoutError:
-        log.warning("--drain-timeout has passed; calls to hang up on: %d", len(server.calls))
+        log.warning("the drain's time has passed; calls to hang up on: %d", len(server.calls))

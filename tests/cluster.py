@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from offhook.signaling.caller import Caller
+from tests.light import light_engines
 
 needs_haproxy = pytest.mark.skipif(
     sys.platform != "linux"
@@ -20,6 +21,7 @@ needs_haproxy = pytest.mark.skipif(
 )
 KEY = "the-key-of-this-cluster-0123456789"
 AUTH = {"Authorization": f"Bearer {KEY}"}
+COMMAND = "import sys, offhook.cli; sys.exit(offhook.cli.main())"
 AGENT = """
 from offhook.signaling.load import Load
 
@@ -28,6 +30,11 @@ Load.shortage = None  # or a crowded machine would refuse calls, as it should
 async def agent(call, said):
     yield said
 """
+
+
+@pytest.fixture
+async def speech_url(serve):
+    return (await serve(None, light_engines(), speech_only=True)).url + "/v1"
 
 
 async def until(condition, seconds=180):
@@ -75,6 +82,10 @@ class Cluster:
     def node(self, name):
         return psutil.Process(int(re.findall(rf"{name} is ready, as process (\d+)", self.log)[-1]))
 
+    def haproxy(self):
+        (found,) = (child for child in running(self.children()) if child.name() == "haproxy")
+        return found
+
     async def call_each(self, stack, key=KEY, nodes=2):
         """A call on each node, by the node's name. `stack` hangs them up."""
         calls = {}
@@ -88,13 +99,13 @@ class Cluster:
 
 
 @asynccontextmanager
-async def cluster(folder, speech_url, *flags, agent=AGENT, key=KEY):
-    """Two nodes. If they do not start, `url` is None."""
+async def cluster(folder, speech_url, *flags, agent=AGENT, key=KEY, before=""):
+    """Two nodes. If they do not start, `url` is None. Their parent first runs `before`."""
     (folder / "agent.py").write_text(agent)
     (folder / "secrets.py").write_text("1 / 0")  # a user's file must not hide Python's own
     with (folder / "log").open("w") as log:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "offhook", "serve", "agent.py:agent"),
+            *(sys.executable, "-P", "-c", f"{before}\n{COMMAND}", "serve", "agent.py:agent"),
             *("--nodes", "2", "--port", "0", "--greeting", "", "--api-key", key),
             *("--idle-prompt", "0", "--idle-hangup", "0"),
             *("--tts-url", speech_url, "--stt-url", speech_url, *map(str, flags)),

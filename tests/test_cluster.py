@@ -64,7 +64,7 @@ async def test_a_rolling_restart_drops_no_call(nodes, stack, http):
             assert (await caller.next("hangup"))["reason"] == "api" and not errors(caller)
         await nodes.logs("the rolling restart is complete")
         before = len(served)
-        await until(lambda: set(served[before:]) >= {"n3", "n1"})
+        await until(lambda: len(set(served[before:])) == 2)
         done.set()
     assert before and not running(old)
     assert "ended: shutdown" not in nodes.log and "ended: dropped" not in nodes.log

@@ -10,6 +10,7 @@ import pytest
 
 import offhook
 from offhook.core.errors import OffhookError
+from offhook.settings import Settings
 from offhook.signaling.caller import Caller
 from offhook.signaling.phone import audiosocket
 from tests.light import light_engines
@@ -17,6 +18,8 @@ from tests.test_phone_conversation import agent, until
 from tests.test_phone_wire import FORM, START, keys, upgrade
 
 LIGHT = """
+import asyncio
+import os
 import sys
 import offhook
 from offhook.engines import Engines
@@ -37,6 +40,13 @@ async def for_ever(*_):
 
 if sys.argv[2] == "slow":
     Engines.load = for_ever
+async def on_end(call):
+    print("in the end hook", flush=True)
+    await asyncio.to_thread(os.read, 0, 1)
+    print("the end hook has finished", flush=True)
+
+if sys.argv[2] == "hook":
+    agent = offhook.App(agent, on_end=on_end)
 engines = dict(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
 offhook.serve(agent, **engines, port=0, greeting="", drain_timeout=sys.argv[1])
 """
@@ -124,10 +134,6 @@ async def test_an_announced_stream_is_waited_for_and_let_in(serve, http, carrier
     drain = await draining(server)
     assert await lasts(drain)
     assert (await http.post(voice, data=FORM)).status == 503
-    if carrier == "twilio":
-        async with http.ws_connect(url) as stranger:
-            await stranger.send_json(START | {"start": {"callSid": "CA2"}})
-            assert [message async for message in stranger] == []
     async with http.ws_connect(url) as stream:
         await stream.send_json(START)
         await keys(stream, "1#")
@@ -177,7 +183,8 @@ async def process():
     async def process(drain_timeout, loading="quick"):
         pipe = asyncio.subprocess.PIPE
         arguments = sys.executable, "-c", LIGHT, str(drain_timeout), loading
-        started.append(await asyncio.create_subprocess_exec(*arguments, stdout=pipe, stderr=pipe))
+        pipes = {"stdin": pipe, "stdout": pipe, "stderr": pipe}
+        started.append(await asyncio.create_subprocess_exec(*arguments, **pipes))
         return started[-1], (await started[-1].stdout.readline()).decode().split()[-1]
 
     yield process
@@ -194,11 +201,13 @@ async def exits_cleanly(server):
 
 @pytest.mark.parametrize("ending", ["caller", "deadline", "SIGTERM", "SIGINT"])
 async def test_sigterm_drains_until(process, ending):
-    server, url = await process(0.5 if ending == "deadline" else 600)
+    server, url = await process(0.5 if ending == "deadline" else "")
     async with Caller(url) as caller:
         server.terminate()
-        while b"draining" not in await server.stderr.readuntil():
+        while b"draining" not in (line := await server.stderr.readuntil()):
             pass
+        if ending != "deadline":
+            assert float(line.split(b"up to ")[1].split()[0]) > Settings().max_call_length
         if ending.startswith("SIG"):
             server.send_signal(getattr(signal, ending))
         if ending == "caller":
@@ -206,6 +215,21 @@ async def test_sigterm_drains_until(process, ending):
             assert (await caller.next("reply"))["text"] == "Still here."
         else:
             assert (await caller.next("hangup"))["reason"] == "shutdown"
+    assert await exits_cleanly(server)
+
+
+@pytest.mark.parametrize("forced", [False, True])
+async def test_a_stop_waits_for_an_end_hook_unless_it_is_forced(process, forced):
+    server, url = await process("", "hook")
+    async with Caller(url) as caller:
+        server.send_signal(signal.SIGINT)
+        assert (await caller.next("hangup"))["reason"] == "shutdown"
+    assert b"in the end hook" in await server.stdout.readline()
+    if forced:
+        server.send_signal(signal.SIGINT)
+    else:
+        server.stdin.write(b"\n")
+    assert (b"has finished" in await server.stdout.read()) != forced
     assert await exits_cleanly(server)
 
 

@@ -23,13 +23,8 @@ from offhook.settings import Settings
 from offhook.signaling.caller import Caller
 from offhook.signaling.phone.standins import CALLERS
 from tests.cluster import AUTH, KEY, cluster, converse, needs_haproxy, node_of, running, until
-from tests.light import light_engines
+from tests.cluster import speech_url as speech_url
 from tests.test_phone_wire import FORM, START, keys, upgrade
-
-
-@pytest.fixture
-async def speech_url(serve):
-    return (await serve(None, light_engines(), speech_only=True)).url + "/v1"
 
 
 async def listed(http, nodes, name):
@@ -37,15 +32,25 @@ async def listed(http, nodes, name):
     return (await response.json())["data"]
 
 
+def certify(cert, key, kind="rsa:2048"):
+    """Write a new pair, and return a context that trusts it alone."""
+    command = f"openssl req -x509 -newkey {kind} -nodes -subj /CN=test -addext"
+    files = ["subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
+    subprocess.run([*command.split(), *files], check=True, capture_output=True)
+    return ssl.create_default_context(cafile=cert)
+
+
 def test_threads_and_ports_are_shared_out():
     settings = Settings(nodes=3, threads=4, udp_ports="40000-40009", node="eu-", tls_cert="a.pem")
-    *three, spare = nodes.share(settings, {"port": 81})
+    three = nodes.share(settings, {"port": 81})
     assert [(each.node, each.threads, each.udp_ports) for each in three] == [
         ("eu-1", 1, "40000-40002"),
         ("eu-2", 1, "40003-40005"),
         ("eu-3", 2, "40006-40009"),
     ]
-    assert (spare.node, spare.port, spare.nodes, spare.tls_cert) == ("eu-4", 81, None, None)
+    assert {(each.port, each.nodes, each.tls_cert) for each in three} == {(81, None, None)}
+    assert nodes.names(settings) == [f"eu-{n}" for n in range(1, 10)]
+    assert nodes.names(Settings(nodes=4, node="west-", audiosocket_port=0))[-1] == "west-9"
     assert {each.threads for each in nodes.share(Settings(nodes=3, threads=1), {})} == {1}
 
 
@@ -178,7 +183,7 @@ async def agent(call, said):
         assert '"503"' in await metrics.text()
 
         children = nodes.children()
-        (config,) = (child.cmdline()[-1] for child in children if child.name() == "haproxy")
+        config = nodes.haproxy().cmdline()[-1]
         nodes.process.kill()
         await until(lambda: not running(children))
         shutil.rmtree(Path(config).parent)
@@ -236,10 +241,7 @@ async def test_tls_and_a_restart_that_fails(tmp_path, speech_url, http):
         return await answer.text()
 
     cert, key = tmp_path / "a cert.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
-    files = ["subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
-    subprocess.run([*command.split(), *files], check=True, capture_output=True)
-    trust = ssl.create_default_context(cafile=cert)
+    trust = certify(cert, key)
     flags = ["--tls-cert", cert, "--tls-key", key, "--nodes", 1]
     async with cluster(tmp_path, speech_url, *flags) as nodes:
         assert nodes.url.startswith("https://")
@@ -256,8 +258,34 @@ async def test_tls_and_a_restart_that_fails(tmp_path, speech_url, http):
 
 
 @needs_haproxy
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+async def test_a_renewed_certificate_is_loaded_under_a_live_call(tmp_path, speech_url, http):
+    cert, key, new_key = (tmp_path / f"{name}.pem" for name in ("cert", "key", "new"))
+    old = certify(cert, key)
+    flags = ["--tls-cert", cert, "--tls-key", key, "--nodes", 1]
+    async with cluster(tmp_path, speech_url, *flags, key="") as nodes:
+        markup = await http.post(nodes.url + "/v1/twilio/voice", data=FORM, ssl=old)
+        url = (await markup.text()).split('url="')[1].split('"')[0]
+        async with http.ws_connect(url, ssl=old) as stream:
+            await stream.send_json(START)
+            new = certify(cert, new_key, "ec -pkeyopt ec_paramgen_curve:P-256")
+            await nodes.logs("the old certificate stays in use")
+            unchanged = ssl.create_default_context(cadata=old.get_ca_certs(binary_form=True)[0])
+            assert (await http.get(nodes.url + "/healthz", ssl=unchanged)).status == 200
+            key.write_text("\n\n" + new_key.read_text())
+            await nodes.logs("the renewed certificate is in use")
+            assert (await http.get(nodes.url + "/healthz", ssl=new)).status == 200
+            await keys(stream, "1#")
+            assert (await stream.receive_json())["event"] == "media"
+        nodes.haproxy().kill()
+        await nodes.logs("haproxy stopped, and is started again")
+        renewed = ssl.create_default_context(cafile=cert)
+        assert (await http.get(nodes.url + "/healthz", ssl=renewed)).status == 200
+
+
+@needs_haproxy
 async def test_a_replacement_that_dies_comes_back_while_the_old_node_drains(tmp_path, speech_url):
-    async with cluster(tmp_path, speech_url, "--nodes", 1, "--drain-timeout", 600) as nodes:
+    async with cluster(tmp_path, speech_url, "--nodes", 1) as nodes:
         async with Caller(nodes.url, KEY) as caller:
             nodes.process.send_signal(signal.SIGHUP)
             await nodes.logs("draining")

@@ -1,18 +1,22 @@
 """One node of `offhook serve --nodes`, as a process of its own.
 
 It reads its orders from a socket, which keeps secrets off its command line, and answers there with
-one line: empty once it is ready, or else why it cannot start.
+one line: empty once it is ready, or else why it cannot start. After that it sends a heartbeat.
 """
 
+import asyncio
 import pickle
 import signal
 import socket
 import sys
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from offhook.core.errors import OffhookError, describe
 from offhook.settings import Settings
+
+HEARTBEAT = 1.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -24,15 +28,30 @@ class Orders:
     signing: str = field(repr=False)
     """With no key, it signs tokens, so that each node takes the others' tokens."""
 
-    def path(self, kind: str) -> Path:
-        return self.folder / f"{self.settings.node}.{kind}"
+    @property
+    def name(self) -> str:
+        return str(self.settings.node)
+
+    def named(self, name: str) -> "Orders":
+        return replace(self, settings=self.settings.model_copy(update={"node": name}))
 
     def bind(self, host: str, port: int) -> socket.socket:
         """In place of a public address, a socket that only HAProxy can reach."""
         is_http = (host, port) == (self.settings.host, self.settings.port)
-        path = self.path("http" if is_http else "audio")
+        path = socket_path(self.folder, self.name, "http" if is_http else "audio")
         path.unlink(missing_ok=True)
         return socket.create_server(str(path), family=socket.AF_UNIX)
+
+
+def socket_path(folder: Path, name: str, kind: str) -> Path:
+    return folder / f"{name}.{kind}"
+
+
+def _beat(parent: socket.socket) -> None:
+    """It runs on the event loop, so it stops if that is stuck."""
+    with suppress(OSError):
+        parent.send(b"\n", socket.MSG_DONTWAIT)
+    asyncio.get_running_loop().call_later(HEARTBEAT, _beat, parent)
 
 
 def main() -> int:
@@ -45,7 +64,7 @@ def main() -> int:
 
     try:
         server = serving.load(orders.agent, orders.settings, orders.signing)
-        serving.run(server, orders.bind, ready=lambda: parent.sendall(b"\n"))
+        serving.run(server, orders.bind, ready=lambda: _beat(parent))
     except OffhookError as error:
         parent.sendall(f"{describe(error)}\n".encode())
         return 1

@@ -1,7 +1,6 @@
 """`offhook serve --nodes`: several nodes on one machine, kept running behind one HAProxy."""
 
 import asyncio
-import ctypes
 import logging
 import pickle
 import secrets
@@ -9,15 +8,15 @@ import signal
 import socket
 import sys
 import tempfile
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
-from collections.abc import Coroutine
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from asyncio.subprocess import Process
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from offhook.cluster import balancer
-from offhook.cluster.node import Orders
+from offhook.cluster import memory, overview
+from offhook.cluster.balancer import Balancer
+from offhook.cluster.node import HEARTBEAT, Orders
+from offhook.cluster.processes import ended, first, send, spawn, together
 from offhook.core.errors import OffhookError
 from offhook.core.workers import usable_cores
 from offhook.observing import logs
@@ -28,19 +27,18 @@ from offhook.signaling.server import listen, local_url
 
 log = logging.getLogger(__name__)
 
+GENERATIONS = 3  # names for each node: its own, and those of two that it replaced and still drain
+MISSED_BEATS = 60  # after which a node counts as stuck
 _CHECKED = 1.0  # seconds in which HAProxy checks every node twice
 _LOOK = 0.2  # between looks at whether a node has died
 _LONGEST_PAUSE = 30.0  # between tries at a node that will not start
-_STOP_PATIENCE = 15.0  # for a process that was told to stop
-_PR_SET_PDEATHSIG = 1
 
 
 def run(agent: str | None, settings: Settings) -> None:
     if sys.platform != "linux":
-        raise OffhookError("--nodes runs only on Linux")
+        raise OffhookError("--nodes runs only on Linux; leave it out to run one server")
     logs.configure(settings)
     access.check_exposure(settings)
-    haproxy = balancer.program()
     with ExitStack() as stack:
         http, audio = stack.enter_context(listen(settings.host, settings.port)), None
         public: dict[str, Any] = dict(zip(("host", "port"), http.getsockname(), strict=False))
@@ -49,210 +47,224 @@ def run(agent: str | None, settings: Settings) -> None:
             public["audiosocket_port"] = stack.enter_context(audio).getsockname()[1]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="offhook-")))
         signing = secrets.token_hex()
-        *nodes, spare = (Orders(agent, each, folder, signing) for each in share(settings, public))
-        config = folder / "haproxy.cfg"
-        config.write_text(balancer.configuration(settings, [*nodes, spare], http, audio))
-        cluster = _Cluster(nodes, spare, local_url(settings, public["host"], public["port"]))
-        listeners = [each.fileno() for each in (http, audio) if each]
-        asyncio.run(cluster.run([haproxy, "-db", "-f", str(config)], listeners))
+        nodes = [Orders(agent, each, folder, signing) for each in share(settings, public)]
+        balancer = Balancer(settings, folder, names(settings), http, audio)
+        stack.callback(balancer.close)
+        url = local_url(settings, public["host"], public["port"])
+        asyncio.run(_Cluster(nodes, names(settings), url).run(balancer))
+
+
+def names(settings: Settings) -> list[str]:
+    """Those of the first nodes, then spares. A replacement starts beside the node it replaces."""
+    count = _count(settings)
+    wanted = [f"{settings.node or 'n'}{n + 1}" for n in range(count * GENERATIONS)]
+    longest = 32 if settings.audiosocket_port is None else NAME_BYTES
+    if len(wanted[count]) > longest:
+        raise OffhookError(f"--node is too long: {wanted[count]} has over {longest} characters")
+    return [name for name in wanted if len(name) <= longest]
 
 
 def share(settings: Settings, public: dict[str, Any]) -> list[Settings]:
-    """Each node's settings, then those of a spare name, under which a replacement can start."""
-    count = usable_cores() if settings.nodes == "auto" else int(settings.nodes or 1)
-    threads, ports = settings.threads or usable_cores(), settings.port_range
-    names = [f"{settings.node or 'n'}{n + 1}" for n in range(count + 1)]
+    """Each node's settings."""
+    count, ports = _count(settings), settings.port_range
+    threads = settings.threads or usable_cores()
     if ports and len(ports) < count:
         raise OffhookError(f"--udp-ports has too few ports for {count} nodes")
-    longest = 32 if settings.audiosocket_port is None else NAME_BYTES
-    if len(names[-1]) > longest:
-        raise OffhookError(f"--node is too long: {names[-1]} has over {longest} characters")
 
     def part(whole: range, n: int) -> range:
         return whole[len(whole) * n // count : len(whole) * (n + 1) // count]
 
-    def own(name: str, n: int) -> dict[str, Any]:
+    def own(n: int, name: str) -> dict[str, Any]:
         udp = ports and f"{part(ports, n)[0]}-{part(ports, n)[-1]}"
         return {"node": name, "threads": len(part(range(threads), n)) or 1, "udp_ports": udp}
 
     common = public | {"nodes": None, "tls_cert": None, "tls_key": None}
-    return [settings.model_copy(update=common | own(x, n % count)) for n, x in enumerate(names)]
+    numbered = enumerate(names(settings)[:count])
+    return [settings.model_copy(update=common | own(n, name)) for n, name in numbered]
+
+
+def _count(settings: Settings) -> int:
+    return usable_cores() if settings.nodes == "auto" else int(settings.nodes or 1)
 
 
 class _Cluster:
-    def __init__(self, nodes: list[Orders], spare: Orders, url: str) -> None:
-        self._nodes = nodes
-        self._spare = spare.settings.node
+    def __init__(self, nodes: list[Orders], names: list[str], url: str) -> None:
+        self._nodes = nodes  # those that take new calls
+        self._names = names
         self._url = url
-        self._running: dict[int, Process] = {}  # by its place in `_nodes`
-        self._children: list[Process] = []  # these, and any that are starting or draining
+        self._children: dict[str, Process] = {}  # the last that was started under each name
+        self._starting: set[str] = set()
         self._changing = [asyncio.Lock() for _ in nodes]
+        self._tasks: set[asyncio.Task[None]] = set()
         self._roll = asyncio.Event()
         self._stopping = asyncio.Event()
-        self._now = asyncio.Event()
-        self._draining: set[Process] = set()
+        self._hang_up = asyncio.Event()
+        self._force = asyncio.Event()
 
-    async def run(self, haproxy: list[str], listeners: list[int]) -> None:
+    async def run(self, balancer: Balancer) -> None:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGHUP, self._roll.set)
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._on_stop, number)
-        proxy = await _spawn(haproxy, listeners, stdout=PIPE, stderr=STDOUT)
-        relay = asyncio.create_task(self._relay(proxy))
-        try:
-            await _first(self._serve(), self._stopping.wait(), asyncio.wait([relay]))
-            if relay.done():
-                raise OffhookError(f"haproxy stopped: {relay.result()}")
-        finally:
-            if not self._now.is_set():
-                await _first(self._wind_down(proxy), self._now.wait())
-            await _stop(self._children, signal.SIGINT, signal.SIGKILL)
-            await _stop([proxy], signal.SIGINT, signal.SIGKILL)
-            await relay
-
-    async def _wind_down(self, proxy: Process) -> None:
-        await _all(*map(self._drain, self._children))
-        await _stop([proxy], signal.SIGUSR1)  # it may still be passing on the last responses
+        async with overview.serving(self._nodes[0].folder, self._serving):
+            balancing = asyncio.create_task(balancer.run())
+            try:
+                await first(self._serve(), self._stopping.wait(), asyncio.wait([balancing]))
+            finally:
+                await self._stop_nodes()
+                if not self._hang_up.is_set():
+                    await first(balancer.finish(), self._hang_up.wait())
+                await balancer.stop()
+                await balancing
 
     def _on_stop(self, number: int) -> None:
+        if self._hang_up.is_set():
+            self._force.set()
         if number == signal.SIGINT or self._stopping.is_set():
-            self._now.set()
+            self._hang_up.set()
         self._stopping.set()
+
+    async def _stop_nodes(self) -> None:
+        """Each node keeps its own deadlines, so only a signal to this process hurries them."""
+        children = self._children.values()
+        for number, hurry in [(signal.SIGTERM, self._hang_up), (signal.SIGINT, self._force)]:
+            if not hurry.is_set():
+                send(number, children)
+                await first(ended(children), hurry.wait())
+        send(signal.SIGKILL, children)
+        await ended(children)
+
+    def _alive(self) -> dict[str, Process]:
+        return {name: child for name, child in self._children.items() if child.returncode is None}
+
+    def _serving(self) -> list[str]:
+        return [name for name in self._alive() if name not in self._starting]
+
+    def _draining(self) -> list[Process]:
+        current = {*self._starting, *(orders.name for orders in self._nodes)}
+        return [child for name, child in self._alive().items() if name not in current]
 
     async def _serve(self) -> None:
         await self._start(0, self._nodes[0])  # alone, so that models are fetched and converted once
-        others = range(1, len(self._nodes))
-        await _all(*(self._start(place, self._nodes[place]) for place in others))
+        places = range(len(self._nodes))
+        await together(*(self._start(place, self._nodes[place]) for place in places[1:]))
         await asyncio.sleep(_CHECKED)
         print(f"offhook is ready: open {self._url}", flush=True)
-        await _all(self._restart_in_turn(), *map(self._keep, self._running))
+        await together(self._restart_on_request(), *map(self._keep, places))
 
     async def _start(self, place: int, orders: Orders) -> None:
         """Returns once the node is ready, and has taken that place."""
+        self._starting.add(orders.name)
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=ours)
         try:
             with theirs:
-                child = await _spawn([*_node_command(), str(theirs.fileno())], [theirs.fileno()])
-            self._children = [*(c for c in self._children if c.returncode is None), child]
+                child = await spawn([*_node_command(), str(theirs.fileno())], [theirs.fileno()])
+            self._children[orders.name] = child
             writer.write(pickle.dumps(orders))
             why = b""
             with suppress(ConnectionError):
                 why = await reader.readline()
-        finally:
+            if why != b"\n":
+                status = await child.wait()
+                cause = why.decode().strip() or f"it exited with status {status}"
+                raise OffhookError(f"node {orders.name} cannot start: {cause}")
+        except BaseException:
             writer.close()
-        if why != b"\n":
-            status = await child.wait()
-            cause = why.decode().strip() or f"it exited with status {status}"
-            raise OffhookError(f"node {orders.settings.node} cannot start: {cause}")
-        self._nodes[place], self._running[place] = orders, child
-        log.info("node %s is ready, as process %d", orders.settings.node, child.pid)
+            raise
+        finally:
+            self._starting.remove(orders.name)
+        self._nodes[place] = orders
+        watching = asyncio.create_task(_watch(orders.name, child, reader, writer))
+        self._tasks.add(watching)
+        watching.add_done_callback(self._tasks.discard)
+        log.info("node %s is ready, as process %d", orders.name, child.pid)
 
     async def _keep(self, place: int) -> None:
         pause = 0.0
         while True:
             await asyncio.sleep(_LOOK + pause)  # a rolling restart changes which process to watch
             async with self._changing[place]:
-                if (status := self._running[place].returncode) is None:
+                orders = self._nodes[place]
+                if (status := self._children[orders.name].returncode) is None:
                     pause = 0.0
                     continue
-                log.warning("node %s is down (status %d)", self._nodes[place].settings.node, status)
+                log.warning("node %s is down (status %d)", orders.name, status)
                 try:
-                    await self._start(place, self._nodes[place])
+                    await self._start(place, orders)
                     pause = 0.0
                 except OffhookError as error:
                     pause = min(2 * pause + 1, _LONGEST_PAUSE)
                     log.error("%s", str(error))
 
-    async def _restart_in_turn(self) -> None:
+    async def _restart_on_request(self) -> None:
         while await self._roll.wait():
             self._roll.clear()
             try:
-                for place, lock in enumerate(self._changing):
-                    async with lock:
-                        old = await self._replace(place)
-                    await asyncio.sleep(_CHECKED)
-                    await self._drain(old)
+                for place in range(len(self._nodes)):
+                    await self._replace(place)
             except OffhookError as error:
                 log.error("the rolling restart was abandoned: %s", str(error))
-            else:
+                continue
+            log.info("new calls now get the new code; old nodes left: %d", len(self._draining()))
+            await first(ended(self._draining()), self._roll.wait())
+            if not self._roll.is_set():
                 log.info("the rolling restart is complete")
 
-    async def _replace(self, place: int) -> Process:
+    async def _replace(self, place: int) -> None:
         """The new node starts beside the old one, so a failure to start costs nothing."""
-        orders, old = self._nodes[place], self._running[place]
-        renamed = orders.settings.model_copy(update={"node": self._spare})
-        await self._start(place, replace(orders, settings=renamed))
-        self._spare = orders.settings.node
-        return old
+        while True:
+            name = await self._room()
+            draining = self._draining()
+            try:
+                async with self._changing[place]:
+                    old = self._children[self._nodes[place].name]
+                    await self._start(place, self._nodes[place].named(name))
+                break
+            except OffhookError as error:
+                if place == 0 or not draining:
+                    raise
+                # The code has started once, so old nodes may hold what it lacks: a GPU's memory.
+                log.warning("%s; trying again once an old node has left", str(error))
+                await first(*(child.wait() for child in draining))
+        await asyncio.sleep(_CHECKED)
+        send(signal.SIGTERM, [old])
 
-    async def _drain(self, child: Process) -> None:
-        if child not in self._draining:  # a second SIGTERM would end its calls
-            self._draining = {child, *self._draining.intersection(self._children)}
-            with suppress(ProcessLookupError):
-                child.terminate()
-        patience = self._nodes[0].settings.drain_timeout + _STOP_PATIENCE
-        await _first(_ended([child]), asyncio.sleep(patience))
-        await _stop([child], signal.SIGKILL)
+    async def _room(self) -> str:
+        """A name for one more node. Beside old nodes, it waits until there is the memory too."""
+        waiting = False
+        while True:
+            alive = self._alive()
+            taken = {*alive, *(orders.name for orders in self._nodes)}
+            free = [name for name in self._names if name not in taken]
+            pids = [child.pid for child in alive.values()]
+            if free and (not self._draining() or memory.holds_another(pids)):
+                return free[0]
+            if not waiting:
+                waiting, lacking = True, "memory" if free else "a name"
+                log.info("the rolling restart waits for an old node to free %s", lacking)
+            await asyncio.sleep(_LOOK)
 
-    async def _relay(self, proxy: Process) -> str:
-        """Put HAProxy's log into ours. Returns what is known of why it stopped."""
-        assert proxy.stdout
-        alert = None
-        async for data in proxy.stdout:
-            line = data.decode(errors="replace").strip()
-            if line.startswith("[ALERT]") and "no server available" not in line:
-                alert = alert or line
-            # Its news of servers is left out: they come and go by design, and the spare is down.
-            if not line.startswith(("[", "Server ", "backend ", "proxy ", "Proxy ")):
-                log.info("haproxy: %s", line)
-        return alert or f"it exited with status {await proxy.wait()}"
+
+async def _watch(
+    name: str, child: Process, beats: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """Kill a node that is stuck. Beats are counted, since this process may be paused itself."""
+    missed = 0
+    with closing(writer):
+        while child.returncode is None and missed < MISSED_BEATS:
+            missed += 1
+            with suppress(TimeoutError):
+                if await asyncio.wait_for(beats.read(4096), HEARTBEAT):
+                    missed = 0
+                else:
+                    await asyncio.wait_for(child.wait(), HEARTBEAT)
+    if child.returncode is None:
+        log.error("node %s has been stuck for %g s, and is killed", name, missed * HEARTBEAT)
+        send(signal.SIGKILL, [child])
 
 
 def _node_command() -> list[str]:
     """Without -P, a `secrets.py` in the user's folder would hide Python's from the nodes alone."""
     safe = [] if str(Path.cwd()) in sys.path else ["-P"]
     return [sys.executable, *safe, "-m", "offhook.cluster.node"]
-
-
-async def _spawn(command: list[str], inherit: list[int], **pipes: Any) -> Process:
-    """A child that a terminal's signals do not reach, and that stops if this process is killed."""
-    prctl = ctypes.CDLL(None).prctl
-    return await asyncio.create_subprocess_exec(
-        *command,
-        stdin=DEVNULL,
-        pass_fds=inherit,
-        start_new_session=True,
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGINT),
-        **pipes,
-    )
-
-
-async def _stop(children: list[Process], *signals: int) -> None:
-    """Send each signal in turn to those that outlast the one before."""
-    for number in signals:
-        for child in children:
-            with suppress(ProcessLookupError):
-                child.send_signal(number)
-        await _first(_ended(children), asyncio.sleep(_STOP_PATIENCE))
-
-
-async def _ended(children: list[Process]) -> None:
-    for child in children:
-        await child.wait()
-
-
-async def _first(*work: Coroutine[Any, Any, Any], when: str = asyncio.FIRST_COMPLETED) -> None:
-    """Run until one of them ends, then cancel the rest. Its error is raised."""
-    tasks = [asyncio.create_task(each) for each in work]
-    try:
-        for task in (await asyncio.wait(tasks, return_when=when))[0] if tasks else ():
-            task.result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def _all(*work: Coroutine[Any, Any, Any]) -> None:
-    await _first(*work, when=asyncio.FIRST_EXCEPTION)

@@ -1,0 +1,60 @@
+"""Starting child processes, and waiting on several things at once."""
+
+import asyncio
+import ctypes
+import signal
+from asyncio.subprocess import DEVNULL, Process
+from collections.abc import Coroutine, Iterable
+from contextlib import suppress
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+
+
+async def spawn(
+    command: list[str], inherit: list[int], ignore: Iterable[int] = (), **pipes: Any
+) -> Process:
+    """A child that a terminal's signals do not reach, and that stops if this process is killed."""
+    prctl = ctypes.CDLL(None).prctl
+
+    def prepare() -> None:
+        for number in ignore:
+            signal.signal(number, signal.SIG_IGN)
+        prctl(_PR_SET_PDEATHSIG, signal.SIGINT)
+
+    return await asyncio.create_subprocess_exec(
+        *command,
+        stdin=DEVNULL,
+        pass_fds=inherit,
+        start_new_session=True,
+        preexec_fn=prepare,
+        **pipes,
+    )
+
+
+def send(number: int, children: Iterable[Process]) -> None:
+    for child in children:
+        with suppress(ProcessLookupError):
+            child.send_signal(number)
+
+
+async def ended(children: Iterable[Process]) -> None:
+    for child in list(children):
+        await child.wait()
+
+
+async def first(*work: Coroutine[Any, Any, Any], when: str = asyncio.FIRST_COMPLETED) -> None:
+    """Run until one of them ends, then cancel the rest. Its error is raised."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        for task in (await asyncio.wait(tasks, return_when=when))[0] if tasks else ():
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def together(*work: Coroutine[Any, Any, Any]) -> None:
+    """Run until all have ended, or one fails. Its error is raised."""
+    await first(*work, when=asyncio.FIRST_EXCEPTION)
