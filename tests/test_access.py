@@ -2,13 +2,13 @@
 
 import asyncio
 import datetime
+import hashlib
 import ipaddress
 import random
 import re
 import ssl
 import string
 import time
-from functools import partial
 
 import aiohttp
 import jwt
@@ -17,11 +17,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+import offhook
 from offhook.core.errors import OffhookError
 from offhook.settings import Settings
 from offhook.signaling import access, rtc
 from offhook.signaling.server import Server
-from tests.light import parrot
+from offhook.signaling.spent import SpentTokens
+from tests.light import light_engines, parrot
 
 KEY = "a key of thirty-two characters !"
 OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
@@ -45,8 +47,8 @@ async def dial(http):
     sdp = peer.localDescription.sdp
     await rtc.close(peer)
 
-    async def dial(server, key="", path="/v1/calls"):
-        headers = {**bearer(key), "Content-Type": "application/sdp"}
+    async def dial(server, key="", path="/v1/calls", headers=()):
+        headers = {**bearer(key), "Content-Type": "application/sdp", **dict(headers)}
         return await http.post(server.url + path, data=sdp, headers=headers)
 
     return dial
@@ -111,6 +113,7 @@ async def test_a_tokens_metadata_is_all_that_its_call_has_on_any_node(light, htt
     secret = await made_secret(http, node, **signed)
     assert (await dial(node, token, "/v1/calls" + query)).status == 201
     assert (await dial(node, secret, "/v1/realtime/calls" + query)).status == 201
+    secret = await made_secret(http, node, **signed)
     assert (await dial(node, minted(metadata=signed), "/v1/calls" + query)).status == 201
     assert (await dial(node, minted(), "/v1/calls" + query)).status == 201
     assert (await dial(node, KEY, "/v1/calls" + query)).status == 201
@@ -140,18 +143,118 @@ async def test_a_token_hangs_up_only_its_own_call_even_once_expired(light, http,
     assert session.call.end_reason == "caller"
 
 
-async def test_a_token_holds_only_a_few_calls_at_once(light, http, dial, monkeypatch):
-    monkeypatch.setattr(access, "CALLS_A_TOKEN", 3)
+@pytest.mark.parametrize("key", [KEY, None])
+async def test_a_token_starts_one_call_however_many_ask_at_once(light, http, dial, key):
+    server = await light(api_key=key)
+    token = await issued(http, server)
+    answers = await asyncio.gather(*(dial(server, token) for _ in range(5)))
+    assert sorted(each.status for each in answers) == [201, 401, 401, 401, 401]
+    started = next(each for each in answers if each.ok).headers["Location"]
+    assert (await http.delete(server.url + started, headers=bearer(token))).status == 204
+    again = await dial(server, token)
+    assert again.status == 401 and "already been used" in await again.text()
+    assert (await dial(server, await issued(http, server))).status == 201
+
+
+async def test_a_used_token_cannot_be_spelt_anew(light, dial):
+    server, token = await light(api_key=KEY), minted()
+    assert (await dial(server, token)).status == 201
+    head, claims, signature = token.split(".")
+    last_letters = [token[:-1] + letter for letter in "ABCDEFGH"]
+    for spelling in (token + "=", f"{head}.{claims}=.{signature}", f"  {token}", *last_letters):
+        assert (await dial(server, spelling)).status == 401, spelling
+
+
+async def test_a_client_secret_starts_one_session_by_either_route(light, http, dial):
     server = await light(api_key=KEY)
-    token, dial = await made_secret(http, server), partial(dial, path="/v1/realtime/calls")
-    async with http.ws_connect(server.url + "/v1/realtime", headers=bearer(token)):
-        answers = await asyncio.gather(*(dial(server, token) for _ in range(5)))
-        assert sorted(each.status for each in answers) == [201, 201, 429, 429, 429]
-        assert (await dial(server, token + "=")).status in (401, 429)  # the same, spelt otherwise
-        assert (await dial(server, await made_secret(http, server))).status == 201
-        first = next(each for each in answers if each.ok).headers["Location"]
-        await http.post(f"{server.url}{first}/hangup", headers=bearer(token))
-        assert (await dial(server, token)).status == 201
+    secret, url = await made_secret(http, server), server.url + "/v1/realtime"
+    assert (await http.get(url, headers=bearer(secret))).status == 400  # no WebSocket
+    async with http.ws_connect(url, headers=bearer(secret)):
+        assert (await dial(server, secret, "/v1/realtime/calls")).status == 401
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="401"):
+        await http.ws_connect(url, protocols=["realtime", f"openai-insecure-api-key.{secret}"])
+
+
+async def test_a_refusal_does_not_use_a_token_up(light, http, dial):
+    verdicts = [None, offhook.Rejected("not yet"), RuntimeError("a bug"), None]
+
+    def on_start(call):
+        if verdict := verdicts.pop(0):
+            raise verdict
+
+    server = await light(offhook.App(parrot, on_start=on_start), api_key=KEY, max_calls=1)
+    token, url = minted(), server.url + "/v1/calls"
+    other = (await dial(server, KEY)).headers["Location"]
+    assert (await dial(server, token)).status == 503
+    await http.delete(server.url + other, headers=bearer(KEY))
+    bad_offer = {**bearer(token), "Content-Type": "application/sdp"}
+    assert (await http.post(url, data="v=0", headers=bad_offer)).status == 400
+    assert [(await dial(server, token)).status for _ in range(4)] == [403, 500, 201, 401]
+
+
+async def test_a_token_can_be_made_for_several_calls(light, http, dial):
+    server = await light(api_key=KEY)
+    for token in (await issued(http, server, calls=2), minted(calls=2)):
+        assert [(await dial(server, token)).status for _ in range(3)] == [201, 201, 401]
+
+
+async def test_tokens_with_the_same_metadata_keep_to_their_own_calls(light, http, dial):
+    server, exp = await light(api_key=KEY), int(time.time()) + 60
+    one, other = (minted(exp=exp, metadata={"plan": "free"}, sub=name) for name in "ab")
+    url = server.url + (await dial(server, one)).headers["Location"]
+    assert (await dial(server, other)).status == 201
+    assert (await http.delete(url, headers=bearer(other))).status == 403
+    assert (await http.delete(url, headers=bearer(one))).status == 204
+
+
+async def test_a_token_does_no_more_on_a_keyless_server(light, http, dial):
+    server = await light()
+    token = await issued(http, server)
+    statuses = await walk(http, server, bearer(token))
+    assert {r for r, status in statuses.items() if status != 401 and r[1] not in OPEN} == FOR_TOKENS
+    url = server.url + (await dial(server)).headers["Location"]
+    assert (await http.delete(url, headers=bearer(token))).status == 403
+
+
+async def test_a_used_token_stays_used_on_another_node(light, dial, tmp_path):
+    nodes = [await light(api_key=KEY, token_dir=tmp_path) for _ in range(2)]
+    token = minted()
+    answers = await asyncio.gather(*(dial(node, token) for node in nodes * 2))
+    assert sorted(each.status for each in answers) == [201, 401, 401, 401]
+
+
+async def test_a_used_token_stays_used_after_a_restart(dial, unused_tcp_port):
+    token, statuses = minted(exp=time.time() + 60), []
+    for _ in range(2):
+        server = Server(parrot, Settings(api_key=KEY, port=unused_tcp_port), light_engines())
+        await server.start()
+        statuses.append((await dial(server, token, headers={"Connection": "close"})).status)
+        await server.stop()
+    assert statuses == [201, 401]
+
+
+async def test_used_tokens_are_forgotten_once_expired(light, dial, tmp_path, monkeypatch):
+    server, now = await light(api_key=KEY, token_dir=tmp_path), time.time()
+    (tmp_path / "1-notes.txt").touch()
+    for life in (60, 7200):
+        assert (await dial(server, minted(exp=now + life))).status == 201
+    monkeypatch.setattr(time, "time", lambda: now + 3600)
+    SpentTokens(server.board.settings).sweep()
+    assert {p.name.partition("-")[0] for p in tmp_path.iterdir()} == {"1", str(int(now + 7200))}
+
+
+async def test_a_token_is_refused_if_its_use_cannot_be_noted(light, dial, tmp_path, caplog):
+    (tmp_path / "file").touch()
+    server = await light(api_key=KEY, token_dir=tmp_path / "file")
+    assert (await dial(server, minted())).status == 500 and "--token-dir" in caplog.text
+    assert (await dial(server, KEY)).status == 201
+
+
+async def test_a_token_that_the_balancer_has_seen_used_is_refused(light, dial):
+    server, token = await light(api_key=KEY), minted()
+    digest = hashlib.sha256(token.split(".")[1].encode()).hexdigest().upper()
+    for named, status in [("none", 401), ("0" * 64, 401), (digest, 201), (digest, 401)]:
+        assert (await dial(server, token, headers={"Offhook-Unused-Token": named})).status == status
 
 
 @pytest.mark.filterwarnings("ignore:The HMAC key")
@@ -197,6 +300,8 @@ async def test_asking_for_a_token(light, http):
         ({"expires_in": 86_401}, "expires_in"),
         ({"metadata": {"n": 1}}, "metadata.n"),
         ({"metadata": {"n": "x" * 4096}}, "4,096"),
+        ({"calls": 0}, "calls"),
+        ({"calls": 101}, "calls"),
         ({"scope": "all"}, "scope"),
         ([], "the body"),
     ]:
@@ -239,6 +344,7 @@ async def test_another_sites_page_can_use_no_route_of_a_keyless_server(light, ht
 
 async def test_a_keyless_server_answers_only_to_its_own_names(light, http):
     server = await light(
+        public_without_key=True,
         allow_hosts="Box.lan, b.example:8443",
         public_url="https://c.example/agent",
         allow_origins="https://d.example",
@@ -267,21 +373,31 @@ async def test_a_keyless_server_answers_only_to_its_own_names(light, http):
         {"host": "::"},
         {"host": "box.lan"},
         {"audiosocket_host": "0.0.0.0", "audiosocket_port": 0},
+        {"public_url": "https://a.example"},
+        {"allow_hosts": "a.example"},
     ],
 )
-async def test_a_public_address_needs_a_key_before_anything_is_bound_or_loaded(settings):
+async def test_a_public_address_needs_a_long_key_before_anything_is_bound_or_loaded(settings):
     for key in (None, "", " \n"):
         server = Server(parrot, Settings(api_key=key, **settings))
         with pytest.raises(OffhookError, match=r"set --api-key, or pass --public-without-key"):
             await server.start(lambda *where: pytest.fail(f"bound {where}"))
         await server.stop()
+    for more in ({}, {"public_without_key": True}, {"twilio_auth_token": KEY}):
+        with pytest.raises(OffhookError, match="use 32 or more random characters"):
+            access.check_exposure(Settings(api_key=KEY[:-1], **settings, **more))
     access.check_exposure(Settings(api_key=KEY, **settings))
     access.check_exposure(Settings(public_without_key=True, **settings))
 
 
 @pytest.fixture
 def pem(tmp_path):
+    return write_pem(tmp_path)
+
+
+def write_pem(tmp_path):
     """A folder with a certificate for 127.0.0.1, its key, and keys that will not do."""
+    tmp_path.mkdir(exist_ok=True)
     key, other = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     name = x509.Name.from_rfc4514_string("CN=offhook")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
@@ -310,6 +426,35 @@ async def test_https_and_wss(light, pem, files):
         url = server.url.replace("https", "wss") + "/v1/realtime"
         async with http.ws_connect(url, origin=server.url) as socket:
             assert (await socket.receive_json())["type"] == "session.created"
+
+
+async def test_a_renewed_certificate_is_served_once_it_is_whole(light, pem):
+    server = await light(tls_cert=pem / "cert", tls_key=pem / "key")
+    old, new = (pem / "cert").read_text(), (write_pem(pem / "new") / "cert").read_text()
+
+    async def serves(certificate):
+        trust = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=certificate))
+        async with aiohttp.ClientSession(connector=trust) as http:
+            return (await http.get(server.url + "/healthz")).ok
+
+    trust = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=old))
+    async with (
+        aiohttp.ClientSession(connector=trust) as http,
+        http.ws_connect(server.url + "/v1/realtime") as socket,
+    ):
+        (pem / "cert").unlink()
+        assert await serves(old)
+        for written in ("", new[:200], new):  # the last does not match the old key
+            (pem / "cert").write_text(written)
+            assert await serves(old)
+        (pem / "key").unlink()
+        (pem / "key").symlink_to(pem / "new" / "key")  # as certbot does
+        assert await serves(new)
+        with pytest.raises(aiohttp.ClientConnectorCertificateError):
+            await serves(old)
+        await socket.receive_json()
+        await socket.send_json({"type": "input_audio_buffer.clear"})
+        assert (await socket.receive_json())["type"] == "input_audio_buffer.cleared"
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,11 @@ _TYPES = {
     ".css": "text/css",
     ".svg": "image/svg+xml",
 }
+_ADD_SLASH = "'sha256-Y0XQXim+tYaQcAlmS1dYZNrXaA35dbh2JJjuetb29NM='"  # index.html's inline script
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'self'",
+    "Content-Security-Policy": (
+        f"default-src 'self'; script-src 'self' {_ADD_SLASH}; frame-ancestors 'self'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
     "Access-Control-Allow-Origin": "*",  # so that other pages can import the client module

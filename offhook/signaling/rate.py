@@ -26,19 +26,19 @@ class Rate:
         self._clock = clock
         self._counted_at = clock()
 
-    def take(self) -> float:
-        """Count one and return 0, or else the seconds until one would be allowed."""
+    def take(self, cost: int = 1) -> float:
+        """Count `cost` and return 0, or else the seconds until one would be allowed."""
         now = self._clock()
         self._left = min(self._burst, self._left + (now - self._counted_at) * self._per_second)
         self._counted_at = now
         if self._left < 1:
             return (1 - self._left) / self._per_second
-        self._left -= 1
+        self._left -= cost
         return 0.0
 
-    def check(self) -> None:
-        """Count one, or refuse it."""
-        if wait := self.take():
+    def check(self, cost: int = 1) -> None:
+        """Count `cost`, or refuse if not even one is left."""
+        if wait := self.take(cost):
             why = f"too many {self._what}: the limit is {self._per_second:g} a second"
             raise Refusal(429, why, retry_after=math.ceil(wait))
 

@@ -1,9 +1,7 @@
 """The HTTP server, from binding its port to the end of its last call."""
 
 import asyncio
-import os
 import socket
-import ssl
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 
@@ -13,21 +11,28 @@ from aiohttp.typedefs import Handler
 from offhook.agents.chat import INSTRUCTIONS, ChatAgent
 from offhook.core.app import App
 from offhook.core.call import Agent, Call
+from offhook.core.devices import ruined
 from offhook.core.errors import OffhookError
 from offhook.engines import Engines
+from offhook.loading import chat_agents
 from offhook.settings import Settings
 from offhook.signaling import access, http, ice, page
 from offhook.signaling.calls import CallRoutes
+from offhook.signaling.clients import Clients
+from offhook.signaling.connections import Connections
 from offhook.signaling.phone.routes import Phones
 from offhook.signaling.realtime import routes as realtime
 from offhook.signaling.speech import routes as speech
 from offhook.signaling.switchboard import Switchboard
+from offhook.signaling.tls import Certificate
+from offhook.signaling.tls import tls_context as tls_context
 
 HEADERS_WAIT = 30.0  # seconds for a new or idle connection to bring a request's headers
 MAX_HEADER = 50 * 1024  # bytes; a client secret must fit
 MAX_HEADERS = 100
 UNREAD_WAIT = 330  # seconds for a client to read on; longer than any route waits by itself
-STOP_PATIENCE = 3.0  # seconds for calls' tools and hooks, and again for the engines
+STOP_PATIENCE = 3.0  # seconds for tasks that ignore cancellation, and again for the engines
+HANG_UP_PATIENCE = 15.0  # seconds for carriers to end their calls at a stop
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -35,7 +40,9 @@ def listen(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        why = (error.strerror or str(error)).partition(" (while")[0]
+        if isinstance(error, socket.gaierror) or (error.errno or 0) < 0:
+            why = "no such host"
         raise OffhookError(f"cannot listen on {host}:{port}: {why}") from None
     if sys.platform == "linux":  # its connections inherit this
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_WAIT * 1000)
@@ -68,14 +75,18 @@ class Server:
         default = agent is None
         agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
         app = agent if isinstance(agent, App) else App(agent)
-        self._chat_agents = list({a for a in (app.agent, *others) if isinstance(a, ChatAgent)})
+        self._chat_agents = chat_agents(app, *others)
         self.board = Switchboard(app, settings, engines or Engines())
         self.calls = self.board.calls
         self.phones = Phones(self.board)
         self._requests: set[asyncio.Task[None]] = set()
-        self._web = web.Application(middlewares=[self._follow, http.refusals])
-        guard = access.Access(settings, self.calls, signing)
+        self._web = web.Application(
+            middlewares=[self._follow, http.refusals, Clients(settings).identify]
+        )
+        guard = access.Access(settings, self.board.callers, signing)
         guard.install(self._web)
+        self._connections = Connections(settings, HEADERS_WAIT)
+        self._web.middlewares.append(self._connections.count)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([web.get("/metrics", self._metrics), *ice.routes(settings)])
         self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
@@ -97,7 +108,7 @@ class Server:
         """Listen at once, so that a taken port fails before any download; return when warm."""
         settings = self.board.settings
         access.check_exposure(settings)
-        tls = tls_context(settings)
+        certificate = Certificate(settings)
         listener = bind(settings.host, settings.port)
         behind = listener.family not in (socket.AF_INET, socket.AF_INET6)  # a balancer
         where = (settings.host, settings.port) if behind else listener.getsockname()
@@ -105,7 +116,8 @@ class Server:
         self.url = local_url(settings, self.board.address, port)
         self.board.observer.start()
         await self._runner.setup()
-        await web.SockSite(self._runner, listener, ssl_context=tls).start()
+        assert self._runner.server
+        self._connections.start(listener, self._runner.server, certificate.context)
         if settings.audiosocket_port is not None:
             await self.phones.listen(bind(settings.audiosocket_host, settings.audiosocket_port))
         for agent in self._chat_agents:
@@ -120,15 +132,23 @@ class Server:
             await asyncio.wait(self._requests)
 
     async def stop(self) -> None:
-        await self.board.close(STOP_PATIENCE)
-        await self.phones.close(STOP_PATIENCE)
-        if self._runner.server:
-            await self._runner.cleanup()
-        closing = [self.board.engines.aclose(), *(a.tools.aclose() for a in self._chat_agents)]
-        closing.append(self.board.observer.aclose())
-        if self.board.recorder:
-            closing.append(self.board.recorder.aclose())
-        await asyncio.wait(map(asyncio.create_task, closing), timeout=STOP_PATIENCE)
+        """End every call, and give its tools and its end hook until their own deadlines.
+
+        If it is cancelled it abandons them, and still closes the records and the engines.
+        """
+        try:
+            await asyncio.gather(
+                self.board.close(STOP_PATIENCE), self.phones.close(HANG_UP_PATIENCE)
+            )
+        finally:
+            await self._connections.aclose()
+            if self._runner.server:
+                await self._runner.cleanup()
+            if self.board.recorder:
+                await self.board.recorder.aclose()
+            closing = [self.board.engines.aclose(), self.board.observer.aclose()]
+            closing += [agent.tools.aclose() for agent in self._chat_agents]
+            await asyncio.wait(map(asyncio.create_task, closing), timeout=STOP_PATIENCE)
 
     @web.middleware
     async def _follow(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -136,7 +156,7 @@ class Server:
             self._requests.add(task)
             task.add_done_callback(self._requests.discard)
         response = await handler(request)
-        if response.status >= 400 and request.path != "/readyz":
+        if response.status >= 400 and request.path not in ("/healthz", "/readyz"):
             self.board.observer.refused(response.status)
         return response
 
@@ -145,6 +165,8 @@ class Server:
         return web.Response(body=body, headers={"Content-Type": content_type})
 
     async def _alive(self, request: web.Request) -> web.Response:
+        if fault := ruined():  # only a restart mends it
+            raise http.Refusal(503, fault)
         return web.json_response({"status": "alive"})
 
     async def _ready(self, request: web.Request) -> web.Response:
@@ -153,28 +175,6 @@ class Server:
         else:
             self.board.check_room()
         return web.json_response({"status": "ready", "calls": len(self.calls)})
-
-
-def tls_context(settings: Settings) -> ssl.SSLContext | None:
-    cert, key = settings.tls_cert, settings.tls_key
-    if cert is None:
-        if key:
-            raise OffhookError("--tls-key needs --tls-cert")
-        return None
-    files = f"--tls-cert {cert}" + (f" and --tls-key {key}" if key else "")
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        for path in (cert, key or cert):
-            path.open().close()  # OpenSSL would not say which it cannot read
-        context.load_cert_chain(cert, key, password="")  # or it would ask at the terminal
-    except ssl.SSLError as error:
-        why = "they must hold a PEM certificate and its private key, with no passphrase"
-        if error.reason == "KEY_VALUES_MISMATCH":
-            why = "the key is not the certificate's"
-        raise OffhookError(f"cannot use {files}: {why}") from None
-    except OSError as error:
-        raise OffhookError(f"cannot read {error.filename} for TLS: {error.strerror}") from None
-    return context
 
 
 async def _no_agent(call: Call, said: str) -> AsyncIterator[str]:

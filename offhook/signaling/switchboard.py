@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Mapping
 
 from offhook.core.app import App, Rejected
+from offhook.core.devices import ruined
 from offhook.core.errors import describe, for_client
 from offhook.core.witness import watching
 from offhook.core.workers import usable_cores
@@ -20,6 +21,7 @@ from offhook.runtime.far_side import FarSide
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import Senses, Session
 from offhook.settings import Settings
+from offhook.signaling import clients
 from offhook.signaling.http import Refusal
 from offhook.signaling.load import Load
 from offhook.signaling.rate import Rate
@@ -36,6 +38,8 @@ class Switchboard:
         self.settings = settings
         self.engines = engines
         self.calls: dict[str, Session] = {}
+        self.callers: dict[str, clients.Client] = {}
+        """Who started each of the calls."""
         self.closed: str | None = "the server is still loading its models"
         """Why no work is taken, or None when it is."""
         self.draining = asyncio.Event()
@@ -47,7 +51,7 @@ class Switchboard:
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
         self._app = app
         self._rate = Rate("new calls", settings.call_rate)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], Session] = {}
 
     @functools.cached_property
     def metronome(self) -> Metronome:
@@ -65,13 +69,18 @@ class Switchboard:
             model_guess=cores * _CALLS_A_CORE / engines.embedded if engines.embedded else math.inf,
         )
 
+    @property
+    def candid(self) -> bool:
+        """Whether the current request's client may be told the whole cause of a failure."""
+        return self.observer.candid and clients.current().local
+
     def check_open(self) -> None:
-        if self.closed:
-            raise Refusal(503, self.closed)
+        if why := self.closed or ruined():
+            raise Refusal(503, why)
 
     def check_room(self, promised: bool = False) -> None:
         """A call that was `promised` a place before a drain began is still let in."""
-        if not (promised and self.draining.is_set()):
+        if ruined() or not (promised and self.draining.is_set()):
             self.check_open()
         if len(self.calls) >= self.settings.max_calls:
             raise Refusal(503, f"the server is full: it takes {len(self.calls)} calls at once")
@@ -111,14 +120,14 @@ class Switchboard:
         if self.recorder:
             paced = far_side is None or far_side.paced
             witnesses.append(self.recorder.witness(call, loop, rate, paced))
-        candid = self.observer.candid
+        candid, client = self.candid, clients.current()
         session = Session(call, self._app, senses, loop, rate, far_side, witnesses, candid)
-        self.calls[call.id] = session
+        self.calls[call.id], self.callers[call.id] = session, client
         self.load.watch()
         try:
             await session.start()
         except BaseException as error:
-            del self.calls[call.id]
+            del self.calls[call.id], self.callers[call.id]
             await session.witnesses.aclose()
             if isinstance(error, Rejected):
                 raise Refusal(403, describe(error) or "the call was rejected") from None
@@ -127,9 +136,10 @@ class Switchboard:
                     log.exception("the start hook failed")
                 raise Refusal(500, for_client("the start hook", error, candid)) from None
             raise
+        client.started_call = True
         task = asyncio.create_task(self._hold(session, release))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[task] = session
+        task.add_done_callback(self._tasks.pop)
         return session
 
     def mark(self, id: str) -> str:
@@ -149,12 +159,17 @@ class Switchboard:
             await asyncio.sleep(_DRAIN_LOOK)
 
     async def close(self, patience: float) -> None:
-        """End every call, and wait at most `patience` seconds for their tools and hooks."""
+        """End every call, and wait for its tools and hooks, which have deadlines of their own.
+
+        What is left then, such as an agent that ignores cancellation, gets `patience` seconds.
+        """
         self.closed = _SHUTTING_DOWN
         self.draining.clear()  # no promise holds now
         self.load.close()
         for session in list(self.calls.values()):
             session.end("shutdown")
+        while self.calls or not all(each.finished.is_set() for each in self._tasks.values()):
+            await asyncio.sleep(_DRAIN_LOOK)
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=patience)
 
@@ -171,7 +186,7 @@ class Switchboard:
                 log.info("ended: %s", call.end_reason)
         finally:
             limit.cancel()
-            del self.calls[call.id]
+            del self.calls[call.id], self.callers[call.id]
             try:
                 await release()
                 await running

@@ -1,9 +1,10 @@
-"""Short-lived credentials for browsers. They are signed with the key and kept nowhere.
+"""Short-lived credentials for browsers. They are signed with the key, so any node can read them.
 
 A token is a plain JWT. A Realtime client secret is the same with the session's configuration among
 its claims, and those compressed, since it must fit in a header.
 """
 
+import hashlib
 import json
 import secrets
 import time
@@ -18,6 +19,7 @@ from offhook.signaling.http import Refusal
 AUDIENCE = "offhook"
 SECRET_PREFIX = "ek_"
 LONGEST_LIFE = 86_400
+MAX_CALLS = 100  # that one token may be good for
 MAX_METADATA = 4_096  # bytes as JSON
 MAX_SECRET = 48 * 1024  # characters
 _SKEW = 60  # seconds by which the clock of whoever made a token may be ahead
@@ -28,13 +30,16 @@ class TokenRequest(BaseModel):
 
     metadata: dict[str, str] = {}
     expires_in: int = Field(default=600, ge=1, le=LONGEST_LIFE)
+    calls: int = Field(default=1, ge=1, le=MAX_CALLS)
 
 
 class Grant(BaseModel):
-    """The claims of a token. Two tokens with equal claims count as one."""
+    """The claims of a token."""
 
+    id: str
+    """No claim, but the SHA-256 of them all as they were signed, which has only one spelling."""
     exp: float
-    jti: str = ""
+    calls: int = Field(default=1, ge=1, le=MAX_CALLS)
     metadata: dict[str, str] = {}
     session: dict[str, Any] = {}
 
@@ -62,13 +67,18 @@ class Tokens:
         self._key = key.encode(errors="replace").ljust(32, b"\0") if key else secrets.token_hex()
 
     def issue(
-        self, seconds: int, metadata: dict[str, str], session: dict[str, Any] | None = None
+        self,
+        seconds: int,
+        metadata: dict[str, str],
+        session: dict[str, Any] | None = None,
+        calls: int = 1,
     ) -> tuple[str, int]:
         """A token, or given a `session` a client secret; and when it expires."""
         if len(json.dumps(metadata)) > MAX_METADATA:
             raise Refusal(400, f"metadata may have at most {MAX_METADATA:,} bytes", "metadata")
         exp = int(time.time()) + seconds
         claims = {"aud": AUDIENCE, "exp": exp, "jti": secrets.token_hex(8), "metadata": metadata}
+        claims["calls"] = calls
         if session is None:
             return jwt.encode(claims, self._key, "HS256"), exp
         secret = _Compressed().encode({**claims, "session": session}, self._key, "HS256")
@@ -89,7 +99,8 @@ class Tokens:
                 audience=AUDIENCE,
                 leeway=_SKEW,
             )
-            return Grant.model_validate(claims)
+            signed = given.split(".")[1].encode(errors="replace")
+            return Grant.model_validate(claims | {"id": hashlib.sha256(signed).hexdigest()})
         except (jwt.DecodeError, jwt.InvalidAlgorithmError, zlib.error):
             return None
         except jwt.InvalidTokenError as error:
