@@ -10,18 +10,18 @@ CUES = Cues(
     codes=words(
         """code codes pin zip zipcode postcode eircode extension ext passcode password confirmation
         reference ref ending ends number numbers id otp cvv cvc ssn iban swift bic bsb ifsc vin sku
-        isbn imei serial tracking routing locator pnr plate registration digits four mrn rma npi"""
+        isbn imei serial tracking routing locator pnr plate registration digits mrn rma npi"""
     ),
     coded=words(
         """order orders account acct card policy claim case ticket invoice booking reservation
         flight flights member membership prescription rx transaction shipment package parcel check
         cheque item model part error license licence passport group request incident quote receipt
-        loan visa mastercard amex call dial text phone fax mobile cell box train form"""
+        loan visa mastercard amex call dial text phone fax mobile cell box train port boeing"""
     ),
-    offers=words("promo promotional coupon discount voucher offer use apply"),
+    offers=words("promo promotional coupon discount voucher offer off checkout save"),
     labels=words(
         """room rooms rm suite ste apartment apt unit flat seat seats gate row terminal platform bay
-        stand exit aisle building bldg route highway hwy interstate bus locker desk ward"""
+        stand exit aisle building bldg route highway hwy interstate bus locker desk ward form"""
     ),
     amounts=words(
         """balance total price cost costs fee rent salary income amount limit about around
@@ -63,6 +63,13 @@ CUES = Cues(
         wilhelm napoleon ramses ramesses carl gustaf harald margrethe constantine robert david
         thomas michael joseph"""
     ),
+    halved=words("cup teaspoon tablespoon tablet pill dose mile pound tank"),
+    articles=words("a an the your our this that"),
+    no_nouns=words(
+        """is are was were will would can has have had you we i that which and or but in on at to
+        for from of by as with per a each back now today should goes covers includes"""
+    ),
+    after_codes=words("error area zip code prefix"),
     after_pronoun=words(
         """am have had will would can could shall should may might must do did don didn won think
         know need want see saw found find sent said mentioned gave hope understand just also really

@@ -68,6 +68,7 @@ READING = Reading(
         """point: point; comma: point; to: to; per: per; and: and; with: and;
         minus: minus; plus: plus; about: about; number: number; version: version;
         and a half: and a half; out of: out of; of: of; over: over; times: times; the: the;
+        half: half a; capital: capital;
         extension: extension; ending in: ending in; *: star; #: pound; <: less than; >: more than"""
     ),
     signs=pairs(
@@ -93,7 +94,7 @@ READING = Reading(
         401(k): four oh one K; 403(b): four oh three B; 20/20: twenty-twenty; Ft.: Fort;
         1080p: ten eighty P; 720p: seven twenty P; 24/7/365: twenty-four seven, all year;
         WWI: World War One; WWII: World War Two; OB/GYN: O B G Y N; OB-GYN: O B G Y N;
-        +/-: plus or minus; Tel.: Telephone; Ref.: Reference; ref.: reference"""
+        ea.: each; +/-: plus or minus; Tel.: Telephone; Ref.: Reference; ref.: reference"""
     ),
     initialisms=words(
         """AA AARP ACH ADA APR APY ATL BA BOS COD DOB ECG EIN EKG EMI ENT EOB ER ETA ETD EV EWR FAQ
@@ -130,11 +131,12 @@ READING = Reading(
         MB=megabyte/s, GB=gigabyte/s, TB=terabyte/s, Hz=hertz, kHz=kilohertz, MHz=megahertz,
         GHz=gigahertz, Mbps=megabit per second/megabits per second,
         Gbps=gigabit per second/gigabits per second, W=watt/s, kW=kilowatt/s,
-        kWh=kilowatt hour/s, V=volt/s, mAh=milliamp hour/s, dB=decibel/s, in "=inch/es, p=penny/pence,
+        kWh=kilowatt hour/s, V=volt/s, mAh=milliamp hour/s, dB=decibel/s, in "=inch/es,
+        p=penny/pence, ng=nanogram/s, pg=picogram/s, bd BR=bedroom/s, ba=bathroom/s,
         dL dl=deciliter/s, mmol=millimole/s, IU=international unit/s, cc=C C, qt=quart/s,
         mmHg=millimeter of mercury/millimeters of mercury, psi PSI=P S I, hp=horsepower,
         bpm BPM=beat per minute/beats per minute, mpg MPG=mile per gallon/miles per gallon,
-        rpm RPM=R P M, pt pts=point/s, pc pcs=piece/s, ea=each, MP=megapixel/s, cal=calorie/s,
+        rpm RPM=R P M, pt pts=point/s, pc pcs=piece/s, MP=megapixel/s, cal=calorie/s,
         Wh=watt hour/s, kgs=kilogram/s, wks=week/s, mos mth=month/s"""
     ),
     cues=CUES,

@@ -27,6 +27,8 @@ def _ordinal(number: int) -> str:
 
 
 def _count(number: str, noun: str) -> str:
+    if number in ("medio", "un medio"):
+        return f"{'media' if noun.endswith('a') else 'medio'} {noun}"
     if number.endswith(("llón", "llones")):
         return f"{number} {'de ' * (not noun.startswith(('por ', 'millones')))}{noun}"
     if noun == "por ciento" or " coma " in number or " punto " in number:
@@ -83,6 +85,7 @@ _CUES = Cues(
     cards=words("tarjeta"),
     scores=words("nota puntuación calificación valoración estrellas puntos dolor"),
     portions=words("taza tazas cucharada cucharadita pastilla tableta comprimido kilo litro parte"),
+    halved=words("taza cucharada cucharadita pastilla tableta comprimido kilo litro hora"),
     keys=words("pulse pulsa presione presiona oprima marque marca tecla"),
     series=words(
         """siglo siglos capítulo tomo volumen parte título artículo anexo fase tipo nivel grado acto
@@ -119,7 +122,7 @@ READING = Reading(
         minus: menos; plus: más; about: aproximadamente; number: número; version: versión;
         and a half: y medio; out of: de; of: de; over: sobre; times: veces; the: el;
         extension: extensión; ending in: terminada en; *: asterisco; #: almohadilla; <: menos de;
-        >: más de; Y: i griega"""
+        >: más de; half: medio; capital: mayúscula; Y: i griega"""
     ),
     signs=pairs(
         """*: por; ×: por; x: por; ÷: entre; /: entre; +: más; −: menos; -: menos; =: es igual a;

@@ -68,6 +68,14 @@ class Cues:
     """Things that are numbered, at times in Roman numerals."""
     rulers: frozenset[str]
     """Names and titles after which a Roman numeral is an ordinal."""
+    halved: frozenset[str]
+    """After 1/2, they make it "half a"."""
+    articles: frozenset[str] = frozenset()
+    """They make a unit singular before a noun: "the five dollar fee"."""
+    no_nouns: frozenset[str] = frozenset()
+    """Often after an amount, and no noun."""
+    after_codes: frozenset[str] = frozenset()
+    """They make the number before them a code: "a 404 error"."""
     after_pronoun: frozenset[str] = frozenset()
     """After "I", they show that it is no numeral."""
     after_drip: frozenset[str] = frozenset()

@@ -23,7 +23,7 @@ _SLICE = 1024  # long text is taken in slices, which keeps the buffers small
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _GAP = re.compile(rf"(?<=\S)\s|(?<=[{UNSPACED}])(?=[{UNSPACED}])(?![\u0e30-\u0e3a\u0e45-\u0e4e])")
 _FIRST_MARK = re.compile(r"(?<=[^\W\d])[,!?—，、。！？،؟।]")
-_URL_TAIL = re.compile(r"\w\.[a-z]{2,}/\S*\Z")
+_IN_A_CODE = re.compile(r"(?:\w\.[a-z]{2,}/|password(?: is|:) )\S*[?!]\Z")
 _NUMERIC = re.compile(r"[\d$€£¥₹]")
 _WORD = re.compile(r"\w+")
 
@@ -97,8 +97,7 @@ class Script:
         while not self._count and (mark := _FIRST_MARK.search(self._text[-1:] + plain)):
             length = mark.end() - len(self._text[-1:])
             self._cut(plain[:length], offsets[:length])
-            in_url = mark[0] == "?" and _URL_TAIL.search(self._text[-_CONTEXT:])
-            if not (self._count or in_url):
+            if not (self._count or _IN_A_CODE.search(self._text[-_CONTEXT:])):
                 self._cap(self._start + len(self._text))
                 pause: Pause = "sentence" if mark[0] in SENTENCE_MARKS else "clause"
                 self._release(len(self._text), pause, offsets[length - 1] + 1)

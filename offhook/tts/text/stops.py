@@ -47,7 +47,8 @@ def stop_after(sentence: str, language: Language) -> Stop:
         # "At 5 a.m. Mr. Lee left": an opening phrase is no sentence.
         opening = 1 < len(earlier) <= 3 and earlier[0].lower() in language.joiners
         return Stop.NEVER if opening else Stop.CAPITAL
-    if key in language.abbreviations or (key in language.name_parts and previous.isdigit()):
+    unit = re.sub(r".*\d/?", "", key)  # of "$9/mo." or "5lbs."
+    if unit in language.abbreviations or (key in language.name_parts and previous.isdigit()):
         return Stop.CAPITAL
     if key in language.numbered:
         return Stop.NO_NUMBER

@@ -9,6 +9,7 @@ from offhook.core.languages.table import Reading
 from offhook.tts.text.rules.amounts import Amounts
 from offhook.tts.text.rules.codes import Codes
 from offhook.tts.text.rules.dates import Dates
+from offhook.tts.text.rules.digits import Digits
 from offhook.tts.text.rules.matching import Rule
 from offhook.tts.text.rules.numbers import Numbers
 from offhook.tts.text.rules.places import Addresses
@@ -20,15 +21,17 @@ from offhook.tts.text.rules.web import Web
 @cache
 def rules_for(reading: Reading) -> list[Rule]:
     """The rules of one language. Where two match, the earlier one wins."""
-    codes, signs = Codes(reading), Signs(reading)
+    codes, digits, signs = Codes(reading), Digits(reading), Signs(reading)
     return [
+        *codes.shaped_rules(),
         *Web(reading).rules(),
         *signs.shorthand_rules(),
-        *codes.shaped_rules(),
+        *digits.shaped_rules(),
         *Addresses(reading).rules(),
         *Dates(reading).rules(),
         *Amounts(reading).rules(),
         *codes.rules(),
+        *digits.rules(),
         *Roman(reading).rules(),
         *Numbers(reading).rules(),
         *signs.rules(),

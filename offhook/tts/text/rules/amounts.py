@@ -21,6 +21,7 @@ from offhook.tts.text.rules.matching import (
 from offhook.tts.text.rules.speller import Noun, Speller
 
 _INCHES = r"""(?:["”″]|''|’’)"""
+_DOT = r"(?:(?<=[a-z])\.(?= [a-z]|,))?"  # that of an abbreviation within a sentence
 _SIDE = rf"""(\d{{1,4}}(?:[.,]\d\d?)?)({_INCHES}|['’′]| ?(?:cm|mm|ft|m)\b)?"""
 
 
@@ -30,7 +31,7 @@ class Amounts(Speller):
         currency, unit = any_of(reading.currencies), any_of(reading.units)
         scales = any_of(reading.scales)
         scale = rf"(?: ?(?P<scale>{scales})\b)?"
-        per = rf"(?P<per>(?:/[^\W\d]+| / (?:{unit}|night|person|user)\b){{0,3}})(?:\.(?= [a-z]))?"
+        per = rf"(?P<per>(?:/[^\W\d]+| / (?:{unit}|night|person|user)\b){{0,3}}){_DOT}"
         amount = f"(?P<sign>[-−])?(?P<a>{NUMBER})"
         to = rf"(?:{DASH}(?P<b>{NUMBER}))?"
         return [
@@ -43,11 +44,11 @@ class Amounts(Speller):
             rule(rf"{amount}{to}{scale} ?(?P<currency>{currency}){per}", self._money),
             rule(
                 rf"(?P<feet>\d\d?)(?:['’′]| ?ft\.?)[ -]?(?P<inches>(?:1[01]|\d)(?:\.\d)?)"
-                rf"(?:{_INCHES}| ?in\b(?:\.(?= [a-z]))?)?",
+                rf"(?:{_INCHES}| ?in\b{_DOT})?",
                 self._height,
             ),
             rule(
-                rf"(?P<sides>{_SIDE}(?: ?[x×] ?{_SIDE}){{1,2}})"
+                rf"(?P<sides>{_SIDE}(?:(?:[x×]| [x×] ){_SIDE}){{1,2}})"
                 rf"(?: ?(?P<unit>cm|mm|m|ft|in(?! (?!size)[a-z]))\b)?",
                 self._dimensions,
             ),
@@ -65,12 +66,15 @@ class Amounts(Speller):
                 self._scaled,
             ),
             rule(rf"{amount}{to}[x×]{per}", self._times),
+            (re.compile(rf"(?<=\d )(?P<noun>[a-z]{{2,20}})/(?P<unit>{unit})\b"), self._rate),
         ]
 
     def _is_attributive(self, found: Match[str]) -> bool:
         """Before a noun a unit is singular, which an article gives away: "a $5 fee"."""
-        article = word_before(found) in ("a", "an") and self._words["the"] == "the"
-        return article and before(found)[-1:] == " " and bool(word_after(found))
+        article, following = word_before(found), word_after(found)
+        if article not in self._cues.articles or not before(found).lower().endswith(f"{article} "):
+            return False
+        return article in ("a", "an") or following not in self._cues.no_nouns | {""}
 
     def _money(self, found: Match[str]) -> str | None:
         reading = self._reading
@@ -178,6 +182,9 @@ class Amounts(Speller):
             if self._is_code(found) or (doubtful and number.isdigit() and not counts(found)):
                 return None
         return self._counted(found) if found["scale"] or found["per"] else None
+
+    def _rate(self, found: Match[str]) -> str:
+        return f"{found['noun']} {self._words['per']} {self._unit(found['unit'])[0]}"
 
     def _times(self, found: Match[str]) -> str | None:
         return self._counted(found, (self._words["times"],) * 2)

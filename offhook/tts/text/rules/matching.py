@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 from re import Match
 
+from offhook.core.languages.table import Cues
+
 Say = Callable[[Match[str]], str | None]
 """Gives the spoken form, or declines with None."""
 Rule = tuple[re.Pattern[str], Say]
@@ -17,6 +19,8 @@ DASH = r"(?:[-–]| – )"
 _START = r"(?<![\w$€£])(?<!\d[.,:/])(?<!\w[-–])"  # not within a word, number or part number
 _END = r"(?!\w|[.,:/–-]\d)"
 _SENTENCE_END = re.compile(r"(?<=\w{5})[.!?]\s|[.!?]\s(?=[A-Z])")
+_READ_BACK = re.compile(r"(?:so,? )?(?:i have|i heard|i got|that['’]s|it['’]s|that is|es|tengo)? ?")
+_PLURAL = re.compile(r" (?!does\b)(?:[^\W\dA-Z]{2,}[^siu\W]s|people|feet|children)\b")
 _REACH = 120  # characters
 
 
@@ -66,7 +70,20 @@ def cue_before(found: Match[str], links: frozenset[str]) -> str:
 
 def counts(found: Match[str]) -> bool:
     """Whether what looks like a plural follows."""
-    word = word_after(found)
-    if word in ("people", "feet", "children", "was", "has", "its", "plus", "does"):
-        return word in ("people", "feet", "children")
-    return bool(re.match(r" [^\W\dA-Z]{2,}[^siu\W]s\b", after(found)))
+    return bool(_PLURAL.match(after(found)))
+
+
+def code_cue(found: Match[str], cues: Cues) -> str:
+    """The word that makes the match a code, if there is one."""
+    left, cue = before(found).lower(), cue_before(found, cues.links)
+    if cue in cues.codes or (cue == "four" and "last" in left):
+        return cue if cue in cues.codes else "digits"
+    clause = ""
+    if re.search(r"(?:\b(?:is|es)|:) \Z", left):  # "The number for your booking is 4821."
+        clause = re.split(r"[,;]| and | y ", left)[-1]
+    elif _READ_BACK.fullmatch(left) and not counts(found):  # "And your PIN? I have 4821."
+        clause = found.string[: found.start()].lower()
+    named = re.findall(r"\w+", re.sub(r"\b(?:number of|ends|ending|of|have)\b", "", clause))
+    if cues.amounts.isdisjoint(named):
+        cue = next((word for word in named if word in cues.codes), cue)
+    return cue if cue in cues.codes | cues.coded else ""

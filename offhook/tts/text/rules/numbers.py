@@ -28,6 +28,7 @@ class Numbers(Speller):
             rule(
                 rf"(\d{{1,6}})({any_of(suffixes)})", lambda found: suffixes[found[2]](int(found[1]))
             ),
+            rule(rf"(?<!\d )(?:1/2|½) (?P<noun>{any_of(self._cues.halved)})", self._half),
             rule(FRACTION, lambda found: self._quantity(found[0])),
             rule(
                 r"(?P<a>1[1-9]\d\d|20\d\d)(?:(?P<decade>(?<=0)s)|[-–/](?P<b>\d\d|[12]\d{3}))?",
@@ -55,6 +56,9 @@ class Numbers(Speller):
         else:
             word = "out of"
         return f"{a if a.isdigit() else self._quantity(a)} {self._words[word]} {b}"
+
+    def _half(self, found: Match[str]) -> str:
+        return self._reading.count(self._words["half"], found["noun"])
 
     def _version(self, found: Match[str]) -> str | None:
         text = found[0]

@@ -22,6 +22,7 @@ _NAME = r"(?:[A-Z][\w'’.-]*|\d{1,3}(?:st|nd|rd|th))"
 _WAYS = "Way|Broadway|Loop|Row|Close|Alley|Real|Common|Walk|Pike|Crossing"
 # Without a postal code, these are as likely to be a word, a degree or a city.
 _DOUBTFUL = ("OK", "ID", "MD", "PA", "MS", "MA", "LA", "VA", "CT", "PR", "MB", "PE", "HI", "AB")
+_REPLIES = ("yes", "no", "sure", "okay", "well", "thanks", "sorry", "great", "oh", "so", "also")
 
 
 class Addresses(Speller):
@@ -45,9 +46,10 @@ class Addresses(Speller):
             rule(rf"(?P<short>{any_of(places.streets)})(?:\.|\b)", self._street_or_title),
             rule(rf"(?P<short>{direction})(?:\.|\b)", self._direction),
             rule(
-                rf"(?P<short>{part})\.?(?= #?(?:\d|[A-Z]\d*\b))", lambda f: places.parts[f["short"]]
+                rf"(?P<short>{part})\.?(?= #?(?:\d|[A-Z]\d*\b))",
+                lambda found: places.parts[found["short"]],
             ),
-            rule(r"(?P<number>\d{1,5})(?P<letter>[A-Z])?", self._house_number),
+            rule(r"(?P<number>\d{1,5})(?:(?P<letter>[A-Z])|-(?P<lot>\d\d))?", self._house_number),
             label,
         ]
 
@@ -65,6 +67,7 @@ class Addresses(Speller):
         else:
             placed = {"in", "to", "from", "near", "at"}.intersection(words_before(found)[-4:-1])
             sure = bool(town and town[2]) and (state not in _DOUBTFUL or bool(placed))
+            sure &= word_before(found) not in _REPLIES
             sure &= not re.match(r" [A-Z]{2}| \d", after(found))
             sure &= not (state == "OK" and after(found)[:1] == "?")
             sure &= not {"dr", "doctor"}.intersection(words_before(found)[-3:])
@@ -73,7 +76,9 @@ class Addresses(Speller):
         name = self._reading.places.states[state]
         if code and len(code) == 4 and state == "WA":
             name = "Western Australia"
-        return f"{name}, {self._spelt(code)}" if code else name
+        return (
+            f"{name}, {self._spelt(code)}" if code else name + "," * (found["canada"] is not None)
+        )
 
     def _street_or_title(self, found: Match[str]) -> str | None:
         """ "St." and "Dr." stand before a name as Saint and Doctor, and after one as a street."""
@@ -114,6 +119,9 @@ class Addresses(Speller):
         dated = self._on_a_day(found) and len(found["number"]) <= 2
         if dated or not self._road.match(after(found)) or re.match(r" [AP]\.?M\b", after(found)):
             return None
+        if lot := found["lot"]:  # "151-20 Baisley Boulevard", but not "8-10 Paul Street"
+            falls = int(lot) < int(found["number"])
+            return f"{self._numbered(found)}, {self._reading.label(int(lot))}" if falls else None
         return self._numbered(found) if len(found[0]) > 2 or found["letter"] else None
 
     def _label(self, found: Match[str]) -> str | None:
@@ -121,7 +129,8 @@ class Addresses(Speller):
         if cue not in self._cues.labels or re.match(r" ?[%€°]| [AaPp]\.?[Mm]\b", after(found)):
             return None
         if found[0].isdecimal():
-            beside = word_before(found) in (cue, "number", "número", "is", "and", "or")
+            beside = word_before(found) in (cue, "number", "número", "and", "or")
+            beside |= word_before(found) == "is" and not word_after(found)
             if len(found[0]) < 3 or not beside or counts(found):
                 return None
         return self._numbered(found)

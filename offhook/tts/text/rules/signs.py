@@ -24,13 +24,14 @@ class Signs(Speller):
     def rules(self) -> list[Rule]:
         return [
             rule(any_of(self._reading.initialisms), lambda found: self._digits(found[0])),
+            (re.compile(r"(?<=[\dkKM%])\+(?![\w+]| \d)"), lambda _: f" {self._words['plus']}"),
             (re.compile(r"(?<![\w*#])[*#](?![\w*#])"), self._key),
             (
                 re.compile(rf"(?<=[\w)%]) ?({any_of(self._reading.signs)}) ?(?=[-($€£]?\w)"),
                 self._sign,
             ),
             (re.compile(r"(?:(?<!\w)(?:[~≈<>]|[Nn]o\. )|# ?)(?=[$€£]?\d)"), self._prefix),
-            (re.compile(r"#(?:(?=[A-Z-]+\d)|(?<= #)(?=:| is ))"), self._prefix),
+            (re.compile(r"#(?:(?= ?[A-Z-]+\d)|(?<= #)(?=:| is ))"), self._prefix),
         ]
 
     def _key(self, found: Match[str]) -> str | None:

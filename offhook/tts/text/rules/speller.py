@@ -11,13 +11,13 @@ Noun = tuple[str, str]  # the singular and the plural
 _IN_THREES = (6, 7, 9, 10)  # runs of other lengths begin with a group of four
 
 
-def _grouped(code: str) -> list[str]:
-    if len(code) <= (5 if code.isdecimal() else 8):
+def _grouped(code: str, longest: int = 8) -> list[str]:
+    if len(code) <= (5 if code.isdecimal() else longest):
         return [code] if code else []
     if lead := re.match(r"[A-Za-z]{2,4}(?=\d+\Z)|1(?=\d{10}\Z)", code):  # INV100234, 18005550132
         return [lead[0], *_grouped(code[lead.end() :])]
     size = 3 if code.isdecimal() and len(code) in _IN_THREES else 4
-    return [code[:size], *_grouped(code[size:])]
+    return [code[:size], *_grouped(code[size:], 5)]
 
 
 class Speller:
@@ -98,5 +98,5 @@ class Speller:
             said = f"{self._words['minus']} {said}"
         for per in re.findall(r"\w+", found.groupdict().get("per") or ""):
             name = self._reading.units.get(per, (per,))[0]
-            said += f" {name}" if per in ("ea", "each") else f" {self._words['per']} {name}"
+            said += " each" if per in ("ea", "each") else f" {self._words['per']} {name}"
         return said

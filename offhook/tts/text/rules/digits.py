@@ -1,0 +1,111 @@
+"""Numbers that are read digit by digit: those of phones, cards, orders and accounts."""
+
+import re
+from re import Match
+
+from offhook.tts.text.rules.matching import (
+    Rule,
+    after,
+    before,
+    code_cue,
+    counts,
+    cue_before,
+    rule,
+    word_after,
+    word_before,
+    words_before,
+)
+from offhook.tts.text.rules.speller import Speller
+
+_GROUPED = r"(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,4}\) ?)?\d{1,12}(?:[ .-]\d{2,8}){0,7}"
+
+
+class Digits(Speller):
+    def shaped_rules(self) -> list[Rule]:
+        """What is known by its shape, and has parts that other rules would misread."""
+        return [
+            rule(r"\d\d-\d\d-\d\d", self._sort_code),
+            rule(r"(?:[Xx*]{2,12}[ -]?){1,4}(?P<last>\d{3,5})", self._masked),
+            rule(r"(?P<digits>(?:1-)?8\d\d)-(?P<word>[A-Z][A-Z\d-]{5,9})", self._vanity),
+            rule(r"[*#]\d{1,8}#?|\d{1,8}#", self._keys),
+        ]
+
+    def rules(self) -> list[Rule]:
+        return [
+            rule(rf"(?P<number>{_GROUPED})(?:,? ?x(?P<extension>\d{{1,5}}))?", self._grouped),
+            rule(r"\d{1,40}(?:[-–]\d{1,20}){1,7}", self._hyphenated),
+            rule(
+                r"\d{3,200}", lambda found: self._spelt(found[0]) if self._is_code(found) else None
+            ),
+        ]
+
+    def _sort_code(self, found: Match[str]) -> str | None:
+        return self._spelt(found[0]) if code_cue(found, self._cues) in self._cues.codes else None
+
+    def _masked(self, found: Match[str]) -> str:
+        said, ending = self._spelt(found["last"]), self._words["ending in"]
+        return said if ending.split()[0] in words_before(found)[-2:] else f"{ending} {said}"
+
+    def _vanity(self, found: Match[str]) -> str:
+        return f"{self._spelt(found['digits'])}, {found['word'].replace('-', ' ').lower()}"
+
+    def _keys(self, found: Match[str]) -> str | None:
+        if not (found[0].endswith("#") or word_before(found) in self._cues.keys):
+            return None
+        return " ".join(self._words.get(key) or self._digits(key) for key in found[0])
+
+    def _grouped(self, found: Match[str]) -> str | None:
+        text = found["number"]
+        groups = re.findall(r"\d+", text)
+        sizes = tuple(map(len, groups))
+        cued = bool(code_cue(found, self._cues)) and not counts(found)
+        if text[0] in "+(":
+            sure = sum(sizes) >= 7
+        elif len(groups) == 1:
+            sure = sizes[0] >= 7 and bool(found["extension"])
+        elif "." in text:
+            sure = sizes[-3:] == (3, 3, 4)
+        elif len(groups) == 2:
+            round_range = groups[0].endswith("0") and groups[1].endswith("00")
+            sure = sizes == (3, 4) and "-" in text and not round_range
+            sure |= sum(sizes) >= 6 if cued else text[0] == "0" and sum(sizes) >= 9
+        else:
+            thousands = set(sizes[1:]) == {3} and groups[-1] == "000"
+            sure = cued or (sum(sizes) >= 9 and not thousands and ("-" in text or max(sizes) > 2))
+        if not sure:
+            return None
+        said = self._spelt(" ".join(groups))
+        if found["extension"]:
+            said += f", {self._words['extension']} {self._digits(found['extension'])}"
+        return f"{self._words['plus']} {said}" if text[0] == "+" else said
+
+    def _hyphenated(self, found: Match[str]) -> str | None:
+        """What cannot be a range, such as ZIP+4: it falls, or has more than two parts."""
+        first, second, *more = re.findall(r"\d+", found[0])
+        no_range = more or int(first) > int(second) or len(second) - len(first) > 1
+        long = len(first + second + "".join(more)) >= 8 and not found[0].endswith("000")
+        listed = word_before(found) in self._cues.codes | self._cues.coded and len(found[0]) > 4
+        return (
+            self._spelt(found[0]) if (no_range and long) or (listed and not counts(found)) else None
+        )
+
+    def _is_code(self, found: Match[str]) -> bool:
+        text, cues = found[0], self._cues
+        if text[0] == "0" or len(text) > 15 or before(found).endswith("#"):
+            return True
+        cue, is_round = code_cue(found, cues), text.endswith("00")
+        counted = counts(found) or word_after(found) in self._reading.scales
+        beside = word_before(found) == cue
+        if cue in cues.codes:  # "the code 4821 expires", but not "it ends in 120 days"
+            return not counted or beside or (len(text) > 3 and not is_round)
+        if cue and counted:  # "order 4821 ships", but not "order 250 cups"
+            return beside and (len(text) > 4 or not text.endswith("0") or cue == "flight")
+        if cue:
+            return beside or not is_round or len(text) > 4
+        if word_after(found) in cues.after_codes:
+            return True
+        if len(text) >= 9:
+            return not text.endswith("000")
+        amount = {cue_before(found, cues.links), word_before(found)} & cues.amounts
+        rate = re.match(r" (?:per|a|an|each|square|por|al) ", after(found))
+        return len(text) >= 5 and not (is_round or counted or amount or rate)
