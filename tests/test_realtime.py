@@ -14,11 +14,11 @@ import offhook
 from offhook.engines import Engines
 from offhook.media.codecs import Decoder, Encoder
 from offhook.signaling import switchboard
-from offhook.signaling.realtime import translator
+from offhook.signaling.realtime import expiry, translator
 from offhook.testing import ScriptedChat, tool_call
 from offhook.testing.speech import ToneVoice
 from tests.realtime_client import Client, Loudness, PitchReader, sound, words
-from tests.standin_chat import StandinChat, calls, says
+from tests.standin_chat import HANG, StandinChat, calls, delta, says
 
 LONG = "One two three four five six seven eight nine ten eleven twelve " * 4 + "end."
 TEXT = {"output_modalities": ["text"]}
@@ -101,9 +101,12 @@ async def test_a_spoken_turn_has_openais_events_in_order(connect):
     ]
     started, stopped, committed = client.events[2:5]
     assert started["item_id"] == stopped["item_id"] == committed["item_id"]
+    assert client.events[5]["item"]["content"] == [{"type": "input_audio", "transcript": None}]
     assert (started["audio_start_ms"], stopped["audio_end_ms"]) == (700, 1800)
     assert "".join(e["delta"] for e in client.seen("audio_transcript.delta")) == "Heard Tea."
     assert len(client.audio) / 48_000 == pytest.approx(0.5, abs=0.05)
+    await client.send("conversation.item.retrieve", item_id=committed["item_id"])
+    assert (await client.until("retrieved"))["item"]["content"][0]["transcript"] == "Tea."
 
 
 @pytest.mark.parametrize(
@@ -207,6 +210,8 @@ async def test_a_finished_response_can_be_truncated_but_not_past_its_end(connect
     await client.send("conversation.item.truncate", **cut)
     await client.send("conversation.item.retrieve", item_id=item)
     assert (await client.until("retrieved"))["item"]["content"][0]["transcript"] == "Heard you"
+    await client.send("conversation.item.truncate", **cut | {"audio_end_ms": 700})
+    await client.until("truncated")
     assert contents(client.call.history) == ["you well", "Heard you"]
 
 
@@ -240,7 +245,9 @@ async def test_turns_that_neither_interrupt_nor_respond(connect):
     )
     second = await client.response()
     assert (words(second), second["metadata"]) == ("Stopped.", None)
-    assert "not_active" in (await client.refused("response.cancel"))["code"]
+    error = await client.refused("response.cancel")
+    assert error["code"] == "response_cancel_not_active"
+    assert error["message"] == "Cancellation failed: no active response found"
 
 
 async def test_an_uninterruptible_reply_holds_speech_started_back(connect):
@@ -368,15 +375,74 @@ async def test_the_idle_timeout_prompts_only_when_asked(connect):
     assert words(await client.response())
 
 
-async def test_a_failure_is_a_failed_response_and_tracing_is_logged(connect, caplog):
+async def test_a_failure_in_text_is_only_a_failed_response_and_tracing_is_logged(connect, caplog):
     caplog.set_level(logging.INFO, translator.__name__)
     client = await connect(None)
-    await client.update(tracing={"workflow_name": "orders"})
-    await client.send("response.create")
-    assert "no answer" in (await client.until("error"))["error"]["message"]
-    assert (await client.response())["status"] == "failed"
+    await client.update(tracing={"workflow_name": "orders"}, **TEXT)
+    assert "no answer" in (await client.respond())["status_details"]["error"]["message"]
     await client.update()
     assert len(client.seen("response.created")) == 1 and '"status": "failed"' in caplog.text
+
+
+async def test_hints_and_a_copy_of_the_session_are_accepted(connect):
+    client = await connect(None, chat=ScriptedChat("Sí."))
+    assert await client.update(**client.session) == client.session
+    session = await client.update(
+        reasoning={"effort": "low"},
+        truncation={"type": "retention_ratio", "retention_ratio": 0.8},
+        include=["item.input_audio_transcription.logprobs"],
+        tools=[PRICE | {"strict": True}],
+    )
+    assert (session["truncation"], session["include"]) == ("auto", [])
+    session = await client.listen(
+        noise_reduction={"type": "far_field"},
+        transcription={"delay": "low", "languages": ["es"]},
+        turn_detection={"type": "server_vad", "threshold": 0, "prefix_padding_ms": 800},
+    )
+    assert session["audio"]["input"]["noise_reduction"] is None
+    await client.append(sound(1.0, "Tea.", 0.6))
+    assert words(await client.response()) == "Sí."
+    assert client.engines.transcriber.options.language == "es"
+    assert client.seen("speech_started")[0]["audio_start_ms"] == 200
+
+
+async def test_audio_items_are_replayed_by_their_transcripts(connect):
+    client = await connect()
+    for role, type in [("user", "input_audio"), ("assistant", "output_audio")]:
+        item = {"id": role, "type": "message", "role": role, "content": [{"type": type}]}
+        error = await client.refused("conversation.item.create", item=item)
+        assert error["param"] == "item.content.0.transcript"
+        item["content"][0] |= {"audio": "AAAA", "transcript": f"By the {role}."}
+        await client.send("conversation.item.create", item=item)
+    error = await client.refused("conversation.item.create", item=item)
+    assert error["code"] == "item_create_duplicate_item_id"
+    error = await client.refused("conversation.item.retrieve", item_id="none")
+    assert error["code"] == "item_retrieve_invalid_item_id"
+    assert contents(client.call.history) == ["By the user.", "By the assistant."]
+
+
+async def test_function_calls_have_short_unique_ids_and_json_arguments(connect):
+    async with StandinChat(calls("price", "", id="x" * 46)) as chat:
+        client = await connect(None, llm_url=chat.url)
+        await client.update(tools=[PRICE], **TEXT)
+        await client.write("How much?")
+        first, second = [(await client.respond())["output"][0] for _ in range(2)]
+    assert first["call_id"] != second["call_id"] and len(first["call_id"]) <= 32
+    assert first["arguments"] == "{}"
+
+
+async def test_a_cancelled_response_has_its_own_usage(connect):
+    async with StandinChat([delta(LONG), HANG], says("Yes.")) as chat:
+        client = await connect(None, llm_url=chat.url)
+        await client.write("Hello")
+        await client.send("response.create")
+        await client.until("output_audio.delta")
+        await client.send("response.cancel")
+        cut, whole = (await client.response())["usage"], (await client.respond())["usage"]
+    assert cut["input_tokens"] == cut["input_token_details"]["text_tokens"] > 20
+    assert cut["output_tokens"] == cut["output_token_details"]["text_tokens"] > 40
+    assert cut["total_tokens"] == cut["input_tokens"] + cut["output_tokens"]
+    assert (whole["input_tokens"], whole["output_tokens"]) == (9, 1)
 
 
 async def test_bad_events_are_named_and_the_connection_lives(connect):
@@ -404,7 +470,7 @@ async def test_bad_events_are_named_and_the_connection_lives(connect):
         "type": {"type": "transcription"},
         "modalities": {"modalities": ["text"]},
         "output_modalities": {"output_modalities": ["text", "audio"]},
-        "audio.input.noise_reduction": {"audio": {"input": {"noise_reduction": {}}}},
+        "prompt": {"prompt": {"id": "pmpt_1"}},
         "audio.input.turn_detection.threshold": {"audio": {"input": {"turn_detection": vad}}},
         "audio.input.format.rate": {"audio": {"input": {"format": {"rate": 16000}}}},
         "audio.output.voice": {"audio": {"output": {"voice": "../nobody"}}},
@@ -437,7 +503,7 @@ async def test_the_largest_append_leaves_the_loop_to_others(connect):
 
 
 async def test_a_session_expires_and_frees_its_slot(connect, monkeypatch):
-    monkeypatch.setattr(translator, "LONGEST_SESSION", 0.05)
+    monkeypatch.setattr(expiry, "LONGEST_SESSION", 0.05)
     client = await connect()
     assert (await client.until("error"))["error"]["code"] == "session_expired"
     assert (await client.socket.receive()).extra == "expired" and not client.server.calls
@@ -457,7 +523,8 @@ async def test_a_client_secret_starts_sessions_and_does_nothing_else(
             await http.ws_connect(url, **how)
         return refusal.value.status
 
-    made = await (await post("/client_secrets", "k", session={"instructions": "Hi."})).json()
+    asked = {"session": {"instructions": "Hi."}, "calls": 3}
+    made = await (await post("/client_secrets", "k", **asked)).json()
     secret = made["value"]
     assert (await connect(server, secret)).session["instructions"] == "Hi."
     protocols = ["realtime", f"openai-insecure-api-key.{secret}"]

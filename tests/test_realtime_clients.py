@@ -131,11 +131,11 @@ async def test_the_sdk_makes_a_secret_starts_a_call_with_it_and_hangs_up(server)
         )
         ClientSecretCreateResponse.model_validate(secret.to_dict())
         answer = await client.with_options(api_key=secret.value).realtime.calls.create(
-            sdp=peer.localDescription.sdp, session={"type": "realtime", "tools": [WEATHER]}
+            sdp=peer.localDescription.sdp, session={"type": "realtime", "max_output_tokens": 50}
         )
         await peer.setRemoteDescription(type(peer.localDescription)(answer.text, "answer"))
         session = validate(json.loads(await events.get()))["session"]
-        assert (session["instructions"], session["tools"][0]["name"]) == ("Hi.", "weather")
+        assert (session["instructions"], session["max_output_tokens"]) == ("Hi.", 50)
         await client.realtime.calls.hangup(answer.response.headers["Location"].rpartition("/")[2])
     await rtc.close(peer)
     assert not server.calls

@@ -1,4 +1,4 @@
-"""The session's configuration: exactly those of OpenAI's options that take effect here."""
+"""The session's configuration: those of OpenAI's options that take effect here."""
 
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
@@ -11,8 +11,10 @@ from offhook.signaling.realtime.wire import Json, Strict, checked
 
 RATE = 24_000
 MAX_TEXT = 200_000  # characters of instructions, or of one item
+_LEAST_THRESHOLD = 0.01  # at zero even silence is speech, and no turn ends
 _PATIENCE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}
 
+Language = Annotated[str, Field(pattern=r"^([a-z]{2,3}([-_]\w{1,8})*)?$", max_length=30)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 
@@ -44,8 +46,8 @@ class _Detection(Strict):
 
 class ServerVad(_Detection):
     type: Literal["server_vad"] = "server_vad"
-    threshold: float = Field(default=0.5, gt=0, le=1)
-    prefix_padding_ms: int = Field(default=300, ge=0, le=500)  # a recogniser keeps no more
+    threshold: float = Field(default=0.5, ge=0, le=1)
+    prefix_padding_ms: int = Field(default=300, ge=0, le=10_000)
     silence_duration_ms: int = Field(default=500, ge=0, le=10_000)
     idle_timeout_ms: int | None = Field(default=None, ge=1_000, le=3_600_000)
 
@@ -56,15 +58,24 @@ class SemanticVad(_Detection):
 
 
 class Transcription(Strict):
+    ignored = ("delay",)
+
     model: Name | None = None
-    language: str | None = Field(
-        default=None, pattern=r"^([a-z]{2,3}([-_]\w{1,8})*)?$", max_length=30
-    )
+    language: Language | None = None
+    languages: list[Language] | None = Field(default=None, max_length=100)
     prompt: str | None = Field(default=None, max_length=2_000)
     keywords: list[Name] | None = Field(default=None, max_length=100)
 
+    @property
+    def only_language(self) -> str | None:
+        """A choice of several leaves it to the server."""
+        listed = self.languages or ()
+        return self.language or (listed[0] if len(listed) == 1 else None)
+
 
 class Input(Strict):
+    ignored = ("noise_reduction",)
+
     format: AudioFormat = Pcm()
     transcription: Transcription | None = None
     turn_detection: Annotated[ServerVad | SemanticVad, Field(discriminator="type")] | None = (
@@ -79,7 +90,7 @@ class Input(Strict):
         if isinstance(vad, ServerVad):
             waits = [vad.silence_duration_ms / 1000] * 3
             idle = vad.idle_timeout_ms and vad.idle_timeout_ms / 1000
-            turns = replace(turns, threshold=vad.threshold, idle_prompt=idle)
+            turns = replace(turns, threshold=max(vad.threshold, _LEAST_THRESHOLD), idle_prompt=idle)
         else:
             waits = [own.wait_complete, own.wait_unsure, own.wait_unfinished]
             waits = [wait * _PATIENCE[vad.eagerness] for wait in waits]
@@ -113,6 +124,8 @@ class Audio(Strict):
 
 
 class Function(Strict):
+    ignored = ("strict",)
+
     type: Literal["function"] = "function"
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     description: Text = ""
@@ -126,6 +139,8 @@ class Tracing(Strict):
 
 
 class Config(Strict):
+    ignored = ("include", "reasoning", "truncation", "id", "object", "expires_at")
+
     type: Literal["realtime"] = "realtime"
     model: Name = "offhook"
     instructions: Text = ""
@@ -137,16 +152,17 @@ class Config(Strict):
     tool_choice: Literal["auto", "none"] = "auto"
     max_output_tokens: Annotated[int, Field(ge=1, le=4096)] | Literal["inf"] = "inf"
     parallel_tool_calls: bool = True
-    truncation: Literal["auto"] = "auto"
     tracing: Literal["auto"] | Tracing | None = None
-    include: list[str] = Field(default=[], max_length=0)
 
     def updated(self, changes: Json, prefix: str = "session") -> Self:
         return checked(type(self), _merged(self.model_dump(), changes), prefix)
 
     def shown(self, id: str) -> Json:
         shown = {"id": id, "object": "realtime.session", **self.model_dump()}
+        shown |= {"include": [], "truncation": "auto"}
         shown["audio"]["input"]["noise_reduction"] = None
+        if transcription := self.audio.input.transcription:  # Pipecat fails on a newer field
+            shown["audio"]["input"]["transcription"] = transcription.model_dump(exclude_none=True)
         shown["audio"]["output"]["voice"] = self.audio.output.voice_name
         return shown
 

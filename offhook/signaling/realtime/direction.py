@@ -4,63 +4,15 @@ import copy
 import inspect
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from offhook.agents.chat import ChatAgent
 from offhook.agents.tools import Tool, Tools
 from offhook.core.call import Agent, Call, ToolRound, is_speculative
 from offhook.core.chat import ToolCall
 from offhook.runtime.reply import Reply, current
-from offhook.signaling.http import Refusal
 from offhook.signaling.realtime.config import Config, Function, Input
-from offhook.signaling.realtime.wire import Fault
-from offhook.signaling.speech.planning import Planner
-from offhook.signaling.switchboard import Switchboard
-
-
-class Plan(NamedTuple):
-    """A configuration that the server has agreed to."""
-
-    config: Config
-    voice: str | None
-
-
-class Rules:
-    """What the clients of one server may ask for."""
-
-    def __init__(self, board: Switchboard, default_agent: bool) -> None:
-        self._board = board
-        self._voices = Planner(board)
-        self._trusting = default_agent or board.settings.realtime_overrides
-
-    async def agree(self, config: Config, agent: Agent, prefix: str = "session") -> Plan:
-        if config.instructions:
-            self.check_directable(agent, f"{prefix}.instructions")
-        if config.tool_choice == "none" and getattr(agent, "tools", None):
-            self.check_directable(agent, f"{prefix}.tool_choice")
-        own_tools = config.tool_choice == "auto" and not config.tools
-        if own_tools and getattr(agent, "tools", None) and not config.parallel_tool_calls:
-            why = "it can limit a client's tools, but not those of the server's agent"
-            raise Fault("unsupported_value", why, f"{prefix}.parallel_tool_calls")
-        if config.tools:
-            self.check_directable(agent, param := f"{prefix}.tools")
-            chat = getattr(agent, "model", None) or self._board.engines.chat
-            if not getattr(chat, "calls_tools", True):
-                why = "the embedded chat model cannot call tools; start offhook with --llm-url"
-                raise Fault("unsupported_value", why, param)
-            if len({tool.name for tool in config.tools}) < len(config.tools):
-                raise Fault("invalid_value", "two tools have the same name", param)
-        try:
-            return Plan(config, await self._voices.voice(config.audio.output.voice_name))
-        except Refusal as error:
-            raise Fault("invalid_value", str(error), f"{prefix}.audio.output.voice") from None
-
-    def check_directable(self, agent: Agent, param: str) -> None:
-        if not self._trusting:
-            why = "this server runs its own agent, and was not started with --realtime-overrides"
-            raise Fault("not_allowed", why, param)
-        if not isinstance(agent, ChatAgent):
-            raise Fault("not_allowed", "this server's agent is not a ChatAgent", param)
+from offhook.signaling.realtime.rules import Plan
 
 
 @dataclass
@@ -97,7 +49,7 @@ class Direction:
         if not before or wanted.turn_detection != before.turn_detection:
             call.turns = wanted.turns(self._turns)
         if (asked := wanted.transcription) != (before and before.transcription):
-            call.language = (asked and asked.language) or self._language
+            call.language = (asked and asked.only_language) or self._language
             hints = [*(asked.keywords or ()), asked.prompt] if asked else []
             call.hints = [*self._hints, *filter(None, hints)]
 

@@ -8,13 +8,14 @@ from offhook.core.audio import FRAME, HEARING_RATE
 from offhook.runtime.session import Session
 from offhook.signaling.formats import LINEAR
 from offhook.signaling.realtime.config import Input
-from offhook.signaling.realtime.items import Items, item_of
+from offhook.signaling.realtime.items import Item, Items, item_of
 from offhook.signaling.realtime.requests import MAX_APPEND
 from offhook.signaling.realtime.wire import Fault, Send, new_id
 
 _SLICE = 64_000  # characters of base64 that the event loop decodes in one go
 _LONGEST_GAP = 5.0  # seconds from one append to the next, from a client that sends in real time
 _PADDING = 300
+_TRANSCRIPTION = "conversation.item.input_audio_transcription"
 
 
 class Intake:
@@ -74,6 +75,11 @@ class Intake:
         if said:
             self._committed(said)
 
+    def speech_lost(self, why: str) -> None:
+        error = {"type": "transcription_error", "code": "recogniser_failed", "message": why}
+        item = self._enter("")
+        self._send(f"{_TRANSCRIPTION}.failed", item_id=item.id, content_index=0, error=error)
+
     def timed_out(self) -> None:
         self._event("timeout_triggered", audio_start_ms=self._start, audio_end_ms=self._now)
         self._committed("")
@@ -83,8 +89,17 @@ class Intake:
         return round(1000 * self._steering.position)
 
     def _committed(self, said: str) -> None:
-        shown = self._config.transcription is not None
-        part = {"type": "input_audio", "transcript": said if shown else None}
+        usage = {"type": "duration", "seconds": (self._now - self._start) / 1000}
+        item = self._enter(said)
+        if self._config.transcription:
+            about = {"item_id": item.id, "content_index": 0}
+            item.body["content"] = [{"type": "input_audio", "transcript": said}]
+            self._send(f"{_TRANSCRIPTION}.delta", **about, delta=said)
+            self._send(f"{_TRANSCRIPTION}.completed", **about, transcript=said, usage=usage)
+
+    def _enter(self, said: str) -> Item:
+        """The item is announced without its words, since clients add the transcription to it."""
+        part = {"type": "input_audio", "transcript": None}
         item = item_of("message", self._item_id, role="user", content=[part])
         if said:
             history = self._session.call.history
@@ -92,13 +107,8 @@ class Intake:
         self._event("committed", previous_item_id=self._items.last_id)
         self._items.add(item)
         self._items.done(item)
-        if shown:
-            event = "conversation.item.input_audio_transcription"
-            about = {"item_id": item.id, "content_index": 0}
-            usage = {"type": "duration", "seconds": (self._now - self._start) / 1000}
-            self._send(f"{event}.delta", **about, delta=said)
-            self._send(f"{event}.completed", **about, transcript=said, usage=usage)
         self._start, self._item_id = self._now, new_id("item")
+        return item
 
     def _event(self, name: str, **fields: object) -> None:
         self._send(f"input_audio_buffer.{name}", item_id=self._item_id, **fields)

@@ -1,5 +1,7 @@
 """The conversation's items. Each stands for some messages of the call's own history."""
 
+import itertools
+import math
 from dataclasses import dataclass, field
 
 from offhook.core.chat import Message, ToolCall
@@ -18,6 +20,8 @@ class Item:
     size: int = 0
     seconds: float = 0.0
     """Of the audio sent."""
+    kept: float = math.inf
+    """The seconds at which it was truncated."""
     spoken: Spoken | None = None
     result: Message | None = None
     """For a function's output, the message that it filled in."""
@@ -32,9 +36,12 @@ def item_of(type: str, id: str | None = None, status: str = "completed", **field
     return Item({"id": id, "object": "realtime.item", "type": type, "status": status, **fields})
 
 
-def call_item(call: ToolCall, id: str | None = None) -> Item:
-    """Chat models want a result straight after each call, so one stands in until it comes."""
-    item = item_of("function_call", id, call_id=call.id, name=call.name, arguments=call.arguments)
+def call_item(call: ToolCall, call_id: str, id: str | None = None) -> Item:
+    """`call_id` is what the client knows it by.
+
+    Chat models want a result straight after each call, so one stands in until it comes.
+    """
+    item = item_of("function_call", id, call_id=call_id, name=call.name, arguments=call.arguments)
     item.messages = [
         {"role": "assistant", "content": None, "tool_calls": [call.as_json()]},
         {"role": "tool", "tool_call_id": call.id, "content": NO_OUTPUT},
@@ -53,10 +60,16 @@ class Items:
     def last_id(self) -> str | None:
         return self._items[-1].id if self._items else None
 
-    def find(self, id: str, param: str = "item_id") -> Item:
+    @property
+    def awaits_output(self) -> bool:
+        """Whether the conversation ends in function calls, and one has no output yet."""
+        last = itertools.takewhile(lambda item: "call_id" in item.body, reversed(self._items))
+        return any(item.messages and item.messages[1]["content"] == NO_OUTPUT for item in last)
+
+    def find(self, id: str, action: str, param: str = "item_id") -> Item:
         if item := next((item for item in reversed(self._items) if item.id == id), None):
             return item
-        raise Fault("item_not_found", f"there is no item {id!r}", param)
+        raise Fault(f"item_{action}_invalid_item_id", f"there is no item {id!r}", param)
 
     def add(self, item: Item, index: int | None = None) -> None:
         self._items.insert(len(self._items) if index is None else index, item)
@@ -81,10 +94,11 @@ class Items:
 
     def create(self, given: MessageItem | CallItem | OutputItem, after: str | None) -> None:
         if any(item.id == given.id for item in self._items):
-            raise Fault("item_id_in_use", f"there is already an item {given.id!r}", "item.id")
+            why = f"there is already an item {given.id!r}"
+            raise Fault("item_create_duplicate_item_id", why, "item.id")
         index = None if after is None else 0
         if after not in (None, "root"):
-            index = self._items.index(self.find(str(after), "previous_item_id")) + 1
+            index = self._items.index(self.find(str(after), "create", "previous_item_id")) + 1
         size = len(given.model_dump_json())
         if size + sum(item.size for item in self._items) > MAX_CREATED:
             raise Fault("conversation_full", f"items may have {MAX_CREATED:,} characters in all")
@@ -95,7 +109,7 @@ class Items:
                 item.messages = [{"role": given.role, "content": text}]
             case CallItem():
                 call = ToolCall(given.call_id or new_id("call"), given.name, given.arguments)
-                item = call_item(call, given.id)
+                item = call_item(call, call.id, given.id)
             case OutputItem():
                 item = item_of(**given.model_dump(exclude={"object"}))
                 item.result = self._awaited(given.call_id)
@@ -112,9 +126,10 @@ class Items:
         self._send("conversation.item.deleted", item_id=item.id)
 
     def truncate(self, item: Item, seconds: float) -> None:
+        """It can only get shorter."""
         assert item.spoken
-        item.seconds = seconds
-        item.body["content"] = [{"type": "output_audio", "transcript": item.spoken.cut(seconds)}]
+        item.kept = min(item.kept, seconds)
+        item.body["content"] = [{"type": "output_audio", "transcript": item.spoken.cut(item.kept)}]
         self.place(item)
 
     def _awaited(self, call_id: str) -> Message:

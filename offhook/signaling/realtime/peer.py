@@ -4,7 +4,8 @@ import asyncio
 import copy
 
 from offhook.runtime.reply import Reply
-from offhook.signaling.realtime.direction import Plan, Rules
+from offhook.signaling import rate
+from offhook.signaling.realtime.rules import Plan, Rules
 from offhook.signaling.realtime.translator import Translator
 from offhook.signaling.realtime.wire import Fault
 from offhook.signaling.switchboard import Switchboard
@@ -60,8 +61,11 @@ class PeerLine(Line):
         self._running = asyncio.create_task(self._call.run())
         self._call.attach(self.session, self._board.settings.greeting)
 
-    def _receive(self, message: str | bytes) -> None:
-        if self._call.has_room:
+    def _on_message(self, message: str | bytes) -> None:
+        if self._messages.take():
+            why = f"too many messages: the limit is {rate.MESSAGES} a second"
+            self._call.refuse(Fault("rate_limit_exceeded", why))
+        elif self._call.has_room:
             self._call.receive(message)
         else:
             self._call.refuse(Fault("rate_limit_exceeded", "too many events are waiting"))

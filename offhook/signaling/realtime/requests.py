@@ -23,10 +23,25 @@ class TextPart(Strict):
     text: Text
 
 
+class AudioPart(Strict):
+    """Audio stands in the conversation as its words, so they must be given."""
+
+    ignored = ("audio",)
+
+    type: Literal["input_audio", "output_audio"]
+    transcript: Text
+
+    @property
+    def text(self) -> str:
+        return self.transcript
+
+
 class MessageItem(_Item):
     type: Literal["message"]
     role: Literal["user", "assistant", "system"]
-    content: list[TextPart] = Field(min_length=1, max_length=100)
+    content: list[Annotated[TextPart | AudioPart, Field(discriminator="type")]] = Field(
+        min_length=1, max_length=100
+    )
 
 
 class CallItem(_Item):
@@ -97,6 +112,8 @@ class _ResponseAudio(Strict):
 
 class Overrides(Strict):
     """The options that one response may have of its own. `Config` checks their values."""
+
+    ignored = ("reasoning",)
 
     conversation: Literal["auto"] = "auto"
     metadata: dict[Name, Annotated[str, Field(max_length=512)]] | None = Field(

@@ -77,11 +77,7 @@ class Response:
             self._function_call(call)
         self._body["status"] = details["type"] if details else "completed"
         self._body["status_details"] = details
-        self._body["usage"] = {
-            "input_tokens": used.prompt,
-            "output_tokens": used.completion,
-            "total_tokens": used.prompt + used.completion,
-        }
+        self._body["usage"] = _usage(used)
         self._send("response.done", response=self._body)
         return self._body
 
@@ -110,14 +106,16 @@ class Response:
         self._end_item(item)
 
     def _function_call(self, call: ToolCall) -> None:
-        item = call_item(call)
+        """Under an id of ours: a chat service's may repeat, or pass the 32 characters allowed."""
+        call_id, arguments = new_id("call"), call.arguments.strip() or "{}"
+        item = call_item(call, call_id)
         item.body |= {"status": "in_progress", "arguments": ""}
         self._begin_item(item)
-        about = {**self._latest(), "item_id": item.id, "call_id": call.id}
+        about = {**self._latest(), "item_id": item.id, "call_id": call_id}
         event = "response.function_call_arguments"
-        self._send(f"{event}.delta", **about, delta=call.arguments)
-        self._send(f"{event}.done", **about, name=call.name, arguments=call.arguments)
-        item.body |= {"status": "completed", "arguments": call.arguments}
+        self._send(f"{event}.delta", **about, delta=arguments)
+        self._send(f"{event}.done", **about, name=call.name, arguments=arguments)
+        item.body |= {"status": "completed", "arguments": arguments}
         self._end_item(item)
 
     def _begin_item(self, item: Item) -> None:
@@ -131,6 +129,19 @@ class Response:
 
     def _latest(self) -> Json:
         return {"response_id": self.id, "output_index": len(self._output) - 1}
+
+
+def _usage(used: Tokens) -> Json:
+    """The chat model reads and writes only text, and what its service has cached is not known."""
+    none = {"text_tokens": 0, "audio_tokens": 0, "image_tokens": 0}
+    cached = {"cached_tokens": 0, "cached_tokens_details": none}
+    return {
+        "input_tokens": used.prompt,
+        "output_tokens": used.completion,
+        "total_tokens": used.prompt + used.completion,
+        "input_token_details": {**none, **cached, "text_tokens": used.prompt},
+        "output_token_details": {"text_tokens": used.completion, "audio_tokens": 0},
+    }
 
 
 def _encoder(format: Format) -> Callable[[Samples], bytes]:

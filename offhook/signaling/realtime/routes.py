@@ -9,13 +9,14 @@ from offhook.core.call import Agent
 from offhook.signaling import access, http, offer
 from offhook.signaling.http import Refusal
 from offhook.signaling.realtime.config import Config
-from offhook.signaling.realtime.direction import Rules
 from offhook.signaling.realtime.peer import PeerLine
 from offhook.signaling.realtime.requests import MAX_EVENT, read_json
+from offhook.signaling.realtime.rules import Rules
 from offhook.signaling.realtime.socket import SocketCall
 from offhook.signaling.realtime.wire import Fault, Json, Strict, checked, new_id
+from offhook.signaling.speech.planning import Planner
 from offhook.signaling.switchboard import Switchboard
-from offhook.signaling.tokens import Tokens
+from offhook.signaling.tokens import MAX_CALLS, Tokens
 
 PATH = "/v1/realtime"
 CALLS = f"{PATH}/calls"
@@ -30,6 +31,7 @@ class _Expiry(Strict):
 class _SecretRequest(Strict):
     expires_after: _Expiry = _Expiry()
     session: Json = Field(default_factory=dict)
+    calls: int = Field(default=1, ge=1, le=MAX_CALLS)
 
 
 class RealtimeRoutes:
@@ -38,7 +40,7 @@ class RealtimeRoutes:
     ) -> None:
         self._board = board
         self._agent = agent
-        self._rules = Rules(board, default_agent)
+        self._rules = Rules(board, Planner(board), default_agent)
         self._tokens = tokens
 
     def routes(self) -> list[web.RouteDef]:
@@ -50,12 +52,12 @@ class RealtimeRoutes:
         ]
 
     async def _socket(self, request: web.Request) -> web.StreamResponse:
-        plan = await self._rules.agree(self._admit(request), self._agent)
-        call = SocketCall(self._board, self._rules, plan)
+        rules, config = await self._admit(request)
+        call = SocketCall(self._board, rules, await rules.agree(config, self._agent))
         return await call.serve(request, access.metadata(request))
 
     async def _call(self, request: web.Request) -> web.Response:
-        config = self._admit(request)
+        rules, config = await self._admit(request)
         if request.content_type == "application/sdp":
             sdp = await http.body(request, offer.MAX_BYTES)
         elif request.content_type == "multipart/form-data":
@@ -64,8 +66,7 @@ class RealtimeRoutes:
             config = config.updated(read_json(parts.get("session", b"{}"), "the session"))
         else:
             raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
-        plan = await self._rules.agree(config, self._agent)
-        line = PeerLine(self._board, sdp, self._rules, plan)
+        line = PeerLine(self._board, sdp, rules, await rules.agree(config, self._agent))
         return await line.answer(access.metadata(request), CALLS)
 
     async def _hang_up(self, request: web.Request) -> web.Response:
@@ -78,15 +79,15 @@ class RealtimeRoutes:
         body = read_json(await http.body(request, MAX_EVENT) or b"{}", "the body")
         asked = checked(_SecretRequest, body)
         config = Config().updated(asked.session)
-        await self._rules.agree(config, self._agent)
+        await self._rules.for_operator().agree(config, self._agent)
         value, expires_at = self._tokens.issue(
-            asked.expires_after.seconds, dict(request.query), asked.session
+            asked.expires_after.seconds, dict(request.query), asked.session, asked.calls
         )
         made = {"value": value, "expires_at": expires_at, "session": config.shown(new_id("sess"))}
         return web.json_response(made, headers=http.NO_STORE)
 
-    def _admit(self, request: web.Request) -> Config:
-        """The configuration that a new session starts with."""
+    async def _admit(self, request: web.Request) -> tuple[Rules, Config]:
+        """What a new session's client may ask for, and the configuration that it starts with."""
         self._board.check_room()
         for name in ("call_id", "intent"):
             if name in request.query:
@@ -95,7 +96,8 @@ class RealtimeRoutes:
         if beta or "openai-beta.realtime-v1" in access.protocols(request):
             raise Refusal(400, "this server speaks the GA Realtime protocol, not the beta")
         config = Config().updated(request[access.GRANT].session if access.GRANT in request else {})
-        return config.updated({"model": request.query.get("model") or config.model}, "")
+        rules = await self._rules.for_holder(config, self._agent)
+        return rules, config.updated({"model": request.query.get("model") or config.model}, "")
 
 
 async def _parts(request: web.Request) -> dict[str, bytes]:

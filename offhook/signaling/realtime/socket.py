@@ -12,7 +12,7 @@ from offhook.core.events import Event
 from offhook.signaling import http, presence
 from offhook.signaling.rate import Rate
 from offhook.signaling.realtime.config import RATE
-from offhook.signaling.realtime.direction import Plan, Rules
+from offhook.signaling.realtime.rules import Plan, Rules
 from offhook.signaling.realtime.translator import Translator
 from offhook.signaling.realtime.wire import Fault
 from offhook.signaling.switchboard import Switchboard
@@ -37,7 +37,6 @@ class SocketCall(Translator):
     def __init__(self, board: Switchboard, rules: Rules, plan: Plan) -> None:
         super().__init__(rules, plan, self._post)
         self._board = board
-        self._loop = asyncio.get_running_loop()
         self._outbox: asyncio.Queue[str] = asyncio.Queue()
         self._unsent = 0
         self._plays_until = 0.0

@@ -4,26 +4,28 @@ import asyncio
 import json
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from offhook.agents.chat import ChatAgent
 from offhook.core.chat import Tokens
 from offhook.core.errors import Private
 from offhook.core.events import Event
+from offhook.core.languages import language
 from offhook.core.witness import watching
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.reply import Reply
 from offhook.runtime.session import Session
+from offhook.signaling.realtime import expiry
 from offhook.signaling.realtime import requests as asks
-from offhook.signaling.realtime.direction import Direction, Plan, Rules
+from offhook.signaling.realtime.direction import Direction
 from offhook.signaling.realtime.intake import Intake
 from offhook.signaling.realtime.items import Item, Items
 from offhook.signaling.realtime.response import Response
+from offhook.signaling.realtime.rules import Plan, Rules
 from offhook.signaling.realtime.wire import Fault, Json, new_id
 
 log = logging.getLogger(__name__)
 
-LONGEST_SESSION = 3600.0
 MAX_WAITING = 16 * 2**20  # characters of events not yet dealt with
 _OVERHEAD = 100  # counted for each of them, so that empty ones are bounded too
 
@@ -31,7 +33,6 @@ _OVERHEAD = 100  # counted for each of them, so that empty ones are bounded too
 class Translator(FarSide):
     """`attach` it to a call, and `run` it. The transports' subclasses deal with the audio."""
 
-    apologies = False  # a failure is an event, and the client decides what follows
     session: Session
 
     def __init__(self, rules: Rules, plan: Plan, write: Callable[[Event], None]) -> None:
@@ -45,6 +46,11 @@ class Translator(FarSide):
         self._counted = Tokens(0, 0)
         self._cut_off = False  # the speech that is open has cancelled a response
         self._stopped: str | None = None  # a response ended by truncation, so a cancel may follow
+        self._error = ""  # the call's latest
+        self._unheard = False  # the last turn was lost, and the client has yet to ask for a reply
+        self._apology: Literal["due", "playing"] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._active_at = self._loop.time()
 
     def attach(self, session: Session, greeting: str) -> None:
         """`greeting` is the server's, which is left out. One from the start hook is said."""
@@ -75,16 +81,30 @@ class Translator(FarSide):
 
     async def run(self) -> None:
         """Deal with the client's events, strictly in order, until cancelled."""
+        expiring = asyncio.create_task(self._expire())
         try:
-            async with asyncio.timeout(LONGEST_SESSION) as limit:
-                while True:
-                    await self._handle(await self._inbox.get())
-                    await asyncio.sleep(0)
+            while True:
+                await self._handle(await self._inbox.get())
+                await asyncio.sleep(0)
         except Exception as error:
-            if not limit.expired():
-                return self.session.crash(error)
-            self.refuse(Fault("session_expired", "a session lasts at most 60 minutes"))
-            self.session.end("expired")
+            self.session.crash(error)
+        finally:
+            expiring.cancel()
+
+    async def _expire(self) -> None:
+        why = await expiry.expiry(self._rules.board.draining, self._idle)
+        self.refuse(Fault("session_expired", why))
+        self.session.end("expired")
+
+    def _idle(self) -> bool:
+        """Clients stream silence and send updates all the time, so neither counts as activity."""
+        if self._items.awaits_output:
+            limit = expiry.IDLE_WITH_TOOL
+        elif self._items.last_id or self.session.steering.position:
+            limit = expiry.IDLE
+        else:
+            limit = expiry.IDLE_UNUSED
+        return self.session.settled and self._loop.time() - self._active_at >= limit
 
     # From the client
 
@@ -127,19 +147,18 @@ class Translator(FarSide):
             case asks.Update():
                 config = self._plan.config.updated(request.session)
                 self._configure(await self._rules.agree(config, self._direction.agent))
-                self.send("session.updated", session=config.shown(self.session.call.id))
+                self.send("session.updated", session=self._plan.config.shown(self.session.call.id))
                 self.session.steering.reconsider()
             case asks.Create(item=item):
-                if isinstance(item, asks.CallItem) or getattr(item, "role", None) == "system":
-                    self._rules.check_directable(self._direction.agent, "item")
+                self._rules.check_item(item, self._direction.agent)
                 self._items.create(item, request.previous_item_id)
+                self._active_at, self._unheard = self._loop.time(), False
                 self.session.steering.reconsider()
             case asks.Retrieve():
-                self.send(
-                    "conversation.item.retrieved", item=self._items.find(request.item_id).body
-                )
+                found = self._items.find(request.item_id, "retrieve")
+                self.send("conversation.item.retrieved", item=found.body)
             case asks.Delete():
-                found = self._items.find(request.item_id)
+                found = self._items.find(request.item_id, "delete")
                 if self.response and self.response.item is found:
                     self.stop()
                 self._items.delete(found)
@@ -168,28 +187,37 @@ class Translator(FarSide):
         if changes := overrides.changes:
             config = plan.config.updated(changes, "response")
             plan = await self._rules.agree(config, self._direction.agent, "response")
+        if self._apology == "playing":  # the client has its own answer to the failure
+            self.stop()
         if self.response:
             raise Fault(
                 "conversation_already_has_active_response",
-                f"the response {self.response.id} is in progress; wait for its response.done",
+                f"Conversation already has an active response in progress: {self.response.id}. "
+                "Wait for its response.done.",
             )
         self._prepare(plan, overrides.metadata)
-        self.session.steering.request()
+        unheard, self._unheard = self._unheard, False
+        if unheard:
+            self.session.call.say(language(self.session.call.language).talk.apology)
+        else:
+            self.session.steering.request()
 
     def _cancel(self, id: str | None) -> None:
         stopped, self._stopped = self._stopped, None
         if self.response and id in (None, self.response.id):
             self.stop()
         elif not (stopped and id in (None, stopped)):
-            raise Fault("response_cancel_not_active", "there is no such response in progress")
+            why = "Cancellation failed: no active response found"  # clients match these words
+            raise Fault("response_cancel_not_active", why)
 
     def _truncate(self, request: asks.Truncate) -> None:
-        item = self._items.find(request.item_id)
+        item = self._items.find(request.item_id, "truncate")
         playing = self.response if self.response and self.response.item is item else None
         if not (item.spoken or (playing and item.seconds)):
             raise Fault("invalid_value", "only the assistant's audio can be truncated", "item_id")
         if request.audio_end_ms > (length := round(1000 * item.seconds)) + 1:
-            raise Fault("invalid_value", f"the audio lasts only {length} ms", "audio_end_ms")
+            why = f"Audio content of {length}ms is already shorter than {request.audio_end_ms}ms"
+            raise Fault("invalid_value", why, "audio_end_ms")
         if playing:
             self._stopped = playing.id
             self.stop()
@@ -203,15 +231,34 @@ class Translator(FarSide):
 
     def speech_ended(self, said: str) -> None:
         self._intake.speech_ended(said)
+        if said:
+            self._active_at, self._cut_off, self._unheard = self._loop.time(), False, False
+        elif self._cut_off:
+            self._loop.call_soon(self._answer_again)  # unless its words turn out to be lost
+
+    def speech_lost(self) -> None:
+        """A client that asks for each reply itself gets the apology when it asks."""
+        self._intake.speech_lost(self._error)
+        self._cut_off, self._unheard = False, not self.session.call.turns.respond
+        self._apologise(not (self._unheard or self.text_only))
+
+    def _answer_again(self) -> None:
+        """A cough has cost the caller their answer. A chat agent can safely be asked again."""
         cut_off, self._cut_off = self._cut_off, False
-        # A cough has cost the caller their answer. A chat agent can safely be asked again.
         again = self.session.call.turns.respond and isinstance(self._direction.agent, ChatAgent)
-        if cut_off and again and not (said or self.response):
+        if cut_off and again and not self.response:
             self.session.steering.request()
+
+    def _apologise(self, aloud: bool) -> None:
+        """Say whether the call is to apologise for the failure that it has just told of."""
+        self.apologies = aloud
+        if aloud and not self._apology:
+            self._apology = "due"
 
     def reply_began(self, reply: Reply, idle: bool) -> None:
         if idle:
             self._intake.timed_out()
+        self._apology = "playing" if self._apology else None
         config = self._speaking.config
         self.response = Response(reply, config, self._metadata, self._items, self.send)
 
@@ -228,19 +275,22 @@ class Translator(FarSide):
             tracing = self._plan.config.model_dump_json(include={"tracing"})[:2000]
             with watching(self.session.witnesses):
                 log.info("response %s, %s", json.dumps(trace), Private(tracing))
-        self.response = None
+        self.response, self._active_at = None, self._loop.time()
         self._prepare(self._plan, None)
+        apologised, self._apology = self._apology == "playing", None
+        if reply.error and not (reply.cancelled or apologised):
+            self._apologise(not (reply.text_only or self.text_only))
 
     def taken(self) -> None:
         if self.response:
             self.response.sounded()
 
     def _on_event(self, event: Event) -> None:
+        """Clients give up at an `error` event, so only a failure that ends the call makes one."""
         if event["type"] == "word" and self.response:
             self.response.words(event["text"])
         elif event["type"] == "error":
-            self._report(event["message"])
-
-    def _report(self, message: str) -> None:
-        nothing = dict.fromkeys(("code", "param", "event_id"))
-        self.send("error", error={"type": "server_error", "message": message, **nothing})
+            self._error = event["message"]
+        elif event["type"] == "hangup" and event["reason"] == "error":
+            nothing = dict.fromkeys(("code", "param", "event_id"))
+            self.send("error", error={"type": "server_error", "message": self._error, **nothing})

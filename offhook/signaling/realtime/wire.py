@@ -1,7 +1,7 @@
 """What the protocol's parts share: ids, faults, and strict reading of what a client sends."""
 
 import secrets
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -27,13 +27,19 @@ class Strict(BaseModel):
     """A field that is not declared is not supported. Null is the same as leaving one out."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+    ignored: ClassVar[tuple[str, ...]] = ()
+    """Fields that only tune OpenAI's own models, or that a client copies from our events."""
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, given: Any) -> Any:
+    def _without_nulls_or_ignored(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {k: value for k, value in given.items() if value is not None or k in _OFF_BY_NULL}
+        return {
+            name: value
+            for name, value in given.items()
+            if name not in cls.ignored and (value is not None or name in _OFF_BY_NULL)
+        }
 
 
 _OFF_BY_NULL = ("turn_detection",)
@@ -51,6 +57,9 @@ def checked(model: type[M], given: Any, prefix: str = "") -> M:
         why = first["msg"].removeprefix("Value error, ")[:300]
         if first["type"] == "literal_error" and isinstance(first["input"], str):
             why = f"this server does not support {first['input'][:100]!r}. {why}"
+        if first["type"] == "union_tag_invalid":
+            why = f"this server does not support {first['ctx']['tag'][:100]!r}"
+            param += ".type"
         raise Fault(code, why, param) from None
 
 
