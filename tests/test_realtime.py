@@ -325,8 +325,7 @@ async def test_a_servers_own_agent_keeps_its_instructions_tools_and_hooks(connec
             assert (
                 "--realtime-overrides" in (await client.refused(event, **{name: change}))["message"]
             )
-    serial = await client.refused("session.update", session={"parallel_tool_calls": False})
-    assert serial["param"] == "session.parallel_tool_calls"
+    await client.update(parallel_tool_calls=False)
     system = {"type": "message", "role": "system", "content": [{"type": "input_text", "text": "x"}]}
     assert (await client.refused("conversation.item.create", item=system))["code"] == "not_allowed"
     await client.write("Price?")

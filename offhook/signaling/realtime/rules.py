@@ -44,12 +44,8 @@ class Rules:
             self._check_directable(agent, f"{prefix}.instructions")
         if config.tools:
             self._check_tools(config, agent, f"{prefix}.tools")
-        elif getattr(agent, "tools", None):
-            if config.tool_choice == "none":
-                self._check_directable(agent, f"{prefix}.tool_choice")
-            elif not config.parallel_tool_calls:
-                why = "it can limit a client's tools, but not those of the server's agent"
-                raise Fault("unsupported_value", why, f"{prefix}.parallel_tool_calls")
+        elif config.tool_choice == "none" and getattr(agent, "tools", None):
+            self._check_directable(agent, f"{prefix}.tool_choice")
         try:
             return Plan(config, await self.voices.voice(config.audio.output.voice_name))
         except Refusal as error:

@@ -266,7 +266,10 @@ class Translator(FarSide):
         if not self.response:
             return
         call, before = self.session.call, self._counted
-        self._counted = now = Tokens(call.usage.prompt_tokens, call.usage.completion_tokens)
+        self._counted = now = Tokens(  # the totals fall when an estimate is corrected
+            max(before.prompt, call.usage.prompt_tokens),
+            max(before.completion, call.usage.completion_tokens),
+        )
         used = Tokens(now.prompt - before.prompt, now.completion - before.completion)
         self._cut_off = reply.cancelled and self.response.reason == "turn_detected"
         body = self.response.finish(self._direction.outcome(reply), used)
