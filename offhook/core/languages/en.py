@@ -71,7 +71,7 @@ ENGLISH = Language(
         """inc ltd co corp al ave blvd rd hwy apt ste jan feb apr jun jul aug sep sept oct nov dec
         mon tue tues thu thur thurs fri oz lb lbs gal mi yd sq cu hrs mins secs yr yrs mo misc est
         ext pp ch eq eqs figs vols nos ed eds ibid op cit avg amt qty acct appt asst orig temp deg
-        calif fla wk ea bldg pkwy n° nº"""
+        calif fla wk ea rte bldg pkwy n° nº"""
     ),
     numbered=words("no fig art vol sec min max ref chap para mar wed sat sun"),
     openers=_QUESTION_WORDS

@@ -16,7 +16,8 @@ CUES = Cues(
         """order orders account acct card policy claim case ticket invoice booking reservation
         flight flights member membership prescription rx transaction shipment package parcel check
         cheque item model part error license licence passport group request incident quote receipt
-        loan visa mastercard amex call dial text phone fax mobile cell box train port boeing"""
+        loan visa mastercard amex call dial text phone fax mobile cell box train port boeing
+        delta united southwest jetblue"""
     ),
     offers=words("promo promotional coupon discount voucher offer off checkout save"),
     labels=words(
@@ -26,17 +27,19 @@ CUES = Cues(
     amounts=words(
         """balance total price cost costs fee rent salary income amount limit about around
         approximately roughly nearly almost over under than only have has had pay paid owe owes
-        earned worth population mileage of equals"""
+        earned sold worth population mileage of equals"""
     ),
     dates=words(
         """on until till since before after due ships arrives expires dated through thru starting
         effective date dob born tomorrow today mon tue tues wed thu thur thurs fri sat sun"""
     ),
+    towards=words("to from for by between do would does"),
     events=words(
         """date dates appointment appointments delivery deliver delivered arrive arrives arriving
         arrival ship ships shipped due deadline schedule scheduled reschedule rescheduled booked
         booking reservation available availability opening openings closed birthday moved valid
-        pickup ready expected flight stay visit payment pay check renews starts ends expires"""
+        pickup ready expected flight stay visit payment renews starts ends expires
+        last next checkup exam test interview meeting session class installation"""
     ),
     years=words(
         """in since until till by from before after during year circa early late mid spring summer
@@ -48,7 +51,8 @@ CUES = Cues(
     ),
     portions=words(
         """of cup cups inch inches teaspoon tablespoon tsp tbsp tablet tablets pill dose mile pound
-        hour tank full off price size about take add only"""
+        hour tank full off price size take add cut reduce reduced lower drop dropped fill
+        increase increased divide multiply equal equals fraction"""
     ),
     keys=words("press pressing dial hit tap enter key by then"),
     series=words(
@@ -91,7 +95,8 @@ PLACES = Places(
     before_names={"St": "Saint", "Dr": "Doctor"},
     saints=words(
         """louis paul petersburg john johns james george mary marys lucie helens augustine charles
-        joseph jude luke thomas patrick vincent francis andrews albans kilda cloud clair"""
+        joseph jude luke thomas patrick vincent francis andrews albans kilda cloud clair
+        denis laurent"""
     ),
     directions=pairs(
         """N: North; S: South; E: East; W: West; NE: Northeast; NW: Northwest; SE: Southeast;

@@ -87,14 +87,16 @@ READING = Reading(
         approx.: approximately; w/o: without; w/: with; and/or: and or; 24/7: twenty-four seven;
         50/50: fifty-fifty; Mr.: Mister; Mrs.: Missus; Ms.: Miz; Prof.: Professor; Mt.: Mount;
         Jr.: Junior; Sr.: Senior; ext.: extension; Ext.: extension; Dept.: Department;
-        dept.: department; acct.: account; Acct.: Account; appt.: appointment; Appt.: Appointment;
-        Attn.: Attention; Attn: Attention; qty: quantity; Qty: Quantity; incl.: including;
-        excl.: excluding; N/A: not applicable; n/a: not applicable; c/o: care of; A/C: A C;
-        M-F: Monday to Friday; M–F: Monday to Friday; 401k: four oh one K; 401K: four oh one K;
-        401(k): four oh one K; 403(b): four oh three B; 20/20: twenty-twenty; Ft.: Fort;
-        1080p: ten eighty P; 720p: seven twenty P; 24/7/365: twenty-four seven, all year;
-        WWI: World War One; WWII: World War Two; OB/GYN: O B G Y N; OB-GYN: O B G Y N;
-        ea.: each; +/-: plus or minus; Tel.: Telephone; Ref.: Reference; ref.: reference"""
+        dept.: department; acct.: account; Acct.: Account; appt.: appointment;
+        Appt.: Appointment; Attn.: Attention; Attn: Attention; qty: quantity; Qty: Quantity;
+        incl.: including; excl.: excluding; N/A: not applicable; n/a: not applicable;
+        c/o: care of; A/C: A C; M-F: Monday to Friday; M–F: Monday to Friday;
+        401k: four oh one K; 401K: four oh one K; 401(k): four oh one K; 403(b): four oh three B;
+        20/20: twenty-twenty; Ft.: Fort; 1080p: ten eighty P; 720p: seven twenty P;
+        24/7/365: twenty-four seven, all year; WWI: World War One; WWII: World War Two;
+        OB/GYN: O B G Y N; OB-GYN: O B G Y N; Acct: Account; acct: account; Appt: Appointment;
+        appt: appointment; ea.: each; +/-: plus or minus; Tel.: Telephone; Ref.: Reference;
+        ref.: reference; pcm: per calendar month; p.a.: per year; w/c: week commencing"""
     ),
     initialisms=words(
         """AA AARP ACH ADA APR APY ATL BA BOS COD DOB ECG EIN EKG EMI ENT EOB ER ETA ETD EV EWR FAQ
@@ -133,6 +135,7 @@ READING = Reading(
         Gbps=gigabit per second/gigabits per second, W=watt/s, kW=kilowatt/s,
         kWh=kilowatt hour/s, V=volt/s, mAh=milliamp hour/s, dB=decibel/s, in "=inch/es,
         p=penny/pence, ng=nanogram/s, pg=picogram/s, bd BR=bedroom/s, ba=bathroom/s,
+        bps=basis point/s,
         dL dl=deciliter/s, mmol=millimole/s, IU=international unit/s, cc=C C, qt=quart/s,
         mmHg=millimeter of mercury/millimeters of mercury, psi PSI=P S I, hp=horsepower,
         bpm BPM=beat per minute/beats per minute, mpg MPG=mile per gallon/miles per gallon,

@@ -71,7 +71,7 @@ _CUES = Cues(
     ),
     coded=words(
         """pedido orden cuenta tarjeta póliza factura reserva reservación vuelo caso ticket guía
-        expediente contrato incidencia envío pasaporte llame llama llámenos marque"""
+        expediente contrato incidencia envío pasaporte llame llama llámenos marque iberia"""
     ),
     offers=words("promocional promoción descuento cupón usa use"),
     labels=words("habitación asiento puerta piso sala fila oficina departamento depto apartamento"),
@@ -80,6 +80,7 @@ _CUES = Cues(
         aproximadamente tiene hay pagar pagó debe población"""
     ),
     dates=words("el día fecha del al vence"),
+    towards=words("desde hasta para"),
     events=words("fecha cita entrega vencimiento"),
     years=words("en de del desde hasta año"),
     cards=words("tarjeta"),
@@ -146,7 +147,7 @@ READING = Reading(
         izq.: izquierda; izda.: izquierda; dcha.: derecha; Sto.: santo; Sta.: santa;
         CDMX: Ciudad de México; II Guerra: Segunda Guerra; I Guerra: Primera Guerra"""
     ),
-    initialisms=words("UPS"),
+    initialisms=words("IV UPS"),
     zones={},
     scales=nouns("k K mil=mil, M millón millones=millón/millones"),
     currencies=nouns(
@@ -163,7 +164,7 @@ READING = Reading(
         h hora=hora/s, min=minuto/s, s seg=segundo/s, ms=milisegundo/s, día=día/s,
         semana=semana/s, mes=mes/es, año=año/s, MB=megabyte/s, GB=gigabyte/s, TB=terabyte/s,
         Hz=hercio/s, GHz=gigahercio/s, W=vatio/s, kW=kilovatio/s,
-        kWh=kilovatio hora/kilovatios hora, V=voltio/s, "=pulgada/s, ft=pie/s,
+        kWh=kilovatio hora/kilovatios hora, V=voltio/s, in "=pulgada/s, ft=pie/s,
         dL dl=decilitro/s, mmHg=milímetro de mercurio/milímetros de mercurio,
         Mbps=megabit por segundo/megabits por segundo"""
     ),

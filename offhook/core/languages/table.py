@@ -53,6 +53,8 @@ class Cues:
     """What follows is a quantity, however long."""
     dates: frozenset[str]
     """Directly before 3/4, they make it a date."""
+    towards: frozenset[str]
+    """They do too, unless the sentence is about a portion."""
     events: frozenset[str]
     """Earlier in the sentence, they make 3/4 a date."""
     years: frozenset[str]

@@ -161,6 +161,8 @@ class Script:
             return False  # "NY 10118"
         if _NUMERIC.search(word[-12:]) and not word.endswith(tuple(_PAUSE_MARKS)):
             return False
+        if written in ("I", "*", "#"):
+            return False  # the next word tells how these are read
         if word.endswith(".") or word in self._verbaliser.leading_words:
             return False
         if word in self._language.calendar and not following.isalpha():

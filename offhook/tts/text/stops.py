@@ -48,7 +48,12 @@ def stop_after(sentence: str, language: Language) -> Stop:
         opening = 1 < len(earlier) <= 3 and earlier[0].lower() in language.joiners
         return Stop.NEVER if opening else Stop.CAPITAL
     unit = re.sub(r".*\d/?", "", key)  # of "$9/mo." or "5lbs."
-    if unit in language.abbreviations or (key in language.name_parts and previous.isdigit()):
+    inches = unit == "in" and (unit != key or previous[-1:].isdigit())
+    if (
+        inches
+        or unit in language.abbreviations
+        or (key in language.name_parts and previous.isdigit())
+    ):
         return Stop.CAPITAL
     if key in language.numbered:
         return Stop.NO_NUMBER

@@ -15,6 +15,7 @@ from offhook.tts.text.rules.numbers import Numbers
 from offhook.tts.text.rules.places import Addresses
 from offhook.tts.text.rules.roman import Roman
 from offhook.tts.text.rules.signs import Signs
+from offhook.tts.text.rules.times import Times
 from offhook.tts.text.rules.web import Web
 
 
@@ -29,6 +30,7 @@ def rules_for(reading: Reading) -> list[Rule]:
         *digits.shaped_rules(),
         *Addresses(reading).rules(),
         *Dates(reading).rules(),
+        *Times(reading).rules(),
         *Amounts(reading).rules(),
         *codes.rules(),
         *digits.rules(),

@@ -31,7 +31,8 @@ class Amounts(Speller):
         currency, unit = any_of(reading.currencies), any_of(reading.units)
         scales = any_of(reading.scales)
         scale = rf"(?: ?(?P<scale>{scales})\b)?"
-        per = rf"(?P<per>(?:/[^\W\d]+| / (?:{unit}|night|person|user)\b){{0,3}}){_DOT}"
+        rate = rf"/[^\W\d]+|/\d{{1,3}} ?(?:m[lL]|k?g|km)| / (?:{unit}|night|person|user)\b"
+        per = rf"(?P<per>(?:{rate}){{0,3}}){_DOT}"
         amount = f"(?P<sign>[-−])?(?P<a>{NUMBER})"
         to = rf"(?:{DASH}(?P<b>{NUMBER}))?"
         return [
@@ -142,7 +143,8 @@ class Amounts(Speller):
         noun = self._unit(unit)
         if unit == noun[0] and not found["per"]:
             return None  # already a word
-        if unit == "s" and not gap and whole and not found["per"]:
+        timed = found["per"] or word_before(found) in ("for", "wait", "every", "takes", "after")
+        if unit == "s" and not gap and whole and not timed:
             return None  # "the 90s"
         if (
             unit == "in"
@@ -156,7 +158,8 @@ class Amounts(Speller):
             return None
         if unit.isalpha() and not gap and self._is_code(found):
             return None
-        return self._counted(found, (noun[0], noun[0]) if self._is_attributive(found) else noun)
+        before_noun = self._is_attributive(found) or (self._cues.articles and counts(found))
+        return self._counted(found, (noun[0], noun[0]) if before_noun else noun)
 
     def _is_code(self, found: Match[str]) -> bool:
         cued = cue_before(found, self._cues.links) in self._cues.codes

@@ -26,7 +26,9 @@ _PASSWORD = r"(?:(?<=password is )|(?<=password: )|(?<=contraseña es ))\S{3,40}
 _ORDINARY = re.compile(  # "21st", "v2", "30-day", "2-in-1"
     r"\d+(?:st|nd|rd|th|s|er)(?:-[a-z]+)*|v\d+|\d+(?:-\d+)?(?:[-/][A-Z]?[a-z]{2,}(?:-\d+)?)+"
 )
-_FLYING = re.compile(r"(?i)\b(?:flight|depart|board|land|leaves|arriv|delay|cancel|vuelo)")
+_FLYING = re.compile(
+    r"(?i)\b(?:flight|depart|board|land|leaves|arriv|delay|cancel|fly|nonstop|vuelo)"
+)
 _SYLLABLES = re.compile(
     r"(?:S?[CPT][HLR]?|[BFG][LR]?|DR|S[HKLMNW]|QU|WH|[DHJKLMNRSVWYZ])?[AEIOUY]{1,2}"
     r"(?:(?:[LMNRS]?[B-DF-HJ-NP-TV-Z][HLR]?|CK)[AEIOUY]{1,2}){0,6}"
@@ -55,6 +57,7 @@ class Codes(Speller):
         groups = r"[A-Z\d]{2,30}(?:[ -](?![AP]M\b)[A-Z\d]{2,12}){1,7}(?: [B-HJ-Z]\b)?"
         return [
             rule(groups, self._spaced),
+            rule(r"(?P<a>[A-Z]{3})(?:[-–]| to | a )(?P<b>[A-Z]{3})", self._airports),
             rule(r"#?[A-Za-z\d]{1,60}(?:[_/-][A-Za-z\d]{1,20}){0,7}", self._mixed),
             rule(r"[A-Z]{3,30}(?:-[A-Z]{1,12}){0,7}", self._capitals),
             rule(r"[A-Z](?:-[A-Z]){2,30}", lambda found: self._spelt(found[0])),
@@ -67,6 +70,11 @@ class Codes(Speller):
             return None
         capital = f"{self._words['capital']} " * (not text.isupper())
         return ", ".join(capital * char.isupper() + self._character(char) for char in text)
+
+    def _airports(self, found: Match[str]) -> str | None:
+        said = f"{self._digits(found['a'])} {self._words['to']} {self._digits(found['b'])}"
+        known = not self._reading.initialisms.isdisjoint(found.groups())
+        return said if known or _FLYING.search(before(found) + after(found)) else None
 
     def _is_offer(self, found: Match[str]) -> bool:
         around = [*words_before(found), *re.findall(r"\w+", after(found))]
@@ -91,6 +99,8 @@ class Codes(Speller):
         digits, size = sum(map(str.isdigit, code)), sum(map(len, runs))
         if not cued and (size <= 3 or (len(runs) <= 2 and digits <= 2)):
             return None  # "B2B", "COVID-19"
+        if not cued and re.fullmatch(r"[A-Z]-?[1-9]\d\d", code):
+            return f"{code[0]} {self._reading.label(int(code[-3:]))}"  # "I-405", "A320"
         if not cued and not code.isupper() and any(map(_is_word, letters)):
             return None  # "Office365"
         if all(map(_is_word, letters)) and len(runs) <= 3 and (not cued or self._is_offer(found)):

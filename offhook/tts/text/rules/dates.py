@@ -1,4 +1,4 @@
-"""Dates and times of day."""
+"""Dates, months and days of the week."""
 
 import re
 from re import Match
@@ -15,9 +15,11 @@ from offhook.tts.text.rules.matching import (
     words_before,
 )
 from offhook.tts.text.rules.speller import Speller
+from offhook.tts.text.rules.times import HALF
 
-_HALF = r"[AaPp](?:\. ?[Mm]\b\.?|[Mm]\b)"
-_TIME = rf"(?:[01]?\d|2[0-4])(?:\.[0-5]\d(?= ?{_HALF}| ?[-–])|(?::[0-5]\d){{0,2}})"
+_BEFORE_A_TIME = re.compile(
+    r",? (?:(?:at|a las?) (?:\d|noon)|in the (?:morning|afternoon)|works?\b)"
+)
 _YEAR = r"[12]\d{3}"
 
 
@@ -36,25 +38,25 @@ class Dates(Speller):
         day = rf"(?P<day>3[01]|[12]\d|0?[1-9])(?:{ordinal})?"
         last = rf"(?:{DASH}(?P<last>3[01]|[12]\d|0?[1-9])(?:{ordinal})?)?"
         year = rf"(?:,? (?P<year>{_YEAR}))?"
-        return [
-            rule(rf"(?P<y>{_YEAR})([-/])(?P<a>\d\d)\2(?P<b>\d\d)", self._numeric_date),
+        self._whole_dates = [
             rule(rf"(?P<a>\d\d?)([-/.])(?P<b>\d\d?)\2(?P<y>{_YEAR}|\d\d)", self._full_date),
+            rule(rf"{month} {day}{last}{year}(?! ?{HALF})", self._date),
+            rule(rf"{day}{last} {month}{year}", self._date),
+        ]
+        name = rf"(?:{any_of(self._months)})\b\.?"
+        date = rf"\d\d?/\d\d?/\d{{2,4}}|(?:{name} \d\d?|\d\d? {name})(?:,? {_YEAR})?"
+        return [
+            rule(rf"(?P<a>{date}) ?[-–] ?(?P<b>{date})", self._period),
+            *self._whole_dates,
+            rule(rf"(?P<y>{_YEAR})([-/])(?P<a>\d\d)\2(?P<b>\d\d)", self._numeric_date),
             rule(r"(?P<a>0?[1-9]|1[0-2])/(?P<y>20\d\d|[2-4]\d)", self._expiry),
             rule(
                 r"(?P<a>\d\d?)/(?P<b>\d\d?)(?: ?[-–] ?(?P<c>\d\d?)/(?P<d>\d\d?))?", self._short_date
             ),
             rule(rf"{day}-(?P<month>{short}|May)-(?P<year>{_YEAR})", self._date),
-            rule(rf"{month} {day}{last}{year}(?! ?{_HALF})", self._date),
-            rule(rf"{day}{last} {month}{year}", self._date),
-            rule(rf"(?P<month>{short})\.?(?= {_YEAR})", lambda found: self._months[found["month"]]),
+            (re.compile(rf"\b(?P<month>{short})\b(?:\.(?= [\da-z]))?"), self._month),
             rule(rf"(?P<a>{weekday})\.? ?[-–] ?(?P<b>{weekday})", self._weekdays),
             rule(rf"(?P<a>{weekday})(?:\.(?=,| [\da-z]| {month}))?", self._weekday),
-            rule(
-                rf"(?:(?P<a>{_TIME}) ?(?P<a_half>{_HALF})? ?[-–] ?)?"
-                rf"(?P<b>{_TIME})(?: ?(?P<b_half>{_HALF})| ?(?:h|hrs)\b)?"
-                rf"(?: (?P<zone>{any_of(reading.zones)}))?",
-                self._time,
-            ),
         ]
 
     def _dated(self, day: int, month: str, year: str | None = None) -> str:
@@ -88,6 +90,21 @@ class Dates(Speller):
             return None  # a version or a sort code
         return self._once(found, self._in_figures(found["a"], found["b"], found["y"]))
 
+    def _period(self, found: Match[str]) -> str | None:
+        ends = [
+            said
+            for end in (found["a"], found["b"])
+            for pattern, say in self._whole_dates
+            if (date := pattern.fullmatch(end)) and (said := say(date))
+        ]
+        return f" {self._words['to']} ".join(ends) if len(ends) == 2 else None
+
+    def _month(self, found: Match[str]) -> str | None:
+        """Jan is also a name, and "mar" a word."""
+        cued = word_before(found) in ("in", "mid", "early", "late", "until", "since", "through")
+        dated = re.match(rf" {_YEAR}\b", after(found))
+        return self._months[found["month"]] if cued or dated else None
+
     def _expiry(self, found: Match[str]) -> str | None:
         year = found["y"]
         on_card = len(found["a"]) == 2 and not self._cues.cards.isdisjoint(words_before(found))
@@ -100,28 +117,36 @@ class Dates(Speller):
         )
 
     def _is_cued(self, found: Match[str]) -> bool:
-        word = word_before(found)
+        """Whether the words around call for a date."""
+        cues, word, earlier = self._cues, word_before(found), set(words_before(found))
         weekday = word in map(str.lower, self._reading.weekdays)
-        timed = re.match(r" (?:at|a las?) \d", after(found))
-        event = not self._cues.events.isdisjoint(words_before(found))
-        return bool(word in self._cues.dates or weekday or timed or event)
+        if word in cues.dates or weekday or _BEFORE_A_TIME.match(after(found)):
+            return True
+        if earlier & cues.portions - {"of"}:
+            return False
+        linked = word in cues.links | cues.events or before(found).endswith((": ", ", "))
+        listed = re.search(r"\d/\d\d?,? (?:\w+ )?\Z", before(found))
+        listed = listed if earlier & (cues.dates | cues.towards) else None
+        offered = words_before(found)[-2:] in (["how", "about"], ["what", "about"])
+        return bool(
+            offered or word in cues.towards or (linked and (listed or earlier & cues.events))
+        )
+
+    def _is_ratio(self, found: Match[str]) -> bool:
+        """Whether the words around call for a fraction or a score."""
+        cues, word, following = self._cues, word_before(found), word_after(found)
+        unit = following in self._reading.units and following != "in"
+        if unit or following in cues.portions or re.match(r'"| de |-[a-z]| ?[+*=×]', after(found)):
+            return True
+        scored = not cues.scores.isdisjoint([*words_before(found)[-3:], following])
+        return word in cues.series or (scored and word not in cues.dates)
 
     def _short_date(self, found: Match[str]) -> str | None:
-        """Without a year, the words around tell a date from a fraction or a score."""
-        cues, a, b = self._cues, found["a"], found["b"]
-        near = [*words_before(found)[-3:], word_after(found)]
-        following = word_after(found)
-        measured = following in self._reading.units and following not in ("in", "a")
-        if measured or re.match(r'"| de |-[a-z]', after(found)) or following in cues.portions:
-            return None
-        if word_before(found) in cues.portions | cues.series:
-            return None
-        if word_before(found) not in cues.dates and not cues.scores.isdisjoint(near):
-            return None
-        no_fraction = not self._quantity(f"{a}/{b}") and b not in ("5", "10")
-        listed = re.search(r"\d/\d\d?,? (?:\w+ )?\Z", before(found))
-        listed = listed and not cues.dates.isdisjoint(words_before(found))
-        if not (self._is_cued(found) or no_fraction or listed or "0" in (a[0], b[0])):
+        """Without a year, only the words around tell a date from a fraction or a score."""
+        a, b = found["a"], found["b"]
+        no_ratio = not self._quantity(f"{a}/{b}") and not (b in ("5", "10") and int(a) <= int(b))
+        padded = "0" in (a[0], b[0])
+        if self._is_ratio(found) or not (no_ratio or padded or self._is_cued(found)):
             return None
         said = self._in_figures(a, b)
         if said and found["c"]:
@@ -144,30 +169,13 @@ class Dates(Speller):
         return f"{self._days[found['a']]} {self._words['to']} {self._days[found['b']]}"
 
     def _weekday(self, found: Match[str]) -> str | None:
-        name = self._days[found["a"]]
-        dated = re.match(rf"[,:]? (?:\d|(?:{any_of(self._months)})\b)", after(found))
-        a_word = found["a"] in ("Sun", "Sat", "Wed", "Mon") or found["a"].islower()
-        listed = any(word.title() in self._days for word in words_before(found)[-2:])
-        listed |= bool(
-            re.match(rf"(?:,| and| to| through) (?:{any_of(self._days)})\b", after(found))
-        )
-        if found["a"] == name or found["a"] in self._months:
+        short = found["a"]
+        if short == self._days[short] or short in self._months:
             return None
-        return name if dated or listed or not a_word else None
-
-    def _time(self, found: Match[str]) -> str | None:
-        if ":" not in found["b"] and not found["b_half"]:
-            return None
-        said = []
-        for time, half in ((found["a"], found["a_half"]), (found["b"], found["b_half"])):
-            if not time:
-                continue
-            hour, minute, second = map(int, re.split("[:.]", f"{time}:0:0")[:3])
-            if time.isdigit() and not half:
-                said.append(self._reading.cardinal(hour))
-                continue
-            said.append(self._reading.clock(hour, minute, (half or "")[:1].lower()))
-            if second:
-                said[-1] += f" {self._words['and']} {self._named(second, self._reading.units['s'])}"
-        zone = f" {self._reading.zones[found['zone']]}" if found["zone"] else ""
-        return f" {self._words['to']} ".join(said) + zone
+        if short in ("Sun", "Sat") or short.islower():  # these are words too
+            names = any_of([*self._days, *self._months])
+            dated = re.match(rf"(?:[,:]| and| &| or| to)? (?:\d|(?:{names})\b)", after(found))
+            listed = any(word.title() in self._days for word in words_before(found)[-2:])
+            if not (dated or listed or word_before(found) in self._cues.dates):
+                return None
+        return self._days[short]

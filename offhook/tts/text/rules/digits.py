@@ -18,6 +18,7 @@ from offhook.tts.text.rules.matching import (
 from offhook.tts.text.rules.speller import Speller
 
 _GROUPED = r"(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,4}\) ?)?\d{1,12}(?:[ .-]\d{2,8}){0,7}"
+_LOOSE = {"of", "have", "has", "had", "about", "under", "over"}  # cues only beside their number
 
 
 class Digits(Speller):
@@ -25,7 +26,7 @@ class Digits(Speller):
         """What is known by its shape, and has parts that other rules would misread."""
         return [
             rule(r"\d\d-\d\d-\d\d", self._sort_code),
-            rule(r"(?:[Xx*]{2,12}[ -]?){1,4}(?P<last>\d{3,5})", self._masked),
+            rule(r"(?:(?:[Xx*]{2,12}[ -]?){1,4}|\.\.\.|…|x)(?P<last>\d{3,5})", self._masked),
             rule(r"(?P<digits>(?:1-)?8\d\d)-(?P<word>[A-Z][A-Z\d-]{5,9})", self._vanity),
             rule(r"[*#]\d{1,8}#?|\d{1,8}#", self._keys),
         ]
@@ -33,7 +34,7 @@ class Digits(Speller):
     def rules(self) -> list[Rule]:
         return [
             rule(rf"(?P<number>{_GROUPED})(?:,? ?x(?P<extension>\d{{1,5}}))?", self._grouped),
-            rule(r"\d{1,40}(?:[-–]\d{1,20}){1,7}", self._hyphenated),
+            rule(r"\d{1,40}(?:[-–]\d{1,20}){1,30}", self._hyphenated),
             rule(
                 r"\d{3,200}", lambda found: self._spelt(found[0]) if self._is_code(found) else None
             ),
@@ -42,7 +43,9 @@ class Digits(Speller):
     def _sort_code(self, found: Match[str]) -> str | None:
         return self._spelt(found[0]) if code_cue(found, self._cues) in self._cues.codes else None
 
-    def _masked(self, found: Match[str]) -> str:
+    def _masked(self, found: Match[str]) -> str | None:
+        if re.match(r"x\d", found[0]) and word_before(found) not in self._cues.cards:
+            return None  # an extension
         said, ending = self._spelt(found["last"]), self._words["ending in"]
         return said if ending.split()[0] in words_before(found)[-2:] else f"{ending} {said}"
 
@@ -81,6 +84,8 @@ class Digits(Speller):
 
     def _hyphenated(self, found: Match[str]) -> str | None:
         """What cannot be a range, such as ZIP+4: it falls, or has more than two parts."""
+        if re.fullmatch(r"\d(?:-\d){2,}", found[0]):
+            return self._spelt(found[0])
         first, second, *more = re.findall(r"\d+", found[0])
         no_range = more or int(first) > int(second) or len(second) - len(first) > 1
         long = len(first + second + "".join(more)) >= 8 and not found[0].endswith("000")
@@ -102,10 +107,11 @@ class Digits(Speller):
             return beside and (len(text) > 4 or not text.endswith("0") or cue == "flight")
         if cue:
             return beside or not is_round or len(text) > 4
-        if word_after(found) in cues.after_codes:
+        if word_after(found) in cues.after_codes or (text == "911" and not counted):
             return True
         if len(text) >= 9:
             return not text.endswith("000")
         amount = {cue_before(found, cues.links), word_before(found)} & cues.amounts
+        amount |= set(words_before(found)) & cues.amounts - _LOOSE
         rate = re.match(r" (?:per|a|an|each|square|por|al) ", after(found))
         return len(text) >= 5 and not (is_round or counted or amount or rate)

@@ -29,6 +29,7 @@ class Numbers(Speller):
                 rf"(\d{{1,6}})({any_of(suffixes)})", lambda found: suffixes[found[2]](int(found[1]))
             ),
             rule(rf"(?<!\d )(?:1/2|½) (?P<noun>{any_of(self._cues.halved)})", self._half),
+            rule(r"\d\d?:1|1:\d", lambda found: found[0].replace(":", f" {self._words['to']} ")),
             rule(FRACTION, lambda found: self._quantity(found[0])),
             rule(
                 r"(?P<a>1[1-9]\d\d|20\d\d)(?:(?P<decade>(?<=0)s)|[-–/](?P<b>\d\d|[12]\d{3}))?",
@@ -42,7 +43,8 @@ class Numbers(Speller):
         cues, a, b = self._cues, found["a"], found["b"]
         following = word_after(found)
         value = float(a.replace(",", "."))
-        if value + int(b) == 100 and int(b) % 5 == 0 and following not in cues.scores:
+        split = value + int(b) == 100 and int(b) % 5 == 0 and following not in cues.scores
+        if split or (a == "20" and "vision" in [*words_before(found), following]):
             return f"{self._quantity(a)} {self._quantity(b)}"
         if value > int(b):
             return None

@@ -34,7 +34,10 @@ class Addresses(Speller):
         self._house = re.compile(rf"\b\d+[A-Z]?(?: {_NAME}){{1,4}} \Z")
         self._street = re.compile(rf"\b(?:{street})\.?,? \Z")
         self._more = re.compile(rf" (?:{part}|{any_of(places.parts.values())}|Unit|{direction})\b")
-        label = rule(r"(?P<row>[A-Z]-?)?(?P<number>\d{1,4})(?:-?(?P<letter>[A-Z]))?", self._label)
+        label = rule(
+            r"(?P<row>[A-Z]-?)?(?P<number>\d{1,4})(?:-?(?P<letter>[A-Z])(?:[-–](?P<last>\d{1,3}[A-Z]))?)?",
+            self._label,
+        )
         if not places.streets:
             return [label]
         return [
@@ -50,6 +53,8 @@ class Addresses(Speller):
                 lambda found: places.parts[found["short"]],
             ),
             rule(r"(?P<number>\d{1,5})(?:(?P<letter>[A-Z])|-(?P<lot>\d\d))?", self._house_number),
+            rule(r"(?<=\d(?:st|nd|rd|th) )Fl\.?", lambda _: places.parts["Fl"]),
+            rule(r"\d{1,3}/\d{1,4}", self._flat),
             label,
         ]
 
@@ -84,7 +89,7 @@ class Addresses(Speller):
         """ "St." and "Dr." stand before a name as Saint and Doctor, and after one as a street."""
         places, short = self._reading.places, found["short"]
         left, right = before(found), after(found)
-        named = bool(re.search(rf"\b{_NAME} \Z", left))
+        named = re.search(rf"\b{_NAME} \Z", left) and word_before(found) not in self._cues.articles
         numbered = bool(self._house.search(left)) and not re.search(r"\d [AP]\.?M\b", left)
         name_follows = bool(re.match(r" [A-ZÀ-Þ]", right)) and not self._more.match(right)
         if short not in places.before_names:
@@ -92,7 +97,7 @@ class Addresses(Speller):
             return places.streets[short] if sure else None
         saint = short == "St" and word_after(found) in places.saints
         street = name_before(found) or re.search(r"\d(?:st|nd|rd|th) \Z", left)
-        if short == "St" and name_follows and (numbered or (street and not saint)):
+        if short == "St" and name_follows and (numbered or street) and not saint:
             return places.streets[short]
         if named and not name_follows:
             return places.streets[short]
@@ -124,6 +129,11 @@ class Addresses(Speller):
             return f"{self._numbered(found)}, {self._reading.label(int(lot))}" if falls else None
         return self._numbered(found) if len(found[0]) > 2 or found["letter"] else None
 
+    def _flat(self, found: Match[str]) -> str | None:
+        """ "3/45 Smith St", as Australia writes it."""
+        said = found[0].replace("/", f" {self._reading.symbols['/']} ")
+        return said if self._road.match(after(found)) else None
+
     def _label(self, found: Match[str]) -> str | None:
         cue = cue_before(found, self._cues.links | {"number", "número"})
         if cue not in self._cues.labels or re.match(r" ?[%€°]| [AaPp]\.?[Mm]\b", after(found)):
@@ -133,6 +143,9 @@ class Addresses(Speller):
             beside |= word_before(found) == "is" and not word_after(found)
             if len(found[0]) < 3 or not beside or counts(found):
                 return None
+        if last := found["last"]:  # "seats 14A-14C"
+            end = f"{self._reading.label(int(last[:-1]))} {last[-1]}"
+            return f"{self._numbered(found)} {self._words['to']} {end}"
         return self._numbered(found)
 
     def _numbered(self, found: Match[str]) -> str:

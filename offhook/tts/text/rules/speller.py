@@ -96,7 +96,8 @@ class Speller:
         """Add the sign before and the rates after."""
         if found["sign"]:
             said = f"{self._words['minus']} {said}"
-        for per in re.findall(r"\w+", found.groupdict().get("per") or ""):
-            name = self._reading.units.get(per, (per,))[0]
+        for count, per in re.findall(r"(\d*) ?([^\W\d]+)", found.groupdict().get("per") or ""):
+            noun = self._reading.units.get(per, (per, per))
+            name = self._named(int(count), noun) if count else noun[0]
             said += " each" if per in ("ea", "each") else f" {self._words['per']} {name}"
         return said

@@ -10,7 +10,9 @@ _ENDINGS = """com org net edu gov io ai co dev app info biz uk es mx de fr ca us
     me tv ar cl za health shop store online bank"""
 _HOST = rf"(?:[a-zA-Z\d-]{{1,63}}\.){{1,6}}(?:{'|'.join(_ENDINGS.split())})"
 _PATH = r"(?::\d{2,5})?(?:/[\w/.?=&#%~+-]*[\w/]|/)?"
-_SPELT = re.compile(r"(?i)[^aeiouyáéíóú]+|.|io|ai|uk|ca|us|au|ie|eu|za|edu|faq|api|irs|usps|ups|id")
+_SPELT = re.compile(
+    r"(?i)[^aeiouyáéíóú]+|.|(?-i:.*[a-z][A-Z][a-z]?)|io|ai|uk|ca|us|au|ie|eu|za|edu|faq|api|irs|usps|ups|id"
+)
 
 
 class Web(Speller):
@@ -19,6 +21,7 @@ class Web(Speller):
             rule(r"\w[\w.+'%-]{0,63}@[\w-]+(?:\.[\w-]+)+", self._address),
             rule(rf"{_HOST}{_PATH}", self._address),
             rule(rf"[\w-]+(?:\.[\w-]+)*\.[a-z]{{2,12}}(?=/\w){_PATH}", self._address),
+            rule(r"(?:(?<=username is )|(?<=usuario es ))\w+(?:[.-]\w+)*", self._address),
             rule(r"@[^\W\d]\w*(?:\.\w+)*", self._address),
             rule(r"\d{1,3}(?:\.\d{1,3}){3}(?::\d{2,5})?", self._ip_address),
         ]
