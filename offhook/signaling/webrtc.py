@@ -4,9 +4,11 @@ import asyncio
 import json
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 
 from aiohttp import web
 from aiortc import RTCDataChannel, RTCIceServer, RTCRtpSender, RTCSessionDescription
+from pydantic import BaseModel, StrictInt, ValidationError
 
 from offhook.core import events
 from offhook.core.clock import Alarm
@@ -26,6 +28,12 @@ _CHANNEL_WAIT = 1.0  # seconds that the greeting waits for the client to open it
 _LINGER = 0.3  # for the far side to play what it has buffered, and to get the last event
 _MAX_EARLY = 256  # events kept until the channel opens
 _MAX_UNSENT = 4 * 1024 * 1024  # bytes of events that a client may leave unread
+
+
+class _Numbered(BaseModel):
+    """A client's message that asks to be acknowledged."""
+
+    id: StrictInt
 
 
 class Line:
@@ -75,6 +83,9 @@ class Line:
         self.session.listeners.append(self._send)
 
     def _receive(self, message: str | bytes) -> None:
+        if not self.session.ended.is_set():
+            with suppress(ValidationError):
+                self._send({"type": "ack", "id": _Numbered.model_validate_json(message).id})
         self.session.receive(message)
 
     async def _accept(self) -> None:

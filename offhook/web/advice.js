@@ -36,6 +36,11 @@ const PROBLEMS = {
     text: "Go back to where you got it, and ask for a new one.",
     actions: [],
   },
+  used: {
+    title: "This link has been used",
+    text: "To call again, go back to where you got it and ask for a new one.",
+    actions: [],
+  },
   "bad-link": {
     title: "This link doesn’t work",
     text: "Check that you have all of it, or ask for a new one.",
@@ -43,7 +48,7 @@ const PROBLEMS = {
   },
   unavailable: {
     title: "The server can’t take a call yet",
-    text: "It is starting or stopping, or its lines are full. Try again in a moment.",
+    text: "It is starting, stopping or busy. Try again in a moment.",
     quote: true,
   },
   unreachable: {

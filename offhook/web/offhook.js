@@ -3,13 +3,16 @@
 const GATHERING_MS = 1000; // then the offer goes; later candidates still reach an open server
 const RECOVERY_MS = 10_000; // how long a line that has gone quiet may take to come back
 const TAIL_MS = 400; // lets a goodbye leave the browser's buffers after the server hangs up
+const TYPING_MS = 500; // between reports that the caller is typing
 const MAX_QUEUED = 100;
 const MAX_TEXT = 4000;
+const MAX_MESSAGE = 65_536; // bytes
 
 const SERVER_EVENTS = new Set(
   "state transcript word interruption reply latency app error hangup".split(" "),
 );
 const HTTP_CAUSES = { 401: "unauthorized", 429: "unavailable", 503: "unavailable" };
+const TOKEN_CAUSES = ["expired", "used"]; // each is a word in the message of a 401
 const MICROPHONE_CAUSES = {
   NotAllowedError: "microphone-denied",
   SecurityError: "microphone-denied",
@@ -38,7 +41,10 @@ export async function microphones() {
 export class Call extends EventTarget {
   #status = "new";
   #muted = false;
-  #queue = [];
+  #queue = []; // JSON that waits for the line to open
+  #unsent = new Map(); // by number, the messages that the server has not confirmed
+  #sent = 0;
+  #typedAt = -Infinity;
   #over = new AbortController(); // whatever the call opens, it closes on this signal
   #switches = 0;
   #peer; #sender; #channel; #track; #speaker; #context; #meters; #recovery;
@@ -65,6 +71,11 @@ export class Call extends EventTarget {
   /** How loud each side is now, from 0 (-60 dBFS or less) to 1. */
   get levels() {
     return { caller: this.#meters?.caller.level ?? 0, agent: this.#meters?.agent.level ?? 0 };
+  }
+
+  /** The messages that the server has not yet confirmed, oldest first. */
+  get unsent() {
+    return [...this.#unsent.values()];
   }
 
   /** Resolves once the line is open, or rejects with a CallError. Call it from a click. */
@@ -125,6 +136,14 @@ export class Call extends EventTarget {
 
   sendApp(data) {
     this.#send({ type: "app", data });
+  }
+
+  /** Keeps a caller who is writing from being taken for idle. Call it at each keystroke. */
+  sendTyping() {
+    if (this.#channel?.readyState !== "open") return;
+    if (performance.now() - this.#typedAt < TYPING_MS) return;
+    this.#typedAt = performance.now();
+    this.#channel.send(JSON.stringify({ type: "typing" }));
   }
 
   /** The browser's own RTCStatsReport: packets, jitter, audio energy. */
@@ -196,13 +215,36 @@ export class Call extends EventTarget {
 
   #send(message) {
     if (this.#over.signal.aborted) throw noCall();
-    const json = JSON.stringify(message);
+    const id = ++this.#sent;
+    const json = JSON.stringify(message.type === "text" ? message : { ...message, id });
+    if (new TextEncoder().encode(json).length > MAX_MESSAGE) {
+      throw new CallError("invalid", `A message is at most ${MAX_MESSAGE} bytes of JSON.`);
+    }
     if (this.#channel?.readyState === "open") this.#channel.send(json);
     else if (this.#queue.length < MAX_QUEUED) this.#queue.push(json);
     else throw new CallError("invalid", `At most ${MAX_QUEUED} messages can wait for the line.`);
+    this.#unsent.set(id, message);
+    this.#emit("unsent", { unsent: this.unsent });
+  }
+
+  /** Typed text counts once it is in a turn, since it may arrive too late to become one. */
+  #confirmTyped(said) {
+    for (const [id, { type, text }] of this.#unsent) {
+      if (type !== "text") continue;
+      const [rest, typed] = [said, text].map((words) => ` ${words} `.replace(/[\s\x85]+/g, " "));
+      if (!rest.includes(typed)) continue;
+      said = rest.replace(typed, " "); // texts that waited are joined in one turn
+      this.#confirm(id);
+    }
+  }
+
+  #confirm(id) {
+    if (this.#unsent.delete(id)) this.#emit("unsent", { unsent: this.unsent });
   }
 
   #receive(message) {
+    if (message.type === "ack") return this.#confirm(message.id);
+    if (message.type === "transcript" && message.final) this.#confirmTyped(message.text);
     if (message.type === "hangup") {
       this.#channel.onclose = this.#peer.onconnectionstatechange = null; // expected from now on
       setTimeout(() => this.#end({ by: "server", reason: message.reason }), TAIL_MS);
@@ -248,7 +290,7 @@ export class Call extends EventTarget {
     if (this.#over.signal.aborted) return;
     this.#over.abort(how.error ?? new CallError("cancelled", "The call was hung up."));
     this.#setStatus("ended");
-    this.#emit("ended", how);
+    this.#emit("ended", { ...how, unsent: this.unsent });
   }
 
   #atEnd(close) {
@@ -321,8 +363,9 @@ async function offer(calls, auth, sdp, signal) {
   if (!response.ok) {
     const body = await response.json().catch(() => null); // a proxy's refusal is not JSON
     const message = body?.error?.message ?? `The server answered ${response.status}.`;
-    const expired = response.status === 401 && /\bexpired\b/.test(message);
-    throw new CallError(expired ? "expired" : (HTTP_CAUSES[response.status] ?? "refused"), message);
+    const words = response.status === 401 ? message.split(/\W+/) : [];
+    const cause = TOKEN_CAUSES.find((word) => words.includes(word)) ?? HTTP_CAUSES[response.status];
+    throw new CallError(cause ?? "refused", message);
   }
   // Only the id is taken, because the server does not know a proxy's path prefix.
   const id = response.headers.get("Location")?.split("/").pop();

@@ -18,18 +18,28 @@ const STATES = {
   speaking: "Agent is speaking",
 };
 const NO_MICROPHONE = "none";
+const DOUBLE_CLICK_MS = 500;
+const REACTION_MS = 1000; // for a person to see that the call has ended
 
 const $ = (id) => document.getElementById(id);
 const transcript = new Transcript($("transcript"), announce);
 
 let call = new Call();
 let state = "listening";
-let credential = {}; // a `key` or a `token`
+let credential = { token: history.state?.token }; // a `key` or a `token`
 let picked = ""; // the person's own choice in the list, which outlasts a typed call
 let lastMicrophone = true; // what "Try again" asks for
-let unsent = []; // typed while connecting, and given back if the call fails
 
 const inCall = () => !["new", "ended"].includes(call.status);
+const unsentTexts = () => call.unsent.filter(({ type }) => type === "text").map(({ text }) => text);
+const resting = (button) => button.hasAttribute("aria-disabled");
+
+/** A button whose meaning has just changed ignores a press that was meant for the old one. */
+function rest(button, ms) {
+  button.setAttribute("aria-disabled", true); // unlike `disabled`, this keeps the focus
+  clearTimeout(button.waking);
+  button.waking = setTimeout(() => button.removeAttribute("aria-disabled"), ms);
+}
 
 function dial(microphone = chosenMicrophone()) {
   if (inCall()) return;
@@ -40,6 +50,7 @@ function dial(microphone = chosenMicrophone()) {
   on("message", (event) => transcript.show(event));
   on("problem", (error) => showNotice(forProblem(error)));
   on("microphone", listMicrophones);
+  on("unsent", showSending);
   on("ended", ended);
   on("status", ({ status }) => {
     announce(STATUSES[status]);
@@ -50,13 +61,27 @@ function dial(microphone = chosenMicrophone()) {
     render();
   });
   hideNotice();
+  showSending();
+  rest($("call"), DOUBLE_CLICK_MS);
   $("timer").textContent = $("digits").textContent = "";
   call.connect({ ...credential, microphone }).then(answered, () => {}); // `ended` reports a failure
 }
 
+function showSending() {
+  transcript.showUnsent(unsentTexts(), "Sending…");
+}
+
+function giveBackUnsent() {
+  const texts = unsentTexts();
+  transcript.showUnsent(texts, "Not delivered");
+  if (!texts.length) return;
+  $("text").value = [...texts, $("text").value].filter(Boolean).join(" ");
+  announce("Your message was not delivered. It is back in the message box.");
+}
+
 function answered() {
-  unsent = [];
   transcript.clear();
+  showSending();
   $("timer").textContent = clock(0);
   const mine = call;
   const start = performance.now();
@@ -87,8 +112,10 @@ function ended({ by, reason, error }) {
   transcript.settle();
   showKeypad(false);
   listMicrophones();
-  if (unsent.length) $("text").value = [...unsent.splice(0), $("text").value].join(" ").trim();
+  giveBackUnsent();
+  rest($("call"), REACTION_MS);
   if (by === "caller") return hideNotice();
+  rest($("send"), REACTION_MS); // it would now start a call
   const refused = error?.cause === "unauthorized";
   if (refused && credential.token) return showNotice(forProblem({ cause: "bad-link" }));
   const advice = error ? forProblem(error) : forHangup(reason);
@@ -144,6 +171,12 @@ function press(digit) {
   $("digits").textContent = ($("digits").textContent + digit).slice(-18);
 }
 
+/** Some keyboards type `#` with AltGr or Option, which also show as Control and Alt. */
+function isShortcut(event) {
+  if (event.getModifierState("AltGraph")) return false;
+  return event.ctrlKey || event.metaKey || (event.altKey && event.key !== "#");
+}
+
 function chosenMicrophone() {
   const { value } = $("microphone");
   return value === NO_MICROPHONE ? false : value || true;
@@ -171,16 +204,24 @@ async function switchMicrophone(microphone) {
   }
 }
 
-/** A fragment never reaches a server or its logs. It leaves the address bar once read. */
+/**
+ * A fragment never reaches a server or its logs. It leaves the address bar once read.
+ * A token stays with the tab, since its holder has nothing else to call with after a reload.
+ */
 function readCredential() {
   const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
   const kind = ["token", "key"].find((name) => given.has(name));
   if (!kind) return;
   credential = { [kind]: given.get(kind) };
-  history.replaceState(null, "", location.pathname + location.search);
+  history.replaceState({ token: credential.token }, "", location.pathname + location.search);
+  if (!inCall()) hideNotice(); // it was about the last link
 }
 
-$("call").onclick = () => (inCall() ? call.hangUp() : dial());
+$("call").onclick = (click) => {
+  if (resting($("call")) || click.detail > 1) return;
+  if (inCall()) call.hangUp();
+  else dial();
+};
 $("mute").onclick = () => {
   call.muted = !call.muted;
   render();
@@ -189,10 +230,14 @@ $("keys").onclick = () => showKeypad($("keypad").hidden);
 for (const button of $("keypad").querySelectorAll("button")) {
   button.onclick = () => press(button.value);
 }
-$("phone").onkeydown = (event) => {
-  if ($("keypad").hidden || event.ctrlKey || event.metaKey || event.repeat) return;
-  if (event.key === "Escape") showKeypad(false);
-  else if (/^[0-9*#]$/.test(event.key) && event.target !== $("microphone")) press(event.key);
+document.onkeydown = (event) => {
+  const { key, target, repeat } = event;
+  if (repeat && key === "Enter") event.preventDefault(); // or a held key clicks again and again
+  if ($("keypad").hidden || repeat || event.isComposing) return;
+  if (key === "Escape") return showKeypad(false);
+  if (!/^[0-9*#]$/.test(key) || target.matches("input, select") || isShortcut(event)) return;
+  event.preventDefault();
+  press(key);
 };
 $("microphone").onchange = () => {
   picked = $("microphone").value;
@@ -202,12 +247,16 @@ $("microphone").onchange = () => {
 $("composer").onsubmit = (event) => {
   event.preventDefault();
   const text = $("text").value.trim();
-  if (!text) return;
+  if (!text || (resting($("send")) && !inCall())) return;
   dial(false);
-  call.sendText(text);
-  if (call.status === "connecting") unsent.push(text);
-  $("text").value = "";
+  try {
+    call.sendText(text);
+    $("text").value = "";
+  } catch (error) {
+    showNotice({ title: "The message was not sent", text: error.message, actions: [] });
+  }
 };
+$("text").oninput = () => call.sendTyping();
 
 $("dismiss").onclick = hideNotice;
 $("again").onclick = () => dial();

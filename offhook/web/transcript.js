@@ -33,6 +33,7 @@ export function legend() {
 export class Transcript {
   #list; #announce;
   #turns = new Map();
+  #unsent = element("div", "unsent"); // always the last row
   #following = true;
 
   /** `announce` gets each finished line, since word by word would swamp a screen reader. */
@@ -63,6 +64,16 @@ export class Transcript {
     else if (event.type === "interruption") this.#cut(event);
     else if (event.type === "latency") this.#latency(event);
     else if (event.type === "error") this.#error(event);
+    this.#follow();
+  }
+
+  /** Shows the typed texts that the server has not confirmed, each with a note. */
+  showUnsent(texts, note) {
+    const lines = texts.map((text) => element("p", "line", text, element("small", "", note)));
+    for (const line of lines) line.dir = "auto";
+    this.#unsent.replaceChildren(...lines);
+    if (lines.length) this.#list.append(this.#unsent);
+    else this.#unsent.remove();
     this.#follow();
   }
 
@@ -138,7 +149,7 @@ export class Transcript {
   }
 
   #add(row) {
-    this.#list.append(row);
+    this.#list.insertBefore(row, this.#unsent.isConnected ? this.#unsent : null);
     if (this.#list.childElementCount <= MAX_ROWS) return;
     this.#list.firstElementChild.remove();
     for (const [id, turn] of this.#turns) if (!turn.isConnected) this.#turns.delete(id);
