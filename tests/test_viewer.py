@@ -19,6 +19,19 @@ from tests.test_browser import CHROMIUM, FLAGS
 from tests.test_records import LOUD, SAMPLE, Line, until
 
 MARKUP = '<img src=x onerror="alert(1)">'
+# Keeps the texts of the last drawing of the waveform, each with its share of the way along.
+DRAWN = """
+const pen = CanvasRenderingContext2D.prototype;
+const { fillText, scale } = pen;
+pen.scale = function (...factors) {
+  if (this.canvas.id === "detail") window.drawn = [];
+  scale.apply(this, factors);
+};
+pen.fillText = function (text, left, top) {
+  drawn.push([text, left / this.canvas.clientWidth]);
+  fillText.call(this, text, left, top);
+};
+"""
 in_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 
 
@@ -122,6 +135,111 @@ async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, u
     await page.locator("#records a").last.click()
     await expect(page.get_by_role("alert")).to_contain_text("line 14")
     await expect(page.locator(".line.caller")).to_have_text("Un café?")
+
+
+def rewrite(record, *events):
+    """Gives a copy of the sample these events, and 12 s of silence."""
+    header = (record / format.TIMELINE).read_text().splitlines()[0]
+    (record / format.TIMELINE).write_text(header + "\n")
+    samples = 12 * format.RATE
+    (record / format.AUDIO).write_bytes(format.wav_header(samples) + bytes(samples * format.PAIR))
+    append(record, *events)
+    return record
+
+
+def append(record, *events):
+    with (record / format.TIMELINE).open("a") as lines:
+        lines.writelines(json.dumps(event) + "\n" for event in events)
+
+
+def state(t, name):
+    return {"t": t, "type": "state", "turn": 1, "state": name}
+
+
+def spoken(text, start, step):
+    pieces = enumerate(re.findall(r"\s*\S+", text))
+    return [{"t": start + n * step, "type": "word", "turn": 1, "text": word} for n, word in pieces]
+
+
+async def drawn(page, url):
+    """The texts on the waveform, each with its time in seconds."""
+    await page.add_init_script(DRAWN)
+    await page.goto(url)
+    await expect(page.locator("#clock")).to_contain_text("/ 0:12.0")
+    return [(text, 12 * share) for text, share in await page.evaluate("drawn")]
+
+
+@in_chromium
+@pytest.mark.parametrize(
+    ("states", "keys", "expected"),
+    [
+        ([state(3, "hearing")], {}, 3),
+        ([state(2, "hearing"), state(2.5, "speaking"), state(3, "hearing")], {}, 3),
+        ([state(2, "hearing"), state(2.5, "speaking")], {}, 4.4),
+        ([state(3, "hearing")], {"stopped": 2.7}, 2.7),
+    ],
+    ids=["speech", "after a cough", "a key", "as recorded"],
+)
+async def test_a_cut_is_drawn_where_the_sound_stopped(tmp_path, url, page, states, keys, expected):
+    cut = {"t": 4.4, "type": "interruption", "turn": 1, "heard": "Two", "unheard": " euros", **keys}
+    start = [state(0.2, "hearing"), state(1, "speaking"), *spoken("Two", 1, 0)]
+    rewrite(copy(tmp_path, "a"), *start, *states, cut)
+    assert dict(await drawn(page, url))["cut off"] == pytest.approx(expected, abs=0.1)
+
+
+@in_chromium
+@pytest.mark.parametrize("step", [0.01, 0.1, 0.3, 0.8])
+async def test_words_left_off_the_waveform_leave_a_sign(tmp_path, url, page, step):
+    text = "Your order of sandwiches is already on its way. It should arrive before noon."
+    rewrite(copy(tmp_path, "a"), *spoken(text, 0.5, step))
+    shown = " ".join(words for words, _ in await drawn(page, url) if not words.startswith("0:"))
+    assert shown.startswith("Your")
+    assert re.fullmatch(re.escape(shown).replace("…", ".+"), text)
+    assert (shown == text) == (step > 0.2)
+
+
+@in_chromium
+async def test_a_call_is_followed_through_a_failed_poll_and_a_stall(tmp_path, url, page):
+    tool = {"id": "a", "name": "book"}
+    began = {"t": 1, "type": "tool_call", **tool, "arguments": '{"day": "Monday"}'}
+    record = rewrite(copy(tmp_path, "a"), began)
+    os.utime(record / format.AUDIO, (0, 0))
+    await page.goto(url)
+    await expect(page.get_by_role("alert")).to_contain_text("stops before the end")
+    await page.get_by_text("tool book").click()
+    await expect(page.locator("pre")).to_contain_text('arguments: {"day": "Monday"}')
+    await page.route("**/events?*", lambda route: route.abort(), times=1)
+    await expect(page.get_by_role("alert")).to_contain_text("Failed to fetch")
+    ended = {"type": "tool_result", **tool}
+    append(
+        record,
+        {"t": 2, **ended, "result": "Too slow", "outcome": "timeout", "ms": 1000},
+        {"t": 3, **ended, "result": '{"seat": 4}', "outcome": "late", "ms": 2000},
+        {"t": 4, "type": "app", "data": {"type": "failure"}},
+        {"t": 5, "type": "failure", "source": "agent", "cause": "down"},
+        {"t": 6, "type": "end", "reason": "caller", "usage": {}},
+    )
+    await expect(page.locator("pre").last).to_contain_text("result: Too slow")
+    rows = ["1000 ms, timeout", '2000 ms, late → {"seat": 4}']
+    await expect(page.locator("summary")).to_contain_text(rows)
+    await expect(page.get_by_role("alert")).to_be_hidden()
+    for place in ("#facts", "#records small.bad"):
+        await expect(page.locator(place)).to_contain_text("ended: caller · 1 failure")
+
+
+@in_chromium
+async def test_the_list_takes_a_double_click_and_a_deleted_record(tmp_path, url, page, monkeypatch):
+    monkeypatch.setattr(viewer, "PAGE", 2)
+    for name in "abc":
+        copy(tmp_path, name)
+    await page.goto(url)
+    await expect(page.locator("#facts")).to_contain_text("call_sample")
+    await page.evaluate("older.click(); older.click()")
+    await expect(page.locator("#older")).to_be_hidden()
+    shutil.rmtree(tmp_path / "b")
+    await page.locator("#records a").nth(1).click()
+    await expect(page.locator("article > header")).to_have_text("b there is no such record")
+    await expect(page.locator("#records a")).to_have_count(3)
 
 
 @in_chromium

@@ -25,7 +25,7 @@ _OWN, _SHARED = Path(__file__).parent / "web", Path(__file__).parents[1] / "web"
 _FILES = {
     "": (_OWN / "index.html", "text/html"),
     "viewer.css": (_OWN / "viewer.css", "text/css"),
-    **{name: (_OWN / name, "text/javascript") for name in ("viewer.js", "waves.js", "log.js")},
+    **{path.name: (path, "text/javascript") for path in _OWN.glob("*.js")},
     "style.css": (_SHARED / "style.css", "text/css"),
     "icon.svg": (_SHARED / "icon.svg", "image/svg+xml"),
 }
@@ -122,13 +122,22 @@ async def _json(make: Callable[..., Any], *arguments: Any) -> web.Response:
 
 
 def _summary(record: Path) -> dict[str, Any]:
-    """From the two ends of the timeline alone, so that a list is quick."""
+    """Parses only the ends of the timeline and its failures, so that a list is quick."""
     try:
-        summary = {"name": record.name, "header": next(read(record)), "end": None}
+        header = next(read(record))
+        summary: dict[str, Any] = {
+            "name": record.name,
+            "header": header,
+            "end": None,
+            "failures": 0,
+        }
         audio = (record / AUDIO).stat()
         with (record / TIMELINE).open("rb") as lines, suppress(ValueError, LookupError, TypeError):
-            lines.seek(max(0, lines.seek(0, os.SEEK_END) - 4096))
-            if (last := parse(lines.readlines()[-1]))["type"] == "end":
+            line = lines.readline()  # the header
+            for line in lines:
+                if b'"failure"' in line:
+                    summary["failures"] += parse(line)["type"] == "failure"
+            if (last := parse(line))["type"] == "end":
                 summary["end"] = last
     except (OffhookError, OSError) as error:
         return {"name": record.name, "error": str(error)}

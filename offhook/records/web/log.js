@@ -2,6 +2,7 @@
 
 export const STAGES = ["pause", "recogniser", "agent", "voice", "hold"];
 const FULL_BAR_MS = 2000;
+const SENTENCE_END = /\p{Sentence_Terminal}\P{L}*$/u;
 
 export function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -22,13 +23,15 @@ export function staged(tag, className, stage, ...children) {
 
 export class Log {
   count = 0;
-  /** What `Waves` draws: each has a `kind`, a time `t`, and maybe a `text`, `end` or `stage`. */
+  /** What `Waves` draws: each has a `kind`, a time `t`, and maybe `words`, an `end` or a `stage`. */
   marks = [];
   #list; #seek; #whole;
   #rows = [];
   #open = new Map(); // rows that a later event completes
   #onsets = new Map();
   #pause; #current;
+  #sentence; // the agent's, while more of its words may come
+  #hushed; // when the caller's voice stopped the reply, if it has not gone on since
 
   /** `whole(index)` fetches an event with all of its messages. */
   constructor(list, seek, whole) {
@@ -43,16 +46,16 @@ export class Log {
     const index = this.count++;
     if (type === "state") {
       if (event.state === "hearing" && !this.#onsets.has(turn)) this.#onsets.set(turn, t);
+      this.#hushed = event.state === "hearing" ? t : undefined;
     } else if (type === "transcript") {
       if (event.final && event.text) this.#caller(this.#onsets.get(turn) ?? t, event.text);
-    } else if (type === "word") {
-      this.#caption(event).append(event.text);
-      this.marks.push({ kind: "agent", t, text: String(event.text).trim() });
-    } else if (type === "reply") {
+    } else if (type === "word") this.#word(event);
+    else if (type === "reply") {
       if (event.text) this.#caption(event).replaceChildren(event.text);
     } else if (type === "interruption") this.#cut(event);
     else if (type === "latency") this.#latency(event);
     else if (type === "request" || type === "tool_call") this.#began(event, index);
+    else if (type === "tool_result" && event.outcome === "late") this.#late(event, index);
     else if (type === "response" || type === "tool_result") this.#ended(event, index);
     else if (type === "paused") {
       this.marks.push((this.#pause = { kind: "paused", t, end: Infinity }));
@@ -90,7 +93,19 @@ export class Log {
 
   #caller(t, text) {
     this.#row(t, element("p", "line caller", text)).dir = "auto";
-    this.marks.push({ kind: "caller", t, text });
+    this.marks.push({ kind: "caller", t, words: [{ t, text: String(text) }] });
+  }
+
+  #word(event) {
+    const { t, turn, text } = event;
+    this.#caption(event).append(text);
+    this.#hushed = undefined;
+    if (!this.#sentence || this.#sentence.turn !== turn) {
+      this.marks.push((this.#sentence = { kind: "agent", t, turn, words: [] }));
+    }
+    this.#sentence.words.push({ t, text: String(text) });
+    this.#sentence.end = t;
+    if (SENTENCE_END.test(text)) this.#sentence = undefined;
   }
 
   #caption({ t, turn }) {
@@ -104,7 +119,8 @@ export class Log {
     if (!heard && !unheard) return;
     const marks = [element("span", "cut", "cut off"), element("del", "unheard", unheard)];
     this.#caption(event).replaceChildren(heard, ...marks);
-    this.marks.push({ kind: "cut", t });
+    // A reply stops at the caller's first sound, and is cancelled later, once the words are known.
+    this.marks.push({ kind: "cut", t: event.stopped ?? this.#hushed ?? t });
   }
 
   #latency({ t, total_ms: total, stages }) {
@@ -123,28 +139,57 @@ export class Log {
   #began(event, index) {
     const tool = event.type.startsWith("tool");
     const about = event.arguments ?? event.text ?? (event.messages && `${event.messages} messages`);
-    const name = element("b", "", tool ? `tool ${event.name}` : `${event.engine} request`);
-    const summary = element("summary", "", name, about ? ` · ${about}` : "");
-    const call = { summary, parts: [index] };
-    const details = this.#row(event.t, element("details", "note", summary));
-    details.ontoggle = async () => {
-      if (!details.open) return;
-      const texts = (await Promise.all(call.parts.map(this.#whole))).map(pretty);
-      details.replaceChildren(summary, ...texts.map((text) => element("pre", "", text)));
-    };
+    const title = tool ? `tool ${event.name}` : `${event.engine} request`;
+    const call = this.#expandable(event.t, index, title, about ? ` · ${about}` : "");
     this.#open.set(`${tool} ${event.id}`, call);
-    if (tool) this.marks.push({ kind: "tool", t: event.t, text: `${event.name}()` });
+    const words = [{ t: event.t, text: `${event.name}()` }];
+    if (tool) this.marks.push({ kind: "tool", t: event.t, words });
   }
 
   #ended(event, index) {
     const call = this.#open.get(`${event.type.startsWith("tool")} ${event.id}`);
     if (!call) return; // it began during a pause
     const outcome = event.outcome === "done" ? "" : `, ${event.outcome}`;
-    const answer = event.result ?? event.text;
     call.summary.firstChild.after(` ${event.ms} ms${outcome}`);
-    if (answer) call.summary.append(` → ${String(answer).slice(0, 300)}`);
+    call.summary.append(answer(event));
     call.parts.push(index);
+    call.fill();
+  }
+
+  /** The result of a tool that had timed out. */
+  #late(event, index) {
+    this.#expandable(event.t, index, `tool ${event.name}`, ` ${event.ms} ms, late${answer(event)}`);
+  }
+
+  /** A row that opens to show the whole of the events in its `parts`. */
+  #expandable(t, index, title, about) {
+    const summary = element("summary", "", element("b", "", title), about);
+    const details = this.#row(t, element("details", "note", summary));
+    const parts = [index];
+    const fill = async () => {
+      if (!details.open) return;
+      const texts = await Promise.all(parts.map((part) => this.#whole(part).then(outline, String)));
+      if (texts.length < parts.length) return; // another part came, and with it another `fill`
+      details.replaceChildren(summary, ...texts.map((text) => element("pre", "", text)));
+    };
+    details.ontoggle = fill;
+    return { summary, parts, fill };
   }
 }
 
-const pretty = (event) => JSON.stringify(event, null, 2);
+function answer({ result, text }) {
+  return (result ?? text) ? ` → ${String(result ?? text).slice(0, 300)}` : "";
+}
+
+/** Indented text in which strings stand as they are. JSON would escape those that hold JSON. */
+function outline(value) {
+  if (typeof value === "string") return value;
+  if (!value || !Object.keys(value).length) return JSON.stringify(value);
+  const lines = Object.entries(value).map(([key, item]) => {
+    const text = outline(item);
+    if (Array.isArray(value)) return `- ${text}`;
+    const nested = item && typeof item === "object" && Object.keys(item).length;
+    return `${key}:${nested ? "\n" : " "}${text}`;
+  });
+  return lines.map((line) => line.replaceAll("\n", "\n  ")).join("\n");
+}

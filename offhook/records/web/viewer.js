@@ -14,19 +14,23 @@ let oldest;
 
 async function get(path) {
   const response = await fetch(path);
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new Error(await response.text(), { cause: response.status });
   return response;
 }
 
 const json = async (path) => (await get(path)).json();
 const complain = (error) => ($("problem").textContent = error.message);
 const when = (header) => new Date(header.started).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
-const ending = ({ end, live }) => (end ? `ended: ${end.reason}` : live ? "in progress" : "cut short");
+
+function ending({ end, live, failures }) {
+  const how = end ? `ended: ${end.reason}` : live ? "in progress" : "cut short";
+  return failures ? `${how} · ${failures} ${failures > 1 ? "failures" : "failure"}` : how;
+}
 
 function entry(summary) {
   const { name, header, seconds, error } = summary;
-  const about = element("small", "", error ?? `${clock(seconds)} · ${ending(summary)}`);
-  const link = element("a", error ? "bad" : "", error ? name : when(header), about);
+  const about = element("small", error || summary.failures ? "bad" : "", error ?? `${clock(seconds)} · ${ending(summary)}`);
+  const link = element("a", "", error ? name : when(header), about);
   link.href = `#${encodeURIComponent(name)}`;
   return element("li", "", link);
 }
@@ -64,26 +68,37 @@ async function open() {
   audio.load();
   Object.assign(waves, { peaks: new Uint8Array(), marks: log.marks });
   $("player").hidden = true;
-  while (record === mine) {
-    const summary = await json(`${path}/events?at=${log.count}`);
-    if (record !== mine) return;
-    describe(summary);
-    for (const event of summary.events) log.add(event);
-    if (!summary.header) return;
-    const kept = Math.max(0, waves.peaks.length / 2 - UNSETTLED);
-    const fresh = await (await get(`${path}/peaks?at=${kept}`)).arrayBuffer();
-    if (record !== mine) return;
-    const peaks = new Uint8Array(2 * kept + fresh.byteLength);
-    peaks.set(waves.peaks.subarray(0, 2 * kept));
-    peaks.set(new Uint8Array(fresh), 2 * kept);
-    waves.peaks = peaks;
-    if ($("player").hidden) load(0);
-    $("player").hidden = false;
-    show();
-    $("records").querySelector("[aria-current=true] small")?.replaceWith(entry(summary).querySelector("small"));
-    if (!summary.live) return;
+  $("title").textContent = new URLSearchParams(`name=${location.hash.slice(1)}`).get("name");
+  $("facts").textContent = $("problem").textContent = "";
+  // A record with no end is followed even while nothing is written, since a stall may pass.
+  while (record === mine && !mine.whole) {
+    await update(mine).catch((error) => {
+      if (record === mine) complain(error);
+      mine.whole = error.cause === 404;
+    });
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
+}
+
+/** Shows what has been added to the open record. */
+async function update(mine) {
+  const summary = await json(`${mine.path}/events?at=${mine.log.count}`);
+  if (record !== mine) return;
+  describe(summary);
+  for (const event of summary.events) mine.log.add(event);
+  if (!summary.header) return;
+  const kept = Math.max(0, waves.peaks.length / 2 - UNSETTLED);
+  const fresh = await (await get(`${mine.path}/peaks?at=${kept}`)).arrayBuffer();
+  if (record !== mine) return;
+  const peaks = new Uint8Array(2 * kept + fresh.byteLength);
+  peaks.set(waves.peaks.subarray(0, 2 * kept));
+  peaks.set(new Uint8Array(fresh), 2 * kept);
+  waves.peaks = peaks;
+  if ($("player").hidden) load(0);
+  $("player").hidden = false;
+  show();
+  $("records").querySelector("[aria-current=true] small")?.replaceWith(entry(summary).querySelector("small"));
+  mine.whole = Boolean(summary.end);
 }
 
 /** A player knows only the length that the file had when it was loaded. */
@@ -124,7 +139,11 @@ $("play").onclick = () => {
 };
 $("in").onclick = () => waves.zoom(1 / 2);
 $("out").onclick = () => waves.zoom(2);
-$("older").onclick = () => list().catch(complain);
+$("older").onclick = async () => {
+  $("older").disabled = true;
+  await list().catch(complain);
+  $("older").disabled = false;
+};
 $("detail").onkeydown = (press) => {
   const step = { ArrowLeft: -5, ArrowRight: 5 }[press.key];
   if (step) seek(audio.currentTime + step);
@@ -133,12 +152,12 @@ $("detail").onkeydown = (press) => {
   press.preventDefault();
 };
 $("legend").append(...STAGES.map((stage) => staged("li", "stage", stage, stage)));
-onhashchange = () => location.hash && open().catch(complain);
+onhashchange = () => location.hash && open();
 
 try {
   const records = await list();
   const first = records.find((each) => !each.error) ?? records[0];
-  if (location.hash) await open();
+  if (location.hash) open();
   else if (first) location.replace(`#${encodeURIComponent(first.name)}`);
   else $("title").textContent = "There are no records in this folder yet";
 } catch (error) {

@@ -1,5 +1,6 @@
 // Both sides' waveforms: a window that follows the cursor, and the whole call beneath it.
 
+import { layOut } from "./captions.js";
 import { STAGES, clock, staged } from "./log.js";
 
 export const PEAKS_A_SECOND = 50;
@@ -66,7 +67,6 @@ export class Waves {
     const write = (text, left, top, colour) => {
       pen.fillStyle = colour;
       pen.fillText(text, left, top);
-      return left + pen.measureText(text).width + 4;
     };
     const step = [1, 2, 5, 10, 30, 60, 300].find((each) => (each / span) * width > 70) ?? 300;
     for (let t = Math.ceil(start / step) * step; t < start + span; t += step) {
@@ -74,8 +74,9 @@ export class Waves {
       write(clock(t), x(t) + 4, 12, tones.faint);
     }
     this.#bars(pen, this.#columns(start, span, width), [62, 146], 28);
-    const free = { caller: 0, tool: 0, agent: 0 }; // so that words never overlap
-    for (const { kind, t, end = t, text, stage } of this.marks) {
+    const lanes = { caller: [], tool: [], agent: [] };
+    const placed = ({ t, text }) => ({ left: ((t - start) / span) * width, text });
+    for (const { kind, t, end = t, words, stage } of this.marks) {
       if (end < start || t > start + span) continue;
       if (kind === "stage") box(pen, tones[stage] ?? tones.faint, x(t), 100, x(end) - x(t), 7);
       else if (kind === "paused") {
@@ -84,9 +85,11 @@ export class Waves {
       } else if (kind === "cut") {
         box(pen, tones.warn, x(t), 110, 1.5, 68);
         write("cut off", x(t) + 4, 176, tones.warn);
-      } else if (free[kind] < x(t) + 90) {
-        free[kind] = write(text, Math.max(x(t), free[kind]), BASELINES[kind], tones.ink);
-      }
+      } else lanes[kind].push(words.map(placed));
+    }
+    for (const [kind, phrases] of Object.entries(lanes)) {
+      const captions = layOut(phrases, width, (text) => pen.measureText(text).width);
+      for (const { left, text } of captions) write(text, left, BASELINES[kind], tones.ink);
     }
     box(pen, tones.ink, x(this.#cursor) - 0.75, 0, 1.5, height);
   }
