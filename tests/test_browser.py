@@ -195,7 +195,7 @@ async def test_a_denied_microphone_offers_typing(serve, visit):
 
 
 async def test_an_insecure_page_says_so(serve, visit):
-    server = await serve(parrot, allow_hosts="phone.test")
+    server = await serve(parrot, allow_hosts="phone.test", public_without_key=True)
     page = await visit(server.url.replace("127.0.0.1", "phone.test"))
     await press(page, "Dismiss")
     await press(page, "Call")
@@ -297,6 +297,22 @@ async def test_a_page_on_another_site_is_told_what_it_lacks(light, visit):
     origin = await page.evaluate("location.origin")
     assert f"--allow-origins lacks {origin}" in await page.evaluate(dial, (await light()).url)
     assert await page.evaluate(dial, (await light(allow_origins=origin)).url) is None
+
+
+async def test_a_path_prefix_needs_no_slash(light, visit):
+    server = await light(api_key="k" * 32)
+    page = await visit(server.url + "/healthz")
+
+    async def proxy(route):
+        path = route.request.url.partition("/voice")[2]
+        await route.fulfill(response=await route.fetch(url=server.url + path))
+
+    await page.route(re.compile("/voice"), proxy)
+    await page.route(f"{server.url}/web/*", lambda route: route.abort())
+    await page.goto(f"{server.url}/voice#key={'k' * 32}", wait_until="commit")
+    await expect(page).to_have_url(f"{server.url}/voice/")
+    await write(page, "hello")
+    await expect(page.locator(".agent:not(.live) .heard")).to_have_text("You said hello")
 
 
 async def test_the_module_gives_causes(serve, visit):

@@ -12,7 +12,7 @@ const SERVER_EVENTS = new Set(
   "state transcript word interruption reply latency app error hangup".split(" "),
 );
 const HTTP_CAUSES = { 401: "unauthorized", 429: "unavailable", 503: "unavailable" };
-const TOKEN_CAUSES = ["expired", "used"]; // each is a word in the message of a 401
+const TOKEN_CAUSES = { expired: /\bexpired\b/, used: /already been used/ }; // in a 401's message
 const MICROPHONE_CAUSES = {
   NotAllowedError: "microphone-denied",
   SecurityError: "microphone-denied",
@@ -363,9 +363,9 @@ async function offer(calls, auth, sdp, signal) {
   if (!response.ok) {
     const body = await response.json().catch(() => null); // a proxy's refusal is not JSON
     const message = body?.error?.message ?? `The server answered ${response.status}.`;
-    const words = response.status === 401 ? message.split(/\W+/) : [];
-    const cause = TOKEN_CAUSES.find((word) => words.includes(word)) ?? HTTP_CAUSES[response.status];
-    throw new CallError(cause ?? "refused", message);
+    const cause = HTTP_CAUSES[response.status] ?? "refused";
+    const stale = Object.keys(TOKEN_CAUSES).find((each) => TOKEN_CAUSES[each].test(message));
+    throw new CallError((cause === "unauthorized" && stale) || cause, message);
   }
   // Only the id is taken, because the server does not know a proxy's path prefix.
   const id = response.headers.get("Location")?.split("/").pop();
