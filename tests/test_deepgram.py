@@ -16,6 +16,30 @@ from tests.standin_speech import StandinSpeech, tone
 
 deepgram = pytest.importorskip("offhook.stt.deepgram")
 SECOND = tone(1, 16000)
+# From Deepgram's "Models & Languages Overview", for the languages that these tests use.
+ENGLISH = "en en-US en-AU en-GB en-IN en-NZ"
+CHINESE = "zh zh-CN zh-Hans zh-TW zh-Hant zh-HK"
+GENERAL = f"multi {ENGLISH} {CHINESE} es es-419 fr fr-CA pt pt-BR pt-PT de de-CH nl nl-BE no"
+LISTED = {
+    "nova-3": f"{GENERAL} tl ar ar-EG",
+    "nova-3-medical": f"{ENGLISH} en-CA en-IE",
+    "nova-2-general": GENERAL,
+    "nova-2-phonecall": "en en-US",
+}
+
+
+def acceptable(query):
+    model, keywords, keyterms = (
+        query["model"],
+        query.getall("keywords", []),
+        query.getall("keyterm", []),
+    )
+    return (
+        query.get("language", "en") in LISTED[model].split()
+        and not (keywords if model.startswith("nova-3") else keyterms)
+        and len(keywords) <= 100
+        and len(" ".join(keyterms).split()) <= 500
+    )
 
 
 class Live:
@@ -26,6 +50,8 @@ class Live:
     async def answer(self, request):
         if request.headers["Authorization"] != "Token secret":
             raise web.HTTPUnauthorized
+        if not acceptable(request.query):
+            raise web.HTTPBadRequest(text="No such model/language/tier combination found.")
         self.socket = socket = web.WebSocketResponse()
         await socket.prepare(request)
         self.queries.append(request.query)
@@ -128,6 +154,33 @@ async def test_a_new_language_opens_a_new_socket_between_turns(live):
         await live.result(0, 1, "hola")
         assert await final(aiter(stream)) == ("hola", 1)
     assert [query["language"] for query in live.queries] == ["en", "es"]
+
+
+@pytest.mark.parametrize(
+    ("model", "sent"),
+    [
+        ("nova-3", {"es-MX": "es-419", "es_AR": "es-419", "es-ES": "es", "en-CA": "en"}),
+        ("nova-3", {"en_gb": "en-GB", "fr-FR": "fr", "nb-NO": "no", "fil": "tl", None: "multi"}),
+        ("nova-3", {"zh-Hant-HK": "zh-HK", "zh-hans-SG": "zh-Hans", "yue": "zh-HK"}),
+        ("nova-3-medical", {"en-CA": "en-CA", "en-ZA": "en", None: None}),
+        ("nova-2-general", {"pt-BR": "pt-BR", "de-AT": "de", "es-US": "es-419"}),
+        ("nova-2-phonecall", {"en-GB": "en", None: None}),
+    ],
+)
+async def test_only_what_the_model_lists_is_sent(live, model, sent):
+    recogniser, hints = await live.recogniser(stt_model=model), ["flat white"] * 300
+    for tag in sent:
+        async with recogniser.open(RecogniserOptions(tag, hints)):
+            pass
+    assert [query.get("language") for query in live.queries] == list(sent.values())
+
+
+async def test_a_language_that_the_model_lacks_is_named(live):
+    with pytest.raises(BackendError, match="nova-3-medical and the language es"):
+        async with (await live.recogniser(stt_model="nova-3-medical")).open(
+            RecogniserOptions("es")
+        ):
+            pass
 
 
 async def test_silence_from_the_service_is_an_error(live):

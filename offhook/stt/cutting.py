@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.languages import code_of
 
 _STEP = HEARING_RATE // 100
 _UNSPACED = frozenset({"bo", "ja", "km", "lo", "my", "th", "yue", "zh"})
@@ -30,7 +31,7 @@ def best_cut(audio: Samples, earliest: int, latest: int) -> int:
 
 def spaced(language: str | None) -> bool:
     """Whether the language is written with spaces between words."""
-    return language not in _UNSPACED
+    return code_of(language) not in _UNSPACED
 
 
 def join(texts: Iterable[str], language: str | None) -> str:

@@ -1,8 +1,10 @@
 """Deepgram's live recogniser, through its SDK."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import accumulate
 from typing import Any
 
 from deepgram import AsyncDeepgramClient
@@ -18,6 +20,7 @@ from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcr
 from offhook.core.service import Service
 from offhook.media.pcm import to_pcm16
 from offhook.stt.cutting import join
+from offhook.stt.languages import deepgram_language
 
 URL = "https://api.deepgram.com/v1"
 DEFAULT_MODEL = "nova-3"
@@ -25,6 +28,8 @@ _KEEP_ALIVE = 4.0  # seconds: Deepgram drops a socket that gets nothing for 10
 _GRACE = 0.7  # seconds after which interim words will do, since a Finalize may go unanswered
 _BACKLOG = 30.0  # seconds of audio not yet sent
 _NEAR = 0.05  # seconds by which its times may fall short of ours
+_KEYWORDS = 100  # Deepgram refuses more
+_KEYTERM_BYTES = 1_000  # it refuses over 500 tokens, and a token is seldom under two bytes
 
 
 class Deepgram:
@@ -52,32 +57,34 @@ class Deepgram:
         """Language and hints are fixed for a socket, so a change between turns opens another."""
         service = self._service
         model = service.model or DEFAULT_MODEL
+        language = None
         try:
             while True:
-                hints = (
-                    "keywords" if model.startswith(("nova-2", "enhanced", "base")) else "keyterm"
-                )
-                query: dict[str, Any] = {hints: list(options.hints) or None}
+                language = deepgram_language(options.language, model)
                 asked = options.language, tuple(options.hints)
                 async with (
                     asyncio.timeout(service.first_byte) as connecting,
                     self._listen.connect(
                         model=model,
-                        language=options.language or "multi",
+                        language=language,
                         encoding="linear16",
                         sample_rate=HEARING_RATE,
                         interim_results="true",
                         punctuate="true",
                         endpointing=500,  # our own flush comes sooner; its default cuts up phrases
-                        **query,
+                        **_hints(options.hints, model),
                     ) as socket,
                 ):
                     connecting.reschedule(None)
                     await stream.converse(socket, asked)
+        except BackendError as error:
+            stream.fail(error)
         except Exception as error:
-            stream.fail(error if isinstance(error, BackendError) else self._explain(error))
+            stream.fail(self._explain(error, f"the model {model} and the language {language}"))
 
-    def _explain(self, error: Exception) -> BackendError:
+    def _explain(self, error: Exception, asked: str) -> BackendError:
+        if isinstance(error, ApiError) and error.status_code == 400:  # the SDK drops the reason
+            return self._service.error(f"answered 400 when asked for {asked}")
         if isinstance(error, ApiError):  # its text holds the request's headers
             return self._service.error(f"answered {error.status_code}: {error.body}")
         if isinstance(error, TimeoutError):
@@ -86,6 +93,14 @@ class Deepgram:
             return self._service.error(f"dropped the connection: {error}")
         verb = "cannot be reached" if isinstance(error, OSError | WebSocketException) else "failed"
         return self._service.error(f"{verb}: {describe(error)}")
+
+
+def _hints(hints: Sequence[str], model: str) -> dict[str, Any]:
+    """The first hints, as many as the model takes, under the name that it knows."""
+    if re.match(r"nova(?!-3)|enhanced|base", model):
+        return {"keywords": list(hints[:_KEYWORDS]) or None}
+    sizes = accumulate(len(hint.encode()) + 1 for hint in hints)
+    return {"keyterm": list(hints[: sum(size <= _KEYTERM_BYTES for size in sizes)]) or None}
 
 
 class _Stream:

@@ -7,10 +7,10 @@ import wave
 import aiohttp
 
 from offhook.core.audio import HEARING_RATE, Samples
-from offhook.core.languages import code_of
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.service import Service, error_message
 from offhook.media.pcm import to_pcm16
+from offhook.stt.languages import iso_code
 from offhook.stt.transcriber import TimedWord, Transcription
 
 _SHORTEST = HEARING_RATE // 5  # samples: OpenAI refuses a clip under 0.1 s
@@ -25,9 +25,10 @@ class TranscriptionEndpoint:
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
     ) -> Transcription:
         service = self._service
+        several = (service.model or "").startswith("gpt-transcribe")  # it has no `language`
         fields = {
             "model": service.model,
-            "language": code_of(options.language),
+            "languages[]" if several else "language": iso_code(options.language),
             "prompt": ", ".join(options.hints),
             "response_format": "verbose_json" if words else "json",
             "timestamp_granularities[]": "word" if words else None,
