@@ -51,6 +51,32 @@ async def test_a_shorter_output_is_a_restart():
     assert audio == [*RAMP[:60], *RAMP[:40]]
 
 
+A, B, C = np.random.default_rng(0).uniform(-0.5, 0.5, (3, 5000)).astype(np.float32)
+HUSH = np.zeros(5000, np.float32)
+CHUNKS = [
+    [A, B, C],
+    [A[:100], B[:900], C],
+    [HUSH, HUSH, A, HUSH, HUSH, B, HUSH, HUSH],
+    [A, HUSH[:99], HUSH, np.concatenate([HUSH, B])],
+    [HUSH, HUSH, HUSH],
+    [RAMP[70:80], RAMP[80:90], RAMP[90:]],
+]
+
+
+@pytest.mark.parametrize("chunks", CHUNKS)
+async def test_nothing_is_lost_or_doubled(chunks):
+    whole = np.concatenate(chunks).tolist()
+    so_far = [np.concatenate(chunks[: n + 1]) for n in range(len(chunks))]
+    repeated = [output for output in so_far for _ in range(2)] if any(whole) else so_far
+    for outputs in (chunks, so_far, repeated):
+        assert (await said(*outputs))[0] == whole
+
+
+async def test_a_model_that_revises_its_audio_a_little_is_not_doubled():
+    audio, _ = await said(A, np.concatenate([A + C / 10, B]), np.concatenate([A, B + C / 10]))
+    assert audio == [*A, *B]
+
+
 @pytest.mark.parametrize(
     ("stated", "rate"),
     [({"sr": [torch.tensor(16000)]}, 16000), ({"sample_rate_hz": 8000}, 8000), ({"sr": 0}, 24000)],

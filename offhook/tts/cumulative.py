@@ -18,12 +18,21 @@ from offhook.media.pcm import EMPTY
 from offhook.media.wav import RATES
 from offhook.tts.clauses import ClauseVoice, Piece
 
+Frames = np.ndarray[Any, Any]
+
+_SKETCH = 4_096  # samples that are compared, so that a long output costs no more than a short one
+# How far the same audio may differ, as a share of its power. Unrelated audio differs by about 2.
+_ROUNDING = 1e-4
+_REVISION = 0.25  # a vocoder that decodes everything again changes what it had made a little
+
 
 class CumulativeVoice(ClauseVoice):
     """`generate(text, options)` is a generator, plain or async, of one clause's audio so far.
 
-    It yields tensors, arrays or lists, bare or in vLLM-Omni's outputs. `rate` is for outputs that
-    state none. A plain generator runs off the event loop, one step of one clause at a time.
+    It yields tensors, arrays or lists, bare or in vLLM-Omni's outputs. An output that does not
+    begin with the last one plays whole, so it may also yield only what is new. `rate` is for
+    outputs that state none. A plain generator runs off the event loop, one step of one clause at
+    a time.
     """
 
     def __init__(
@@ -54,6 +63,7 @@ class CumulativeVoice(ClauseVoice):
             async with aclosing(outputs):
                 async for output in outputs:
                     yield tail.of(output)
+            yield tail.rest()
             return
         if not isinstance(outputs, Iterator):
             if inspect.iscoroutine(outputs):
@@ -64,6 +74,7 @@ class CumulativeVoice(ClauseVoice):
         try:
             while piece := await asyncio.wrap_future(thread.submit(next, steps, None)):
                 yield piece
+            yield tail.rest()
         finally:
             thread.submit(steps.close)
             thread.shutdown(wait=False)
@@ -85,13 +96,53 @@ class CumulativeVoice(ClauseVoice):
 
 
 class _Tail:
-    """What is new in each output. One shorter than the last is a restart, and is all new."""
+    """What is new in each output: all of it, unless it begins with the output before.
+
+    Silence matches silence whatever the model meant, so there the earlier outputs decide.
+    """
 
     def __init__(self, rate: int) -> None:
         self._rate = rate
-        self._offset = 0
+        self._length = 0  # of the last output
+        self._sketch = EMPTY  # evenly spaced samples of it
+        self._grows = False  # whether an output has extended one that had sound
+        self._deltas = False  # whether outputs have only ever followed each other
+        self._undecided: list[Samples] = []  # opening silences, which may be repeats or deltas
 
     def of(self, output: Any) -> tuple[Samples, int]:
+        frames = self._read(output)
+        if not frames.size:
+            return EMPTY, self._rate
+        fresh = self._fresh(frames)
+        self._length, self._sketch = len(frames), _sketch(frames)
+        return fresh, self._rate
+
+    def rest(self) -> tuple[Samples, int]:
+        """The silences that no later output showed to be repeats."""
+        undecided, self._undecided = self._undecided, []
+        return np.concatenate([EMPTY, *undecided]), self._rate
+
+    def _fresh(self, frames: Frames) -> Samples:
+        if not self._length:
+            return _mono(frames)
+        silent = not np.ptp(self._sketch)
+        if (silent and self._deltas) or not self._extends(frames):
+            self._deltas = not self._grows
+            return np.concatenate([self.rest()[0], _mono(frames)])
+        if len(frames) > self._length:
+            self._grows, self._deltas, self._undecided = self._grows or not silent, False, []
+        elif silent and not self._grows:
+            self._undecided.append(_mono(frames))
+        return _mono(frames[self._length :])
+
+    def _extends(self, frames: Frames) -> bool:
+        if len(frames) < self._length:
+            return False
+        change = np.mean((_sketch(frames[: self._length]) - self._sketch) ** 2)
+        revised = not self._deltas and (self._grows or len(frames) > self._length)
+        return bool(change <= (_REVISION if revised else _ROUNDING) * self._sketch.var())
+
+    def _read(self, output: Any) -> Frames:
         audio, found = output, payload(output)
         if found or isinstance(output, Mapping) or hasattr(output, "outputs"):
             audio = next(
@@ -103,16 +154,21 @@ class _Tail:
             self._rate = int(rates[-1])
         if self._rate not in RATES:
             raise BackendError(f"the voice made audio at {self._rate} Hz")
-        if audio is None or not (frames := _frames(_array(audio))).size:
-            return EMPTY, self._rate
-        fresh = frames[self._offset if len(frames) >= self._offset else 0 :]
-        self._offset = len(frames)
-        samples = fresh.mean(axis=1, dtype=np.float32)  # a copy: the model may reuse its buffer
-        samples /= 32768 if fresh.dtype == np.int16 else 1
-        return np.nan_to_num(samples, posinf=0, neginf=0).clip(-1, 1), self._rate
+        return EMPTY if audio is None else _frames(_array(audio))
 
 
-def _array(value: Any) -> np.ndarray[Any, Any]:
+def _mono(frames: Frames) -> Samples:
+    samples = frames.mean(axis=1, dtype=np.float32)  # a copy: the model may reuse its buffer
+    samples /= 32768 if frames.dtype == np.int16 else 1
+    clean: Samples = np.nan_to_num(samples, posinf=0, neginf=0).clip(-1, 1)
+    return clean
+
+
+def _sketch(frames: Frames) -> Samples:
+    return _mono(frames[:: 1 + len(frames) // _SKETCH])
+
+
+def _array(value: Any) -> Frames:
     if isinstance(value, list | tuple) and value and hasattr(value[0], "__len__"):
         if hasattr(value[0], "shape"):  # the chunks so far
             return np.concatenate([_frames(_array(chunk)) for chunk in value])
@@ -125,7 +181,7 @@ def _array(value: Any) -> np.ndarray[Any, Any]:
     return array
 
 
-def _frames(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def _frames(array: Frames) -> Frames:
     """One row a moment, one column a channel."""
     array = array.squeeze()
     if array.ndim == 2 and 2 in array.shape:
