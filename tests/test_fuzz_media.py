@@ -70,6 +70,7 @@ def test_an_uploaded_file(format):
     outcomes, valid = Outcomes(), encoded(format)
     for chance in rounds(100):
         with outcomes.of(data := mangled(chance, valid * chance.choice([1, 1, 2]))):
+            uploads.survey(io.BytesIO(data), 10)
             for block in uploads.decode(io.BytesIO(data), 10):
                 check_audio(block)
     outcomes.check_both()

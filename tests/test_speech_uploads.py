@@ -10,7 +10,9 @@ import pytest
 
 from offhook.core.errors import OffhookError
 from offhook.media import uploads
+from offhook.media.containers import Writer
 from offhook.signaling.speech import limits
+from tests import standin_speech
 from tests.test_speech_rules import hum, server, session  # noqa: F401
 
 
@@ -43,6 +45,10 @@ FILES = {
     "fragmented mp4": lambda: saved("mp4", "aac", movflags="frag_keyframe+empty_moov"),
     "alac": lambda: saved("ipod", "alac"),
     "webm with no duration": lambda: saved("webm", "libopus", 48_000, live="1"),
+    "webm": lambda: saved("webm", "libopus", 48_000),
+    "rf64": lambda: saved("wav", "pcm_s16le", rf64="always"),
+    "caf": lambda: saved("caf", "pcm_s16le"),
+    "mp3 with no index": lambda: saved("mp3", "libmp3lame", write_xing="0"),
     "ogg": lambda: saved("ogg", "libopus", 48_000),
     "flac": lambda: saved("flac", "flac"),
     "aiff": lambda: saved("aiff", "pcm_s16be"),
@@ -66,6 +72,77 @@ def test_files_that_were_cut_or_joined():
     assert len(decoded(joined)) == pytest.approx(64_000, abs=3000)
 
 
+def truncated(data, longest=60):
+    return uploads.survey(io.BytesIO(data), longest)
+
+
+def wma():
+    with av.open(file := io.BytesIO(), "w", "asf") as output:
+        stream = output.add_stream("wmav2", 16_000, {"b": "64000"}, layout="mono")
+        frame = av.AudioFrame.from_ndarray(standin_speech.tone(2, 16_000)[None], "fltp", "mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        output.mux(stream.encode(frame) + stream.encode(None))
+    return file.getvalue()
+
+
+MORE_FILES = {"wma": wma, "amr": lambda: b"#!AMR\n" + (b"\x3c" + bytes(31)) * 100}
+
+
+@pytest.mark.parametrize("kind", FILES | MORE_FILES)
+def test_a_cut_file_is_told_from_a_whole_one(kind):
+    whole = (FILES | MORE_FILES)[kind]()
+    assert not truncated(whole)
+    for share in (0.61, 0.73, 0.95):
+        try:
+            assert truncated(whole[: int(len(whole) * share)])
+        except OffhookError as error:
+            assert "cut short" in str(error)
+
+
+def test_a_file_cut_between_two_frames():
+    for whole in (saved("flac", "flac"), saved("mp3", "libmp3lame")):
+        with av.open(io.BytesIO(whole)) as container:
+            starts = [packet.pos for packet in container.demux() if packet.size]
+        assert truncated(whole[: starts[len(starts) // 2]])
+        assert not truncated(whole + b"TAG" + b"x" * 125)
+
+
+@pytest.mark.parametrize("length", [0, 0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF])
+def test_a_wav_file_that_was_streamed_is_whole(length):
+    assert not truncated(standin_speech.wav(standin_speech.pcm(), length=length))
+
+
+async def test_the_answer_says_that_a_file_was_cut(session):  # noqa: F811
+    whole = saved("wav", "pcm_s16le")
+    for data, cut in ((whole, False), (whole[:99_000], True)):
+        for fields in ({}, {"response_format": "verbose_json"}, {"stream": "true"}):
+            response = await session.post("/v1/audio/transcriptions", data=form(data, **fields))
+            assert ('"truncated": true' in await response.text()) == cut
+            assert (response.status, "X-Offhook-Truncated" in response.headers) == (200, cut)
+
+
+async def test_a_form_that_stops_inside_its_file_is_refused(session):  # noqa: F811
+    body = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    body += standin_speech.wav(standin_speech.pcm(9), length=0xFFFFFFFF)
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    response = await session.post("/v1/audio/transcriptions", data=body, headers=headers)
+    assert response.status == 400
+
+
+@pytest.mark.parametrize("header", ["true", "too short", "no length"])
+async def test_a_recording_that_is_too_long_is_not_decoded(session, monkeypatch, header):  # noqa: F811
+    writer = Writer(file := io.BytesIO(), "flac", 8000)
+    writer.write(np.zeros(100 * 8000, np.float32))
+    writer.close()
+    data = bytearray(file.getvalue())
+    if header != "true":
+        data[22:26] = (8000 if header == "too short" else 0).to_bytes(4)
+    monkeypatch.setattr(limits, "RECORDING_SECONDS", 90)
+    monkeypatch.setattr(uploads, "decode", None)
+    response = await session.post("/v1/audio/transcriptions", data=form(data))
+    assert "at most 90 s" in (await response.json())["error"]["message"]
+
+
 def test_what_is_refused(tmp_path):
     other = tmp_path / "other.aac"
     other.write_bytes(saved("adts", "aac"))
@@ -73,7 +150,7 @@ def test_what_is_refused(tmp_path):
     concat = f"ffconcat version 1.0\nfile '{other}'\n"
     no_index, header = saved("ipod", "aac")[:5000], saved("wav", "pcm_s16le")[:78]
     for data in (b"", b"hello", playlist.encode(), concat.encode(), no_index, header):
-        with pytest.raises(OffhookError, match=r"damaged|no audio"):
+        with pytest.raises(OffhookError, match=r"damaged|cut short|no audio"):
             decoded(data)
     with pytest.raises(OffhookError, match="at most 1 s"):
         decoded(other.read_bytes(), longest=1)

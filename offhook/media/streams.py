@@ -44,15 +44,16 @@ class Peekable:
 
 
 async def decode(
-    body: Peekable, rate: int, channels: int = 1, raw: bool = True
+    body: Peekable, rate: int, channels: int = 1, raw: bool = True, wav: WavReader | None = None
 ) -> AsyncGenerator[tuple[Samples, int], None]:
     """Yield mono samples and their rate as the bytes arrive, or raise `BadAudio`.
 
     Bytes of no known format are PCM16 of `rate` and `channels`, if `raw` allows that.
+    Give a `wav` reader to see afterwards what the header stated.
     """
     head = await body.peek()
     if HEADER.match(head):
-        reader: WavReader | PcmReader = WavReader()
+        reader: WavReader | PcmReader = wav or WavReader()
     elif container := await _container(body):
         async with aclosing(_decompress(body, container)) as frames:
             async for frame in frames:
@@ -72,6 +73,12 @@ async def decode(
         yield piece
 
 
+async def is_raw(body: Peekable) -> bool:
+    """Whether `decode` would take these bytes for bare samples."""
+    head = await body.peek()
+    return bool(head) and not (HEADER.match(head) or await _container(body) or _is_text(head))
+
+
 async def _container(body: Peekable) -> str | None:
     head = await body.peek()
     for magic, name in _MAGIC.items():
@@ -80,14 +87,14 @@ async def _container(body: Peekable) -> str | None:
     if head[4:8] == b"ftyp":
         return "mp4"
     # Raw samples can look like one frame header, but hardly like two that are a frame apart.
-    if length := _frame_length(head):
+    if length := frame_length(head):
         following = (await body.peek(length + 6))[length:]
-        if following[:2] == head[:2] and _frame_length(following) and head[:2] != head[2:4]:
+        if following[:2] == head[:2] and frame_length(following) and head[:2] != head[2:4]:
             return "mp3" if head[1] & 6 else "aac"
     return None
 
 
-def _frame_length(head: bytes) -> int:
+def frame_length(head: bytes) -> int:
     """Bytes in the MP3 or ADTS frame that starts here, or 0 if none does."""
     if len(head) < 6 or head[0] != 0xFF:
         return 0

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -30,6 +31,11 @@ _TRAILERS = (b"RIFF", b"LIST", b"id3 ", b"ID3 ", b"cue ", b"JUNK", b"bext", b"iX
 
 class BadAudio(OffhookError):
     """The message names what came instead of audio, such as "a WAV file with no format"."""
+
+
+class Layout(NamedTuple):
+    rate: int
+    channels: int = 1
 
 
 class PcmReader:
@@ -66,6 +72,8 @@ class WavReader:
     """
 
     def __init__(self) -> None:
+        self.layout: Layout | None = None
+        """As the last header stated it."""
         self._buffer = b""
         self._pcm: PcmReader | None = None
         self._in_audio = False
@@ -124,6 +132,7 @@ class WavReader:
             if name == b"fmt ":
                 tag, channels, rate, bits, subtag = struct.unpack_from("<HHI6xH8xH", body)
                 self._pcm = PcmReader(rate, channels, subtag if tag == _EXTENSIBLE else tag, bits)
+                self.layout = Layout(rate, channels)
 
     def _take(self, count: int) -> bytes:
         taken, self._buffer = self._buffer[:count], self._buffer[count:]
