@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import io
 import logging
 import signal
 import sys
@@ -26,6 +27,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a transcript's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("offhook").setLevel(logging.ERROR)
     try:
         given = {
@@ -57,9 +60,24 @@ def _serve(options: argparse.Namespace, settings: Settings) -> int:
 def _say(options: argparse.Namespace, settings: Settings) -> int:
     from offhook.saying import say
 
-    text = sys.stdin.read() if options.text == "-" else options.text
-    asyncio.run(say(text, options.output, settings))
+    logging.getLogger("offhook.tts.remote").setLevel(logging.WARNING)  # such as an unknown rate
+    piped = options.text == "-"
+    # Python hands over an argument's undecodable bytes as surrogates.
+    data = sys.stdin.buffer.read() if piped else options.text.encode(errors="surrogateescape")
+    asyncio.run(say(_decoded(data), options.output, settings))
     return 0
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        fault = f"line {line} has the byte 0x{error.object[error.start]:02X}"
+        raise OffhookError(f"the text is not UTF-8: {fault}; save it as UTF-8") from None
+    if "\0" in text:
+        raise OffhookError("the text is not UTF-8: it has NUL bytes, like UTF-16; save it as UTF-8")
+    return text
 
 
 def _call(options: argparse.Namespace, settings: Settings) -> int:
@@ -110,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.set_defaults(run=_serve)
 
     say = commands.add_parser("say", help="synthesize text to a file")
-    say.add_argument("text", help="what to say, or - to read it from standard input")
+    say.add_argument("text", help="what to say, or - to read UTF-8 from standard input")
     say.add_argument("-o", "--output", type=Path, required=True, help="a .wav, .mp3, .flac... file")
     remote = [name for name in Settings.model_fields if name.startswith("tts_")]
     _add_settings(say, ["voice", "language", "device", "threads", *remote, "stall_timeout"])

@@ -6,6 +6,7 @@ Scripts are those of `standin_chat`. The body is `audio/pcm`, unless made by `ty
 import struct
 
 import numpy as np
+from aiohttp import web
 
 from offhook.core.synthesizer import VoiceOptions
 from offhook.media.pcm import to_pcm16
@@ -32,6 +33,29 @@ def wav(data, rate=22050, channels=1, tag=1, bits=16, length=None, before=b"", e
 
 def typed(kind, *steps, **headers):
     return [({"Content-Type": kind, **headers},), *steps]
+
+
+def refusal(message, status=400):
+    return web.json_response({"error": {"message": message}}, status=status)
+
+
+def native(rate, channels=1, refuses=lambda body: False):
+    """A script for half a second of a model's own audio. Like vLLM-Omni, it labels no pcm."""
+    data = to_pcm16(np.repeat(tone(0.5, rate), channels))
+
+    def script(body):
+        if refuses(body):
+            return refusal("Bad request")
+        if body["response_format"] == "pcm":
+            return [data]
+        length = 0xFFFFFFFF if "stream_format" in body else None
+        return typed("audio/wav", wav(data, rate, channels, length=length))
+
+    return script
+
+
+def seconds_of(deltas):
+    return round(sum(len(delta.audio) / delta.rate for delta in deltas), 3)
 
 
 async def clauses(*texts):

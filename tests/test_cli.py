@@ -1,6 +1,7 @@
 """The command as people type it."""
 
 import asyncio
+import io
 import re
 import signal
 import socket
@@ -14,6 +15,7 @@ from offhook.core.errors import OffhookError
 from offhook.media import files
 from offhook.settings import Settings, flag
 from offhook.signaling.caller import Caller
+from tests.standin_speech import StandinSpeech, native
 from tests.test_conversation import parrot
 
 STUBBORN = """
@@ -88,6 +90,46 @@ async def test_say_makes_a_clip_that_call_plays_as_a_turn(serve, tmp_path):
     out, _ = await (process := await offhook("call", server.url, clip)).communicate()
     assert process.returncode == 0
     assert "you said good morning" in out.decode().lower() and b"wait" in out
+
+
+def pipe(monkeypatch, data):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data), "latin-1"))
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "said"),
+    [
+        ("It is £5.".encode("utf-8-sig"), [], "It is five pounds."),
+        (
+            b"El 3/4/2025.",
+            ["--voice", "es_ES-davefx-medium"],
+            "El tres de abril de dos mil veinticinco.",
+        ),
+        (b"On 3/4/2025.", ["--language", "en-GB"], "On the third of April, twenty twenty-five."),
+    ],
+)
+async def test_say_reads_utf_8_whatever_the_locale(monkeypatch, tmp_path, data, flags, said):
+    pipe(monkeypatch, data)
+    async with StandinSpeech(native(22_050)) as remote:
+        arguments = ["say", "-", "-o", str(tmp_path / "a.wav"), "--tts-url", remote.url, *flags]
+        assert await asyncio.to_thread(main, arguments) == 0
+    assert " ".join(request.body["input"] for request in remote.requests) == said
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "cause"),
+    [
+        ("-", "cp1252", "line 2 has the byte 0xA3"),
+        ("-", "utf-16", "line 1 has the byte 0xFF"),
+        ("-", "utf-16-be", "not UTF-8"),
+        ("It is \udca35.", "utf-8", "line 1 has the byte 0xA3"),
+    ],
+)
+def test_say_refuses_other_encodings(capsys, monkeypatch, tmp_path, text, encoding, cause):
+    pipe(monkeypatch, "Hello.\nIt is £5.".encode(encoding))
+    assert cause in failure(capsys, "say", text, "-o", tmp_path / "a.wav")
+    pipe(monkeypatch, "Hello.".encode("utf-16-le"))
+    assert "UTF-16" in failure(capsys, "say", "-", "-o", tmp_path / "a.wav")
 
 
 async def test_sigint_ends_the_server_though_an_agent_ignores_it(tmp_path, voice, whisper):

@@ -10,7 +10,7 @@ from offhook.core.synthesizer import VoiceOptions
 from offhook.engines import Engines
 from offhook.media.pcm import to_pcm16
 from offhook.settings import Settings
-from tests.standin_speech import audio_of, clauses, pcm, spoken
+from tests.standin_speech import audio_of, clauses, pcm, seconds_of, spoken, wav
 from tests.test_speech_rules import hum, server  # noqa: F401
 
 
@@ -18,11 +18,13 @@ class Omni:
     """vLLM-Omni's WebSocket: it has no cancel, and reads nothing while it speaks.
 
     It splits units at "|". The texts "hang", "fail" and "drop" do that after their first audio.
+    Its model runs at 48 kHz, though `audio.start` says 24. An `aligner` of None is a version that
+    does not know `word_timestamps`.
     """
 
     def __init__(self, aligner):
         self.aligner = aligner
-        self.configs, self.sockets = [], []
+        self.configs, self.sockets, self.faults = [], [], []
         self.hanging, self.left = asyncio.Semaphore(0), asyncio.Semaphore(0)
 
     async def answer(self, request):
@@ -49,9 +51,17 @@ class Omni:
         return socket
 
     async def speak(self, socket, unit, config):
-        timed = config.get("word_timestamps")
+        timed = config.get("word_timestamps") and self.aligner is not None
         if timed and not self.aligner:
             return await socket.send_json({"type": "error", "message": "needs --forced-aligner"})
+        if self.faults:
+            return await socket.send_json({"type": "error", "message": self.faults.pop()})
+        if not config["stream_audio"]:
+            await socket.send_json({"type": "audio.start", "format": config["response_format"]})
+            whole = wav(pcm(), 48000) if config["response_format"] == "wav" else pcm()
+            await socket.send_bytes(whole)
+            return await socket.send_json({"type": "audio.done", "error": False})
+        assert config["response_format"] == "pcm"
         await socket.send_json({"type": "audio.start", "format": "pcm", "sample_rate": 24000})
         for data in (pcm()[:333], pcm()[333:]):
             chunk = {"type": "audio.chunk", "sample_rate": 48000, "timestamps": None}
@@ -60,6 +70,9 @@ class Omni:
         if unit == "hang":
             self.hanging.release()
             await asyncio.Event().wait()
+        for _ in range(500 if unit == "trickle" else 0):
+            await asyncio.sleep(0.02)
+            await socket.send_json(chunk | {"audio_b64": "AAAAAAAA"})
         if unit == "fail":
             await socket.send_json({"type": "error", "message": "out of memory"})
         if unit == "drop":
@@ -96,6 +109,30 @@ async def test_a_server_with_no_aligner_is_asked_for_times_once(remote):
         assert [word.end for delta in deltas for word in delta.words] == [5, 12]
     assert [config.get("word_timestamps") for config in omni.configs] == [True, None, None, None]
     assert omni.configs[-1]["voice"] == "ann" and len(omni.sockets) == 2
+
+
+@pytest.mark.parametrize("aligner", [False, None])
+async def test_one_wav_file_gives_the_rate_of_the_pcm_that_follows(remote, caplog, aligner):
+    omni, voice = await remote(aligner)
+    assert [seconds_of(await spoken(voice, "Hi.")) for _ in range(3)] == [0.25] * 3
+    assert [config["response_format"] for config in omni.configs] == ["pcm", "wav", "pcm", "pcm"]
+    assert seconds_of(await spoken(voice, "Hi.", voice="other", speed=2)) == 0.25
+    assert "--tts-rate" not in caplog.text
+
+
+async def test_an_offhook_that_converts_its_pcm_is_heard_at_that_rate(server):  # noqa: F811
+    settings = Settings(tts_url=f"ws{server.url[4:]}/v1", tts_options={"word_timestamps": False})
+    async with aclosing(Engines()) as engines:
+        voice = await engines.load_voice(settings)
+        first, second = [seconds_of(await spoken(voice, "Two words")) for _ in range(2)]
+    assert first == second
+
+
+async def test_another_error_leaves_word_times_on(remote):
+    omni, voice = await remote(aligner=True)
+    omni.faults.append("the engine is restarting")
+    assert [seconds_of(await spoken(voice, "one")) for _ in range(2)] == [0.25] * 2
+    assert omni.configs[-1]["word_timestamps"]
 
 
 async def test_true_times_and_rate_over_several_units(remote):
@@ -140,7 +177,8 @@ async def test_a_socket_that_timed_out_is_replaced(remote):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("hang", "stalled"), ("fail", "out of memory"), ("drop", "dropped")]
+    ("text", "message"),
+    [("hang", "stalled"), ("trickle", "stalled"), ("fail", "out of memory"), ("drop", "dropped")],
 )
 async def test_a_broken_clause_is_an_error_and_is_not_repeated(remote, text, message):
     omni, voice = await remote(aligner=True, stall_timeout=0.3)

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, aclosing
 
 import numpy as np
 import pytest
-from aiohttp import web
 
 from offhook.core.errors import BackendError
 from offhook.core.service import Service
@@ -17,7 +16,19 @@ from offhook.tts.remote.endpoint import SpeechEndpoint
 from offhook.tts.remote.request import RemoteVoice
 from offhook.tts.word_times import Stamp, WordTimes
 from tests.standin_chat import DROP, HANG
-from tests.standin_speech import StandinSpeech, audio_of, clauses, pcm, spoken, tone, typed, wav
+from tests.standin_speech import (
+    StandinSpeech,
+    audio_of,
+    clauses,
+    native,
+    pcm,
+    refusal,
+    seconds_of,
+    spoken,
+    tone,
+    typed,
+    wav,
+)
 
 SSE, DONE = "text/event-stream", {"type": "speech.audio.done"}
 
@@ -39,16 +50,12 @@ def event(data, **fields):
     return {"type": "speech.audio.delta", "audio": base64.b64encode(data).decode(), **fields}
 
 
-def refusal(message, status=400):
-    return web.json_response({"error": {"message": message}}, status=status)
-
-
 async def test_a_bare_request_on_a_kept_connection(remote):
     standin, voice = await remote([pcm()])
     for _ in range(2):
         assert to_pcm16(audio_of(await spoken(voice, " Hi. "))) == pcm()
     first, second = standin.requests
-    assert first.body == {"input": "Hi.", "response_format": "pcm", "stream_format": "audio"}
+    assert first.body == {"input": "Hi.", "response_format": "wav", "stream_format": "audio"}
     assert "Authorization" not in first.headers and first.port == second.port
 
 
@@ -60,7 +67,7 @@ async def test_key_model_and_options_are_sent_and_the_call_has_the_last_word(rem
     assert (await spoken(voice, "Hi.", voice="bo", seed=0))[0].rate == 8000
     assert standin.requests[0].headers["Authorization"] == "Bearer k"
     assert standin.requests[0].body == {
-        **{"input": "Hi.", "response_format": "pcm", "model": "m"},
+        **{"input": "Hi.", "response_format": "wav", "model": "m"},
         **{"voice": "bo", "seed": 0, "ref_audio": "data:x"},
     }
 
@@ -68,7 +75,7 @@ async def test_key_model_and_options_are_sent_and_the_call_has_the_last_word(rem
 async def test_another_speed_is_not_asked_for_as_a_stream(remote):
     standin, voice = await remote([pcm()])
     await spoken(voice, "Hi.", speed=1.5)
-    assert standin.requests[0].body == {"input": "Hi.", "response_format": "pcm", "speed": 1.5}
+    assert standin.requests[0].body == {"input": "Hi.", "response_format": "wav", "speed": 1.5}
 
 
 async def test_a_service_that_insists_on_a_voice_gets_one_from_then_on(remote):
@@ -77,6 +84,63 @@ async def test_a_service_that_insists_on_a_voice_gets_one_from_then_on(remote):
     await spoken(voice, "One.")
     await spoken(voice, "Two.")
     assert [request.body.get("voice") for request in standin.requests] == [None, "alloy", "alloy"]
+
+
+S_WAV, WAV, S_PCM = ("wav", "audio"), ("wav", None), ("pcm", "audio")
+
+
+def form(body):
+    return body["response_format"], body.get("stream_format")
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(22_050, 1), (48_000, 2)])
+@pytest.mark.parametrize(
+    ("refused", "asked"),
+    [
+        ([], [S_WAV] * 3),
+        ([S_WAV], [S_WAV, WAV, S_PCM, S_PCM]),
+        ([S_WAV, S_PCM], [S_WAV, WAV, S_PCM, WAV, WAV]),
+    ],
+)
+async def test_audio_plays_at_the_models_own_rate(remote, caplog, rate, channels, refused, asked):
+    standin, voice = await remote(native(rate, channels, lambda body: form(body) in refused))
+    assert [seconds_of(await spoken(voice, "Hi.")) for _ in range(3)] == [0.5] * 3
+    assert [form(request.body) for request in standin.requests] == asked
+    assert not caplog.records
+
+
+async def test_each_voice_has_its_own_rate(remote):
+    def script(body):
+        return native(int(body["voice"]), refuses=lambda body: form(body) == S_WAV)(body)
+
+    _, voice = await remote(script)
+    for name in ("16000", "22050") * 2:
+        assert seconds_of(await spoken(voice, "Hi.", voice=name)) == 0.5
+
+
+@pytest.mark.parametrize("given", [None, 22_050])
+async def test_a_service_with_only_pcm_needs_its_rate_given(remote, caplog, given):
+    only_pcm = native(22_050, refuses=lambda body: body["response_format"] != "pcm")
+    standin, voice = await remote(only_pcm, voice=RemoteVoice(rate=given))
+    for _ in range(2):
+        assert (await spoken(voice, "Hi."))[0].rate == (given or 24_000)
+    assert [form(request.body) for request in standin.requests[-2:]] == [S_PCM] * 2
+    assert caplog.text.count("--tts-rate") == (0 if given else 1)
+
+
+async def test_a_refusal_of_the_text_does_not_change_the_format(remote):
+    standin, voice = await remote(native(22_050, refuses=lambda body: body["input"] == "No."))
+    for _ in range(2):
+        with pytest.raises(BackendError, match="400: Bad request"):
+            await spoken(voice, "No.")
+        await spoken(voice, "Hi.")
+    assert [form(request.body) for request in standin.requests[3:]] == [S_WAV] * 3
+
+
+async def test_the_first_samples_of_a_wav_stream_play_at_once(remote):
+    _, voice = await remote([wav(pcm(0.01, 22_050), length=0xFFFFFFFF), HANG])
+    async with aclosing(voice.stream(clauses("Hi."), VoiceOptions())) as deltas:
+        assert len((await anext(deltas)).audio) == 220
 
 
 HEADED = wav(pcm(), 44100, length=0xFFFFFFFF)
@@ -113,6 +177,7 @@ async def test_the_body_is_read_as_what_it_is(remote, script, rate):
         ([wav(b""), HANG], "did not answer within"),
         ([pcm(), HANG], "stalled for 0.1 s"),
         ([pcm(), *[0.02, b"\0\0"] * 500], "stalled"),
+        ([pcm(), *[0.04, pcm(0.11)] * 500], "stalled"),
         ([pcm(), 0.01, DROP], "dropped the connection"),
         ([pcm(10)] * 20, "over 123 s of one clause"),
         (typed(SSE, *[b": ping\n\n", 0.02] * 500), "did not answer within"),

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from contextlib import AsyncExitStack, aclosing
 
 import aiohttp
@@ -9,11 +10,12 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.service import Service
 from offhook.engines import Engines
 from offhook.stt.endpoint import TranscriptionEndpoint
-from tests.standin_speech import StandinSpeech, pcm, tone, typed, wav
+from tests.standin_speech import StandinSpeech, native, pcm, refusal, tone, typed, wav
 from tests.test_speech_rules import CLIP, Hum, speak
 from tests.test_speech_socket import PCM, of, until, write
 from tests.test_speech_uploads import saved
@@ -64,7 +66,7 @@ async def session(serve, workers, seen, listings):
 
 
 async def test_a_request_goes_whole(session, seen):
-    fields = CLONE | {"input": "Hello", "response_format": "pcm", "unknown": [1]}
+    fields = CLONE | {"input": "Hello", "response_format": "wav", "unknown": [1]}
     response = await speak(session, **fields, model="tts-1", voice="alloy", stream=True)
     assert await response.read() == b"\x00\x10" * 999
     assert response.headers["X-VLLM-OMNI-TOTAL-TOKENS"] == "9"
@@ -92,6 +94,121 @@ async def test_file_urls_stay_here(session, seen, fields):
     assert not seen
 
 
+WEB = "http://127.0.0.1:9/a.wav"
+ELSEWHERE = [
+    *({"ref_audio": url} for url in (WEB, WEB.upper(), "https://voices.example/a", [CLIP, WEB])),
+    {"ref_audio": "data:/../../ann"},
+    {"ref_audio_2": WEB},
+    {"references": [{"audio_path": WEB}]},
+    *({"extra_params": {"prompt": [text]}} for text in (" \tHt\ntp://a", "http:a", "s3://b/a")),
+    *(
+        {"extra_params": {"prompt": text}}
+        for text in ("/ann", "a/../b", "C:\\ann", "ann.wav", "~/a")
+    ),
+    CLONE | {"speaker_wav": "ann"},
+    CLONE | {"prompt_audio_path": "ann"},
+    CLONE | {"model": "/models/other"},
+    {"voice": WEB},
+    {"voice": {"id": "../ann"}},
+]
+
+
+async def test_only_inline_audio_goes_to_the_remote(one_route):
+    remote, session = await one_route([pcm()])
+    for fields in ELSEWHERE:
+        assert "data: URL" in (await (await speak(session, **fields)).json())["error"]["message"]
+        batch = await session.post(
+            "/v1/audio/speech/batch", json={"items": [{"input": "A", **fields}]}
+        )
+        assert batch.status == 400 or (await batch.json())["failed"] == 1
+        async with session.ws_connect("/v1/audio/speech/stream") as socket:
+            await socket.send_json({"type": "session.config", **fields})
+            assert "data: URL" in (await socket.receive_json())["message"]
+        made = await session.post("/v1/audio/generate", json={"input": "rain", **fields})
+        assert made.status == 400
+    assert not remote.requests
+
+    ordinary = {
+        **{"input": f"See {WEB}", "ref_text": WEB, "model": "Qwen/Qwen3-TTS", "voice": "Ann.wav"},
+        "ref_audio": "data:audio/webm;codecs=opus;base64,//uQ+A==",
+        "extra_params": {"audio_format": "wav", "style": "mood: calm", "audio": "UklG" * 2000},
+    }
+    assert (await speak(session, **ordinary)).status == 200
+
+
+@pytest.mark.parametrize(
+    ("url", "status"),
+    [
+        ("https://Voices.example/a.wav?x=1", 200),
+        ("http://127.0.0.1:9/a", 200),
+        ("http://127.0.0.1:90/a", 400),
+        ("https://voices.example.net/a", 400),
+        ("https://voices.example@other.example/a", 400),
+        ("https://voices.example\\@other.example/a", 400),
+        ("file:///a.wav", 400),
+    ],
+)
+async def test_the_operator_can_allow_hosts(one_route, url, status):
+    remote, session = await one_route([pcm()], forward_hosts="voices.example, 127.0.0.1:9")
+    assert (await speak(session, ref_audio=url)).status == status
+    assert len(remote.requests) == (status == 200)
+
+
+async def test_forwarded_pcm_has_the_rate_that_the_client_expects(one_route):
+    _, session = await one_route(native(22_050))
+    fields = CLONE | {"response_format": "pcm"}
+    for more, rate in (({}, 24_000), ({"stream": True}, 24_000), ({"sample_rate": 8000}, 8000)):
+        response = await speak(session, **fields, **more)
+        assert (len(await response.read()), response.headers["X-Audio-Sample-Rate"]) == (
+            rate,
+            str(rate),
+        )
+    sse = await (await speak(session, **fields, stream_format="sse")).text()
+    events = [json.loads(line[6:]) for line in sse.splitlines() if line.startswith("data:")]
+    assert sum(len(base64.b64decode(event.get("audio", ""))) for event in events) == 24_000
+    batch = await session.post("/v1/audio/speech/batch", json=fields | {"items": [{"input": "A"}]})
+    assert len(base64.b64decode((await batch.json())["results"][0]["audio_data"])) == 24_000
+    for streamed, rate in ((True, 22_050), (False, 24_000)):
+        async with session.ws_connect("/v1/audio/speech/stream") as socket:
+            await socket.send_json({"type": "session.config", **fields, "stream_audio": streamed})
+            await write(socket, "One.")
+            messages = await until(socket)
+        assert of(messages, "audio.start", "sample_rate") == [rate]
+        assert of(messages, "audio.done", "total_bytes") == [rate]
+
+
+async def test_a_language_code_is_forwarded_as_its_name(one_route):
+    remote, session = await one_route([pcm()])
+    for language in ("es-MX", "Korean", "nl"):
+        await speak(session, language=language)
+    assert [each.body["language"] for each in remote.requests] == ["Spanish", "Korean", "nl"]
+
+
+async def test_a_request_with_only_hints_gets_the_fallback(one_route):
+    async with StandinSpeech([pcm()]) as spare:
+        _, session = await one_route(lambda _: refusal("down", 500), tts_fallback=spare.url)
+        response = await speak(session, instructions="Calm")
+        assert (response.status, response.headers["X-Offhook-Unused"]) == (200, "instructions")
+        body = {"items": [{"input": "A"}], "instructions": "Calm"}
+        assert not (await (await session.post("/v1/audio/speech/batch", json=body)).json())[
+            "failed"
+        ]
+        async with session.ws_connect("/v1/audio/speech/stream") as socket:
+            await socket.send_json({"type": "session.config", **PCM, "instructions": "Calm"})
+            await write(socket, "One.")
+            assert of(await until(socket), "audio.done", "error") == [False]
+        assert (await speak(session, **CLONE)).status == 502
+
+
+@pytest.mark.parametrize("status", [429, 500])
+async def test_a_client_behind_a_proxy_gets_no_whole_cause(one_route, status):
+    _, session = await one_route(lambda _: refusal("org-77", status), public_without_key=True)
+    for fields in ({}, CLONE):
+        body, proxied = {"input": "Hi"} | fields, {"X-Forwarded-For": "192.0.2.1"}
+        answer = await (await session.post("/v1/audio/speech", json=body, headers=proxied)).text()
+        assert f"answered {status}" in answer and "org-77" not in answer
+
+
 async def test_the_voices_are_the_remote_ones(session, seen):
     assert "Vivian" in (await (await session.get("/v1/audio/voices")).json())["voices"]
     assert (await speak(session, voice="vivian", response_format="flac")).status == 200
@@ -99,7 +216,7 @@ async def test_the_voices_are_the_remote_ones(session, seen):
     assert "Vivian" in await (await speak(session, voice="en_US-john-medium")).text()
 
     sample = saved("wav", "pcm_s16le", 8000)
-    for data, status in ((sample, 200), (sample[:9000], 400)):
+    for data, status in ((sample, 200), (sample[:-9000], 400), (sample[:9000], 400)):
         form = aiohttp.FormData({"name": "Ann", "consent": "yes"})
         form.add_field("audio_sample", io.BytesIO(data), filename="ann.wav")
         assert (await session.post("/v1/audio/voices", data=form)).status == status
@@ -194,3 +311,29 @@ async def test_a_transcription_with_a_byte_order_mark_and_times_that_are_none():
     ):
         heard = await TranscriptionEndpoint(service).transcribe(tone(), RecogniserOptions())
     assert (heard.text, [word.text for word in heard.words]) == ("a b", ["b"])
+
+
+@pytest.mark.parametrize(
+    ("model", "tag", "sent"),
+    [
+        (None, "es-MX", {"language": "es"}),
+        (None, "nb_NO", {"language": "no"}),
+        ("gpt-transcribe", "fil-PH", {"languages[]": "tl"}),
+    ],
+)
+async def test_a_transcription_service_gets_a_bare_code(model, tag, sent):
+    async with (
+        StandinSpeech(typed("application/json", b'{"text": "a"}')) as remote,
+        aclosing(Service("it", remote.url, model=model)) as service,
+    ):
+        await TranscriptionEndpoint(service).transcribe(tone(), RecogniserOptions(tag))
+    assert {k: v for k, v in remote.requests[0].body.items() if "language" in k} == sent
+
+
+async def test_a_transcription_that_trickles_runs_out_of_time():
+    async with (
+        StandinSpeech(typed("application/json", *[b" ", 0.02] * 200, b'{"text": "a"}')) as remote,
+        aclosing(Service("it", remote.url, first_byte=0.3, stall=60)) as service,
+    ):
+        with pytest.raises(BackendError, match=r"within 0\.3 s"):
+            await TranscriptionEndpoint(service).transcribe(tone(), RecogniserOptions())

@@ -146,6 +146,56 @@ async def test_large_bodies_are_refused(session, monkeypatch):
     assert (await speak(session, input="word " * 100)).status == 413
 
 
+LONG = "Some more words to say. " * 4000
+
+
+async def test_a_clip_that_no_voice_could_fit_is_refused_unspoken(session, hum):
+    for fields in ({"speed": 0.25}, {"sample_rate": 48_000}, {"input": "999,999 " * 12_000}):
+        assert (await speak(session, **{"input": LONG} | fields)).status == 413
+    body = {"items": [{"input": LONG}], "speed": 0.25}
+    batch = await (await session.post("/v1/audio/speech/batch", json=body)).json()
+    assert "at most" in batch["results"][0]["error"]
+    async with session.ws_connect("/v1/audio/speech/stream") as socket:
+        await socket.send_json({"type": "session.config", "split_granularity": "none"})
+        await socket.send_json({"type": "input.text", "text": LONG})
+        await socket.send_json({"type": "input.done"})
+        await socket.receive_json()
+        assert "at most" in (await socket.receive_json())["message"]
+    assert not hum.said
+
+
+async def test_the_first_minute_shows_whether_the_rest_will_fit(session, hum, monkeypatch):
+    size = len(await (await speak(session, input=LONG[:4800])).read())
+    monkeypatch.setattr(limits, "CLIP_BYTES", round(size * 1.03))
+    assert (await speak(session, input=LONG[:4800])).status == 200
+    monkeypatch.setattr(limits, "CLIP_BYTES", round(size * 0.97))
+    hum.said.clear()
+    assert (await speak(session, input=LONG[:4800])).status == 413
+    assert len(hum.said) < 40
+
+
+@pytest.mark.parametrize(
+    ("flags", "fields", "told", "read"),
+    [
+        ({}, {}, None, "March fourth"),
+        ({"language": "en-GB"}, {}, "en-GB", "third of April"),
+        ({}, {"language": "en-GB"}, "en-GB", "third of April"),
+        ({}, {"voice": "en_GB-cori-high"}, None, "third of April"),
+        ({}, {"voice": "es_ES-davefx-medium"}, None, "tres de abril"),
+        ({"language": "en"}, {"voice": "es_ES-davefx-medium"}, "es-ES", "tres de abril"),
+        ({}, {"language": "Spanish"}, "es", "tres de abril"),
+        ({"language": "es"}, {"voice": "en_US-john-medium"}, "en-US", "March fourth"),
+    ],
+)
+async def test_the_language_of_a_request(serve, hum, workers, flags, fields, told, read):
+    hum.default, hum.voices = "en_US-ljspeech-medium", ["es_ES-davefx-medium"]
+    engines = Engines(synthesizer=hum, transcriber=hum, workers=workers)
+    server = await serve(engines=engines, speech_only=True, **flags)
+    async with aiohttp.ClientSession(server.url) as session:
+        assert (await speak(session, input="3/4/2025", **fields)).status == 200
+    assert hum.options[0].language == told and read in " ".join(hum.said)
+
+
 async def test_unused_hints_are_named(session, hum):
     plain = await speak(session, model="tts-1", language="ENGLISH", task_type="CustomVoice", x=1)
     assert (plain.content_type, plain.headers.get("X-Offhook-Unused")) == ("audio/wav", None)

@@ -1,21 +1,25 @@
 """Decides who serves a request, in which voice, and which of its fields go unused."""
 
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
+from offhook.core.errors import BackendError
 from offhook.core.languages import code_of
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.media.containers import Format
 from offhook.signaling.http import Refusal
-from offhook.signaling.speech import limits
+from offhook.signaling.speech import languages, limits, wire
 from offhook.signaling.speech.models import Speech
 from offhook.signaling.speech.remote import OPENAI_MODEL, Remote
 from offhook.signaling.switchboard import Switchboard
 from offhook.tts.fallback import FallbackVoice
+
+T = TypeVar("T")
 
 PCM_RATE = 24_000
 
@@ -23,11 +27,6 @@ _KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"
 _OPENAI_VOICE = re.compile(
     "alloy|ash|ballad|cedar|coral|echo|fable|marin|nova|onyx|sage|shimmer|verse"
 )
-_PIPER_VOICE = re.compile(r"([a-z]{2,3})_[A-Z]{2}-\w+-\w+")
-_LANGUAGES = {
-    **{"english": "en", "spanish": "es", "french": "fr", "german": "de", "italian": "it"},
-    **{"portuguese": "pt", "russian": "ru", "chinese": "zh", "japanese": "ja", "korean": "ko"},
-}
 _BEYOND = {
     "ref_audio": "voice cloning",
     "ref_text": "voice cloning",
@@ -57,6 +56,8 @@ class Local:
 
     synthesizer: Synthesizer
     options: VoiceOptions
+    language: str
+    """The tag by which the text is read."""
     format: Format
     rate: int | None
     """None is the voice's own."""
@@ -69,8 +70,13 @@ class Forwarded:
     remote: Remote
     body: dict[str, Any]
     format: Format
-    rate: int
-    """Of raw PCM whose rate the remote does not state."""
+    rate: int | None
+    """Of `pcm`, which is converted here. None is the voice's own."""
+    language: str
+    words: bool
+    spare: Local | None = None
+    """Serves it, less its hints, if the remote fails."""
+    unused: Sequence[str] = ()
 
 
 Plan = Local | Forwarded
@@ -98,7 +104,10 @@ class Planner:
     def remote(self) -> Remote | None:
         """First asked for once the engines are loaded, since `admit` refuses until then."""
         service = self.board.engines.speech_service
-        return Remote(service, self.board.settings.forward_file_urls) if service else None
+        return Remote(service, self.board.settings) if service else None
+
+    def refusal(self, error: Exception) -> Refusal:
+        return wire.refusal(error, self.board.candid)
 
     @property
     def _engine(self) -> Synthesizer | None:
@@ -130,31 +139,47 @@ class Planner:
             self.remote_for(what, name)
         unused = [name for name in _HINTS if getattr(speech, name) not in (None, "", {})]
         voice = await self.voice(speech.voice_name)
-        language = self._language(voice)
-        asked = (speech.language or "auto").strip().lower()
-        if asked != "auto" and code_of(_LANGUAGES.get(asked, asked)) != language:
+        told, language = self._language(voice, asked := languages.asked_tag(speech.language))
+        if asked and code_of(asked) != code_of(language):
             unused.append("language")
-        if (remote := self.remote) and (beyond or unused):
-            await remote.check(body)  # the client's own fields: --tts-options may name a file
-            body = body | {"response_format": speech.format}
-            if voice is None:
-                body = {name: body[name] for name in body if name not in ("voice", "speaker")}
-                body = body if beyond else self._default_voice() | body
-            stated = speech.sample_rate or self.board.settings.tts_rate
-            return Forwarded(remote, body, speech.format, stated)
-
+        remote, hinted = self.remote, bool(unused)
         served = (*self._own_voices(), remote and remote.model)
         if speech.model and not (OPENAI_MODEL.fullmatch(speech.model) or speech.model in served):
             unused.append("model")
         options = VoiceOptions(
-            voice, language, speech.speed or 1.0, speech.seed, self._first_window(speech)
+            voice, told, speech.speed or 1.0, speech.seed, self._first_window(speech)
         )
         rate = speech.sample_rate or (PCM_RATE if speech.format == "pcm" else None)
-        synthesizer = self.board.engines.synthesizer
+        synthesizer, words = self.board.engines.synthesizer, bool(speech.word_timestamps)
         assert synthesizer
-        return Local(
-            synthesizer, options, speech.format, rate, bool(speech.word_timestamps), unused
-        )
+        local = Local(synthesizer, options, language, speech.format, rate, words, unused)
+        if not (remote and (beyond or hinted)):
+            return local
+
+        await remote.check(body)  # the client's own fields: --tts-options may name a file
+        if speech.language:
+            body = body | {"language": languages.remote_name(speech.language)}
+        if voice is None:
+            body = {name: body[name] for name in body if name not in ("voice", "speaker")}
+            body = body if beyond else self._default_voice() | body
+        body = body | {"response_format": speech.format}
+        spare = None if beyond or voice else local
+        return Forwarded(remote, body, speech.format, rate, asked or language, words, spare)
+
+    async def serve(self, plan: Plan, attempt: Callable[[Plan], Awaitable[T]]) -> T:
+        """Run `attempt`, and again with the spare plan if it raises `BackendError`."""
+        voice = self.board.engines.synthesizer
+        if not (isinstance(plan, Forwarded) and plan.spare and isinstance(voice, FallbackVoice)):
+            return await attempt(plan)
+        if voice.failover.usable():
+            began = time.monotonic()
+            try:
+                return await attempt(plan)
+            except BackendError as error:
+                if wire.is_the_clients_fault(error):
+                    raise
+                voice.failover.failed(error, began)
+        return await attempt(plan.spare)
 
     def _default_voice(self) -> dict[str, Any]:
         """The fields that make the remote speak as it does in calls."""
@@ -176,17 +201,26 @@ class Planner:
             if listing and not (openai or _find(name, listing["voices"])):
                 listing = await remote.voices(fresh=True)
             if not listing:  # the remote decides; OpenAI's names go only to OpenAI's models
+                await remote.check({"voice": name})
                 return None if openai and not OPENAI_MODEL.fullmatch(remote.model or "") else name
             names = listing["voices"]
         if (listed := _find(name, names)) or openai:
             return listed
         raise Refusal(400, f"unknown voice {name!r}; the voices are {', '.join(names)}", "voice")
 
-    def _language(self, voice: str | None) -> str:
-        """The language that a voice speaks, by which its text is read."""
-        name = voice or getattr(self._engine, "default", None)
-        piper = _PIPER_VOICE.fullmatch(str(name))
-        return piper[1] if piper else code_of(self.board.settings.language)
+    def _language(self, voice: str | None, asked: str | None) -> tuple[str | None, str]:
+        """The language to tell the engine, and the one by which the text is read.
+
+        A named voice speaks its own. Our engine fits its default voice to any other.
+        """
+        configured = languages.configured_tag(self.board.settings)
+        own = languages.voice_tag(voice or getattr(self._engine, "default", None))
+        if voice:
+            spoken = own or configured
+        else:
+            spoken = (asked if isinstance(self._engine, _Embedded) else None) or configured or own
+        language = languages.reading_tag(code_of(spoken) or "en", asked, configured, own)
+        return language if (asked or configured) else None, language
 
     def _first_window(self, speech: Speech) -> int | None:
         asked, workers = speech.initial_codec_chunk_frames, self.board.engines.workers

@@ -4,43 +4,43 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import aiohttp
 from aiohttp import web
 
-from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.service import Response, Service
-from offhook.signaling.http import Refusal
+from offhook.settings import Settings
 from offhook.signaling.speech import limits, wire
-from offhook.tts.remote.endpoint import read_audio
+from offhook.signaling.speech.references import References
+from offhook.tts.clauses import Piece
+from offhook.tts.remote.endpoint import SpeechRoute
 
 OPENAI_MODEL = re.compile(r"tts-1.*|gpt-.*tts.*|whisper-1|gpt-.*transcribe.*|default|offhook")
 
 _RELAYED = ("content-type", "x-vllm-omni-", "x-word-timestamps", "x-audio-", "x-offhook-")
-_PROSE = ("input", "instructions", "ref_text", "text", "ambient_sound", "negative_prompt")
-_FILE_URL = re.compile(r"\s*file:", re.IGNORECASE)
 _AUDIO = re.compile(r"audio/.*|.*/(octet-stream|ogg)|text/event-stream")
+_PROGRESS = 4_096  # bytes that put off the deadline, so that a trickle cannot
 _LISTING_WAIT = 2.0  # seconds
 _LISTING_KEPT = 30.0
 
 
 class Remote:
-    def __init__(self, service: Service, file_urls: bool) -> None:
+    def __init__(self, service: Service, settings: Settings) -> None:
         self.model = service.model
         self._service = service
-        self._file_urls = file_urls
+        self._references = References(settings.forward_hosts, settings.forward_file_urls)
+        self._route = SpeechRoute(service, partial(self.audio, "audio/speech"), settings.tts_rate)
         self._listing: dict[str, Any] | None = None
         self._listed_until = 0.0
 
     async def check(self, body: dict[str, Any]) -> None:
-        """Refuse to have the service open its own files, under whichever key a model reads."""
-        if not self._file_urls and (name := await wire.off_loop(_key_with_file, body)) is not None:
-            message = f"{name}: a file: URL is forwarded only with --forward-file-urls"
-            raise Refusal(400, message, name)
+        """Refuse a client's URLs and paths, unless the operator allows them."""
+        await wire.off_loop(self._references.check, body)
 
     @asynccontextmanager
     async def audio(self, route: str, body: dict[str, Any]) -> AsyncIterator[Response]:
@@ -57,17 +57,9 @@ class Remote:
                 raise self._service.error(f"sent {response.raw.content_type} instead of audio")
             yield response
 
-    async def samples(
-        self, body: dict[str, Any], rate: int
-    ) -> AsyncGenerator[tuple[Samples, int], None]:
-        """A stream, decoded as in a call. `rate` is for PCM that states none."""
-        async with (
-            self.audio("audio/speech", body | {"stream_format": "audio"}) as response,
-            aclosing(read_audio(self._service, response, rate)) as pieces,
-        ):
-            async for piece in pieces:
-                if isinstance(piece, tuple):
-                    yield piece
+    def decoded(self, body: dict[str, Any]) -> AsyncGenerator[Piece, None]:
+        """Speech asked for and decoded as in a call, so that its rate is known."""
+        return self._route.audio(body)
 
     async def relay_audio(
         self, request: web.Request, route: str, body: dict[str, Any]
@@ -87,11 +79,13 @@ class Remote:
             return await self._relay(request, response)
 
     async def chunks(self, response: Response) -> AsyncGenerator[bytes, None]:
-        empty = response.raw.method == "POST"  # a DELETE may have nothing to say
-        async for chunk in response:
-            empty = False
+        size = goal = 0
+        while chunk := await response.receive():
+            if (size := size + len(chunk)) > goal:
+                response.progressed()
+                goal = size + _PROGRESS
             yield chunk
-        if empty:
+        if not size and response.raw.method == "POST":  # a DELETE may have nothing to say
             raise self._service.error("sent an empty answer")
 
     async def _relay(self, request: web.Request, response: Response) -> web.StreamResponse:
@@ -118,22 +112,3 @@ class Remote:
         names = listing.get("voices")
         valid = isinstance(names, list) and all(isinstance(name, str) for name in names)
         return listing if valid else None
-
-
-def _key_with_file(body: dict[str, Any]) -> str | None:
-    for name, value in body.items():
-        if any(map(_FILE_URL.match, _strings({name: value}))):
-            return name[:80]
-    return None
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        for each in value:
-            yield from _strings(each)
-    elif isinstance(value, dict):
-        for name, each in value.items():
-            if not (name in _PROSE and isinstance(each, str)):
-                yield from _strings(each)

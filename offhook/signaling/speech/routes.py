@@ -111,7 +111,7 @@ def routes(board: Switchboard) -> list[web.RouteDef]:
             try:
                 return await route.handler(planner, request)
             except OffhookError as error:
-                raise wire.refusal(error) from None
+                raise planner.refusal(error) from None
 
     async def describe(request: web.Request) -> web.Response:
         return web.json_response(text=await wire.off_loop(_document))

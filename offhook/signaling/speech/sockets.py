@@ -13,7 +13,7 @@ from offhook.signaling.http import Refusal, cut_off
 from offhook.signaling.speech import limits, wire
 from offhook.signaling.speech.models import SessionConfig
 from offhook.signaling.speech.outbox import Outbox
-from offhook.signaling.speech.planning import Forwarded, Plan, Planner
+from offhook.signaling.speech.planning import Plan, Planner
 from offhook.signaling.speech.units import Unit
 from offhook.tts.text.splitter import Splitter
 
@@ -142,8 +142,7 @@ class _Session:
         self._new_splitter()
 
     def _new_splitter(self) -> None:
-        language = None if isinstance(self._plan, Forwarded) else self._plan.options.language
-        self._splitter = Splitter(self._config.split_granularity, language=language or "en")
+        self._splitter = Splitter(self._config.split_granularity, language=self._plan.language)
         self._writing, self._held = False, 0
 
     async def _feed(self, text: object) -> None:
@@ -186,7 +185,7 @@ class _Session:
     async def _speak(self) -> None:
         while True:
             if unit := await self._units.get():
-                await unit.say(self._outbox)
+                await unit.say(self._planner, self._outbox)
             else:
                 await self._outbox.put({"type": "session.done"})
             self._queued -= _cost(unit)

@@ -6,6 +6,7 @@ import secrets
 from base64 import b64encode
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -14,7 +15,7 @@ from offhook.media.containers import CONTAINERS, endless_wav_header
 from offhook.media.pcm import to_pcm16
 from offhook.signaling.speech import limits, wire
 from offhook.signaling.speech.models import BatchItem, BatchRequest, SpeechRequest
-from offhook.signaling.speech.planning import Forwarded, Local, Planner
+from offhook.signaling.speech.planning import Forwarded, Plan, Planner
 from offhook.signaling.speech.rendering import Clip, render, speak, usage
 
 _ITEMS_AT_ONCE = 4
@@ -25,9 +26,15 @@ async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
     body = await wire.read_json(request)
     asked = wire.checked(SpeechRequest, body)
     plan = await planner.plan(asked, body)
-    if isinstance(plan, Forwarded):
-        if plan.body.pop("stream", None) and asked.delivery:  # servers differ on what it means
-            plan.body["stream_format"] = asked.delivery
+    if isinstance(plan, Forwarded) and plan.body.pop("stream", None) and asked.delivery:
+        plan.body["stream_format"] = asked.delivery  # servers differ on what `stream` means
+    return await planner.serve(plan, partial(_respond, planner, request, asked))
+
+
+async def _respond(
+    planner: Planner, request: web.Request, asked: SpeechRequest, plan: Plan
+) -> web.StreamResponse:
+    if isinstance(plan, Forwarded) and plan.format != "pcm":  # the others state their own rates
         return await plan.remote.relay_audio(request, "audio/speech", plan.body)
 
     headers = {
@@ -38,7 +45,7 @@ async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
         headers |= wire.EVENTS
     if asked.delivery:
         headers["X-Accel-Buffering"] = "no"
-        stream = _stream(plan, asked.input, asked.delivery == "sse", headers)
+        stream = _stream(planner, plan, asked.input, asked.delivery == "sse", headers)
         return await wire.respond(request, headers, stream)
     async with render(plan, asked.input, limits.CLIP_BYTES) as clip:
         headers |= _clip_headers(clip, asked)
@@ -65,7 +72,7 @@ def _clip_headers(clip: Clip, asked: SpeechRequest) -> dict[str, str]:
 
 
 async def _stream(
-    plan: Local, text: str, sse: bool, headers: dict[str, str]
+    planner: Planner, plan: Plan, text: str, sse: bool, headers: dict[str, str]
 ) -> AsyncGenerator[bytes, None]:
     """Adds the rate to `headers` before its first bytes."""
     begun, seconds = False, 0.0
@@ -91,7 +98,7 @@ async def _stream(
         if not (sse and begun):
             raise
         failure = {"type": "server_error", "code": 500, "partial_audio": True, "action": "discard"}
-        yield wire.event("speech.audio.error", error=wire.refusal(error).body | failure)
+        yield wire.event("speech.audio.error", error=planner.refusal(error).body | failure)
     else:
         if sse:
             yield wire.event("speech.audio.done", usage=usage(text, seconds))
@@ -101,20 +108,22 @@ async def batch(planner: Planner, request: web.Request) -> web.StreamResponse:
     asked = wire.checked(BatchRequest, await wire.read_json(request))
     turn, unused = asyncio.Semaphore(_ITEMS_AT_ONCE), set[str]()
 
+    async def make(text: str, plan: Plan) -> Clip:
+        clip = await clips.enter_async_context(render(plan, text, limits.CLIP_BYTES))
+        unused.update(plan.unused)
+        return clip
+
     async def attempt(item: BatchItem) -> tuple[dict[str, Any], Clip | None]:
         try:
             async with turn:
                 body = asked.merged(item)
                 unused.update(name for name in _NOT_IN_A_BATCH if body.pop(name, None))
                 plan = await planner.plan(wire.checked(SpeechRequest, body), body)
-                clip = await clips.enter_async_context(render(plan, item.input, limits.CLIP_BYTES))
+                clip = await planner.serve(plan, partial(make, item.input))
         except Exception as error:
-            return {"status": "error", "error": str(wire.refusal(error))}, None
-        result: dict[str, Any] = {"status": "success"}
-        if isinstance(plan, Local):
-            unused.update(plan.unused)
-            result["usage"] = usage(item.input, clip.seconds)
-        return result | {"media_type": clip.media_type}, clip
+            return {"status": "error", "error": str(planner.refusal(error))}, None
+        used = {"usage": usage(item.input, clip.seconds)} if clip.rate else {}
+        return {"status": "success", **used, "media_type": clip.media_type}, clip
 
     async with AsyncExitStack() as clips:
         async with asyncio.TaskGroup() as group:

@@ -4,8 +4,8 @@ import html
 import math
 import zlib
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, closing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, closing, contextmanager
 from typing import IO, Any
 
 from aiohttp import web
@@ -15,7 +15,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.media import uploads
 from offhook.signaling.http import Refusal
-from offhook.signaling.speech import limits, wire
+from offhook.signaling.speech import languages, limits, wire
 from offhook.signaling.speech.models import TranscriptionRequest
 from offhook.signaling.speech.planning import Planner
 from offhook.signaling.speech.remote import OPENAI_MODEL
@@ -28,19 +28,34 @@ class _Recording:
         self._file = file
         self.seconds = 0.0
         """Decoded so far."""
+        self.truncated = False
+
+    async def survey(self) -> None:
+        with _blaming_the_file():
+            self.truncated = await wire.off_loop(
+                uploads.survey, self._file, limits.RECORDING_SECONDS
+            )
 
     async def blocks(self) -> AsyncGenerator[Samples, None]:
-        with closing(uploads.decode(self._file, limits.RECORDING_SECONDS)) as decoder:
-            try:
-                while (block := await wire.off_loop(next, decoder, None)) is not None:
-                    self.seconds += len(block) / HEARING_RATE
-                    yield block
-            except OffhookError as error:
-                raise Refusal(400, f"file: {error}", "file") from None
+        decoder = uploads.decode(self._file, limits.RECORDING_SECONDS)
+        with closing(decoder), _blaming_the_file():
+            while (block := await wire.off_loop(next, decoder, None)) is not None:
+                self.seconds += len(block) / HEARING_RATE
+                yield block
 
     @property
-    def usage(self) -> dict[str, Any]:
-        return {"type": "duration", "seconds": math.ceil(self.seconds)}
+    def facts(self) -> dict[str, Any]:
+        """What every answer in JSON says of it."""
+        usage = {"type": "duration", "seconds": math.ceil(self.seconds)}
+        return {"usage": usage, **({"truncated": True} if self.truncated else {})}
+
+
+@contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except OffhookError as error:
+        raise Refusal(400, f"file: {error}", "file") from None
 
 
 async def transcribe(planner: Planner, request: web.Request) -> web.StreamResponse:
@@ -53,16 +68,18 @@ async def transcribe(planner: Planner, request: web.Request) -> web.StreamRespon
             raise Refusal(400, "file: Field required", "file")
         language = asked.languages[0] if len(asked.languages) == 1 else asked.language
         hints = [*asked.keywords, *filter(None, [asked.prompt])]
-        options = RecogniserOptions(None if language == "auto" else language, hints)
+        options = RecogniserOptions(languages.asked_tag(language), hints)
         headers = wire.unused_header(_unused(asked, planner.board.settings.stt_model))
         recording, words = _Recording(form.file), "word" in asked.timestamp_granularities
+        await recording.survey()
+        headers |= {"X-Offhook-Truncated": "true"} if recording.truncated else {}
         async with (
             aclosing(recording.blocks()) as blocks,
             aclosing(transcribe_recording(transcriber, blocks, options, words=words)) as heard,
         ):
             if asked.stream:
                 headers |= wire.EVENTS
-                return await wire.respond(request, headers, _events(heard, recording))
+                return await wire.respond(request, headers, _events(planner, heard, recording))
             segments = [segment async for segment in heard]
     response = await wire.off_loop(_answer, asked, segments, recording)
     response.headers.update(headers)
@@ -86,7 +103,7 @@ def _following(segment: Segment) -> str:
 
 
 async def _events(
-    heard: AsyncIterator[Segment], recording: _Recording
+    planner: Planner, heard: AsyncIterator[Segment], recording: _Recording
 ) -> AsyncGenerator[bytes, None]:
     said: list[str] = []
     try:
@@ -96,9 +113,9 @@ async def _events(
     except Exception as error:
         if not said:
             raise
-        yield wire.event("error", error=wire.refusal(error).body)
+        yield wire.event("error", error=planner.refusal(error).body)
     else:
-        yield wire.event("transcript.text.done", text="".join(said), usage=recording.usage)
+        yield wire.event("transcript.text.done", text="".join(said), **recording.facts)
 
 
 def _answer(
@@ -107,7 +124,7 @@ def _answer(
     text = "".join(map(_following, segments)).strip()
     match asked.response_format:
         case "json":
-            return web.json_response({"text": text, "usage": recording.usage})
+            return web.json_response({"text": text, **recording.facts})
         case "text":
             return web.Response(text=text + "\n")
         case "srt":
@@ -116,13 +133,13 @@ def _answer(
         case "vtt":
             cues = (f"{_span(s, '.')}\n{html.escape(_line(s), False)}\n\n" for s in segments)
             return web.Response(text="WEBVTT\n\n" + "".join(cues), content_type="text/vtt")
-    languages = Counter(segment.language for segment in segments if segment.language)
+    heard_in = Counter(segment.language for segment in segments if segment.language)
     answer = {
         "task": "transcribe",
         "text": text,
-        "language": max(languages, key=languages.__getitem__, default=asked.language or ""),
+        "language": max(heard_in, key=heard_in.__getitem__, default=asked.language or ""),
         "duration": round(recording.seconds, 3),
-        "usage": recording.usage,
+        **recording.facts,
     }
     wanted = asked.timestamp_granularities or ["segment"]
     if "segment" in wanted:

@@ -1,15 +1,18 @@
 """One unit of a speech socket, from its `audio.start` to its `audio.done`."""
 
 from base64 import b64encode
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from offhook.core.errors import BackendError
 from offhook.media.pcm import to_pcm16
 from offhook.signaling.speech import limits, wire
 from offhook.signaling.speech.models import SessionConfig
 from offhook.signaling.speech.outbox import Outbox
-from offhook.signaling.speech.planning import PCM_RATE, Forwarded, Local, Plan
+from offhook.signaling.speech.planning import PCM_RATE, Forwarded, Local, Plan, Planner
 from offhook.signaling.speech.rendering import NothingToSay, render, speak
 from offhook.signaling.speech.words import Timestamp
 
@@ -24,21 +27,30 @@ class Unit:
         self._bytes = 0
         self._chunks = 0
 
-    async def say(self, outbox: Outbox) -> None:
+    async def say(self, planner: Planner, outbox: Outbox) -> None:
         if self._config.word_timestamps and not self._config.stream_audio:
             message = "word_timestamps needs stream_audio and response_format pcm"
             return await outbox.put({"type": "error", "message": message})
         failure: dict[str, Any] | None = None
         try:
             with suppress(NothingToSay):  # such as an emoji: a unit with no audio
-                await (self._stream if self._config.stream_audio else self._whole)(outbox)
+                await planner.serve(self._plan, partial(self._attempt, planner, outbox))
         except Exception as error:
-            failure = {"type": "error", "message": str(wire.refusal(error))}
+            failure = {"type": "error", "message": str(planner.refusal(error))}
             failure |= {"partial_audio": True, "action": "discard"} if self._bytes else {}
         await self._start(outbox, self._rate if self._config.stream_audio else None)
         if failure:
             await outbox.put(failure)
         await outbox.put({"type": "audio.done", "error": bool(failure)})
+
+    async def _attempt(self, planner: Planner, outbox: Outbox, plan: Plan) -> None:
+        self._plan = plan
+        try:
+            await (self._stream if self._config.stream_audio else self._whole)(outbox)
+        except BackendError as error:
+            if self._started:  # too late for another voice, which would repeat words
+                raise planner.refusal(error) from None
+            raise
 
     async def _start(self, outbox: Outbox, rate: int | None) -> None:
         """Put off until there is audio, when its true rate is known."""
@@ -47,7 +59,7 @@ class Unit:
             extras = {
                 "sample_rate": rate,
                 "word_timestamps": self._config.word_timestamps,
-                "unused": isinstance(self._plan, Local) and self._plan.unused,
+                "unused": self._plan.unused,
             }
             start = {"type": "audio.start", "sentence_text": self.text, "format": self._plan.format}
             await outbox.put(start | {name: value for name, value in extras.items() if value})
@@ -60,28 +72,22 @@ class Unit:
         await outbox.put(data)
 
     async def _stream(self, outbox: Outbox) -> None:
-        async with aclosing(self._pcm()) as chunks:
-            async for data, self._rate, words in chunks:
+        plan = self._plan
+        if isinstance(plan, Forwarded):  # `audio.start` states the rate, so any will do
+            body = plan.body | {"stream_format": "audio"}
+            plan = replace(plan, body=body, rate=self._config.sample_rate)
+        async with aclosing(speak(plan, self.text)) as pieces:
+            async for piece in pieces:
+                data, self._rate = to_pcm16(piece.audio), piece.rate
                 await self._start(outbox, self._rate)
                 if self._config.word_timestamps:
-                    await outbox.put(self._chunk(data, words or None), len(data))
+                    await outbox.put(self._chunk(data, piece.words or None), len(data))
                 else:
                     await outbox.put(data)
                 self._bytes += len(data)
         if self._config.word_timestamps and self._started:
             # vLLM-Omni's last chunk. Its client joins the lists of all chunks, so no word repeats.
             await outbox.put(self._chunk(b"", [] if isinstance(self._plan, Local) else None))
-
-    async def _pcm(self) -> AsyncGenerator[tuple[bytes, int, Sequence[Timestamp]], None]:
-        if isinstance(self._plan, Forwarded):
-            body = self._plan.body | {"input": self.text}
-            async with aclosing(self._plan.remote.samples(body, self._plan.rate)) as chunks:
-                async for audio, rate in chunks:
-                    yield to_pcm16(audio), rate, ()
-        else:
-            async with aclosing(speak(self._plan, self.text)) as pieces:
-                async for piece in pieces:
-                    yield to_pcm16(piece.audio), piece.rate, piece.words
 
     def _chunk(self, data: bytes, words: Sequence[Timestamp] | None) -> dict[str, Any]:
         self._chunks += 1

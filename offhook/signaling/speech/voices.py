@@ -1,6 +1,7 @@
 """The list of voices, and the routes that only a remote model can serve."""
 
 import io
+from pathlib import PureWindowsPath
 
 import aiohttp
 from aiohttp import web
@@ -34,13 +35,15 @@ async def upload(planner: Planner, request: web.Request) -> web.StreamResponse:
             body.add_field(name, form.fields[name])
     if sample is not None:
         await wire.off_loop(_check_sample, sample)
-        file, filename = io.BytesIO(sample), form.filename or "sample"
-        body.add_field(param, file, filename=filename, content_type=form.media_type)
+        filename = PureWindowsPath(form.filename or "").name.lstrip(".") or "sample"  # no folders
+        body.add_field(param, io.BytesIO(sample), filename=filename, content_type=form.media_type)
     return await remote.change_voices(request, "audio/voices", body())
 
 
 def _check_sample(sample: bytes) -> None:
     try:
+        if uploads.survey(io.BytesIO(sample), 30):
+            raise OffhookError("the file was cut short")
         if sum(map(len, uploads.decode(io.BytesIO(sample), 30))) < HEARING_RATE:
             raise OffhookError("the audio must last at least 1 s")
     except OffhookError as error:

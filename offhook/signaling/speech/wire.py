@@ -12,7 +12,7 @@ import pydantic_core
 from aiohttp import BodyPartReader, web
 from pydantic import BaseModel, ValidationError
 
-from offhook.core.errors import BackendError, OffhookError, describe
+from offhook.core.errors import BackendError, OffhookError, describe, for_client
 from offhook.core.service import Refused
 from offhook.signaling import http
 from offhook.signaling.http import Refusal, log
@@ -25,7 +25,8 @@ M = TypeVar("M", bound=BaseModel)
 EVENTS = {"Content-Type": "text/event-stream", **http.NO_STORE}
 _BLOCK = 3 * 32 * 1024  # a multiple of 3, so that blocks in base64 can be joined
 _SMALL = 32 * 1024  # bytes that are parsed on the loop
-_OF_THE_REQUEST = (400, 404, 409, 413, 415, 422, 429, 503)  # a remote's statuses that are passed on
+_OF_THE_REQUEST = (400, 404, 409, 413, 415, 422)  # a remote's statuses that are passed on
+_BUSY = (429, 503)  # these too, without its words
 
 
 async def off_loop(job: Callable[..., T], *args: Any) -> T:
@@ -54,17 +55,22 @@ async def blocks(file: IO[bytes]) -> AsyncGenerator[bytes, None]:
         yield block
 
 
-def refusal(error: Exception) -> Refusal:
-    """What to tell a client of any failure."""
+def is_the_clients_fault(error: Exception) -> bool:
+    return isinstance(error, Refused) and error.status in _OF_THE_REQUEST
+
+
+def refusal(error: Exception, candid: bool = False) -> Refusal:
+    """What to tell a client of any failure. Only a `candid` server gives the whole cause."""
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, Refused) and error.status in _OF_THE_REQUEST:
-        return Refusal(error.status, describe(error))
+    if isinstance(error, Refused) and error.status in _OF_THE_REQUEST + _BUSY:
+        whole = candid or is_the_clients_fault(error)
+        return Refusal(error.status, for_client("the backend", error, whole))
     if isinstance(error, OffhookError) and not isinstance(error, BackendError):
         return Refusal(400, describe(error))
     log.error("a speech request failed", exc_info=error)
     if isinstance(error, BackendError):
-        return Refusal(502, describe(error))
+        return Refusal(502, for_client("the backend", error, candid))
     return Refusal(500, "the server failed; its log has the cause")
 
 

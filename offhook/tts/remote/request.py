@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from offhook.core.service import Response
 from offhook.core.synthesizer import VoiceOptions
 from offhook.tts.word_times import Stamp
+
+_PROGRESS = 0.5  # seconds of audio
 
 
 @dataclass(frozen=True)
 class RemoteVoice:
     voice: str | None = None
-    rate: int = 24_000
+    rate: int | None = None
     """Of raw PCM whose rate the service does not state."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """More fields for every request. A null removes a field."""
@@ -24,13 +27,29 @@ class RemoteVoice:
             "seed": options.seed,
             "initial_codec_chunk_frames": options.first_window,
         }
-        fields = {"voice": self.voice, "response_format": "pcm", **defaults, **self.extra}
+        fields = {"voice": self.voice, **defaults, **self.extra}
         return _given(fields) | _given(own)
 
     def streams(self, options: VoiceOptions) -> bool:
         """Whether vLLM-Omni would stream this. It refuses other speeds and compressed formats."""
         fields = self.fields(options)
-        return fields.get("speed", 1) == 1 and fields.get("response_format") in ("pcm", "wav")
+        uncompressed = fields.get("response_format", "wav") in ("pcm", "wav")
+        return fields.get("speed", 1) == 1 and uncompressed
+
+
+class Progress:
+    """Puts off the stall deadline for every half second of audio, so that a trickle cannot."""
+
+    def __init__(self, response: Response) -> None:
+        self.seconds = 0.0
+        self._goal = 0.0
+        self._response = response
+
+    def add(self, seconds: float) -> None:
+        self.seconds += seconds
+        if self.seconds > self._goal:
+            self._response.progressed()
+            self._goal = self.seconds + _PROGRESS
 
 
 def stamps(timestamps: Any, offset: float = 0.0) -> list[Stamp]:

@@ -3,10 +3,14 @@
 Each clause is one utterance on a socket of its own, taken from a pool. vLLM-Omni has no cancel
 and never overlaps two units, so that is the one way to stop, and to work ahead, on every server.
 A server that does take `input.cancel` keeps its sockets through a barge-in.
+
+Only the chunks that carry word times state their true rate. Where there are none, one clause of
+each voice is asked for as a WAV file, and its header gives the rate of all that follow.
 """
 
 import asyncio
 import base64
+import re
 import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
@@ -14,17 +18,21 @@ from typing import Any
 
 import aiohttp
 
+from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
 from offhook.core.service import Response, Service, error_message
 from offhook.core.synthesizer import VoiceOptions
-from offhook.media.wav import BadAudio, PcmReader
+from offhook.media.wav import HEADER, BadAudio, Layout, PcmReader, WavReader
 from offhook.tts.clauses import ClauseVoice, Piece
-from offhook.tts.remote.request import RemoteVoice, stamps
+from offhook.tts.remote.layouts import OPENAI_RATE, Layouts
+from offhook.tts.remote.request import Progress, RemoteVoice, stamps
 
 _ROUTE = "/audio/speech/stream"
 _MAX_IDLE = 25.0  # seconds: servers drop a socket after 30
 _MAX_POOL = 16
 _CANCEL_WAIT = 0.3  # seconds, after which a server is taken to have no cancel
+_RETRY = 60.0  # seconds after which a server is tried again for what it seemed to lack
+_NO_ALIGNER = re.compile(r"timestamp|align", re.IGNORECASE)
 _MAX_MESSAGE = 16 * 2**20
 Socket = aiohttp.ClientWebSocketResponse
 
@@ -37,55 +45,83 @@ class _Refused(BackendError):
     """The server sent an error before it began a unit."""
 
 
+class _Unlabelled(BackendError):
+    """The server ignored `word_timestamps`, and sent audio whose rate is not known yet."""
+
+
 class SpeechSocket(ClauseVoice):
     def __init__(self, service: Service, voice: RemoteVoice | None = None) -> None:
         super().__init__(self._say, service.name)
         self._service = service
         self._voice = voice or RemoteVoice()
         self._idle: list[tuple[Socket, float]] = []
-        self._timestamps = self._cancels = True  # until the server shows otherwise
+        self._layouts = Layouts(service.name, self._voice.rate)
+        self._timestamps_from = self._cancels_from = 0.0  # when each may next be asked for
+        self._closed = False
         self._cancelling: set[asyncio.Task[None]] = set()
 
     async def aclose(self) -> None:
-        self._cancels = False
+        self._closed = True
         await asyncio.gather(*self._cancelling)
         while self._idle:
             await _drop(self._idle.pop()[0])
 
     async def _say(self, text: str, options: VoiceOptions) -> AsyncGenerator[Piece, None]:
-        streams = self._voice.streams(options)
-        timestamps, socket = self._timestamps, await self._reuse()
+        streams, socket = self._voice.streams(options), await self._reuse()
+        fields = self._voice.fields(options, model=self._service.model)
+        timed = streams and time.monotonic() >= self._timestamps_from
+        timed, takes_wav = timed and self._voice.extra.get("word_timestamps", True), True
         while True:
-            config = self._voice.fields(
-                options,
-                model=self._service.model,
-                stream_audio=streams,
-                word_timestamps=(streams and timestamps) or None,
-            )
-            config |= {"type": "session.config", "response_format": "pcm"}
-            utterance, reused = _Utterance(self._service, self._voice.rate), socket is not None
+            learning = streams and not timed and self._layouts.unknown(fields)
+            whole = takes_wav and (learning or not streams)
+            config = self._config(fields, streams and not whole, timed, whole)
+            if whole and learning:  # a server that converts its pcm will convert this too
+                config = {"sample_rate": OPENAI_RATE} | config
+            utterance, reused = _Utterance(self._service, self._layouts, fields), socket is not None
             socket = socket or await self._service.websocket(_ROUTE, _MAX_MESSAGE)
             try:
                 async with aclosing(utterance.run(socket, config, text)) as pieces:
                     async for piece in pieces:
                         yield piece
-                self._timestamps &= timestamps
+                if learning:
+                    self._layouts.learn(fields, utterance.layout)
                 socket = None if self._keep(socket) else socket
                 return
             except (asyncio.CancelledError, GeneratorExit):
-                if self._cancels and socket:
+                if socket and not self._closed and time.monotonic() >= self._cancels_from:
                     self._cancelling.add(task := asyncio.create_task(self._cancel(socket)))
                     task.add_done_callback(self._cancelling.discard)
                     socket = None
                 raise
+            except _Unlabelled:
+                timed = False
             except (_Closed, _Refused) as error:
-                if utterance.begun or not (reused or (timestamps and isinstance(error, _Refused))):
+                if utterance.sounded:
                     raise
-                timestamps &= reused  # a fresh socket's refusal: the server may have no aligner
+                if reused and not utterance.begun:  # the server may have timed the socket out
+                    continue
+                if isinstance(error, _Closed) or not (timed or whole):
+                    raise
+                if timed and _NO_ALIGNER.search(str(error)):
+                    self._timestamps_from = time.monotonic() + _RETRY
+                timed, takes_wav = False, not whole
             finally:
                 if socket:
                     await _drop(socket)
                 socket = None
+
+    def _config(
+        self, fields: dict[str, Any], streamed: bool, timed: bool, wav: bool
+    ) -> dict[str, Any]:
+        config = {name: value for name, value in fields.items() if name != "word_timestamps"}
+        config |= {"word_timestamps": True} if timed else {}
+        format = "wav" if wav else "pcm"
+        streamed = streamed and fields.get("stream_audio", True)
+        return config | {
+            "type": "session.config",
+            "response_format": format,
+            "stream_audio": streamed,
+        }
 
     async def _cancel(self, socket: Socket) -> None:
         """Spares the next reply a handshake. The barge-in does not wait for it."""
@@ -98,7 +134,8 @@ class SpeechSocket(ClauseVoice):
                         case {"type": "session.done", "cancelled": True}:
                             ended = True
                             break
-        self._cancels &= ended
+        if not ended:
+            self._cancels_from = time.monotonic() + _RETRY
         if not (ended and self._keep(socket)):
             await _drop(socket)
 
@@ -123,28 +160,39 @@ async def _drop(socket: Socket) -> None:
 class _Utterance:
     """One clause, which the server may split into several units."""
 
-    def __init__(self, service: Service, rate: int) -> None:
+    def __init__(self, service: Service, layouts: Layouts, fields: dict[str, Any]) -> None:
         self.begun = False
+        self.layout: Layout | None = None
+        """As a WAV header stated it."""
         self._service = service
-        self._rate = self._default_rate = rate
-        self._reader = PcmReader(rate)
-        self._seconds = self._unit_start = 0.0
+        self._layouts = layouts
+        self._fields = fields
+        self._deadlines = Response(service)
+        self._progress = Progress(self._deadlines)
+        self._start: dict[str, Any] = {}  # the unit's `audio.start`
+        self._unit_start = 0.0
+        self._timed = False
+        self._rate = 0  # of the unit's `audio.chunk`s
+        self._reader: PcmReader | WavReader | None = None
+
+    @property
+    def sounded(self) -> bool:
+        return self._progress.seconds > 0
 
     async def run(
         self, socket: Socket, config: dict[str, Any], text: str
     ) -> AsyncGenerator[Piece, None]:
-        deadlines = Response(self._service)
+        self._timed = "word_timestamps" in config
         with suppress(ConnectionError):  # what the server said before it closed tells more
             for message in (config, {"type": "input.text", "text": text}, {"type": "input.done"}):
                 await socket.send_json(message)
         while True:
-            frame = await deadlines.within_deadline(socket.receive())
+            frame = await self._deadlines.within_deadline(socket.receive())
             if frame.type not in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
                 raise _Closed(self._service.error("dropped the connection"))
-            before = self._seconds
             try:
                 if frame.type is aiohttp.WSMsgType.BINARY:
-                    pieces = list(self._audio(frame.data))
+                    pieces = list(self._binary(frame.data))
                 elif (event := frame.json())["type"] == "session.done":
                     return
                 else:
@@ -153,8 +201,6 @@ class _Utterance:
                 raise self._service.error(f"sent {error}") from None
             except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
                 raise self._service.error("sent a message that is not of its protocol") from None
-            if self._seconds > before:
-                deadlines.progressed()
             for piece in pieces:
                 yield piece
 
@@ -163,21 +209,35 @@ class _Utterance:
             cause = error_message(event.get("message") or "no reason given")
             raise _Refused(self._service.error(f"failed: {cause}"))
         if event["type"] == "audio.start":
-            self.begun, self._unit_start = True, self._seconds
-            # vLLM-Omni says 24,000 here whatever the model, so a rate that the user gave wins.
-            stated = event.get("sample_rate") or self._default_rate
-            self._use(self._default_rate if stated == 24_000 else stated, event)
+            self.begun, self._start, self._unit_start = True, event, self._progress.seconds
+            self._rate, self._reader = 0, None
         elif event["type"] == "audio.chunk":
-            self._use(event.get("sample_rate") or self._rate, event)
+            if (rate := event.get("sample_rate")) and rate != self._rate:
+                channels = event.get("channels") or self._start.get("channels") or 1
+                self._rate, self._reader = rate, PcmReader(int(rate), channels)
             yield stamps(event.get("timestamps"), self._unit_start)
-            yield from self._audio(base64.b64decode(event.get("audio_b64") or "", validate=True))
+            if data := base64.b64decode(event.get("audio_b64") or "", validate=True):
+                yield from self._binary(data)
+        elif event["type"] == "audio.done" and self._reader:
+            yield from self._counted(self._reader.flush())
+            self._reader = None
 
-    def _use(self, rate: int, event: dict[str, Any]) -> None:
-        if rate != self._rate or event["type"] == "audio.start":
-            self._rate, self._reader = int(rate), PcmReader(int(rate), event.get("channels") or 1)
-
-    def _audio(self, data: bytes) -> Iterator[Piece]:
+    def _binary(self, data: bytes) -> Iterator[Piece]:
         self.begun = True
-        for samples, rate in self._reader.feed(data):
-            self._seconds += len(samples) / rate
+        self._reader = self._reader or (WavReader() if HEADER.match(data) else self._raw())
+        yield from self._counted(self._reader.feed(data))
+        if isinstance(self._reader, WavReader):
+            self.layout = self._reader.layout
+
+    def _raw(self) -> PcmReader:
+        stated = self._start.get("sample_rate")
+        stated = None if stated == OPENAI_RATE else stated  # vLLM-Omni says that of every model
+        if not (stated or self.sounded) and self._timed and self._layouts.unknown(self._fields):
+            raise _Unlabelled
+        rate, channels = self._layouts.of(self._fields, stated)
+        return PcmReader(int(rate), self._start.get("channels") or channels)
+
+    def _counted(self, audio: Iterator[tuple[Samples, int]]) -> Iterator[Piece]:
+        for samples, rate in audio:
+            self._progress.add(len(samples) / rate)
             yield samples, rate
