@@ -139,7 +139,8 @@ class StandIns:
         text = (await request.json())["input"]
         hum = to_pcm16(fade_out(np.tile(_HUM, len(text)), _VOICE_RATE // 6))
         await _until(asked + VOICE)
-        return web.Response(body=hum, content_type="audio/pcm")
+        rate = {"X-Audio-Sample-Rate": str(_VOICE_RATE)}
+        return web.Response(body=hum, content_type="audio/pcm", headers=rate)
 
 
 async def _until(moment: float) -> None:

@@ -176,7 +176,7 @@ class Settings(BaseSettings):
     """Let clients send `file:` reference audio on to --tts-url, which will open it."""
 
     greeting: str = "Hello! How can I help?"
-    """Said when a call connects; empty for none."""
+    """Said when a call connects; empty for none. The default is said in the call's language."""
     instructions: str | None = None
     """The system prompt of the default agent."""
     realtime_overrides: bool = False
@@ -205,8 +205,8 @@ class Settings(BaseSettings):
     """The model's name at --tts-url."""
     tts_key: SecretStr | None = None
     """The key for --tts-url."""
-    tts_rate: int = Field(24_000, ge=4_000, le=384_000)
-    """The rate of raw pcm from --tts-url, where the service does not state it."""
+    tts_rate: int | None = Field(None, ge=4_000, le=384_000)
+    """The rate of raw pcm from --tts-url, for a service that neither states it nor sends wav."""
     tts_options: _JsonObject = None
     """More fields for each request to --tts-url: a JSON object, or @FILE that holds one."""
     tts_timeout: _Seconds = 6.0

@@ -29,6 +29,11 @@ def contents(caller):
     return [message["content"] for message in caller.call.history]
 
 
+async def test_the_default_greeting_is_in_the_call_s_language():
+    async with Conversation(parrot, greeting="Hello! How can I help?", language="es-MX") as caller:
+        assert "Hola" in await caller.listen()
+
+
 async def test_greeting_turn_and_history():
     async with Conversation(parrot, greeting="Hello there.") as caller:
         assert await caller.listen() == "Hello there."

@@ -125,8 +125,10 @@ class Session:
             self._connected_at = self._clock.time()
             self._machine.active(self._connected_at)
             self._outlet.connect()
-            if self.call.greeting:
-                self._queue(Say(self.call.greeting, first=True, reusable=True))
+            if (greeting := self.call.greeting) == language("en").talk.greeting:  # the default
+                greeting = language(self.call.language).talk.greeting or greeting
+            if greeting:
+                self._queue(Say(greeting, first=True, reusable=True))
             self._step()
 
     def hear(self, samples: Samples, next_in: float = 0.0) -> None:
