@@ -2,6 +2,7 @@
 
 const MAX_ROWS = 200;
 const MAX_CAPTION = 20_000; // characters; a longer caption keeps its end
+const MAX_UNHEARD = 300;
 const FULL_BAR_MS = 2000; // bars share a scale, so that turns can be compared at a glance
 const STAGES = {
   pause: ["Pause", "Silence before the server acts"],
@@ -99,7 +100,8 @@ export class Transcript {
 
   #cut({ turn, heard, unheard }) {
     const marks = [element("span", "cut", "cut off")];
-    if (unheard) marks.push(element("del", "unheard", unheard.slice(0, 300)));
+    const more = unheard.length > MAX_UNHEARD ? "…" : "";
+    if (unheard) marks.push(element("del", "unheard", unheard.slice(0, MAX_UNHEARD)), more);
     this.#caption(turn, "agent", heard, false, heard || unheard ? marks : []);
     if (heard) this.#announce(`Agent, cut off: ${heard}`);
   }
@@ -134,7 +136,8 @@ export class Transcript {
     line.classList.toggle("live", live);
     if (!text && !marks.length) return line.replaceChildren();
     const who = element("span", "offscreen", side === "caller" ? "You: " : "Agent: ");
-    const heard = element("span", "heard", text.slice(-MAX_CAPTION));
+    const shown = text.length > MAX_CAPTION ? `…${text.slice(-MAX_CAPTION)}` : text;
+    const heard = element("span", "heard", shown);
     heard.dir = "auto";
     line.replaceChildren(who, heard, ...marks);
   }
