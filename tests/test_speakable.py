@@ -1,19 +1,6 @@
 import pytest
 
-from offhook.core.languages import language
-from offhook.tts.text.script import Script
-
-
-def say(text, tag="en", pronunciations=None):
-    """What is spoken, which must be the same whole and a character at a time."""
-    results = set()
-    for chunks in ([text], text):
-        script = Script(language(tag), pronunciations or {})
-        lines = [line for chunk in chunks for line in script.feed(chunk)] + script.flush()
-        results.add(" ".join(line.spoken for line in lines))
-    (result,) = results
-    return result
-
+from tests.spoken import say
 
 MARKUP = {
     "<think>Be brief.</think>Sure.": "Sure.",

@@ -39,7 +39,8 @@ CUES = Cues(
         arrival ship ships shipped due deadline schedule scheduled reschedule rescheduled booked
         booking reservation available availability opening openings closed birthday moved valid
         pickup ready expected flight stay visit payment renews starts ends expires
-        last next checkup exam test interview meeting session class installation"""
+        last next earliest latest soonest
+        checkup exam test interview meeting session class installation"""
     ),
     years=words(
         """in since until till by from before after during year circa early late mid spring summer
@@ -79,6 +80,10 @@ CUES = Cues(
         know need want see saw found find sent said mentioned gave hope understand just also really
         already recommend suggest like love mean meant read got get believe apologize appreciate
         checked told booked use used ordered picked chose"""
+    ),
+    after_numeral=words(
+        """is of and or diabetes diabetic cancer trial trials study allergy hypertension error
+        trauma device support drug"""
     ),
     after_drip=words(
         """drip drips fluid fluids line lines bag bags therapy antibiotics infusion infusions

@@ -42,6 +42,7 @@ def _label(number: int) -> str:
 
 
 _SPACED_UNITS = {
+    "mm Hg": ("millimeter of mercury", "millimeters of mercury"),
     **dict.fromkeys(("sq ft", "sq. ft"), ("square foot", "square feet")),
     **dict.fromkeys(("sq m", "sqm"), ("square meter", "square meters")),
     **dict.fromkeys(("cu ft", "cu. ft"), ("cubic foot", "cubic feet")),
@@ -96,7 +97,8 @@ READING = Reading(
         24/7/365: twenty-four seven, all year; WWI: World War One; WWII: World War Two;
         OB/GYN: O B G Y N; OB-GYN: O B G Y N; Acct: Account; acct: account; Appt: Appointment;
         appt: appointment; ea.: each; +/-: plus or minus; Tel.: Telephone; Ref.: Reference;
-        ref.: reference; pcm: per calendar month; p.a.: per year; w/c: week commencing"""
+        ref.: reference; pcm: per calendar month; p.a.: per year; w/c: week commencing;
+        1/2-price: half-price; 1/2 price: half price; 1/2 off: half off"""
     ),
     initialisms=words(
         """AA AARP ACH ADA APR APY ATL BA BOS COD DOB ECG EIN EKG EMI ENT EOB ER ETA ETD EV EWR FAQ
@@ -135,7 +137,7 @@ READING = Reading(
         Gbps=gigabit per second/gigabits per second, W=watt/s, kW=kilowatt/s,
         kWh=kilowatt hour/s, V=volt/s, mAh=milliamp hour/s, dB=decibel/s, in "=inch/es,
         p=penny/pence, ng=nanogram/s, pg=picogram/s, bd BR=bedroom/s, ba=bathroom/s,
-        bps=basis point/s,
+        bps=basis point/s, qtr=quarter/s, doz=dozen,
         dL dl=deciliter/s, mmol=millimole/s, IU=international unit/s, cc=C C, qt=quart/s,
         mmHg=millimeter of mercury/millimeters of mercury, psi PSI=P S I, hp=horsepower,
         bpm BPM=beat per minute/beats per minute, mpg MPG=mile per gallon/miles per gallon,

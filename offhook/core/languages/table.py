@@ -80,6 +80,8 @@ class Cues:
     """They make the number before them a code: "a 404 error"."""
     after_pronoun: frozenset[str] = frozenset()
     """After "I", they show that it is no numeral."""
+    after_numeral: frozenset[str] = frozenset()
+    """After "I", they show that it is one."""
     after_drip: frozenset[str] = frozenset()
     """After "IV", they show that it is no numeral."""
 

@@ -24,6 +24,7 @@ _UNSPACED = re.compile(f"[{UNSPACED}]")
 _GAP = re.compile(rf"(?<=\S)\s|(?<=[{UNSPACED}])(?=[{UNSPACED}])(?![\u0e30-\u0e3a\u0e45-\u0e4e])")
 _FIRST_MARK = re.compile(r"(?<=[^\W\d])[,!?—，、。！？،؟।]")
 _IN_A_CODE = re.compile(r"(?:\w\.[a-z]{2,}/|password(?: is|:) )\S*[?!]\Z")
+_AFTER_PLAIN_WORDS = re.compile(r"[a-z,] [a-z]{2,}\Z")  # so not within an address or a code
 _NUMERIC = re.compile(r"[\d$€£¥₹]")
 _WORD = re.compile(r"\w+")
 
@@ -138,8 +139,10 @@ class Script:
             gaps = self._gaps(text)
             safe = [gap for gap in gaps if self._can_part(text[:gap], text[gap:])]
             safe = [gap for gap in safe if not _NUMERIC.match(text, gap + 1)]
-            natural = [gap for gap in safe if gap >= longest // 3 and self._joins(text, gap)]
-            self._release((natural or safe or gaps or [longest])[-1], "none")
+            late = [gap for gap in safe if gap >= longest // 3]
+            natural = [gap for gap in late if self._joins(text, gap)]
+            plain = [gap for gap in late if _AFTER_PLAIN_WORDS.search(text, 0, gap)]
+            self._release((natural or plain or safe or gaps or [longest])[-1], "none")
 
     @staticmethod
     def _gaps(text: str) -> list[int]:
@@ -157,12 +160,8 @@ class Script:
         word = written.lower()
         if written[0].isupper() and written.isalpha() and following.isupper():
             return False  # a name: "Elm Dr.", "Henry VIII"
-        if len(written) > 1 and written.isupper() and written.isalpha() and not following.islower():
-            return False  # "NY 10118"
-        if _NUMERIC.search(word[-12:]) and not word.endswith(tuple(_PAUSE_MARKS)):
-            return False
-        if written in ("I", "*", "#"):
-            return False  # the next word tells how these are read
+        if (written.isupper() and written.isalpha()) or written in ("*", "#"):
+            return False  # the next word tells how these are read: "NY 10118", "IV fluids"
         if word.endswith(".") or word in self._verbaliser.leading_words:
             return False
         if word in self._language.calendar and not following.isalpha():

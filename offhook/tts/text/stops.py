@@ -47,7 +47,7 @@ def stop_after(sentence: str, language: Language) -> Stop:
         # "At 5 a.m. Mr. Lee left": an opening phrase is no sentence.
         opening = 1 < len(earlier) <= 3 and earlier[0].lower() in language.joiners
         return Stop.NEVER if opening else Stop.CAPITAL
-    unit = re.sub(r".*\d/?", "", key)  # of "$9/mo." or "5lbs."
+    unit = re.sub(r".*\d(?:.*/)?", "", key)  # of "$9/mo." or "5lbs."
     inches = unit == "in" and (unit != key or previous[-1:].isdigit())
     if (
         inches

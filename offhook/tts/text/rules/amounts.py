@@ -22,6 +22,7 @@ from offhook.tts.text.rules.speller import Noun, Speller
 
 _INCHES = r"""(?:["”″]|''|’’)"""
 _DOT = r"(?:(?<=[a-z])\.(?= [a-z]|,))?"  # that of an abbreviation within a sentence
+_INCHES_END = re.compile(r"[.,;)]|\Z| (?:long|wide|tall|deep|high|thick)")
 _SIDE = rf"""(\d{{1,4}}(?:[.,]\d\d?)?)({_INCHES}|['’′]| ?(?:cm|mm|ft|m)\b)?"""
 
 
@@ -31,7 +32,7 @@ class Amounts(Speller):
         currency, unit = any_of(reading.currencies), any_of(reading.units)
         scales = any_of(reading.scales)
         scale = rf"(?: ?(?P<scale>{scales})\b)?"
-        rate = rf"/[^\W\d]+|/\d{{1,3}} ?(?:m[lL]|k?g|km)| / (?:{unit}|night|person|user)\b"
+        rate = rf"/sq (?:ft|m)\b|/[^\W\d]+|/\d{{1,3}} ?(?:m[lL]|k?g|km)| / (?:{unit}|night|person|user)\b"
         per = rf"(?P<per>(?:{rate}){{0,3}}){_DOT}"
         amount = f"(?P<sign>[-−])?(?P<a>{NUMBER})"
         to = rf"(?:{DASH}(?P<b>{NUMBER}))?"
@@ -54,7 +55,8 @@ class Amounts(Speller):
                 self._dimensions,
             ),
             rule(r"(?P<h>\d\d?) ?(?:h|hrs?) ?(?P<min>[0-5]?\d) ?(?:m|mins?)", self._duration),
-            rule(r"(?P<a>\d{2,3})/(?P<b>\d{2,3})(?: ?(?P<unit>mmHg))?", self._pressure),
+            rule(r"(\d\d?) ?st(?= \d\d? ?lb)", lambda found: f"{found[1]} stone"),
+            rule(r"(?P<a>\d{2,3})/(?P<b>\d{2,3})(?: ?(?P<unit>mm ?Hg))?", self._pressure),
             rule(rf"{amount}{to} ?(?:[°º] ?)?(?P<unit>[FC])", self._temperature),
             rule(
                 rf"(?P<sign>[-−])?(?P<a>{FRACTION}|{NUMBER})(?:%?{DASH}(?P<b>{NUMBER}))?"
@@ -123,6 +125,8 @@ class Amounts(Speller):
         return f" {self._reading.signs['x']} ".join(self._with_unit(*side) for side in sides)
 
     def _duration(self, found: Match[str]) -> str:
+        if self._is_attributive(found):
+            return f"{found['h']} hour {found['min']} minute"
         hours, minutes = (self._named(int(found[u]), self._reading.units[u]) for u in ("h", "min"))
         return f"{hours} {self._words['and']} {minutes}"
 
@@ -130,7 +134,7 @@ class Amounts(Speller):
         high, low = int(found["a"]), int(found["b"])
         if not (70 <= high <= 260 and 30 <= low < high) or high + low == 100:
             return None
-        said = self._with_unit(found["b"], found["unit"])
+        said = self._with_unit(found["b"], found["unit"] and "mmHg")
         return f"{self._reading.cardinal(high)} {self._words['over']} {said}"
 
     def _temperature(self, found: Match[str]) -> str | None:
@@ -146,12 +150,8 @@ class Amounts(Speller):
         timed = found["per"] or word_before(found) in ("for", "wait", "every", "takes", "after")
         if unit == "s" and not gap and whole and not timed:
             return None  # "the 90s"
-        if (
-            unit == "in"
-            and gap == " "
-            and not re.match(r"[.,;)]|\Z| (?:long|wide|tall|deep|high|thick)", after(found))
-        ):
-            return None
+        if unit == "in" and gap == " " and not _INCHES_END.match(found.string, found.end("unit")):
+            return None  # "1 in 5"
         if unit == "p" and (gap or len(found["a"]) > 2):
             return None
         if unit[0] in "\"'’”" and (gap or self._is_quoted(found, unit)):

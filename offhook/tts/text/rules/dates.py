@@ -139,7 +139,8 @@ class Dates(Speller):
         if unit or following in cues.portions or re.match(r'"| de |-[a-z]| ?[+*=×]', after(found)):
             return True
         scored = not cues.scores.isdisjoint([*words_before(found)[-3:], following])
-        return word in cues.series or (scored and word not in cues.dates)
+        indefinite = word == "a" and word in cues.articles  # "a 5/1 loan"
+        return word in cues.series or indefinite or (scored and word not in cues.dates)
 
     def _short_date(self, found: Match[str]) -> str | None:
         """Without a year, only the words around tell a date from a fraction or a score."""
@@ -176,6 +177,7 @@ class Dates(Speller):
             names = any_of([*self._days, *self._months])
             dated = re.match(rf"(?:[,:]| and| &| or| to)? (?:\d|(?:{names})\b)", after(found))
             listed = any(word.title() in self._days for word in words_before(found)[-2:])
-            if not (dated or listed or word_before(found) in self._cues.dates):
+            cued = word_before(found) in self._cues.dates or found[0].endswith(".")
+            if not (dated or listed or cued):
                 return None
         return self._days[short]

@@ -21,7 +21,8 @@ from offhook.tts.text.rules.speller import Speller
 _NAME = r"(?:[A-Z][\w'’.-]*|\d{1,3}(?:st|nd|rd|th))"
 _WAYS = "Way|Broadway|Loop|Row|Close|Alley|Real|Common|Walk|Pike|Crossing"
 # Without a postal code, these are as likely to be a word, a degree or a city.
-_DOUBTFUL = ("OK", "ID", "MD", "PA", "MS", "MA", "LA", "VA", "CT", "PR", "MB", "PE", "HI", "AB")
+_DOUBTFUL = ("OK", "ID", "MD", "PA", "MS", "MA", "LA", "VA", "CT", "PR", "MB", "PE", "AB")
+_WORDS = ("ID", "OK", "PR", "OR", "IN", "ON")  # these need a town even with one
 _REPLIES = ("yes", "no", "sure", "okay", "well", "thanks", "sorry", "great", "oh", "so", "also")
 
 
@@ -66,7 +67,7 @@ class Addresses(Speller):
         if code and len(code) == 4:  # Australia
             sure = len(state) == 3 or bool(town and state == "WA")
         elif code:
-            sure = bool(town and town[2]) or state not in ("ID", "OK", "PR", "OR", "IN", "ON")
+            sure = bool(town and (town[2] or state != "ID")) or state not in _WORDS
         elif found["canada"] is not None:
             sure = True
         else:

@@ -56,7 +56,7 @@ class Roman(Speller):
         following = word_after(found)
         if not before(found).endswith(f"{word} ") or following in self._cues.after_pronoun:
             return True
-        if not following or following in ("is", "of", "and", "or", "diabetes", "cancer", "trial"):
+        if not following or following in self._cues.after_numeral:
             return False
         told = words_before(found)[-2:-1] in (["tell"], ["told"], ["thanks"], ["sorry"], ["hi"])
         return told or not word.istitle()

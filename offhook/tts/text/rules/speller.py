@@ -49,7 +49,9 @@ class Speller:
 
     def _spelt(self, code: str) -> str:
         """Character by character, with a pause between groups and within a long one."""
-        groups = [group for written in re.split(r"[ –-]+", code) for group in _grouped(written)]
+        groups = [
+            group for written in re.split(r"[ –-]+|(?=[/_])", code) for group in _grouped(written)
+        ]
         return ", ".join(map(self._digits, groups))
 
     def _named(self, count: int, noun: Noun) -> str:
@@ -96,7 +98,8 @@ class Speller:
         """Add the sign before and the rates after."""
         if found["sign"]:
             said = f"{self._words['minus']} {said}"
-        for count, per in re.findall(r"(\d*) ?([^\W\d]+)", found.groupdict().get("per") or ""):
+        for count, per in re.findall(r"/ ?(\d*) ?([^\d/]+)", found.groupdict().get("per") or ""):
+            per = per.strip()
             noun = self._reading.units.get(per, (per, per))
             name = self._named(int(count), noun) if count else noun[0]
             said += " each" if per in ("ea", "each") else f" {self._words['per']} {name}"
