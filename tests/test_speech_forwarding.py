@@ -177,6 +177,14 @@ async def test_forwarded_pcm_has_the_rate_that_the_client_expects(one_route):
         assert of(messages, "audio.done", "total_bytes") == [rate]
 
 
+async def test_a_forwarded_socket_says_that_it_has_no_word_times(one_route):
+    _, session = await one_route(native(22_050))
+    async with session.ws_connect("/v1/audio/speech/stream") as socket:
+        await socket.send_json({"type": "session.config", **PCM, **CLONE, "word_timestamps": True})
+        await write(socket, "One.")
+        assert of(await until(socket), "audio.start", "unused") == [["word_timestamps"]]
+
+
 async def test_a_language_code_is_forwarded_as_its_name(one_route):
     remote, session = await one_route([pcm()])
     for language in ("es-MX", "Korean", "nl"):

@@ -112,6 +112,16 @@ def test_a_wav_file_that_was_streamed_is_whole(length):
     assert not truncated(standin_speech.wav(standin_speech.pcm(), length=length))
 
 
+def test_audio_beyond_a_wav_files_stated_length_is_kept():
+    wav, second = standin_speech.wav, standin_speech.pcm(1, 16_000)
+    notes = b"LIST" + (4000).to_bytes(4, "little") + b"x" * 4000
+    for length in (0, 3200):
+        assert len(decoded(wav(second, 16_000, length=length))) == 16_000
+    assert len(decoded(wav(second, 16_000) * 2)) == pytest.approx(32_000, abs=30)
+    for trailer in (notes, b"ID3\x04" + b"\xff" * 4000):
+        assert len(decoded(wav(second, 16_000) + trailer)) == 16_000
+
+
 async def test_the_answer_says_that_a_file_was_cut(session):  # noqa: F811
     whole = saved("wav", "pcm_s16le")
     for data, cut in ((whole, False), (whole[:99_000], True)):

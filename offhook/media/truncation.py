@@ -1,10 +1,14 @@
-"""Whether a file ends before its own structure says that it does. FFmpeg does not tell."""
+"""Whether a file ends where its own structure says that it does. FFmpeg does not tell."""
 
+import re
 import struct
 from typing import IO
 
 _PLACEHOLDER = 2**29  # a length this large is what a writer that streams puts in for "unknown"
 _MAX_CHUNKS = 100_000
+_CHUNK = re.compile(rb"\0?([\w ]{3}.)(....)", re.DOTALL)  # a pad byte, a name and a length
+_TAGS = (b"ID3", b"TAG", b"APE")
+_LEAST_AUDIO = 1_024  # bytes
 _BOXES = (b"ftyp", b"moov", b"moof", b"mdat", b"free", b"skip", b"wide", b"uuid", b"sidx", b"meta")
 _LONGEST_OGG_PAGE = 65_307
 _ASF = bytes.fromhex("3026b2758e66cf11")  # a WMA file's header
@@ -36,6 +40,16 @@ def ends_early(file: IO[bytes]) -> bool:
     return False
 
 
+def runs_on(file: IO[bytes]) -> bool:
+    """Whether a WAV file holds more audio than it states, as when its recorder crashed."""
+    if _read(file, 0, 4) != b"RIFF" or not (end := _chunks_end(file, 12, "<4sI", b"data")):
+        return False
+    rest = file.seek(0, 2) - end
+    chunk = _CHUNK.match(_read(file, end, 9))
+    tagged = chunk and (chunk[1][:3] in _TAGS or int.from_bytes(chunk[2], "little") <= rest)
+    return rest > _LEAST_AUDIO and not (chunk and tagged and chunk[1] != b"RIFF")
+
+
 def _read(file: IO[bytes], at: int, count: int) -> bytes:
     file.seek(at)
     return file.read(count)
@@ -50,7 +64,7 @@ def _chunks_end(file: IO[bytes], at: int, layout: str, audio: bytes, align: int 
         name, length = header.unpack(data)
         if length >= _PLACEHOLDER:
             break
-        at += header.size + length
+        at += header.size + int(length)
         if name == audio:
             return at
         at += length % align

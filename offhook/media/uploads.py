@@ -15,7 +15,7 @@ from offhook.core.errors import OffhookError
 from offhook.media.pcm import from_pcm16
 from offhook.media.resampler import Converter
 from offhook.media.streams import frame_length
-from offhook.media.truncation import ends_early
+from offhook.media.truncation import ends_early, runs_on
 from offhook.media.wav import RATES
 
 FORMATS = "wav, mp3, m4a, mp4, aac, ogg, opus, webm, flac, aiff, caf, amr or wma"
@@ -91,9 +91,10 @@ def _check_length(seconds: float, longest: float) -> None:
 
 
 def _open(file: IO[bytes]) -> InputContainer:
+    options = _ALLOWED | ({"ignore_length": "1"} if runs_on(file) else {})
     file.seek(0)
     try:
-        container = av.open(file, "r", container_options=_ALLOWED, metadata_errors="replace")
+        container = av.open(file, "r", container_options=options, metadata_errors="replace")
     except (av.FFmpegError, OSError, ValueError):
         if ends_early(file):
             raise OffhookError(

@@ -5,6 +5,7 @@ made while this one is sent.
 """
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
@@ -13,7 +14,7 @@ from offhook.signaling.http import Refusal, cut_off
 from offhook.signaling.speech import limits, wire
 from offhook.signaling.speech.models import SessionConfig
 from offhook.signaling.speech.outbox import Outbox
-from offhook.signaling.speech.planning import Plan, Planner
+from offhook.signaling.speech.planning import Forwarded, Plan, Planner
 from offhook.signaling.speech.units import Unit
 from offhook.tts.text.splitter import Splitter
 
@@ -137,6 +138,8 @@ class _Session:
         plan = await self._planner.plan(
             config, {k: message[k] for k in message if k not in skipped}
         )
+        if isinstance(plan, Forwarded) and config.word_timestamps:
+            plan = replace(plan, unused=["word_timestamps"])
         self._configs[self._ended] = size
         self._config, self._plan, self._configured = config, plan, True
         self._new_splitter()
