@@ -1,10 +1,11 @@
 """The one place that builds engines from settings. An embedded one is imported only if used."""
 
 import asyncio
+import functools
 import logging
 import re
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from offhook.core.service import Service
 from offhook.core.synthesizer import Synthesizer
 from offhook.core.workers import Workers
 from offhook.media import vad
-from offhook.settings import DEFAULT_RECOGNISER, DEFAULT_VOICE, Settings, secret
+from offhook.settings import DEFAULT_RECOGNISER, Settings, secret
 from offhook.stt.endpoint import TranscriptionEndpoint
 from offhook.stt.fallback import FallbackRecogniser, FallbackTranscriber
 from offhook.stt.transcriber import Transcriber
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_AUDIO_ROUTES = {"tts": "audio/speech", "stt": "audio/transcriptions"}
+
 
 @dataclass(frozen=True)
 class _Source:
@@ -47,6 +50,8 @@ class _Source:
     model: str | None
     timeout: float
     voice: str | None
+    prefix: str
+    """Of its settings, such as `llm_fallback`."""
 
 
 def _sources(settings: Settings, kind: str, name: str) -> tuple[_Source, _Source | None]:
@@ -55,7 +60,7 @@ def _sources(settings: Settings, kind: str, name: str) -> tuple[_Source, _Source
     def source(name: str, url: str | None, prefix: str, voice: str | None) -> _Source:
         key, model = getattr(settings, f"{prefix}_key"), getattr(settings, f"{prefix}_model")
         timeout = getattr(settings, f"{kind}_timeout")
-        return _Source(name, url, secret(key), model, timeout, voice)
+        return _Source(name, url, secret(key), model, timeout, voice, prefix)
 
     primary = source(f"the {name} service", getattr(settings, f"{kind}_url"), kind, settings.voice)
     if not (fallback := getattr(settings, f"{kind}_fallback")):
@@ -79,6 +84,7 @@ class Engines:
     """How many embedded models were loaded for calls to share."""
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
     _services: dict[_Source, Service] = field(default_factory=dict, init=False)
+    _checks: dict[_Source, Callable[[], Awaitable[None]]] = field(default_factory=dict, init=False)
 
     async def load(self, settings: Settings, chat_agents: Sequence[ChatAgent] = ()) -> None:
         """Load and warm. Unless a chat agent needs it, the embedded chat model loads on use."""
@@ -160,7 +166,10 @@ class Engines:
 
         def model(source: _Source) -> ChatModel:
             if service := self._service(source, settings):
-                return ChatEndpoint(service)
+                options = getattr(settings, f"{source.prefix}_options")
+                endpoint = ChatEndpoint(service, options, patient=source is (fallback or primary))
+                self._checks[source] = endpoint.check
+                return endpoint
             embedded.append(_ChatOnDemand(source, self._share_workers(settings), settings))
             return embedded[-1]
 
@@ -176,9 +185,20 @@ class Engines:
     def _service(self, source: _Source, settings: Settings) -> Service | None:
         if source.url and source not in self._services:
             url = re.sub(r"^ws(s?://.*?)(/audio/speech/stream/?)?(\?.*)?$", r"http\1\3", source.url)
+            headers = getattr(settings, f"{source.prefix}_headers", None) or {}
             service = self._services[source] = Service(
-                source.name, url, source.key, source.model, source.timeout, settings.stall_timeout
+                source.name,
+                url,
+                source.key,
+                source.model,
+                source.timeout,
+                settings.stall_timeout,
+                headers={name: secret(value) for name, value in headers.items()},
+                proxy=secret(getattr(settings, f"{source.prefix}_proxy", None)),
             )
+            if route := _AUDIO_ROUTES.get(source.prefix.removesuffix("_fallback")):
+                # With nothing in it, a request is refused for its key or else as incomplete.
+                self._checks[source] = functools.partial(service.check, route, {})
             self._owned.push_async_callback(service.aclose)
         return self._services.get(source)
 
@@ -189,8 +209,8 @@ class Engines:
 
         async def fault(source: _Source | None) -> BackendError | None:
             try:
-                if source in self._services:
-                    await self._services[source].check()
+                if source in self._checks:
+                    await self._checks[source]()
             except BackendError as error:
                 return error
             return None
@@ -214,11 +234,9 @@ class Engines:
 
 
 def _piper(source: _Source, workers: Workers, settings: Settings) -> Synthesizer:
-    voice = source.voice or DEFAULT_VOICE
-    log.info("loading the voice %s", voice)
     from offhook.tts.piper.synthesizer import PiperSynthesizer
 
-    return PiperSynthesizer(voice, workers, settings.device)
+    return PiperSynthesizer(source.voice, workers, settings.device, language=settings.language)
 
 
 def _whisper(source: _Source, workers: Workers, settings: Settings) -> Transcriber:

@@ -38,6 +38,12 @@ def calls(name, arguments="{}", id="call_1"):
     return [delta(tool_calls=[call]), delta(finish="tool_calls"), DONE]
 
 
+def refusal(message, status=400, **headers):
+    """An error in OpenAI's shape."""
+    headers = {name.replace("_", "-"): str(value) for name, value in headers.items()}
+    return web.json_response({"error": {"message": message}}, status=status, headers=headers)
+
+
 @dataclass
 class Request:
     body: dict
@@ -77,6 +83,8 @@ class StandinChat:
         self.asked.set()
         if callable(script):
             script = script(request.body)
+        if isinstance(script, web.Response) and isinstance(script.body, bytes):  # it may repeat
+            return web.Response(body=script.body, status=script.status, headers=script.headers)
         if isinstance(script, web.StreamResponse):
             return script
         response = web.StreamResponse(headers={"Content-Type": self.content_type})

@@ -118,7 +118,7 @@ async def test_a_server_that_does_not_stream(indent):
         ([delta("a"), b"event: error\r\ndata: busy\r\n\r\n"], "failed: busy"),
         ([delta("a"), delta(finish="error")], "failed during"),
         ([delta("a"), delta("")], "before finishing"),
-        ([fragment(0, "a", name="f"), DONE, HANG], "before finishing"),
+        ([fragment(0, "a", name="f"), DONE, HANG], "empty reply"),
         ([delta("a"), 0.01, DROP], "dropped the connection"),
         ([DROP], "dropped the connection"),
         ([delta(reasoning="Hm"), delta(finish="length")], "empty reply (length)"),

@@ -4,10 +4,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
+from offhook.agents.markup import MarkupFilter
 from offhook.agents.tools import Tools, ToolSource
 from offhook.agents.witnessed import witnessed
 from offhook.core.call import Call, ToolRound
-from offhook.core.chat import ChatModel, Message, ToolCall
+from offhook.core.chat import (
+    AttachedDict,
+    ChatModel,
+    Message,
+    Text,
+    ToolCall,
+    attach,
+    attachments_of,
+)
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.functions import invoke
 
@@ -58,15 +67,20 @@ class ChatAgent:
             messages.pop()  # a filler, said since the question
         model = witnessed(self.model or call.chat, call.usage)
         for round in range(MAX_ROUNDS):
-            text, calls = "", []
             system = {"role": "system", "content": await self._instructions_for(call)}
+            markup = MarkupFilter(schemas)  # for a model of the user's own, which may not filter
+            text, calls = "", []
             async with aclosing(model.reply([system, *messages], schemas)) as stream:
                 async for item in stream:
                     if isinstance(item, ToolCall):
                         calls.append(item)
-                    else:
-                        text += item
-                        yield item
+                    elif piece := markup.feed(item):
+                        text += piece
+                        yield item if piece == item else attach(Text(piece), attachments_of(item))
+            if piece := markup.finish():
+                text += piece
+                yield piece
+            calls = calls or markup.calls
             if not (calls or text.strip() or round):
                 raise BackendError("the chat model answered with nothing")
             if not calls:
@@ -106,9 +120,11 @@ def _merged(history: list[Message]) -> list[Message]:
     merged: list[Message] = []
     for message in history:
         last = merged[-1] if merged else {}
-        if last.get("role") == message["role"] != "tool" and "tool_calls" not in last:
-            both = " ".join(filter(None, (last["content"], message["content"])))
-            merged[-1] = {**message, "content": both}
+        plain = not any(isinstance(each.get("content"), list) for each in (last, message))
+        copy = attach(AttachedDict(message), attachments_of(message))
+        if last.get("role") == message["role"] != "tool" and "tool_calls" not in last and plain:
+            copy["content"] = " ".join(filter(None, (last.get("content"), message.get("content"))))
+            merged[-1] = attach(copy, copy.attachments or attachments_of(last))
         else:
-            merged.append(dict(message))
+            merged.append(copy)
     return merged

@@ -1,49 +1,166 @@
-"""A chat model behind an OpenAI-style `/chat/completions`, with the quirks of real servers."""
+"""A chat model behind an OpenAI-style `/chat/completions`.
 
-import json
+Until a reply has begun, a request that fails is sent again: changed, if a change may cure it, and
+otherwise once more as it was. What cured it is remembered for the requests that follow.
+"""
+
+import asyncio
+import itertools
+import logging
+import re
 import uuid
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Any
 
+from offhook.agents.completion import Completion
+from offhook.agents.cures import cures, guesses, shorter
+from offhook.agents.events import DONE, LINGER, events
+from offhook.agents.request import Dialect, build_request
 from offhook.core.chat import Message, Tokens, ToolCall
-from offhook.core.errors import BackendError
-from offhook.core.service import Response, Service, error_message
+from offhook.core.clock import Clock, sleep_until
+from offhook.core.errors import BackendError, OffhookError
+from offhook.core.service import Refused, Service
 
-_MAX_EVENT = 2**20  # bytes in one line, one event, or one completion that is not streamed
-_MAX_BODY = 32 * 2**20
+log = logging.getLogger(__name__)
+
+MEMORY = 600.0  # seconds for which a cure is kept, since the model behind a URL may change
+_MAX_REQUESTS = 10  # for one reply
+_MAX_WITHHELD = 10_000  # messages
 _MAX_REASONING = 30.0  # seconds for which reasoning with no answer counts as progress
-_LINGER = 0.25  # seconds that a finished reply waits for its usage and the end of the body
-_THINK, _THOUGHT = "<think>", "</think>"
+_MAX_RETRY_AFTER = 60.0
+_RETRY_AFTER = {429: 1.0}  # seconds, where the service names none
+_BACKOFF = 0.25
+_TRANSIENT = {408, 409, 429, 498, *range(500, 600)} - {501, 505}
+_BROKE_OFF = ("error", "insufficient_system_resource", "network_error", "abort")
+
+
+class _Empty(Refused):
+    """A reply with no text and no tool call. Its `body` is the finish reason."""
 
 
 class ChatEndpoint:
-    def __init__(self, service: Service) -> None:
+    """`options` are merged into each request. With a fallback at hand, it is not `patient`: it
+    neither waits for a busy service nor asks it twice."""
+
+    def __init__(
+        self,
+        service: Service,
+        options: Mapping[str, Any] | None = None,
+        patient: bool = True,
+        clock: Clock | None = None,
+    ) -> None:
+        if options and "messages" in options:
+            raise OffhookError(f"the options of {service.name} cannot set messages")
         self._service = service
+        self._patient = patient
+        self._given_clock = clock
+        fields = {"model": service.model or None, **(options or {})}
+        self._plain = self._learned = Dialect(uuid.uuid4().hex, fields)
+        self._learned_until = self._busy_until = float("-inf")
+        self._withheld: dict[str, None] = {}
+
+    @property
+    def throttled(self) -> bool:
+        """Whether the service has asked for a pause, in which no reply should begin early."""
+        return self._clock.time() < self._busy_until
+
+    @property
+    def _clock(self) -> Clock:
+        return self._given_clock or asyncio.get_running_loop()
+
+    async def check(self) -> None:
+        hello = build_request([{"role": "user", "content": "Hi"}], (), self._plain)
+        await self._service.check("chat/completions", hello)
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
     ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
-        service = self._service
-        request: dict[str, Any] = {
-            "messages": list(messages),
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
-        if service.model:
-            request["model"] = service.model
-        if tools:
-            request["tools"] = list(tools)
+        clock = self._clock
+        deadline = clock.time() + self._service.first_byte
+        known = self._learned if clock.time() < self._learned_until else self._plain
+        search = _Search(replace(known, withheld=frozenset(self._withheld)), messages, tools)
+        start, retried = search.dialect, not self._patient
+        spent: list[Tokens] = []
+        for count in itertools.count(1):
+            await self._wait_while_busy(deadline)
+            begun = False
+            try:
+                async with aclosing(self._ask(search.body, tools, spent)) as reply:
+                    async for item in reply:
+                        if not begun and search.dialect != start:
+                            self._learn(start, search)
+                        begun = True
+                        yield item
+                break
+            except Refused as refusal:
+                if begun:
+                    raise
+                if count < _MAX_REQUESTS and clock.time() < deadline and search.cure(refusal):
+                    continue
+                if isinstance(refusal, _Empty) and messages and messages[-1]["role"] == "tool":
+                    break  # the tool was all that the model had to do
+                pause = self._pause_after(refusal)
+                if retried or pause is None or clock.time() + pause > deadline:
+                    raise search.first_refusal(refusal) from None
+                retried = True
+                await sleep_until(clock, clock.time() + pause)
+        if spent:
+            yield Tokens(sum(each.prompt for each in spent), sum(each.completion for each in spent))
 
-        completion = _Completion()
+    def _pause_after(self, refusal: Refused) -> float | None:
+        """Seconds before the same request may succeed. All calls heed a pause that is asked for."""
+        if refusal.status not in _TRANSIENT or "insufficient_quota" in refusal.body:
+            return None
+        pause = refusal.retry_after
+        if pause is None and (delay := re.search(r'"retryDelay": ?"(\d+(\.\d+)?)s"', refusal.body)):
+            pause = float(delay[1])  # Gemini's
+        if pause is None and (pause := _RETRY_AFTER.get(refusal.status)) is None:
+            return _BACKOFF
+        pause = min(pause, _MAX_RETRY_AFTER)
+        self._busy_until = max(self._busy_until, self._clock.time() + pause)
+        return pause
+
+    async def _wait_while_busy(self, deadline: float) -> None:
+        while self.throttled:
+            if not self._patient or self._busy_until > deadline:
+                seconds = self._busy_until - self._clock.time()
+                raise self._service.error(f"has asked for a pause, of which {seconds:.0f} s remain")
+            await sleep_until(self._clock, self._busy_until)
+
+    def _learn(self, start: Dialect, search: "_Search") -> None:
+        cured = search.dialect
+        self._withheld |= dict.fromkeys(cured.withheld - start.withheld)
+        while len(self._withheld) > _MAX_WITHHELD:
+            del self._withheld[next(iter(self._withheld))]
+        if not search.refusals:  # an empty reply says nothing certain about the service
+            return
+        self._learned = replace(cured, withheld=frozenset(), insist=False)
+        self._learned_until = self._clock.time() + MEMORY
+        changed = [
+            name for name in cured.fields if cured.fields[name] != start.fields.get(name, ...)
+        ]
+        changed += [str(quirk.name).lower() for quirk in cured.quirks & ~start.quirks]
+        changed += ["attached fields"] * (cured.unsent != start.unsent)
+        changed += ["a shorter history"] * (cured.budget != start.budget)
+        changed += ["a message withheld"] * (cured.withheld != start.withheld)
+        what = f"{self._service.name} took a request only after changes ({', '.join(changed)})"
+        log.warning("%s", what, exc_info=search.refusals[0])
+
+    async def _ask(
+        self, body: dict[str, Any], tools: Sequence[dict[str, Any]], spent: list[Tokens]
+    ) -> AsyncGenerator[str | ToolCall, None]:
+        """One request. Its usage is added to `spent`, since even an empty reply is paid for."""
+        service, completion = self._service, Completion(self._plain.service, tools)
         async with (
-            service.post("chat/completions", json=request) as response,
-            aclosing(self._events(response)) as events,
+            service.post("chat/completions", json=body) as response,
+            aclosing(events(service, response)) as chunks,
         ):
-            async for event in events:
+            async for chunk in chunks:
                 before = completion.answered, completion.reasoned
                 try:
-                    text = completion.add(event)
+                    text = completion.add(chunk)
                 except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
                     raise service.error("sent something that is not a chat completion") from None
                 if completion.answered > before[0] or (
@@ -52,167 +169,67 @@ class ChatEndpoint:
                     response.progressed()
                 if text:
                     yield text
-                if completion.finish_reason:
+                if completion.finish_reason or chunk is DONE:
                     break
             else:
-                raise service.error("ended its reply before finishing it")
-            if completion.finish_reason == "error":
-                raise service.error("failed during its reply")
+                raise Refused(service.error("ended its reply before finishing it"), 502)
+            if completion.finish_reason in _BROKE_OFF:
+                raise Refused(service.error("failed during its reply"), 502)
+            if text := completion.finish():
+                yield text
             # The reply is whole. What is left is the usage, which is worth only a short wait.
-            response.progressed(_LINGER)
+            response.progressed(LINGER)
             with suppress(BackendError):
-                async for event in events:
-                    completion.count(event)
+                async for chunk in chunks:
+                    completion.count(chunk)
 
-        if not completion.spoken and not completion.calls:
-            raise service.error(f"gave an empty reply ({completion.finish_reason})")
-        for call in completion.calls:
-            call_id = call["id"] or f"call_{uuid.uuid4().hex[:24]}"
-            yield ToolCall(call_id, call["name"], call["arguments"] or "{}")
-        if completion.usage:
-            yield completion.usage
-
-    async def _events(self, response: Response) -> AsyncGenerator[dict[str, Any], None]:
-        """Yield the body's JSON objects, and raise the errors among them."""
-        kind = response.raw.content_type
-        if kind == "text/html":
-            raise self._service.error("answered with a web page; its URL should end in /v1")
-        data = b""
-        async with aclosing(self._lines(response)) as lines:
-            async for line in lines:
-                field, _, value = line.partition(b":")
-                if field == b"error":
-                    raise self._failure(value.decode(errors="replace"))
-                if field == b"event" and value.strip() == b"error":
-                    value = (await anext(lines, b"")).removeprefix(b"data:")
-                    raise self._failure(value.decode(errors="replace"))
-                if field in (b"", b"event", b"id", b"retry"):
-                    continue
-                if value.strip() == b"[DONE]":
-                    response.progressed(_LINGER)
-                    with suppress(BackendError):
-                        async for _ in lines:  # to the end, which saves the connection
-                            pass
-                    break
-                # A line that is no field belongs to a plain JSON body, from a server that does
-                # not stream. Either way, an event is over as soon as it parses.
-                if data and field == b"data" and value.lstrip().startswith(b'{"'):
-                    break  # the event before this one never parsed
-                data += value if field == b"data" else line
-                if len(data) > _MAX_EVENT:
-                    raise self._service.error(f"sent an event of over {_MAX_EVENT} bytes")
-                if not data.rstrip().endswith(b"}"):
-                    continue
-                try:
-                    event = json.loads(data.decode(errors="replace"))
-                except (ValueError, RecursionError):
-                    continue
-                if event.get("error") or event.get("object") == "error":
-                    raise self._failure(event)
-                data = b""
-                yield event
-        if data.strip():
-            raise self._service.error("sent something that is not a chat completion")
-
-    async def _lines(self, response: Response) -> AsyncGenerator[bytes, None]:
-        line, total = bytearray(), 0
-        while chunk := await response.receive():
-            total += len(chunk)
-            *ended, rest = chunk.replace(b"\r", b"\n").split(b"\n")
-            for piece in ended:
-                line += piece
-                if line:
-                    yield bytes(line).removeprefix(b"\xef\xbb\xbf")
-                line.clear()
-            line += rest
-            if len(line) > _MAX_EVENT:
-                raise self._service.error(f"sent a line of over {_MAX_EVENT} bytes")
-            if total > _MAX_BODY:
-                raise self._service.error(f"sent a reply of over {_MAX_BODY} bytes")
-        yield bytes(line)
-
-    def _failure(self, error: Any) -> BackendError:
-        return self._service.error(f"failed: {error_message(error) or 'no reason given'}")
+        spent += filter(None, [completion.usage])
+        calls, reason = completion.calls(), completion.finish_reason or "no reason given"
+        if not (completion.spoken or calls):
+            raise _Empty(service.error(f"gave an empty reply ({reason})"), 200, reason)
+        for call in calls:
+            yield call
 
 
-class _Completion:
-    """One reply, put together from its chunks."""
+class _Search:
+    """The requests tried for one reply. None is tried twice."""
 
-    def __init__(self) -> None:
-        self.calls: list[dict[str, str]] = []
-        self.finish_reason: str | None = None
-        self.usage: Tokens | None = None
-        self.spoken = False
-        self.answered = 0  # chunks that added to the answer
-        self.reasoned = 0  # chunks that held reasoning
-        self._indexed: dict[Any, dict[str, str]] = {}
-        self._held = ""
-        self._thinking = False
+    def __init__(
+        self, dialect: Dialect, messages: Sequence[Message], tools: Sequence[dict[str, Any]]
+    ) -> None:
+        self.dialect = self._sure = dialect
+        self.body = build_request(messages, tools, dialect)
+        self.refusals: list[Refused] = []
+        """Those that were answered with a change, empty replies aside."""
+        self._messages, self._tools = messages, tools
+        self._tried = [self.body]
 
-    def add(self, chunk: dict[str, Any]) -> str:
-        """Take a chunk, or a whole completion, and return the text in it to be spoken."""
-        self.count(chunk)
-        choice = (chunk.get("choices") or [None])[0] or {}
-        whole = not choice.get("delta") and choice.get("message")
-        delta = whole or choice.get("delta") or {}
-        self.finish_reason = choice.get("finish_reason") or ("stop" if whole else None)
-        for fragment in delta.get("tool_calls") or ():
-            self._add_call(fragment)
-        content = delta.get("content") or delta.get("refusal") or ""
-        if isinstance(content, list):
-            content = "".join(part.get("text") or "" for part in content)
-        text = self._unthink(content)
-        if text.strip():
-            self.spoken = True
-            self.answered += 1
-        elif delta.get("reasoning") or delta.get("reasoning_content") or content.strip():
-            self.reasoned += 1
-        return text
-
-    def count(self, chunk: dict[str, Any]) -> None:
-        match chunk.get("usage"):
-            case {"prompt_tokens": int(prompt), "completion_tokens": int(completion)}:
-                if 0 <= min(prompt, completion) <= max(prompt, completion) < 2**53:
-                    self.usage = Tokens(prompt, completion)
-
-    def _add_call(self, fragment: dict[str, Any]) -> None:
-        function = fragment.get("function") or {}
-        index, call_id = fragment.get("index"), str(fragment.get("id") or "")
-        name, arguments = str(function.get("name") or ""), function.get("arguments") or ""
-        if not (call_id or name or arguments):
-            return
-        call = self._indexed.get(index)
-        if call and name and call["name"]:  # whole calls may all have one index, or none
-            known = call_id and call["id"]
-            if call_id != call["id"] if known else _is_json(call["arguments"]):
-                call = None
-        if call is None:
-            call = self._indexed[index] = {"id": "", "name": "", "arguments": ""}
-            self.calls.append(call)
-        call["id"] = call["id"] or call_id
-        call["name"] = call["name"] or name
-        call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
-        self.answered += 1
-
-    def _unthink(self, content: str) -> str:
-        """Drop the reasoning that a server with no parser for it leaves at the reply's start."""
-        if self.spoken:
-            return content
-        text, self._held = (self._held + content).lstrip(), ""
-        self._thinking |= text.startswith(_THINK)
-        if self._thinking:
-            _, ended, answer = text.partition(_THOUGHT)
-            self._thinking = not ended
-            self._held = "" if ended else text[-len(_THOUGHT) :]
-            return answer.lstrip()
-        if _THINK.startswith(text):
-            text, self._held = "", text
-        return text
-
-
-def _is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except ValueError:
+    def cure(self, refusal: Refused) -> bool:
+        """Move on to the next request that might succeed, if there is one."""
+        for dialect, sure in self._candidates(refusal):
+            if (body := build_request(self._messages, self._tools, dialect)) not in self._tried:
+                self._tried.append(body)
+                self.dialect, self.body = dialect, body
+                if sure:
+                    self._sure = replace(dialect, withheld=self._sure.withheld)
+                if not isinstance(refusal, _Empty):
+                    self.refusals.append(refusal)
+                return True
         return False
-    return True
+
+    def first_refusal(self, last: Refused) -> Refused:
+        """After guesses that failed, the answer to the request as it was names the real cause."""
+        return self.refusals[0] if self.refusals and self.dialect != self._sure else last
+
+    def _candidates(self, refusal: Refused) -> Iterator[tuple[Dialect, bool]]:
+        """Cures build on each other. Guesses do not, so that a wrong one is not remembered."""
+        sure, body, messages, tools = self._sure, self.body, self._messages, self._tools
+        for dialect in cures(refusal, sure, body, messages, tools):
+            yield dialect, True
+        if isinstance(refusal, _Empty) or "tool_use_failed" in refusal.body:
+            if "length" in refusal.body and not sure.insist:  # the prompt left no room to answer
+                sure = next(shorter(sure, messages, tools), sure)
+            yield replace(sure, insist=True), True
+        else:
+            for dialect in guesses(refusal, sure, self._tried[0], messages):
+                yield dialect, False

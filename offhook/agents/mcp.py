@@ -4,7 +4,8 @@ import asyncio
 import functools
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,12 @@ from offhook.core.call import Call
 from offhook.core.errors import BackendError, OffhookError, describe
 
 if TYPE_CHECKING:
-    from mcp import Client
+    import mcp
 
 _CONNECT_SECONDS = 60.0  # a command may have to install its server first
 _MAX_PAGES = 20
+# What servers that predate the protocol's 404 answer, with a 400, for a session they do not have.
+_NO_SESSION = re.compile(r"Bad Request: (No valid session ID|Server not initialized)")
 
 
 class MCPTools:
@@ -34,26 +37,23 @@ class MCPTools:
             raise OffhookError(f"MCP tools need their SDK; {how}") from None
         if isinstance(server, list | tuple):
             server = mcp.StdioServerParameters(command=server[0], args=list(server[1:]))
-        self._open = functools.partial(mcp.Client, server)
-        self._gone = (mcp.ConnectionClosedError, OSError)
+        # Otherwise one request's network error would end those of other calls too.
+        options = {"keep_open_on_network_error": True} if isinstance(server, str) else {}
+        self._open = functools.partial(mcp.Client, server, **options)
         self._only = only
         self._tools: Sequence[Tool] | None = None
-        self._holder: asyncio.Task[None] | None = None
-        self._client: asyncio.Future[Client | BackendError]
+        self._connections: list[_Connection] = []
 
     async def list_tools(self) -> Sequence[Tool]:
         if self._tools is None:
-            client, listed, cursor = await self._connected(), [], None
-            for _ in range(_MAX_PAGES):
-                page = await client.list_tools(cursor=cursor)
-                listed += page.tools
-                if not (cursor := page.next_cursor):
-                    break
+            connection = self._connection()
+            async with connection.client():
+                listed = connection.tools
             if missing := set(self._only or ()) - {tool.name for tool in listed}:
                 raise OffhookError(f"the MCP server has no tool named {min(missing)}")
             self._tools = [
                 Tool(
-                    re.sub(r"[^\w-]", "_", tool.name)[:64],  # all that chat services allow
+                    re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64],  # all that chat services allow
                     tool.description or "",
                     tool.input_schema,
                     functools.partial(self._run, tool.name),
@@ -64,44 +64,107 @@ class MCPTools:
         return self._tools
 
     async def aclose(self) -> None:
-        if holder := self._holder:
-            self._holder = None
-            holder.cancel()
-            await asyncio.wait([holder])
+        connections, self._connections = self._connections, []
+        if holders := [each.holder for each in connections if each.alive]:
+            for holder in holders:
+                holder.cancel()
+            await asyncio.wait(holders)
 
     async def _run(self, name: str, call: Call, arguments: dict[str, Any]) -> str:
-        client = await self._connected()
+        """The model reads the errors raised here, so they quote no cause: it may hold a key."""
         try:
-            result = await client.call_tool(name, arguments)
-        except self._gone:
-            await self.aclose()
-            raise BackendError("the MCP server closed the connection") from None
+            result = await self._call(name, arguments) or await self._call(name, arguments)
+        except BackendError as error:
+            raise BackendError(
+                "the MCP server cannot be reached, so the tool did not run"
+            ) from error
+        if result is None:
+            raise BackendError("the MCP server lost its session, so the tool did not run")
         text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
         if result.is_error:
             raise OffhookError(f"the tool failed: {text or 'no reason given'}")
         return text or json.dumps(result.structured_content)
 
-    async def _connected(self) -> "Client":
-        loop = asyncio.get_running_loop()  # each of a user's tests may have its own
-        if self._holder is None or self._holder.done() or self._holder.get_loop() is not loop:
-            self._client = loop.create_future()
-            self._holder = asyncio.create_task(self._hold(self._client), context=Context())
-        if isinstance(client := await asyncio.shield(self._client), BackendError):
-            raise client
-        return client
+    async def _call(
+        self, name: str, arguments: dict[str, Any]
+    ) -> "mcp.types.CallToolResult | None":
+        """None if the server has lost the session, and so has not run the tool."""
+        import mcp
 
-    async def _hold(self, connected: "asyncio.Future[Client | BackendError]") -> None:
+        connection = self._connection()
+        async with connection.client() as client:
+            try:
+                return await client.call_tool(name, arguments)
+            except (mcp.ConnectionClosedError, OSError) as error:
+                connection.retired = True
+                cause = "the connection to the MCP server closed, and the tool may have acted"
+                raise OffhookError(cause) from error
+            except mcp.MCPError as error:
+                if isinstance(error, mcp.SessionNotFoundError) or _NO_SESSION.match(error.message):
+                    connection.retired = True
+                    return None
+                if error.code == mcp.types.INVALID_PARAMS:
+                    raise OffhookError(f"bad arguments: {error.message}") from None
+                # The SDK's code for an HTTP error with no JSON-RPC body, as from a proxy.
+                connection.retired |= "error response" in error.message
+                raise
+
+    def _connection(self) -> "_Connection":
+        self._connections = [each for each in self._connections if each.alive]
+        if not self._connections or self._connections[-1].retired:
+            self._connections.append(_Connection(self._open))
+        return self._connections[-1]
+
+
+class _Connection:
+    """One session. Once it is `retired`, it closes when the requests still on it have ended."""
+
+    def __init__(self, open: Callable[[], "mcp.Client"]) -> None:
+        self.retired = False
+        self.tools: list[mcp.types.Tool] = []
+        self._users = 0
+        self._client: asyncio.Future[mcp.Client | BackendError] = asyncio.Future()
+        self.holder = asyncio.create_task(self._hold(open), context=Context())
+
+    @property
+    def alive(self) -> bool:
+        """Each of a user's tests may have its own event loop."""
+        return not self.holder.done() and self.holder.get_loop() is asyncio.get_running_loop()
+
+    @asynccontextmanager
+    async def client(self) -> AsyncIterator["mcp.Client"]:
+        self._users += 1
+        try:
+            if isinstance(client := await asyncio.shield(self._client), BackendError):
+                raise client
+            yield client
+        finally:
+            self._users -= 1
+            if self.retired and not self._users:
+                self.holder.cancel()
+
+    async def _hold(self, open: Callable[[], "mcp.Client"]) -> None:
         """The SDK must be entered and left in one task, and no call's task lives long enough."""
         cause: BaseException = ConnectionError("closed")
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS) as deadline, self._open() as client:
+            async with asyncio.timeout(_CONNECT_SECONDS) as deadline, open() as client:
+                # Unless it has listed the tools, the SDK does so after one has run, and a session
+                # lost just then would look like one lost before.
+                cursor = None
+                for _ in range(_MAX_PAGES):
+                    page = await client.list_tools(cursor=cursor)
+                    self.tools += page.tools
+                    if not (cursor := page.next_cursor):
+                        break
                 deadline.reschedule(None)
-                connected.set_result(client)
+                self._client.set_result(client)
                 await asyncio.Event().wait()
         except Exception as error:
             cause = error
             while isinstance(cause, ExceptionGroup):
                 cause = cause.exceptions[0]
         finally:
-            if not connected.done():
-                connected.set_result(BackendError(f"cannot use the MCP server: {describe(cause)}"))
+            if not self._client.done():
+                self._client.set_result(
+                    BackendError(f"cannot use the MCP server: {describe(cause)}")
+                )

@@ -10,11 +10,11 @@ from offhook.core.call import Usage
 from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
 from offhook.core.witness import Request
 
-_BYTES_PER_TOKEN = 4
+_BYTES_PER_TOKEN = 4  # bytes follow tokens across scripts better than characters do
 
 
-def witnessed(model: ChatModel, usage: Usage | None = None) -> "CallChat":
-    return CallChat(model._model if isinstance(model, CallChat) else model, usage or Usage())
+def witnessed(model: ChatModel, usage: Usage) -> "CallChat":
+    return CallChat(model._model if isinstance(model, CallChat) else model, usage)
 
 
 class CallChat:
@@ -40,7 +40,7 @@ class CallChat:
         """Yield the reply's text, and its calls even of tools that do not exist."""
         names = [tool.get("function", {}).get("name") for tool in tools]
         with Request("chat", messages=[dict(each) for each in messages], tools=names) as request:
-            facts, usage, failed = request.facts, self._usage, False
+            facts, meter = request.facts, _Meter(self._usage, [*messages, *tools])
             facts |= {"text": "", "tool_calls": []}
             try:
                 async with aclosing(self._model.stream(messages, tools)) as stream:
@@ -48,30 +48,52 @@ class CallChat:
                         request.answering()
                         if isinstance(item, Tokens):
                             facts["tokens"] = asdict(item)
-                            usage.prompt_tokens += item.prompt
-                            usage.completion_tokens += item.completion
+                            meter.settle(item)
                             continue
                         if isinstance(item, ToolCall):
                             asked = {"id": item.id, "name": item.name, "arguments": item.arguments}
                             facts["tool_calls"].append(asked)
+                            meter.wrote(item.name + item.arguments)
                         else:
                             facts["text"] += item
+                            meter.wrote(item)
                         yield item
             except Exception:
-                failed = True
+                if not (facts["text"] or facts["tool_calls"] or "tokens" in facts):
+                    meter.settle(Tokens(0, 0))  # a refusal costs nothing
                 raise
-            finally:
-                written = [facts["text"], *facts["tool_calls"]]
-                if "tokens" not in facts and (any(written) or not failed):  # a refusal is free
-                    usage.prompt_tokens += _estimate([*messages, *tools])
-                    usage.completion_tokens += _estimate(written)
-                    usage.estimated_requests += 1
 
 
-def _estimate(parts: Sequence[object]) -> int:
-    """Bytes follow tokens across scripts better than characters do."""
-    text = "".join(
-        part if isinstance(part, str) else json.dumps(part, ensure_ascii=False, default=str)
-        for part in parts
-    )
-    return -(-len(text.encode(errors="replace")) // _BYTES_PER_TOKEN)
+class _Meter:
+    """One request's share of the usage: an estimate from its start, until the service reports."""
+
+    def __init__(self, usage: Usage, sent: Sequence[object]) -> None:
+        self._usage = usage
+        self._counted = Tokens(0, 0)
+        self._written = 0
+        self._estimated = True
+        usage.estimated_requests += 1
+        self._count(Tokens(_tokens(_size(json.dumps(sent, ensure_ascii=False, default=str))), 0))
+
+    def wrote(self, text: str) -> None:
+        self._written += _size(text)
+        if self._estimated:
+            self._count(Tokens(self._counted.prompt, _tokens(self._written)))
+
+    def settle(self, tokens: Tokens) -> None:
+        self._usage.estimated_requests -= self._estimated
+        self._estimated = False
+        self._count(tokens)
+
+    def _count(self, tokens: Tokens) -> None:
+        self._usage.prompt_tokens += tokens.prompt - self._counted.prompt
+        self._usage.completion_tokens += tokens.completion - self._counted.completion
+        self._counted = tokens
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _tokens(size: int) -> int:
+    return -(-size // _BYTES_PER_TOKEN)

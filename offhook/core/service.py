@@ -1,9 +1,14 @@
 """An OpenAI-style HTTP service: kept-alive connections, deadlines, and errors fit to show."""
 
 import asyncio
+import ipaddress
 import json as jsonlib
-from collections.abc import AsyncIterator, Awaitable
+import re
+import time
+import urllib.request
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import aiohttp
@@ -15,19 +20,29 @@ T = TypeVar("T")
 
 _KEEP_ALIVE = 120.0  # seconds: longer than a caller may stay idle between turns
 _MAX_ERROR_BODY = 64 * 1024
+_ERROR_BODY_WAIT = 1.0  # seconds
 _MAX_CAUSE = 300  # characters
 
 
 class Refused(BackendError):
     """A service answered with an error status."""
 
-    def __init__(self, error: BackendError, status: int) -> None:
+    def __init__(
+        self, error: BackendError, status: int, body: str = "", retry_after: float | None = None
+    ) -> None:
         super().__init__(str(error))
         self.status = status
+        self.body = body
+        """All that it said, secrets included, so it is never shown."""
+        self.retry_after = retry_after
+        """Seconds."""
 
 
 class Service:
-    """`name` is what errors call it, such as "the chat service". `url` ends in `/v1`."""
+    """`name` is what errors call it, such as "the chat service". `url` ends in `/v1`.
+
+    With no `proxy`, the environment's is used for any host but this machine.
+    """
 
     def __init__(
         self,
@@ -37,24 +52,31 @@ class Service:
         model: str | None = None,
         first_byte: float = 10.0,
         stall: float = 5.0,
+        *,
+        headers: Mapping[str, str] | None = None,
+        proxy: str | None = None,
     ) -> None:
         self.name = name
         self.model = model
         self.first_byte = first_byte
         self.stall = stall
-        try:
-            given = URL(url)
-        except ValueError:
-            given = URL()
-        if given.scheme not in ("http", "https") or not given.host:
+        if not (given := _http_url(url)):
             raise OffhookError(f"the URL of {name} must look like http://HOST:PORT/v1")
         key = (key or "").strip()
         if not key.isprintable():
             raise OffhookError(f"the key of {name} holds a control character")
-        self._url = given.with_user(None) if key else given  # a request has one Authorization
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
-        queried = [value for value in given.query.values() if len(value) >= 8]
-        secrets = (key, given.password or given.user, given.raw_password, *queried)
+        for header, value in (headers or {}).items():
+            if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) and value.isprintable()):
+                raise OffhookError(f"the header {header!r} of {name} cannot be sent in HTTP")
+            self._headers[header.title()] = value
+        # A request has one Authorization.
+        self._url = given.with_user(None) if "Authorization" in self._headers else given
+        self._proxy = _proxy_for(given, proxy, name)
+        values = [*given.query.values(), *" ".join((headers or {}).values()).split()]
+        secrets = [key, *(value for value in values if len(value) >= 8)]
+        for each in filter(None, (given, self._proxy)):
+            secrets += [each.password or each.user or "", each.raw_password or ""]
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._session: aiohttp.ClientSession | None = None
 
@@ -93,15 +115,25 @@ class Service:
 
         return await Response(self).within_deadline(connect())
 
-    async def check(self) -> None:
-        """Raise unless the service can be reached and takes the key. It need not list models."""
-        response = Response(self)
-        response.raw = await response.within_deadline(self._send("GET", "models"))
-        async with response.raw:
-            if response.raw.status == 401:
-                raise await self._refusal(response)
-            with suppress(BackendError):
-                await response.read()  # so that the first turn finds an open connection
+    async def check(self, route: str | None = None, json: Any = None) -> None:
+        """Raise unless the service can be reached and takes the key. It need not list models.
+
+        A key may be good for one route alone, so if it cannot list models, `route` is tried.
+        """
+        try:
+            async with self.request("GET", "models") as response:
+                with suppress(BackendError):
+                    await response.read()  # so that the first turn finds an open connection
+        except Refused as refusal:
+            if refusal.status == 407:
+                raise
+            if refusal.status == 401 and route:
+                try:
+                    async with self.post(route, json=json):
+                        pass
+                except Refused as second:
+                    if second.status in (401, 403):
+                        raise second from None
 
     async def aclose(self) -> None:
         session, self._session = self._session, None
@@ -122,6 +154,7 @@ class Service:
                 # A compressed body could inflate on the event loop, where no deadline applies.
                 headers=self._headers | {"Accept-Encoding": "identity"},
                 auto_decompress=False,
+                proxy=self._proxy,
                 timeout=aiohttp.ClientTimeout(),
             )
         return self._session
@@ -146,12 +179,14 @@ class Service:
             return await send()
 
     async def _refusal(self, response: "Response") -> Refused:
-        cause = response.raw.reason or "no reason given"
+        raw, text = response.raw, ""
+        response.progressed(_ERROR_BODY_WAIT)
         with suppress(BackendError):
             text = (await response.read(_MAX_ERROR_BODY)).decode(errors="replace")
-            if text.strip() and response.raw.content_type != "text/html":
-                cause = error_message(text)
-        return Refused(self.error(f"answered {response.raw.status}: {cause}"), response.raw.status)
+        text = "" if raw.content_type == "text/html" else text.strip()
+        cause = error_message(text) if text else raw.reason or "no reason given"
+        error = self.error(f"answered {raw.status}: {cause}")
+        return Refused(error, raw.status, text, _retry_after(raw.headers))
 
 
 class Response:
@@ -175,10 +210,12 @@ class Response:
             yield chunk
 
     async def read(self, limit: int = 8 * 1024 * 1024) -> bytes:
-        """The rest of the body, which may hold at most `limit` bytes."""
+        """The rest of the body, which may hold at most `limit` bytes.
+
+        A part of it is of no use, so the deadline runs on however steadily the bytes come.
+        """
         body = bytearray()
         while chunk := await self.receive():
-            self.progressed()
             body += chunk
             if len(body) > limit:
                 raise self._service.error(f"sent more than {limit} bytes")
@@ -216,6 +253,8 @@ def error_message(error: Any) -> str:
     if isinstance(error, str):
         with suppress(ValueError, RecursionError):
             error = jsonlib.loads(error)
+    if isinstance(error, list) and len(error) == 1 and isinstance(error[0], dict):
+        error = error[0]  # Gemini's
     if isinstance(error, dict):
         for field in ("error", "message", "detail"):
             if error.get(field):
@@ -223,11 +262,54 @@ def error_message(error: Any) -> str:
     return str(error)
 
 
+def _http_url(text: str) -> URL | None:
+    try:
+        url = URL(text)
+    except ValueError:
+        return None
+    return url if url.scheme in ("http", "https") and url.host else None
+
+
+def _proxy_for(url: URL, given: str | None, name: str) -> URL | None:
+    if not (
+        given
+        or _is_local(url.host)
+        or urllib.request.proxy_bypass(url.host_port_subcomponent or "")
+    ):
+        given = urllib.request.getproxies().get(url.scheme)
+    if not given:
+        return None
+    if not (proxy := _http_url(given if "://" in given else f"http://{given}")):
+        raise OffhookError(f"the proxy for {name} must look like http://HOST:PORT")
+    return proxy
+
+
+def _is_local(host: str | None) -> bool:
+    try:
+        address = ipaddress.ip_address(host or "")
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for header, unit in (("Retry-After-Ms", 0.001), ("Retry-After", 1.0)):
+        if re.fullmatch(r"\d{1,9}(\.\d+)?", value := headers.get(header, "")):
+            return float(value) * unit
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
+
+
 def _connection_fault(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"cannot be reached, since its proxy answered {error.status}"
     if isinstance(error, aiohttp.ClientConnectorError):
         refused = isinstance(error.os_error, ConnectionRefusedError)
         why = "connection refused" if refused else error.os_error.strerror or error.os_error
-        return f"cannot be reached at {error.host}:{error.port} ({why})"
+        proxy = "the proxy: " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+        return f"cannot be reached at {error.host}:{error.port} ({proxy}{why})"
     if isinstance(error, aiohttp.ClientResponseError):
         return "did not answer in HTTP"
     return "dropped the connection"

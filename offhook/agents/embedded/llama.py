@@ -10,6 +10,8 @@ from offhook.agents.embedded.checkpoint import Checkpoint
 
 class Llama:
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+        if device.type == "cuda":  # cuDNN's attention compiles for each shape, so for each token
+            torch.backends.cuda.enable_cudnn_sdp(False)
         self._shape = checkpoint
         self._embedding = checkpoint.weight("model.embed_tokens").to(device, dtype)
         self._layers = [

@@ -1,7 +1,8 @@
 """The embedded chat model: short spoken replies, a token a job."""
 
+import logging
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,8 +17,10 @@ from offhook.agents.embedded.llama import Llama
 from offhook.agents.embedded.llama_int8 import LlamaInt8
 from offhook.agents.embedded.prompt import Prompter
 from offhook.core.chat import Message, Tokens, ToolCall
-from offhook.core.errors import BackendError, OffhookError
+from offhook.core.errors import BackendError, OffhookError, first_line
 from offhook.core.workers import Workers
+
+log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -42,7 +45,6 @@ class EmbeddedChat:
         except (ValueError, KeyError, TypeError, SafetensorError, TemplateError) as error:
             reason = " ".join(repr(error).split())[:200]
             raise OffhookError(f"cannot load the chat model {model}: {reason}") from error
-        network.forward([0] * 8, network.new_cache(), 0)
         self._caches = Caches(network)
         vocabulary = self._prompter.tokenizer.get_vocab()
         self._digits = {token for spelling, token in vocabulary.items() if spelling.isdecimal()}
@@ -95,14 +97,40 @@ class EmbeddedChat:
 
 
 def _load(checkpoint: Checkpoint, device: str, threads: int) -> Network:
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    if device == "cpu":
-        return LlamaInt8(checkpoint, threads)
-    if not device.startswith("cuda") or not torch.cuda.is_available():
+    def build(device: str) -> Network:
+        if device == "cpu":
+            return LlamaInt8(checkpoint, threads)
+        native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
+        precision = torch.bfloat16 if native_bf16 else torch.float16
+        return Llama(checkpoint, torch.device(device), precision)
+
+    if device not in ("auto", "cpu") and not (
+        device.startswith("cuda") and torch.cuda.is_available()
+    ):
         raise OffhookError(f"the chat model cannot run on {device}: no such device")
-    native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
-    return Llama(checkpoint, torch.device(device), torch.bfloat16 if native_bf16 else torch.float16)
+    return working_network(build, device if torch.cuda.is_available() else "cpu")
+
+
+def working_network(build: Callable[[str], Network], device: str) -> Network:
+    """Built and warmed on `device`. `auto` is the GPU, or the CPU if that fails."""
+
+    def warmed(device: str) -> Network:
+        network = build(device)
+        cache = network.new_cache()
+        for tokens, start in (([0] * 8, 0), ([0], 8)):  # a prompt and a step take different paths
+            if not network.forward(tokens, cache, start).isfinite().all():
+                raise ValueError("its scores are not finite")
+        return network
+
+    if device != "cpu":
+        try:
+            return warmed("cuda" if device == "auto" else device)
+        except Exception as error:
+            if device != "auto":
+                cause = first_line(error)
+                raise OffhookError(f"the chat model cannot run on {device}: {cause}") from error
+            log.warning("the chat model fails on the GPU (%s); using the CPU", first_line(error))
+    return warmed("cpu")
 
 
 def _choose(scores: np.ndarray, reply: list[int], digits: set[int]) -> int:

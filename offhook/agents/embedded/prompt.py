@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
+from offhook.agents.request import CALL_BEGINS, Dialect, Quirk, build_request
 from offhook.core.chat import Message
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.hub import fetch
@@ -26,7 +27,8 @@ class Prompter:
         self._room = room
         config = json.loads(fetch(model, "tokenizer_config.json").read_bytes())
         try:
-            source = config.get("chat_template") or fetch(model, "chat_template.jinja").read_text()
+            source = config.get("chat_template")
+            source = source or fetch(model, "chat_template.jinja").read_text(encoding="utf-8")
         except OffhookError:
             raise OffhookError(f"{model} has no chat template; use an instruct model") from None
         names = {
@@ -38,6 +40,9 @@ class Prompter:
         self._template = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         ).from_string(source, names)
+        self._takes_greeting = self._takes("system", "assistant", "user")
+        quirks = Quirk(0) if self._takes("system", "user") else Quirk.NO_SYSTEM_ROLE
+        self._dialect = Dialect(quirks=quirks)
 
         tokenizer = Tokenizer.from_file(fetch(model, "tokenizer.json"))
         tokenizer.truncation = tokenizer.padding = None
@@ -47,12 +52,27 @@ class Prompter:
 
     def encode(self, messages: Sequence[Message], reply: bool = True) -> tuple[list[int], int]:
         """The prompt, and how many of its tokens the same call's next request will share."""
+        messages = self._shaped(messages, reply)
         turns = self._fit([{"role": m["role"], "content": self._plain(m)} for m in messages])
         tokens = self._render(turns, reply)
         asked = [n for n, turn in enumerate(turns) if turn["role"] == "user"]
         if reply and len(asked) > 1:  # the last words may be said again at greater length
             return tokens, len(self._render(turns[: asked[-1]], reply=False))
         return tokens, len(tokens)
+
+    def _shaped(self, messages: Sequence[Message], reply: bool) -> list[Message]:
+        """As for a strict service, but with no opening line that this template can do without."""
+        shaped: list[Message] = build_request(messages, (), self._dialect)["messages"]
+        if self._takes_greeting and (not reply or len(shaped) > 2):
+            return [message for message in shaped if message["content"] != CALL_BEGINS]
+        return shaped
+
+    def _takes(self, *roles: str) -> bool:
+        try:
+            self._template.render(messages=[{"role": role, "content": "Hi"} for role in roles])
+        except TemplateError:
+            return False
+        return True
 
     def _plain(self, message: Message) -> str:
         """A message's text, with a seam inside anything that spells a special token."""
