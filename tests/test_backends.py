@@ -9,6 +9,7 @@ from contextlib import aclosing
 
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from offhook.agents.fallback import FallbackChat
 from offhook.core.errors import BackendError, OffhookError
@@ -289,3 +290,71 @@ def test_a_backends_failure_of_a_speech_request_is_logged_and_a_clients_mistake_
     assert not caplog.records
     assert wire.refusal(BackendError("the speech service sent no audio")).status == 502
     assert [record.getMessage() for record in caplog.records] == ["a speech request failed"]
+
+
+async def test_options_and_headers_go_to_their_own_service_alone(load):
+    async with StandinChat(refuses) as first, StandinChat(says("Fine.")) as second:
+        engines = await load(
+            llm_url=first.url,
+            llm_key="sk-first",
+            llm_options='{"temperature": 0, "stream_options": null, "tool_choice": "auto"}',
+            llm_headers='{"api-key": "azure-key", "authorization": "Basic abc"}',
+            llm_fallback=second.url,
+            llm_fallback_options='{"seed": 1}',
+        )
+        assert await text_of(engines.chat) == "Fine."
+    [one], [other] = first.requests, second.requests
+    assert one.body == {"messages": HI, "stream": True, "temperature": 0}
+    assert (one.headers["Api-Key"], one.headers["Authorization"]) == ("azure-key", "Basic abc")
+    assert other.body.keys() == {"messages", "stream", "stream_options", "seed"}
+    assert not other.headers.keys() & {"Api-Key", "Authorization"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"llm_headers": {"a b": "c"}}, "header 'a b'"),
+        ({"llm_headers": {"a": "b\r\nc: d"}}, "header 'a'"),
+        ({"llm_proxy": "socks5://127.0.0.1:1"}, "proxy .* must look like"),
+        ({"llm_options": {"messages": []}}, "cannot set messages"),
+    ],
+)
+async def test_a_bad_header_proxy_or_option_stops_the_start(load, flags, cause):
+    with pytest.raises(OffhookError, match=cause):
+        await load(**flags)
+
+
+@pytest.mark.parametrize("by_flag", [False, True])
+async def test_a_proxy_carries_the_requests_but_not_by_default_those_to_this_machine(
+    load, monkeypatch, by_flag
+):
+    """The stand-in is the proxy: it answers a request for any host's route."""
+    async with StandinChat(says("Proxied.")) as proxy:
+        address = proxy.url.replace("//", "//me:hunter2@").removesuffix("/v1")
+        for name in ("no_proxy", "NO_PROXY", "http_proxy", "HTTP_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("OFFHOOK_LLM_PROXY" if by_flag else "HTTP_PROXY", address)
+        engines = await load(llm_url="http://chat.invalid/v1")
+        assert await text_of(engines.chat) == "Proxied."
+        assert (await engines.transcriber.transcribe(tone(), RecogniserOptions())).text == "hello"
+    [request] = proxy.requests
+    assert request.headers["Host"] == "chat.invalid" and "Proxy-Authorization" in request.headers
+
+
+@pytest.mark.parametrize("kind", ["llm", "tts", "stt"])
+@pytest.mark.parametrize("key", ["right", "wrong"])
+async def test_a_key_need_not_list_models_but_must_open_its_route(load, kind, key):
+    async def answer(request):
+        if request.method == "GET" or request.headers["Authorization"] != "Bearer right":
+            return web.json_response({"error": f"not for {request.method}"}, status=401)
+        return web.json_response({"error": "incomplete"}, status=400)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", answer)
+    async with TestServer(app) as server:
+        loading = load(**{f"{kind}_url": str(server.make_url("/v1")), f"{kind}_key": key})
+        if key == "right":
+            assert await loading
+        else:
+            with pytest.raises(BackendError, match="answered 401: not for POST"):
+                await loading

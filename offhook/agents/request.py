@@ -22,7 +22,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from offhook.agents.schemas import portable
-from offhook.core.chat import Attachments, Message, attachments_of
+from offhook.core.chat import Attachments, Message, RequiredTool, attachments_of
 
 CALL_BEGINS = "(The call begins.)"
 GO_ON = "(Go on.)"
@@ -106,7 +106,10 @@ def build_request(
     if dialect.budget is not None:
         turns = _fit(turns, max(MIN_ROOM, dialect.budget - sizes(messages, tools)[0]))
     offered = [portable(tool, Quirk.NO_EMPTY_SCHEMA in quirks) for tool in tools]
-    if not offered or quirks & (Quirk.CALLS_AS_TEXT | Quirk.TOOLS_IN_PROMPT):
+    takes_calls = offered or any(
+        call.attachments and call.attachments.without_tools for turn in turns for call in turn.calls
+    )
+    if not takes_calls or quirks & (Quirk.CALLS_AS_TEXT | Quirk.TOOLS_IN_PROMPT):
         turns = [each for turn in turns for each in _as_text(turn, bool(offered))]
     if offered and Quirk.TOOLS_IN_PROMPT in quirks:
         described = [json.dumps(tool.get("function"), ensure_ascii=False) for tool in offered]
@@ -119,6 +122,7 @@ def build_request(
     body = {
         "messages": [*written, *_write(turns, dialect)],
         "tools": offered or None,
+        "tool_choice": "required" if any(isinstance(t, RequiredTool) for t in tools) else None,
         "stream": True,
         "stream_options": {"include_usage": True},
         **dialect.fields,
@@ -277,6 +281,9 @@ def _write(turns: list[_Turn], dialect: Dialect) -> list[Message]:
         if not turn.calls:
             messages.append({"role": "assistant", "content": turn.text, **attached})
             continue
+        if simple and turn.text:
+            messages.append({"role": "assistant", "content": turn.text, **attached})
+            messages.append({"role": "user", "content": GO_ON})
         for group in [[call] for call in turn.calls] if simple else [turn.calls]:
             asked, results = list[Message](), []
             for call in group:

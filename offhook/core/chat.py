@@ -20,6 +20,8 @@ class Attachments:
     message: dict[str, Any] = field(default_factory=dict)
     """Shared by all the pieces of one reply, and filled in as it streams."""
     call: dict[str, Any] = field(default_factory=dict)
+    without_tools: bool = False
+    """The request offered none, so a call in this reply shows that the service needs none."""
 
 
 class Text(str):
@@ -32,6 +34,10 @@ class AttachedDict(dict[str, Any]):
     """A message, or one of its tool calls."""
 
     attachments: Attachments | None = None
+
+
+class RequiredTool(dict[str, Any]):
+    """A tool's schema. The reply must call one of the tools that are offered with it."""
 
 
 def attachments_of(item: object) -> Attachments | None:
