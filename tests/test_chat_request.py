@@ -55,7 +55,7 @@ FOREIGN["properties"] = {"a": {"type": ["string", "null"]}, "b": {"type": "array
 TOOLS = [from_function(order).schema, from_function(hang_up).schema, tool(FOREIGN), tool({})]
 DIALECTS = {
     rules.openai: Dialect("here"),
-    rules.anthropic: Dialect("here"),
+    rules.anthropic: Dialect("here", quirks=Quirk.CALLS_NEED_TOOLS),
     rules.gemini: Dialect("here", quirks=Quirk.NEEDS_SIGNATURE | Quirk.NO_EMPTY_SCHEMA),
     rules.mistral: Dialect("here", {"stream_options": None}, Quirk.SIMPLE_CALLS),
     rules.deepseek: Dialect("here", quirks=Quirk.NEEDS_REASONING),

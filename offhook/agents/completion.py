@@ -30,7 +30,7 @@ class Completion:
         self.spoken = False
         self.answered = 0  # chunks that added to the answer
         self.reasoned = 0  # chunks that held reasoning, or other text that is not spoken
-        self._attachments = Attachments(service, without_tools=not tools)
+        self._attachments = Attachments(service)
         self._markup = MarkupFilter(tools)
         self._calls: list[_Call] = []
         self._indexed: dict[Any, _Call] = {}

@@ -16,7 +16,8 @@ from offhook.core.chat import Message
 from offhook.core.service import Refused
 
 _OF_THE_ACCOUNT = re.compile(
-    r"api[ _-]?key|credit balance|billing|insufficient_quota|model_not_found|invalid[ _]model"
+    r"(api|bad|wrong)[ _-]?key|credit balance|billing|insufficient_quota"
+    r"|model_not_found|invalid[ _]model"
     r"|(provide|missing) (a )?model|model\W+\S*\W*(does not exist|not (found|exist)|is required)"
     r"|not a valid model|location is not supported"
 )
@@ -40,6 +41,7 @@ _QUIRKS = [
         Quirk.NEEDS_REASONING,
     ),
     (r"non-empty for object", Quirk.NO_EMPTY_SCHEMA),
+    (r"must define \W?tools|toolconfig\W.*must be|without \W?tools\b", Quirk.CALLS_NEED_TOOLS),
     (_ROLES, Quirk.TOOLS_IN_PROMPT),
     (
         rf"{_ROLES}|(system|developer)\W+(role|message|instruction|prompt)s?\W.{{0,20}}{_NOT}"
@@ -71,6 +73,8 @@ def cures(
         return
     if status == 413 or _TOO_LONG.search(words):
         yield from shorter(dialect, messages, tools)
+    if _OF_THE_ACCOUNT.search(words):
+        return
     if _FILTERED.search(words):
         yield from withholding(dialect, messages)
     for pattern, quirk in _QUIRKS:
@@ -116,6 +120,8 @@ def withholding(dialect: Dialect, messages: Sequence[Message]) -> Iterator[Diale
 
 def _without_named_fields(words: str, dialect: Dialect, body: dict[str, Any]) -> Iterator[Dialect]:
     named = set(re.findall(r"\w+", words.replace("include_usage", "stream_options")))
+    if {"messages", "role", "content", "stream"} <= named:  # it quotes the whole request
+        return
     if "max_tokens" in body and {"max_tokens", "max_completion_tokens"} <= named:
         yield _set(dialect, max_tokens=None, max_completion_tokens=body["max_tokens"])
     if "max_completion_tokens" in named and "max_completion_tokens" in body:

@@ -7,7 +7,6 @@ By default the body follows the rules of all the strict services at once:
 - No message is empty, and none has a field that its service did not attach.
 - Each tool call has a plain name, an id of its own, JSON arguments and one result straight
   after it. The assistant speaks between a result and the user's next message.
-- Tool calls appear only in a request that offers tools.
 
 Where services contradict each other, a `Dialect` says which way to go.
 """
@@ -46,6 +45,8 @@ class Quirk(enum.Flag):
     """A message holds one tool call and no text, and even the service's own ids are shortened."""
     CALLS_AS_TEXT = enum.auto()
     """Earlier tool calls and their results are written out in ordinary messages."""
+    CALLS_NEED_TOOLS = enum.auto()
+    """The same, but only in a request that offers no tools, as after a hand-off."""
     TOOLS_IN_PROMPT = enum.auto()
     """The instructions describe the tools, and the model writes its calls as text."""
     NO_EMPTY_SCHEMA = enum.auto()
@@ -106,10 +107,8 @@ def build_request(
     if dialect.budget is not None:
         turns = _fit(turns, max(MIN_ROOM, dialect.budget - sizes(messages, tools)[0]))
     offered = [portable(tool, Quirk.NO_EMPTY_SCHEMA in quirks) for tool in tools]
-    takes_calls = offered or any(
-        call.attachments and call.attachments.without_tools for turn in turns for call in turn.calls
-    )
-    if not takes_calls or quirks & (Quirk.CALLS_AS_TEXT | Quirk.TOOLS_IN_PROMPT):
+    lacks_tools = Quirk.CALLS_NEED_TOOLS in quirks and not offered
+    if lacks_tools or quirks & (Quirk.CALLS_AS_TEXT | Quirk.TOOLS_IN_PROMPT):
         turns = [each for turn in turns for each in _as_text(turn, bool(offered))]
     if offered and Quirk.TOOLS_IN_PROMPT in quirks:
         described = [json.dumps(tool.get("function"), ensure_ascii=False) for tool in offered]

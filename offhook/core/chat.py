@@ -20,8 +20,6 @@ class Attachments:
     message: dict[str, Any] = field(default_factory=dict)
     """Shared by all the pieces of one reply, and filled in as it streams."""
     call: dict[str, Any] = field(default_factory=dict)
-    without_tools: bool = False
-    """The request offered none, so a call in this reply shows that the service needs none."""
 
 
 class Text(str):

@@ -42,7 +42,7 @@ class Prompter:
         ).from_string(source, names)
         self._takes_greeting = self._takes("system", "assistant", "user")
         quirks = Quirk(0) if self._takes("system", "user") else Quirk.NO_SYSTEM_ROLE
-        self._dialect = Dialect(quirks=quirks)
+        self._dialect = Dialect(quirks=quirks | Quirk.CALLS_AS_TEXT)
 
         tokenizer = Tokenizer.from_file(fetch(model, "tokenizer.json"))
         tokenizer.truncation = tokenizer.padding = None
