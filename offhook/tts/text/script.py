@@ -162,6 +162,8 @@ class Script:
             return False  # a name: "Elm Dr.", "Henry VIII"
         if (written.isupper() and written.isalpha()) or written in ("*", "#"):
             return False  # the next word tells how these are read: "NY 10118", "IV fluids"
+        if _NUMERIC.search(word[-12:]) and not word.endswith(tuple(_PAUSE_MARKS)):
+            return False
         if word.endswith(".") or word in self._verbaliser.leading_words:
             return False
         if word in self._language.calendar and not following.isalpha():

@@ -32,7 +32,8 @@ class Amounts(Speller):
         currency, unit = any_of(reading.currencies), any_of(reading.units)
         scales = any_of(reading.scales)
         scale = rf"(?: ?(?P<scale>{scales})\b)?"
-        rate = rf"/sq (?:ft|m)\b|/[^\W\d]+|/\d{{1,3}} ?(?:m[lL]|k?g|km)| / (?:{unit}|night|person|user)\b"
+        rate = r"/sq (?:ft|m)\b|/[^\W\d]+|/\d{1,3} ?(?:m[lL]|k?g|km)"
+        rate += rf"| / (?:{unit}|night|person|user)\b"
         per = rf"(?P<per>(?:{rate}){{0,3}}){_DOT}"
         amount = f"(?P<sign>[-−])?(?P<a>{NUMBER})"
         to = rf"(?:{DASH}(?P<b>{NUMBER}))?"

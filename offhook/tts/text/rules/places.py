@@ -114,10 +114,8 @@ class Addresses(Speller):
 
     def _direction(self, found: Match[str]) -> str | None:
         left, right = before(found), after(found)
-        leads = self._road.match(right) and not name_before(found)
-        leads = leads or (
-            re.search(r"\b\d{2,5} \Z", left) and re.match(r" (?:[A-Z][a-z]|\d+[a-z])", right)
-        )
+        numbered = re.search(r"\b\d{2,5} \Z", left) and re.match(r" (?:[A-Z][a-z]|\d+[a-z])", right)
+        leads = numbered or (self._road.match(right) and not name_before(found))
         trails = self._street.search(left) and not re.match(r" ?\d", right)
         return self._reading.places.directions[found["short"]] if leads or trails else None
 
