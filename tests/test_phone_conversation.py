@@ -2,9 +2,11 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from aiohttp import web
 
 import offhook
 from offhook import cli
@@ -18,13 +20,18 @@ from offhook.signaling.phone.standins import CALLERS
 from offhook.testing.speech import ToldRecogniser
 from tests.light import light_engines
 
+KEY = "k" * 32
 STORY = "One two three four five six seven eight nine ten eleven twelve."
 PARAMETERS = {"from": "+15550123", "to": "+15550456", "table": '<a&b> "é" 100%'}
 LINES = {
     "webrtc": {},
     "twilio": {"twilio_auth_token": "token", "public_url": "https://agent.example/phone"},
     "telnyx": {"api_key": None},  # only Telnyx can sign a webhook
-    "telnyx a-law": {"telnyx_format": "pcma", "telnyx_stream_token": "token"},
+    "telnyx a-law": {
+        "telnyx_format": "pcma",
+        "telnyx_stream_token": "token",
+        "telnyx_api_key": "k",
+    },
     "telnyx linear": {"telnyx_format": "l16-16k", "api_key": None},
     "asterisk": {"audiosocket_port": 0},
 }
@@ -68,7 +75,25 @@ class Line:
 
 
 @pytest.fixture
-def on_every_line(serve):
+async def api():
+    """A carrier's API, which gives one answer to everything."""
+
+    async def handle(request):
+        api.requests.append(dict(await request.post()))
+        return web.json_response(api.body, status=api.status)
+
+    api, app = SimpleNamespace(requests=[], status=200, body={}), web.Application()
+    app.router.add_post("/{path:.*}", handle)
+    await (runner := web.AppRunner(app)).setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+    api.settings = {"twilio_api_url": url, "telnyx_api_url": url}
+    yield api
+    await runner.cleanup()
+
+
+@pytest.fixture
+async def on_every_line(serve, api):
     starting = asyncio.Lock()
 
     async def one(name, conversation, greeting):
@@ -81,11 +106,12 @@ def on_every_line(serve):
 
         app = offhook.App(agent, on_start=on_start)
         async with starting:
-            server = await serve(app, engines, greeting, **{"api_key": "key", **LINES[name]})
+            settings = {"api_key": KEY, **api.settings, **LINES[name]}
+            server = await serve(app, engines, greeting, **settings)
         port = {"audiosocket_port": server.phones.audiosocket_port}
         settings = server.board.settings.model_copy(update=port)
         if carrier == "webrtc":
-            caller = Caller(server.url, "key")
+            caller = Caller(server.url, KEY)
         else:
             caller = CALLERS[carrier](server.url, settings, PARAMETERS)
         try:

@@ -20,7 +20,7 @@ def play(marks, clock, frames, delay):
                     frames, sent_at = frames - 1, clock.time()
                 if (name := marks.due(sound_ended=not frames)) and delay:
                     clock.call_at(clock.time() + delay, lambda name=name: marks.returned(name))
-        assert marks.unplayed < 2
+        assert marks.unplayed < 3.3
         clock.advance(0.02)
     return sent_at - began, clock.time() - began
 
@@ -35,11 +35,13 @@ def test_audio_leads_a_little_and_is_done_at_its_last_mark(clock):
     assert sent == pytest.approx(5 - LEAD) and done == pytest.approx(sent + 0.5, abs=0.03)
 
 
-def test_a_carrier_that_falls_behind_is_waited_for(clock):
+@pytest.mark.parametrize("delay", [1.0, 2.0, 2.8, 3.5, 10.0])
+def test_late_marks_leave_no_gaps(clock, delay):
     marks = Marks(clock)
     play(marks, clock, 10, delay=0.1)
-    sent, done = play(marks, clock, 250, delay=2.8)
-    assert sent > 6 and done == pytest.approx(sent + 2.8, abs=0.03)
+    sent, done = play(marks, clock, 750, delay)
+    assert sent == pytest.approx(15 - LEAD, abs=0.03)
+    assert delay > 3 or done == pytest.approx(sent + delay, abs=0.03)
 
 
 def test_without_marks_a_reply_keeps_its_pace_and_only_the_first_is_waited_for(clock):

@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 import aiohttp
 import numpy as np
 import pytest
-from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from twilio.request_validator import RequestValidator
 
@@ -24,7 +23,7 @@ from offhook.signaling.phone import audiosocket, bridge, marks, tickets
 from offhook.signaling.phone.audiosocket import pack, unpack
 from offhook.signaling.phone.standins import CALLERS
 from tests.light import light_engines
-from tests.test_phone_conversation import STORY, agent, press, until
+from tests.test_phone_conversation import KEY, STORY, agent, api, press, until  # noqa: F401
 
 FORM = {"CallSid": "CA1", "AccountSid": "AC1", "From": "+15550100", "To": "+15550199", "Zip": ""}
 START = {"event": "start", "streamSid": "MZ1", "start": {"callSid": "CA1", "accountSid": "AC1"}}
@@ -103,7 +102,7 @@ async def test_twilio_signatures_on_the_webhook_and_the_stream(light, http, publ
         signature = RequestValidator(token).compute_signature(url, form)
         return {"X-Twilio-Signature": signature, "Host": "b.example", "X-Forwarded-Proto": "https"}
 
-    server = await light(twilio_auth_token="token", public_url=public, api_key="key")
+    server = await light(twilio_auth_token="token", public_url=public, api_key=KEY)
     base, route = (public or "https://b.example").rstrip("/"), "/v1/twilio/voice?shop=a+b&from=1"
     right = signed(base + route, FORM)
     for form, headers in [
@@ -117,11 +116,26 @@ async def test_twilio_signatures_on_the_webhook_and_the_stream(light, http, publ
     response = await http.post(server.url + route, data=FORM, headers=right)
     stream = ElementTree.fromstring(await response.text()).find("Connect/Stream")
     url = stream.get("url")
-    assert url == base.replace("https", "wss") + "/v1/twilio/stream"
+    assert url.startswith(base.replace("https", "wss") + "/v1/twilio/stream/") and "?" not in url
     given = {each.get("name"): each.get("value") for each in stream}
     assert {"shop": "a b", "from": FORM["From"], "to": FORM["To"]}.items() <= given.items()
-    for headers, status in [(signed(url, {}), 101), (signed(url + "/", {}), 101), (right, 403)]:
-        assert await upgrade(http, server.url + "/v1/twilio/stream", headers) == status
+
+    async def ticket():
+        markup = await (await http.post(server.url + route, data=FORM, headers=right)).text()
+        return ElementTree.fromstring(markup).find("Connect/Stream").get("url")
+
+    def opened(url, headers):
+        return upgrade(http, f"{server.url}/v1/{url.partition('/v1/')[2]}", headers)
+
+    assert await ticket() == url  # a retry
+    assert await opened(url, right) == await opened(url, {}) == 403  # which spends no ticket
+    assert await opened(url, signed(url, {})) == 101
+    assert await opened(url, signed(url, {})) == 403
+    again = await ticket()  # a redirect back to the agent, or a copy of the webhook
+    assert await opened(again, signed(url, {})) == await opened(again, right) == 403
+    assert await opened(again, signed(again + "/", {})) == 101
+    bare = url.rpartition("/")[0]
+    assert await opened(bare, signed(bare, {})) == 403
     assert (await http.post(server.url + "/v1/asterisk/calls")).status == 401
 
 
@@ -133,17 +147,27 @@ async def test_telnyx_signatures_tickets_and_tokens(light, http, calls):
 
     key, body = Ed25519PrivateKey.generate(), urlencode(FORM)
     public = base64.b64encode(key.public_key().public_bytes_raw()).decode()
-    server = await light(telnyx_public_key=public, telnyx_stream_token="token")
+    server = await light(telnyx_public_key=public, telnyx_stream_token="token", telnyx_api_key="k")
     voice, bare = server.url + "/v1/telnyx/voice", server.url + "/v1/telnyx/stream"
     for headers in ({}, signed(body + "x"), signed(body, age=600)):
         assert (await http.post(voice, data=body, headers=headers)).status == 403
-    markup = await (await http.post(voice, data=body, headers=signed(body))).text()
+    first = signed(body, age=5)
+    markup = await (await http.post(voice, data=body, headers=first)).text()
+    assert await (await http.post(voice, data=body, headers=first)).text() == markup  # a retry
     stream = ElementTree.fromstring(markup).find("Connect/Stream")
     assert stream.get("bidirectionalMode") == "rtp"
     async with http.ws_connect(stream.get("url")) as line:
         await line.send_json({"event": "start", "start": {"from": "+1", "call_control_id": "x"}})
         await until(lambda: calls)
     assert (calls[0].metadata["from"], calls[0].metadata["call_id"]) == (FORM["From"], "CA1")
+    respelt = first | {"telnyx-signature-ed25519": "!" + first["telnyx-signature-ed25519"]}
+    for url, headers, status in [
+        (voice, first, 403),
+        (voice + "?shop=other", first, 403),  # Telnyx does not sign the URL
+        (voice, respelt, 403),
+        (voice, signed(body), 200),  # a redirect back to the agent
+    ]:
+        assert (await http.post(url, data=body, headers=headers)).status == status
     for url, token, status in [
         (stream.get("url"), "", 403),
         (bare, "x", 403),
@@ -152,15 +176,21 @@ async def test_telnyx_signatures_tickets_and_tokens(light, http, calls):
         assert await upgrade(http, url, {"x-telnyx-streaming-auth-token": token}) == status
 
 
-@pytest.mark.parametrize("exposure", ["none", "bind", "public_url", "key"])
+@pytest.mark.parametrize("exposure", ["none", "bind", "public_url", "key", "tunnel"])
 async def test_carriers_without_credentials_are_let_in_only_on_a_toy(light, http, exposure):
     public = "https://a.example" if exposure == "public_url" else None
-    server = await light(api_key="key" if exposure == "key" else None, public_url=public)
+    server = await light(
+        api_key=KEY if exposure == "key" else None,
+        public_url=public,
+        public_without_key=exposure != "none",
+    )
     if exposure == "bind":
         server.board.address = "0.0.0.0"
+    headers = {"X-Forwarded-For": "203.0.113.7"} if exposure == "tunnel" else {}
     for carrier in ("twilio", "telnyx"):
-        response = await http.post(f"{server.url}/v1/{carrier}/voice", data=FORM)
-        statuses = response.status, await upgrade(http, f"{server.url}/v1/{carrier}/stream")
+        root = f"{server.url}/v1/{carrier}"
+        response = await http.post(f"{root}/voice", data=FORM, headers=headers)
+        statuses = response.status, await upgrade(http, f"{root}/stream", headers)
         assert statuses == ((200, 101) if exposure == "none" else (403, 403))
         assert exposure == "none" or f"needs --{carrier}-" in await response.text()
 
@@ -219,12 +249,11 @@ async def test_marks_that_a_clear_returns_are_not_heard(light, http, calls, monk
             if message["event"] == "mark":
                 await stream.send_json(message) if frames <= 15 else held.append(message)
         await keys(stream, "5")
-        while (message := await stream.receive_json())["event"] != "clear":
-            frames += message["event"] == "media"
+        while (await stream.receive_json())["event"] != "clear":
+            pass
         for message in held:
             await stream.send_json(message)
         await keys(stream, "#")
-        assert frames <= 15 + 95
         await until(lambda: len(calls[0].history) == 3)
         await stream.receive_json()
         assert [message["content"] for message in calls[0].history] == ["1", "One", "5"]
@@ -243,32 +272,6 @@ async def test_a_goodbye_ends_on_a_carrier_that_returns_no_marks(light, http, ca
 # Transfers
 
 
-@pytest.fixture
-async def api():
-    """A carrier's API."""
-
-    class Api:
-        def __init__(self):
-            self.requests, self.status, self.before = [], 200, None
-            self.body = {"status": "in-progress", "data": {"result": "ok"}}
-
-    async def handle(request):
-        body = dict(await request.post()) or await request.json()
-        api.requests.append((request.path, request.headers["Authorization"], body))
-        if api.before:
-            await api.before()
-        return web.json_response(api.body, status=api.status)
-
-    api, app = Api(), web.Application()
-    app.router.add_post("/{path:.*}", handle)
-    await (runner := web.AppRunner(app)).setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-    api.settings = {"twilio_api_url": url, "telnyx_api_url": url}
-    yield api
-    await runner.cleanup()
-
-
 def operator(number, results):
     async def operator(call, said):
         yield "One moment. "
@@ -285,57 +288,6 @@ def phone(carrier, server):
     return CALLERS[carrier](server.url, server.board.settings.model_copy(update=port))
 
 
-ACCOUNT = "AC" + "0" * 32
-DIAL = "<Response><Dial>+15550111</Dial></Response>"
-
-
-@pytest.mark.parametrize(
-    "carrier, settings, path, authorization, body, result",
-    [
-        (
-            "twilio",
-            {"twilio_auth_token": "t"},
-            f"/2010-04-01/Accounts/{ACCOUNT}/Calls/ID.json",
-            "Basic " + base64.b64encode(f"{ACCOUNT}:t".encode()).decode(),
-            {"Twiml": DIAL},
-            "in-progress",
-        ),
-        (
-            "telnyx",
-            {"telnyx_api_key": "k"},
-            f"/v2/texml/Accounts/{ACCOUNT}/Calls/ID",
-            "Bearer k",
-            {"Texml": DIAL},
-            "in-progress",
-        ),
-        (
-            "telnyx",
-            {"telnyx_api_key": "k", "telnyx_stream_token": "t"},
-            "/v2/calls/ID/actions/transfer",
-            "Bearer k",
-            {"to": "+15550111"},
-            "ok",
-        ),
-    ],
-    ids=["twilio", "texml", "call control"],
-)
-async def test_a_transfer_follows_its_words(
-    light, api, calls, carrier, settings, path, authorization, body, result
-):
-    async def stop_the_stream_first():
-        assert sum(packet.seconds for packet in caller.packets) >= 0.48
-        caller._say("stop", {})
-        await until(lambda: all(line._gone for line in server.phones._bridges.values()))
-
-    results, api.before = [], stop_the_stream_first
-    server = await light(operator("+1 (555) 01-11", results), **settings, **api.settings)
-    async with phone(carrier, server) as caller:
-        press(caller, "0#")
-        await until(lambda: calls and calls[0].end_reason)
-    assert api.requests == [(path.replace("ID", calls[0].metadata["call_id"]), authorization, body)]
-    assert (results, calls[0].end_reason) == ([result], "transferred")
-
-
 @pytest.mark.parametrize(
     "carrier, token, number, cause",
     [
@@ -347,7 +299,13 @@ async def test_a_transfer_follows_its_words(
     ],
 )
 async def test_a_failed_transfer_says_why_and_keeps_the_call(
-    light, api, calls, carrier, token, number, cause
+    light,
+    api,  # noqa: F811
+    calls,
+    carrier,
+    token,
+    number,
+    cause,
 ):
     results, api.status, api.body = [], 404, {"code": 20404, "message": "no such call"}
     server = await light(operator(number, results), twilio_auth_token=token, **api.settings)
@@ -356,18 +314,8 @@ async def test_a_failed_transfer_says_why_and_keeps_the_call(
         await until(lambda: results and calls[0].controls.settled)
         assert cause in results[0] and calls[0].end_reason is None
     await until(lambda: calls[0].end_reason == "caller")
-    dialled = [
-        ElementTree.fromstring(body["Twiml"]).findtext("Dial/Sip") for *_, body in api.requests
-    ]
+    dialled = [ElementTree.fromstring(body["Twiml"]).findtext("Dial/Sip") for body in api.requests]
     assert dialled == ([number] if number.startswith("sip") else [])
-
-
-async def test_a_call_under_call_control_is_hung_up_through_the_api(light, api, calls):
-    server = await light(telnyx_api_key="k", telnyx_stream_token="t", **api.settings)
-    async with phone("telnyx", server) as caller:
-        press(caller, "9#")
-        await caller.closed()
-    assert api.requests[0][0] == f"/v2/calls/{calls[0].metadata['call_id']}/actions/hangup"
 
 
 # Bad input
@@ -513,12 +461,12 @@ async def test_a_carriers_words_and_digits_stay_out_of_the_log(light, http, call
 
 
 async def test_an_exposed_audiosocket_takes_only_announced_calls(light, http, connect, calls):
-    server = await light(api_key="key")
+    server = await light(api_key=KEY)
     server.board.settings.audiosocket_host = "0.0.0.0"
     reader, writer = await connect(server)
     writer.write(HELLO)
     assert await reader.read() == pack(audiosocket.HANG_UP) and not calls
-    key = {"Authorization": "Bearer key"}
+    key = {"Authorization": f"Bearer {KEY}"}
     ticket = await (await http.post(server.url + "/v1/asterisk/calls?a=b", headers=key)).text()
     (await connect(server))[1].write(pack(audiosocket.ID, uuid.UUID(ticket).bytes))
     await until(lambda: calls)

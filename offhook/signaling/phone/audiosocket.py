@@ -38,7 +38,7 @@ class AudioSocket(Bridge):
         board: Switchboard,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
-        tickets: Tickets,
+        tickets: Tickets[dict[str, str]],
         strict: bool,
     ) -> None:
         """A `strict` one takes only a UUID that is among the tickets."""

@@ -5,13 +5,15 @@ import json
 import logging
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.errors import OffhookError, Private, own_words
 from offhook.core.witness import watching
 from offhook.runtime.far_side import FarSide
+from offhook.runtime.outlet import Outlet
 from offhook.runtime.session import Session
+from offhook.runtime.witnesses import Witnesses
 from offhook.signaling.http import Refusal
 from offhook.signaling.switchboard import Switchboard
 
@@ -24,7 +26,7 @@ _MAX_PACE = 2.0  # times real time, beyond that burst
 _MESSAGE = 0.005  # seconds of audio that any message counts as
 _SLICE = HEARING_RATE // 25  # samples that the event loop takes in one go
 _LINGER = 0.2  # seconds for the last frames to get through the jitter buffers beyond the carrier
-_CLOSE_SECONDS = 2.0
+_CLOSE_SECONDS = 15.0  # for a hang-up through the carrier's API, and its retries
 
 
 class Bridge(FarSide, ABC):
@@ -40,7 +42,8 @@ class Bridge(FarSide, ABC):
         self._session: Session | None = None
         self._reason: str | None = None
         self._over = asyncio.Event()
-        self._closed = asyncio.Event()
+        self.closed = asyncio.Event()
+        self._reading: asyncio.Task[None]
         self._warned: set[str] = set()
         self._owed, self._owed_at = 0.0, self._loop.time()
 
@@ -61,22 +64,34 @@ class Bridge(FarSide, ABC):
 
     async def run(self) -> None:
         """Whatever goes wrong ends this call alone."""
-        reading = asyncio.create_task(self._read())
+        self._reading = asyncio.create_task(self._read(self._open))
         try:
             await self._over.wait()
             self._board.metronome.remove(self._beat)
-            reading.cancel()
-            await asyncio.wait([reading])
+            self._reading.cancel()
+            await asyncio.wait([self._reading])
             self.end("error")  # reaches a session that opened only as the line ended
             await asyncio.sleep(_LINGER if self._reason in ("agent", "idle") else 0)
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._hang_up()
-        except (TimeoutError, OSError, OffhookError) as error:
-            self._warn("the hang-up was not confirmed", str(error))
+        except TimeoutError:
+            self._not_hung_up(OffhookError(f"it was not confirmed within {_CLOSE_SECONDS:g} s"))
+        except OffhookError as error:
+            self._not_hung_up(error)
+        except OSError as error:
+            self._warn("the socket did not close cleanly", str(error))
         finally:
-            unread = self._transport.get_write_buffer_size()
-            (self._transport.abort if unread else self._transport.close)()
-            self._closed.set()
+            self._close_socket()
+            self.closed.set()
+
+    def _close_socket(self) -> None:
+        unread = self._transport.get_write_buffer_size()
+        (self._transport.abort if unread else self._transport.close)()
+
+    def _not_hung_up(self, error: OffhookError) -> None:
+        """The caller may still be on the line, so the metrics and the record show it too."""
+        witnesses = self._session.witnesses if self._session else Witnesses("")
+        Outlet(witnesses, candid=False).failure("hang-up", error)
 
     def end(self, reason: str, cause: str = "", detail: str = "") -> None:
         if self._reason is None:
@@ -87,21 +102,25 @@ class Bridge(FarSide, ABC):
         if self._session:
             self._session.end(self._reason)
 
-    async def _read(self) -> None:
+    async def _open(self) -> Session:
         board = self._board
+        try:
+            async with asyncio.timeout(board.settings.connect_timeout):
+                metadata, rate = await self._introduction()
+        except TimeoutError:
+            raise OffhookError("no call started within --connect-timeout") from None
+        board.metronome.add(self._beat)
+        metadata = {**metadata, "carrier": self._carrier}
+        self._session = await board.open(metadata, rate, self._release, self, self.promised)
+        self._session.connect()
+        return self._session
+
+    async def _read(self, opening: Callable[[], Awaitable[Session]]) -> None:
+        """All that comes on one socket. `opening` reads until its call is known."""
         try:
             line = self._transport.get_extra_info("socket")
             line.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
-            try:
-                async with asyncio.timeout(board.settings.connect_timeout):
-                    metadata, rate = await self._introduction()
-            except TimeoutError:
-                raise OffhookError("no call started within --connect-timeout") from None
-            board.metronome.add(self._beat)
-            metadata = {**metadata, "carrier": self._carrier}
-            self._session = await board.open(metadata, rate, self._release, self, self.promised)
-            self._session.connect()
-            await self._listen(self._session)
+            await self._listen(await opening())
             self._left("caller")
         except (OSError, EOFError):
             self._left("dropped")
@@ -136,7 +155,7 @@ class Bridge(FarSide, ABC):
     async def _release(self) -> None:
         assert self._session
         self.end(self._session.call.end_reason or "shutdown")
-        await self._closed.wait()
+        await self.closed.wait()
 
     async def _count(self, seconds: float = _MESSAGE) -> None:
         """Charge the far side for work, and let other calls run: a full socket never waits."""

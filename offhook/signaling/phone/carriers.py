@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import aiohttp
@@ -27,14 +27,26 @@ from offhook.signaling.formats import FORMATS, LINEAR, Format
 
 Form = Iterable[tuple[str, str]]
 
+RING = 30  # seconds for which a transfer rings
+HANG_UP, NOTHING = "<Response><Hangup /></Response>", "<Response />"
 ENCODINGS = {
     "audio/x-mulaw": "pcmu", "audio/x-alaw": "pcma", "audio/x-l16": LINEAR,
     "pcmu": "pcmu", "pcma": "pcma", "g722": "g722", "l16": LINEAR,
 }  # fmt: skip
 _LINEAR_RATES = (8_000, 16_000, 24_000, 48_000)
 _API_SECONDS = 10.0
-_REPLAY = 300  # seconds for which a signature of Telnyx's holds
+_HANG_UP_WAITS = (0.0, 0.5, 1.5)  # seconds before each try
+_CALL_HAS_ENDED = "90018"  # Telnyx's error code
+_MAX_QUERY = 1_000  # characters: Twilio takes 4,000 of markup, and XML lengthens each `&`
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Refused(BackendError):
+    """The carrier's API said no, and would say so again."""
+
+    def __init__(self, message: str, code: object) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 @dataclass(frozen=True)
@@ -51,22 +63,26 @@ class Start:
 class Twilio:
     name = "twilio"
     in_order = True
+    call_control = False
+    SIGNATURE = "X-Twilio-Signature"
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, ticket: Mapping[str, str]) -> None:
+        """`ticket` is what the webhook said of the call."""
+        self._ticket = ticket
         self._token = secret(settings.twilio_auth_token)
         self._api = settings.twilio_api_url
 
     def signed(self, url: str, form: Form, headers: Mapping[str, str]) -> bool:
-        given = headers.get("X-Twilio-Signature", "")
+        given = headers.get(self.SIGNATURE, "")
         return bool(self._token) and any(
             _same(given, twilio_signature(self._token, each, form)) for each in _spellings(url)
         )
 
-    def answer(self, stream: str, parameters: Mapping[str, str]) -> str:
+    def answer(self, stream: str) -> str:
         """The call ends when the stream does, since no verb follows."""
         response = Element("Response")
         element = SubElement(SubElement(response, "Connect"), "Stream", url=stream)
-        for name, value in parameters.items():
+        for name, value in self._ticket.items():
             SubElement(element, "Parameter", name=name, value=value)
         return _xml(response)
 
@@ -76,15 +92,17 @@ class Twilio:
         format = _format(audio.get("encoding"), audio.get("sampleRate"))
         ids = _texts({"call_id": start.get("callSid"), "account_id": start.get("accountSid")})
         envelope = {"streamSid": str(message.get("streamSid") or start["streamSid"])}
-        return Start(_texts(start.get("customParameters") or {}) | ids, format, format, envelope)
+        metadata = _texts(start.get("customParameters") or {}) | ids | dict(self._ticket)
+        return Start(metadata, format, format, envelope)
 
-    async def transfer(self, call: Mapping[str, str], number: str) -> str:
+    async def transfer(self, call: Mapping[str, str], number: str, callback: str) -> str:
         if not self._token:
             raise OffhookError("a transfer needs --twilio-auth-token")
         account = call.get("account_id", "")
         url = _url(self._api, "2010-04-01/Accounts", account, "Calls", f"{call['call_id']}.json")
         login = base64.b64encode(f"{account}:{self._token}".encode()).decode()
-        result = await _post("Twilio", url, f"Basic {login}", data={"Twiml": _dial(number)})
+        markup = _dial(number, callback, call)
+        result = await _post("Twilio", url, f"Basic {login}", data={"Twiml": markup})
         return str(result.get("status") or "accepted")
 
     async def hang_up(self, call: Mapping[str, str]) -> None:
@@ -96,6 +114,8 @@ class Telnyx:
 
     name = "telnyx"
     in_order = False
+    SIGNATURE = "Telnyx-Signature-Ed25519"
+    SIGNED_FOR = 300  # seconds
 
     def __init__(self, settings: Settings, ticket: Mapping[str, str] | None = None) -> None:
         self._public_key = settings.telnyx_public_key
@@ -104,14 +124,17 @@ class Telnyx:
         self._api = settings.telnyx_api_url
         self._format = FORMATS[settings.telnyx_format]
         self._ticket = ticket
+        self.call_control = ticket is None
 
     def signed(self, body: bytes, headers: Mapping[str, str]) -> bool:
         try:
             key = Ed25519PublicKey.from_public_bytes(base64.b64decode(self._public_key or ""))
             stamp = headers["Telnyx-Timestamp"]
-            signature = base64.b64decode(headers["Telnyx-Signature-Ed25519"])
+            signature = base64.b64decode(headers[self.SIGNATURE])
             key.verify(signature, f"{stamp}|".encode() + body)
-            return abs(time.time() - int(stamp)) <= _REPLAY
+            # Base64 has other spellings of the same bytes, which would hide a replay.
+            usual = base64.b64encode(signature).decode() == headers[self.SIGNATURE]
+            return usual and abs(time.time() - int(stamp)) <= self.SIGNED_FOR
         except (KeyError, ValueError, InvalidSignature):
             return False
 
@@ -143,25 +166,51 @@ class Telnyx:
             custom = {each["name"]: each["value"] for each in custom}
         own = {name: start.get(name) for name in ("from", "to", "client_state")}
         metadata = _texts(custom) | _texts(own | {"call_id": start.get("call_control_id")})
-        outbound = format if self._ticket is None else self._format
+        outbound = format if self.call_control else self._format
         return Start(metadata | dict(self._ticket or {}), format, outbound, {})
 
-    async def transfer(self, call: Mapping[str, str], number: str) -> str:
+    async def transfer(self, call: Mapping[str, str], number: str, callback: str) -> str:
         if not self._key:
             raise OffhookError("a transfer needs --telnyx-api-key")
-        if self._ticket is None:
-            return await self._command(call, "transfer", {"to": number})
+        if self.call_control:
+            order = {"to": number, "timeout_secs": RING, "webhook_url": callback}
+            return await self._command(call, "transfer", order)
         account = call.get("account_id", "")
         url = _url(self._api, "v2/texml/Accounts", account, "Calls", call["call_id"])
-        result = await _post("Telnyx", url, f"Bearer {self._key}", data={"Texml": _dial(number)})
+        markup = _dial(number, callback, call)
+        result = await _post("Telnyx", url, f"Bearer {self._key}", data={"Texml": markup})
         return str(result.get("status") or "accepted")
 
-    async def hang_up(self, call: Mapping[str, str]) -> None:
-        """Under Call Control, a call outlives its stream."""
-        if self._key and self._ticket is None:
-            await self._command(call, "hangup", {})
+    async def stream_again(self, call: Mapping[str, str], stream: str, format: Format) -> None:
+        """Under Call Control, for a call whose stream has stopped."""
+        order = {
+            "stream_url": stream,
+            "stream_bidirectional_mode": "rtp",
+            "stream_bidirectional_codec": format.codec.upper(),
+            "stream_bidirectional_sampling_rate": format.rate,
+        }
+        await self._command(call, "streaming_start", order)
 
-    async def _command(self, call: Mapping[str, str], action: str, body: dict[str, str]) -> str:
+    async def hang_up(self, call: Mapping[str, str]) -> None:
+        """Under Call Control, a call outlives its stream. Hanging up twice does no harm."""
+        if not self.call_control:
+            return
+        if not self._key:
+            raise OffhookError("a hang-up under Call Control needs --telnyx-api-key")
+        for wait in _HANG_UP_WAITS:
+            await asyncio.sleep(wait)
+            try:
+                await self._command(call, "hangup", {})
+                return
+            except Refused as error:
+                if error.code == _CALL_HAS_ENDED:
+                    return
+                raise
+            except BackendError:
+                if wait == _HANG_UP_WAITS[-1]:
+                    raise
+
+    async def _command(self, call: Mapping[str, str], action: str, body: Mapping[str, Any]) -> str:
         url = _url(self._api, "v2/calls", call["call_id"], "actions", action)
         match await _post("Telnyx", url, f"Bearer {self._key}", json=body):
             case {"data": {"result": str(result)}}:
@@ -212,10 +261,18 @@ def _texts(values: Mapping[str, object]) -> dict[str, str]:
     return {str(name): str(value) for name, value in values.items() if value is not None}
 
 
-def _dial(number: str) -> str:
+def _dial(number: str, callback: str, call: Mapping[str, str]) -> str:
+    """The carrier tells `callback` of an answer, and asks it what to do once the dial is over.
+
+    The custom parameters go with that question, for a node that no longer has the call.
+    """
+    own = ("from", "to", "call_id", "account_id", "transfer_failed")
+    query = urlencode({name: value for name, value in call.items() if name not in own})
+    action = f"{callback}?{query}" if 0 < len(query) <= _MAX_QUERY else callback
     response = Element("Response")
-    dial = SubElement(response, "Dial")
-    (SubElement(dial, "Sip") if number.startswith("sip") else dial).text = number
+    dial = SubElement(response, "Dial", action=action, timeout=str(RING))
+    noun = "Sip" if number.startswith("sip") else "Number"
+    SubElement(dial, noun, statusCallback=callback, statusCallbackEvent="answered").text = number
     return _xml(response)
 
 
@@ -229,7 +286,7 @@ def _url(base: str, route: str, *segments: str) -> URL:
 
 
 async def _post(who: str, url: URL, authorization: str, **body: Any) -> dict[str, Any]:
-    """Sent once and never again, since it may have acted."""
+    """Sent once. Unless it raises `Refused`, it may have acted."""
     try:
         async with (
             asyncio.timeout(_API_SECONDS),
@@ -249,7 +306,10 @@ async def _post(who: str, url: URL, authorization: str, **body: Any) -> dict[str
         match result:
             case {"errors": [error, *_]} | ({"message": _} as error):
                 why = " ".join(error_message(error).split())[:300]
+                code = error.get("code") if isinstance(error, dict) else None
             case _:
-                why = response.reason or "no reason given"
-        raise BackendError(f"{who} answered {response.status}: {why}")
+                why, code = response.reason or "no reason given", None
+        message = f"{who} answered {response.status}: {why}"
+        passing = response.status == 429 or response.status >= 500
+        raise BackendError(message) if passing else Refused(message, code)
     return result

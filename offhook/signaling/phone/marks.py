@@ -11,9 +11,8 @@ from offhook.core.clock import Clock
 
 LEAD = 0.08  # seconds of audio kept ahead of the carrier, against jitter
 _EVERY = 5  # frames
-_MAX_BEHIND = 95  # frames: a resume cannot go back much further
 # Seconds after its time that a mark is taken as lost, and its audio as played.
-_FIRST_PATIENCE = 1.5  # too short to fill `_MAX_BEHIND`, so no reply stalls on an unknown carrier
+_FIRST_PATIENCE = 1.5  # while it is not known whether this carrier returns any
 _PATIENCE = 3.0  # once marks are known to come back
 _NO_PATIENCE = 0.2  # once they are known not to, which leaves the clock to go by
 
@@ -32,9 +31,8 @@ class Marks:
 
     @property
     def room(self) -> bool:
-        """Whether another frame should be sent now."""
-        ahead = self._runs_out - self._clock.time()
-        return ahead < LEAD + FRAME / 2 and self._sent - self._played < _MAX_BEHIND
+        """Whether another frame should be sent now. Only the clock says: marks may be late."""
+        return self._runs_out - self._clock.time() < LEAD + FRAME / 2
 
     def sent(self) -> None:
         self._sent += 1

@@ -4,7 +4,8 @@ import math
 import os
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
 
 from offhook.signaling.http import Refusal
 
@@ -13,6 +14,8 @@ MAX_TICKETS = 2_000
 NAME_BYTES = 6  # of a node's name, at the start of a UUID
 MAX_PARAMETERS = 64
 MAX_PARAMETER = 499  # characters of a name and its value together, which is Twilio's limit
+
+T = TypeVar("T")
 
 
 def checked(parameters: Mapping[str, str]) -> dict[str, str]:
@@ -32,20 +35,19 @@ def new_uuid(node: str | None) -> str:
     return str(uuid.UUID(bytes=name + os.urandom(16 - len(name)), version=4))
 
 
-class Tickets:
+class Tickets(Generic[T]):
     """A ticket works once, so one that cannot be guessed also proves who holds it."""
 
     def __init__(self) -> None:
-        self._issued: dict[str, tuple[float, dict[str, str]]] = {}
+        self._issued: dict[str, tuple[float, T]] = {}
 
-    def issue(self, ticket: str, metadata: dict[str, str]) -> str:
+    def issue(self, ticket: str, details: T) -> str:
         now = time.monotonic()
         while self._issued and self._issued[oldest := next(iter(self._issued))][0] <= now:
             del self._issued[oldest]
         if len(self._issued) >= MAX_TICKETS:
             raise Refusal(503, f"{MAX_TICKETS:,} calls have been announced and not connected")
-        self._issued.pop(ticket, None)  # so that they stay in order
-        self._issued[ticket] = (now + LIFE, metadata)
+        self._issued[ticket] = (now + LIFE, details)
         return ticket
 
     def waiting(self, patience: float) -> bool:
@@ -53,6 +55,12 @@ class Tickets:
         until, _ = next(reversed(self._issued.values()), (-math.inf, None))
         return time.monotonic() < until - max(0.0, LIFE - patience)
 
-    def redeem(self, ticket: str) -> dict[str, str] | None:
-        until, metadata = self._issued.pop(ticket, (0.0, None))
-        return metadata if time.monotonic() < until else None
+    def find(self, wanted: Callable[[T], bool]) -> str | None:
+        """A ticket that is still good and whose details are `wanted`."""
+        now = time.monotonic()
+        good = (each for each, (until, it) in self._issued.items() if now < until and wanted(it))
+        return next(good, None)
+
+    def redeem(self, ticket: str) -> T | None:
+        until, details = self._issued.pop(ticket, (0.0, None))
+        return details if time.monotonic() < until else None

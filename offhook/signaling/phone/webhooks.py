@@ -1,0 +1,231 @@
+"""One carrier's webhooks: who may send them, and the tickets that they hand out for streams."""
+
+import logging
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from offhook.core.errors import OffhookError, Private
+from offhook.settings import secret
+from offhook.signaling import access, clients, http
+from offhook.signaling.http import Refusal
+from offhook.signaling.phone import carriers, transfers
+from offhook.signaling.phone.carriers import Form, Telnyx, Twilio
+from offhook.signaling.phone.stream import Stream, WayBack
+from offhook.signaling.phone.tickets import Tickets, checked
+from offhook.signaling.phone.transfers import Transfer, Transfers
+from offhook.signaling.switchboard import Switchboard
+
+log = logging.getLogger(__name__)
+
+MAX_FORM = 64 * 1024
+_IDS = {"From": "from", "To": "to", "CallSid": "call_id", "AccountSid": "account_id"}
+
+
+@dataclass(frozen=True)
+class Announced:
+    """What a stream's ticket stands for."""
+
+    metadata: Mapping[str, str]
+    signature: str = ""
+    """Of the webhook that asked for it."""
+    returns_to: Stream | None = None
+    """The call in progress that a failed transfer brings the caller back to."""
+
+
+class Webhooks(ABC):
+    name: str
+    _flags: str  # those that hold the carrier's credentials
+
+    def __init__(self, board: Switchboard, guarded: bool) -> None:
+        """`guarded`: the server has credentials of this carrier's."""
+        self.tickets = Tickets[Announced]()
+        self._board = board
+        self._settings = board.settings
+        self._guarded = guarded
+        self._transfers = Transfers(self._new_ticket)
+
+    @abstractmethod
+    def admit_stream(self, request: web.Request) -> Announced | None:
+        """Spend the ticket of a stream, or raise a `Refusal`. None if it needs no ticket."""
+
+    @abstractmethod
+    def carrier(self, announced: Announced | None) -> Twilio | Telnyx: ...
+
+    @abstractmethod
+    def _admit_webhook(self, request: web.Request, body: bytes) -> str:
+        """Returns its signature, or raises a `Refusal`."""
+
+    async def voice(self, request: web.Request) -> web.Response:
+        body = await http.body(request, MAX_FORM)
+        signature = self._admit_webhook(request, body)
+        self._board.check_room()
+        return self._connect(request, Announced(_metadata(request, body), signature))
+
+    async def transfer(self, request: web.Request) -> web.Response:
+        return self._transfer_news(request, await http.body(request, MAX_FORM))
+
+    def _transfer_news(self, request: web.Request, body: bytes) -> web.Response:
+        """The dialled party has answered, or the `<Dial>` is over and the carrier wants markup."""
+        signature, fields = self._admit_webhook(request, body), dict(form(body))
+        outcome = transfers.dial_outcome(fields)
+        if transfer := self._transfers.find(request.match_info["ticket"]):
+            transfer.settle(outcome)
+        if outcome not in transfers.FAILURES:
+            return _markup(carriers.HANG_UP if "DialCallStatus" in fields else carriers.NOTHING)
+        # If the call is no longer here, as after a restart, the caller gets a new one.
+        metadata = _metadata(request, body) | {"transfer_failed": outcome}
+        return self._connect(request, Announced(metadata, signature, transfer and transfer.line))
+
+    def way_back(self, request: web.Request) -> WayBack:
+        """For the call of this stream."""
+        base = self._base(request)
+
+        def callback_url(transfer: Transfer) -> str:
+            return f"{base}/v1/{self.name}/transfer/{transfer.ticket}"
+
+        def stream_url(line: Stream) -> str:
+            ticket = self.tickets.issue(self._new_ticket(), Announced({}, returns_to=line))
+            return self._stream_url(base, ticket)
+
+        return WayBack(self._transfers, callback_url, stream_url)
+
+    def _connect(self, request: web.Request, announced: Announced) -> web.Response:
+        """A carrier's retry gets the same ticket, so repeats cannot fill the book either."""
+        ticket = self._ticket_of(announced.signature) or self.tickets.issue(
+            self._new_ticket(), announced
+        )
+        url = self._stream_url(self._base(request), ticket)
+        return _markup(self.carrier(announced).answer(url))
+
+    def _ticket_of(self, signature: str) -> str | None:
+        return self.tickets.find(lambda each: each.signature == signature) if signature else None
+
+    def _new_ticket(self) -> str:
+        return self._board.mark(secrets.token_hex(16))
+
+    def _admit(self, request: web.Request, proven: bool, why: str = "") -> None:
+        if proven or not (self._guarded or self._exposed(request)):
+            return
+        if not self._guarded:
+            why = f"a server that has a key, or that others can reach, needs {self._flags}"
+        why = why or f"the request does not match {self._flags}"
+        base = self._settings.public_url or Private(repr(self._base(request)[:200]))
+        log.warning("refused a call at %s: %s", base, why)
+        raise Refusal(403, why)
+
+    def _exposed(self, request: web.Request) -> bool:
+        """Whether a stranger may have sent it. A server with a key may well be behind a proxy."""
+        local = access.is_loopback(self._board.address) and clients.current().local
+        return bool(self._settings.public_url or self._settings.api_key or not local)
+
+    def _base(self, request: web.Request) -> str:
+        """The server's URL as the carrier knows it."""
+        if self._settings.public_url:
+            return self._settings.public_url.rstrip("/")
+        scheme = request.headers.get("Offhook-Scheme", request.scheme)  # from our own balancer
+        secure = request.headers.get("X-Forwarded-Proto", scheme).startswith(("https", "wss"))
+        return f"{'https' if secure else 'http'}://{request.host}"
+
+    def _stream_url(self, base: str, ticket: str) -> str:
+        return f"ws{base.removeprefix('http')}/v1/{self.name}/stream/{ticket}"
+
+
+class TwilioWebhooks(Webhooks):
+    """Twilio's signatures hold no time, so a copy of a webhook passes on any node, for ever.
+
+    It gains nothing: its ticket opens a stream only with Twilio's signature of that new URL.
+    """
+
+    name, _flags = "twilio", "--twilio-auth-token"
+
+    def __init__(self, board: Switchboard) -> None:
+        super().__init__(board, guarded=bool(secret(board.settings.twilio_auth_token)))
+
+    def carrier(self, announced: Announced | None) -> Twilio:
+        return Twilio(self._settings, announced.metadata if announced else {})
+
+    def admit_stream(self, request: web.Request) -> Announced | None:
+        announced = None
+        why = "a stream needs a ticket that is good once: <Redirect> the call to /v1/twilio/voice"
+        if ticket := request.match_info.get("ticket"):
+            url = self._stream_url(self._base(request), ticket)
+            self._admit(request, self.carrier(None).signed(url, (), request.headers))
+            announced = self.tickets.redeem(ticket)
+        self._admit(request, self._guarded and announced is not None, why)
+        return announced
+
+    def _admit_webhook(self, request: web.Request, body: bytes) -> str:
+        url = self._base(request) + request.raw_path
+        self._admit(request, self.carrier(None).signed(url, form(body), request.headers))
+        return request.headers.get(Twilio.SIGNATURE, "")
+
+
+class TelnyxWebhooks(Webhooks):
+    """A ticket alone opens a stream, so each signed webhook is good for only one."""
+
+    name, _flags = "telnyx", "--telnyx-public-key or --telnyx-stream-token"
+
+    def __init__(self, board: Switchboard) -> None:
+        settings = board.settings
+        token = secret(settings.telnyx_stream_token)
+        if token and not secret(settings.telnyx_api_key):
+            raise OffhookError(
+                "--telnyx-stream-token needs --telnyx-api-key: under Call Control a call outlives "
+                "its stream, so without the key a caller would be left on a dead line"
+            )
+        super().__init__(board, guarded=bool(settings.telnyx_public_key or token))
+        self._spent: dict[str, float] = {}  # signatures, oldest first, and when to forget each
+
+    def carrier(self, announced: Announced | None) -> Telnyx:
+        return Telnyx(self._settings, announced.metadata if announced else None)
+
+    def admit_stream(self, request: web.Request) -> Announced | None:
+        announced = self.tickets.redeem(request.match_info.get("ticket", ""))
+        self._admit(request, announced is not None or self.carrier(None).has_token(request.headers))
+        return announced
+
+    def _transfer_news(self, request: web.Request, body: bytes) -> web.Response:
+        """Under Call Control the proof is the ticket, which only Telnyx's API was given."""
+        if not (event := transfers.call_control_event(body)):
+            return super()._transfer_news(request, body)
+        if transfer := self._transfers.find(request.match_info["ticket"]):
+            transfer.settle(transfers.call_control_outcome(event, transfer.line.call_id))
+        return web.Response()
+
+    def _admit_webhook(self, request: web.Request, body: bytes) -> str:
+        signed = self.carrier(None).signed(body, request.headers)
+        self._admit(request, signed)
+        if not signed:
+            return ""
+        signature, now = request.headers[Telnyx.SIGNATURE], time.monotonic()
+        while self._spent and self._spent[oldest := next(iter(self._spent))] < now:
+            del self._spent[oldest]
+        fresh = signature not in self._spent or self._ticket_of(signature) is not None
+        self._admit(request, fresh, "this webhook has been answered before")
+        return signature
+
+    def _connect(self, request: web.Request, announced: Announced) -> web.Response:
+        response = super()._connect(request, announced)
+        if announced.signature:  # whose time may be as far ahead of ours as behind
+            self._spent.setdefault(announced.signature, time.monotonic() + 2 * Telnyx.SIGNED_FOR)
+        return response
+
+
+def form(body: bytes) -> Form:
+    return parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+
+
+def _metadata(request: web.Request, body: bytes) -> dict[str, str]:
+    """The webhook's query string holds the custom parameters."""
+    ids = {_IDS[name]: text for name, text in form(body) if name in _IDS}
+    return checked({**request.query, **ids})
+
+
+def _markup(text: str) -> web.Response:
+    return web.Response(text=text, content_type="text/xml")
