@@ -68,6 +68,9 @@ class Internet(ExitStack):
             with self.inside(router):
                 subprocess.run([program("nft"), "-f", "-"], input=table, text=True, check=True)
 
+    def unplug(self, name):
+        self._ip(name, "link delete up0")
+
     def start(self, name, *words, **how):
         bound = functools.partial(_libc, "prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
         with self.inside(name):

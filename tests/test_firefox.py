@@ -37,6 +37,11 @@ pytestmark = pytest.mark.skipif(
 )
 needs_firefox = pytest.mark.skipif(not FIREFOX, reason="needs Firefox on PATH")
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+in_both = pytest.mark.parametrize(
+    "page",
+    [pytest.param("firefox", marks=needs_firefox), pytest.param("chromium", marks=needs_chromium)],
+    indirect=True,
+)
 
 
 @pytest.fixture
@@ -82,11 +87,7 @@ async def until(page, script, expected=True):
     pytest.fail(f"{script} is not {expected}: {await page.evaluate('document.body.innerText')}")
 
 
-@pytest.mark.parametrize(
-    "page",
-    [pytest.param("firefox", marks=needs_firefox), pytest.param("chromium", marks=needs_chromium)],
-    indirect=True,
-)
+@in_both
 async def test_a_typed_call_to_a_loopback_server(page, light):
     server = await light()
     await page.goto(server.url)
@@ -98,6 +99,16 @@ async def test_a_typed_call_to_a_loopback_server(page, light):
     assert ".local " in offer and CALLER not in offer
     await page.goto("about:blank")
     await emptied(server)
+
+
+@in_both
+async def test_a_machine_with_no_network_is_told_so(laptop, page, light):
+    laptop.unplug("caller")
+    await page.goto((await light()).url)
+    dial = """import("./web/offhook.js")
+      .then(({ Call }) => new Call().connect({ microphone: false, timeoutMs: 5000 }))
+      .catch((error) => error.cause)"""
+    assert await page.evaluate(dial) == "no-network"
 
 
 @needs_firefox

@@ -23,8 +23,10 @@ from offhook.settings import Settings
 from offhook.signaling import caller as calling
 from offhook.signaling import ice
 from offhook.signaling.caller import RATE, Caller
+from tests.firefox import FIREFOX, firefox
 from tests.namespaces import CLOUD, RELAY, SERVER, STRICT, Internet, program
 from tests.test_browser import CHROMIUM, ENERGY, WATCH, press
+from tests.test_firefox import CAPTION, HEARD, until
 from tests.test_rtc import parts
 
 pytestmark = pytest.mark.skipif(
@@ -281,3 +283,14 @@ async def test_chromium_relays_a_call_with_a_token(secure, home, order, folder, 
                 await asyncio.sleep(0.1)
         assert await page.evaluate(SELECTED) in ways
         await browser.close()
+
+
+@pytest.mark.skipif(not FIREFOX, reason="needs Firefox on PATH")
+async def test_firefox_relays_a_typed_call(server, home, tmp_path):
+    home(DIRECT)
+    async with firefox(tmp_path) as tab:
+        await tab.goto(f"{server(*RELAYED)[0]}/#key={KEY}")
+        await tab.evaluate(WATCH)
+        await tab.evaluate("text.value = 'A coffee'; composer.requestSubmit()")
+        await until(tab, CAPTION, "Coming up.")
+        await until(tab, HEARD)

@@ -175,11 +175,15 @@ async def test_the_keypad_takes_only_keys_that_are_meant_for_it(light, visit):
 
 
 async def test_the_smallest_phone_shows_captions_beside_the_keypad(light, visit):
-    page = await answered_call(visit, await light())
+    page = await answered_call(visit, server := await light())
     await page.set_viewport_size({"width": 320, "height": 568})
     await press(page, "Keypad")
     for part in (".agent .heard", "#text", "#call", "#keypad"):
         await expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    await page.evaluate(LOSE)
+    await write(page, "my order is 12")
+    only_call(server).end("dropped")
+    await expect(page.get_by_text("Not delivered", exact=True)).to_be_in_viewport(ratio=1)
 
 
 async def test_a_token_outlasts_a_reload_and_says_when_it_is_spent(light, visit):

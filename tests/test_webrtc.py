@@ -147,6 +147,13 @@ async def test_one_agent_raising_leaves_the_other_call_alone(light):
         assert not any(event["type"] == "error" for event in two.events)
 
 
+async def test_a_numbered_message_is_acknowledged(light):
+    async with Caller((await light()).url) as caller:
+        for number in ("7", None, 8):
+            caller.send({"type": "app", "data": {"id": 1}, "id": number})
+        assert await caller.next("ack") == {"type": "ack", "id": 8}
+
+
 async def test_useless_candidates_are_passed_over(light, http):
     server = await light()
 

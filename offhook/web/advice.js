@@ -63,6 +63,10 @@ const PROBLEMS = {
     title: "The audio can’t get through",
     text: "A firewall or VPN may block UDP. Try another network.",
   },
+  "no-network": {
+    title: "The browser has no network to call over",
+    text: "It needs one even for a server on this machine. Join any network, or turn off what blocks WebRTC.",
+  },
   dropped: {
     title: "The line dropped",
     text: "Check your connection and that the server is running, then try again.",
@@ -74,6 +78,7 @@ const HANGUPS = {
   idle: "The line was quiet for too long.",
   api: "The application ended the call.",
   shutdown: "The server is shutting down. Call again in a moment.",
+  dropped: "The line dropped.",
   too_long: "The call reached its time limit.",
   error: "Something failed on the server. Its log says what.",
 };

@@ -168,7 +168,10 @@ export class Call extends EventTarget {
 
     // The deadline starts here, since a person may take any time over the permission prompt.
     const deadline = AbortSignal.timeout(timeoutMs);
-    const late = () => this.#fail("timeout", `No connection after ${timeoutMs / 1000} s.`);
+    const late = () => {
+      if (this.#peer.remoteDescription && this.#offline) this.#drop();
+      else this.#fail("timeout", `No connection after ${timeoutMs / 1000} s.`);
+    };
     deadline.addEventListener("abort", late, { signal });
 
     this.#peer.setConfiguration({ ...this.#peer.getConfiguration(), iceServers: await servers });
@@ -277,9 +280,15 @@ export class Call extends EventTarget {
     }
   }
 
+  /** Browsers do not call over loopback, so even a server on this machine needs a network. */
+  get #offline() {
+    return !this.#peer.localDescription?.sdp.includes("a=candidate");
+  }
+
   #drop() {
-    if (this.#status === "connecting") this.#fail("no-media", "No audio path to the server.");
-    else this.#fail("dropped", "The line dropped.");
+    if (this.#status !== "connecting") this.#fail("dropped", "The line dropped.");
+    else if (this.#offline) this.#fail("no-network", "The browser has no network to call over.");
+    else this.#fail("no-media", "No audio path to the server.");
   }
 
   #fail(cause, message) {

@@ -41,14 +41,18 @@ export class Transcript {
   constructor(list, announce) {
     this.#list = list;
     this.#announce = announce;
-    let top = 0;
+    let [top, height] = [0, 0];
     list.addEventListener("scroll", () => {
+      const back = list.scrollTop < top && list.clientHeight === height; // and not by a resize
       if (list.scrollHeight - list.scrollTop - list.clientHeight < 40) this.#following = true;
-      else if (list.scrollTop < top) this.#following = false; // the reader went back
+      else if (back) this.#following = false;
       top = list.scrollTop;
     });
     list.addEventListener("toggle", () => this.#follow(), { capture: true });
-    new ResizeObserver(() => this.#follow()).observe(list);
+    new ResizeObserver(() => {
+      height = list.clientHeight;
+      this.#follow();
+    }).observe(list);
   }
 
   clear() {
