@@ -14,7 +14,7 @@ x-offhook: &offhook
 
 x-node: &node
   <<: *offhook
-  stop_grace_period: 320s # longer than --drain-timeout
+  stop_grace_period: 4h5m # --max-call-length, and time for tools and end hooks
   depends_on: # and so these stop only after the nodes have drained
     haproxy: {condition: service_started}
     coturn: {condition: service_started}
@@ -22,7 +22,7 @@ x-node: &node
 
 x-settings: &settings
   OFFHOOK_HOST: 127.0.0.1
-  OFFHOOK_API_KEY: ${OFFHOOK_API_KEY:?choose a long random key}
+  OFFHOOK_API_KEY: ${OFFHOOK_API_KEY:?choose a random key of 32 characters or more}
   OFFHOOK_PUBLIC_IP: ${OFFHOOK_PUBLIC_IP:?give the address at which callers reach this machine}
   OFFHOOK_TURN_URL: turn:${OFFHOOK_PUBLIC_IP}:3478
   OFFHOOK_TURN_SECRET: ${OFFHOOK_TURN_SECRET:?choose a long random secret}
@@ -64,6 +64,7 @@ services:
     command: deploy/ray.sh serve run deploy/ray.yaml
     init: true
     stop_signal: SIGINT # on which `serve run` shuts down in order
+    stop_grace_period: 1m
     shm_size: 1g
     environment:
       OFFHOOK_HOST: 127.0.0.1

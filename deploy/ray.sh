@@ -2,6 +2,19 @@
 # Runs a Ray command so that Ray contacts nobody: deploy/ray.sh serve run deploy/ray.yaml
 set -eu
 
+# Ray logs an application's args before offhook sees them, so a secret is stopped here.
+names='(api|tts|stt|llm|fallback)_key|turn_secret|(auth|stream)_token|(llm|fallback)_(headers|proxy)'
+for argument; do
+    case $argument in
+        *.yaml | *.yml) if [ -f "$argument" ]; then sed -e 's/^#.*//' -e 's/ #.*//' "$argument"; fi ;;
+        OFFHOOK_*) ;;
+        *) printf '%s\n' "$argument" ;;
+    esac | grep -Eiq "($names)[\"']? *[:=]" || continue
+    echo "ray.sh: Ray would log and show a secret setting in its configuration or arguments." >&2
+    echo "Give it in the environment instead: api_key as OFFHOOK_API_KEY." >&2
+    exit 1
+done
+
 export RAY_USAGE_STATS_ENABLED=0
 export RAY_worker_niceness="${RAY_worker_niceness:-0}"  # callers wait for replicas; Ray's is 15
 

@@ -6,7 +6,7 @@ applications:
   - name: speech
     import_path: offhook.cluster.pool:application
     route_prefix: null
-    args:  # settings of `offhook serve`. Give the key as OFFHOOK_API_KEY, since Ray shows these.
+    args:  # settings of `offhook serve`. Secrets are refused here: the key is OFFHOOK_API_KEY.
       port: 8100
       device: auto  # a quarter of a GPU a replica if the cluster has any; cuda waits for one
       threads: 1  # cores a replica
@@ -17,6 +17,7 @@ applications:
           max_ongoing_requests: 32
           health_check_period_s: 1
           graceful_shutdown_wait_loop_s: 0.5
+          graceful_shutdown_timeout_s: 600  # a replica that is scaled away finishes its requests
           autoscaling_config:
             min_replicas: 2  # so that one can die
             max_replicas: 32

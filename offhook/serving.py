@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from offhook import garbage
+from offhook.core import devices
 from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.chat import ChatModel
@@ -28,7 +29,8 @@ from offhook.signaling.server import Server, listen
 log = logging.getLogger(__name__)
 
 _AROUND_A_CALL = 60.0  # seconds of a drain for a call's start hook, which its length leaves out
-_LAST_MOMENT = 1.0  # seconds of a forced exit in which hang-ups are still sent
+_LOOK = 1.0  # seconds between looks at whether the GPU can still be used
+_LAST_MOMENT = 3.0  # seconds that a forced exit may take
 
 
 def serve(
@@ -72,7 +74,8 @@ def run(
     """
     # Not `asyncio.run`, which would wait for ever on an agent that ignores its cancellation.
     loop = asyncio.new_event_loop()
-    terminated = asyncio.Event()
+    started, terminated = asyncio.Event(), asyncio.Event()
+    closing: asyncio.Task[None] | None = None
 
     async def serve() -> None:
         try:
@@ -80,26 +83,28 @@ def run(
         except asyncio.CancelledError:
             atexit.register(_leave)
             raise
+        started.set()
         sweeping = asyncio.create_task(garbage.sweep(server.calls))
         try:
             await asyncio.sleep(0)  # its first collection is a long one
             ready() if ready else print(f"offhook is ready: open {server.url}", flush=True)
-            await terminated.wait()
+            while not (terminated.is_set() or devices.ruined()):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(terminated.wait(), _LOOK)
             await _drain(server)
+            if fault := devices.ruined():  # so that whatever runs this process starts a new one
+                raise OffhookError(fault)
         finally:
             sweeping.cancel()
 
     def stop(number: int) -> None:
-        if main.done():
-            if not ready:
-                log.warning("leaving now, without waiting for tools and end hooks")
-                loop.call_later(_LAST_MOMENT, _leave)
-        elif number == signal.SIGINT:
-            main.cancel()
-        elif terminated.is_set():
-            if not ready:
-                main.cancel()
-        elif server.board.closed:  # it is still loading
+        repeated = terminated.is_set() and not ready
+        if closing and repeated:
+            log.warning("leaving now, without waiting for tools and end hooks")
+            closing.cancel()  # it still saves the calls' records
+            closing.add_done_callback(lambda _: _leave())
+            loop.call_later(_LAST_MOMENT, _leave)
+        elif repeated or number == signal.SIGINT or not started.is_set():
             main.cancel()
         terminated.set()
 
@@ -109,7 +114,9 @@ def run(
             with contextlib.suppress(asyncio.CancelledError):
                 loop.run_until_complete(main)
         finally:
-            loop.run_until_complete(server.stop())
+            closing = loop.create_task(server.stop())
+            loop.run_until_complete(asyncio.wait([closing]))
+            closing.result()
 
 
 @contextlib.contextmanager

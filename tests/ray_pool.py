@@ -11,6 +11,7 @@ By default its engines are stand-ins. The voice makes a quarter of a second of t
 import asyncio
 import os
 import re
+import secrets
 import socket
 import subprocess
 import sys
@@ -33,11 +34,17 @@ HEARD = "One coffee, please."
 PACE = 0.05
 PATIENCE = 400  # seconds, for a crowded machine
 _FOLDER = "SPEECH_POOL_FOLDER"
+_DASHBOARD = "SPEECH_POOL_DASHBOARD"
+_DASHBOARD_PATHS = [
+    *("api/serve/applications/", "api/jobs/", "logical/actors", "nodes?view=summary"),
+    *(f"api/v0/{kind}?detail=1" for kind in ("actors", "tasks", "runtime_envs", "workers")),
+]
 
 
 class Pool:
-    def __init__(self, folder, port):
-        self.folder, self.driver = folder, None
+    def __init__(self, folder, port, dashboard):
+        self.folder, self.driver, self.dashboard = folder, None, dashboard
+        self.token = secrets.token_hex()  # Ray's own
         self.url = f"http://127.0.0.1:{port}/v1"
 
     def processes(self):
@@ -84,9 +91,20 @@ class Pool:
         files = [self.folder / "output", *self.folder.glob("session_latest/logs/**/*")]
         return "".join(file.read_text(errors="replace") for file in files if file.is_file())
 
+    def shown(self):
+        """What Ray's dashboard tells its users about applications, actors and jobs."""
+        text = ""
+        for path in _DASHBOARD_PATHS:
+            url = f"http://127.0.0.1:{self.dashboard}/{path}"
+            request = urllib.request.Request(url, headers={"Authorization": f"Bearer {self.token}"})
+            with urllib.request.urlopen(request) as answer:
+                text += answer.read().decode()
+        return text
+
     def start(self, environment, voices):
         """False if Ray itself timed out."""
         environment = environment | {_FOLDER: str(self.folder), "PYTHONPATH": str(ROOT)}
+        environment |= {_DASHBOARD: str(self.dashboard or ""), "RAY_AUTH_TOKEN": self.token}
         for kind in ("REPLICA", "HANDLE"):
             environment[f"RAY_SERVE_{kind}_AUTOSCALING_METRIC_PUSH_INTERVAL_S"] = "1"
         with (self.folder / "output").open("w") as output:
@@ -122,10 +140,10 @@ class Pool:
 
 
 @contextmanager
-def ray_pool(voices=2, most_voices=None, real=False, **settings):
+def ray_pool(voices=2, most_voices=None, real=False, dashboard=False, **settings):
     """`real` loads the models. `settings` are those of `offhook serve`, such as `api_key`."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        port, dashboard = a.getsockname()[1], dashboard and b.getsockname()[1]
     config = yaml.safe_load((ROOT / "deploy/ray.yaml").read_text())
     app = config["applications"][0]
     key = {"OFFHOOK_API_KEY": settings.pop("api_key")} if "api_key" in settings else {}
@@ -140,7 +158,7 @@ def ray_pool(voices=2, most_voices=None, real=False, **settings):
         deployment["autoscaling_config"] = deployment["autoscaling_config"] | scaling
     # Ray's sockets go here, and their paths may have about 100 characters.
     with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp") as name:
-        pool = Pool(Path(name), port)
+        pool = Pool(Path(name), port, dashboard)
         (pool.folder / "ray.yaml").write_text(yaml.safe_dump(config))
         (pool.folder / "notes").touch()
         try:
@@ -226,8 +244,7 @@ if __name__ == "__main__":
     from ray.serve.scripts import cli
 
     # What `serve run` would do first, but light. More cores are claimed than there may be.
-    folder = os.environ[_FOLDER]
-    ray.init(
-        "local", num_cpus=5, include_dashboard=False, object_store_memory=2**27, _temp_dir=folder
-    )
+    folder, port = os.environ[_FOLDER], int(os.environ[_DASHBOARD] or 0)
+    dashboard = {"include_dashboard": bool(port), "dashboard_port": port or None}
+    ray.init("local", num_cpus=5, object_store_memory=2**27, _temp_dir=folder, **dashboard)
     cli(["run", f"{folder}/ray.yaml"])

@@ -214,6 +214,7 @@ async def test_phone_calls_reach_the_node_that_was_told_of_them(tmp_path, speech
             ({"Origin": nodes.url}, 200),
             ({"Origin": "http://other.example"}, 403),
             ({"Host": "other.example"}, 403),
+            ({"X-Forwarded-For": "203.0.113.7"}, 403),
         ]:
             assert (await http.get(nodes.url + "/v1/calls", headers=headers)).status == status
         assert await upgrade(http, nodes.url + "/v1/realtime") == 101
@@ -297,10 +298,17 @@ async def test_a_replacement_that_dies_comes_back_while_the_old_node_drains(tmp_
 
 @needs_haproxy
 @pytest.mark.parametrize("key", [KEY, ""])
-async def test_every_node_takes_a_token_from_any(tmp_path, speech_url, http, key):
+async def test_a_token_from_any_node_starts_one_call_on_any(tmp_path, speech_url, http, key):
     async with cluster(tmp_path, speech_url, key=key) as nodes, AsyncExitStack() as stack:
-        made = await http.post(
-            f"{nodes.url}/v1/tokens", json={"metadata": {"a": "b"}}, headers=AUTH
-        )
-        for name in await nodes.call_each(stack, (await made.json())["token"]):
-            assert (await listed(http, nodes, name))[0]["metadata"] == {"a": "b"}
+        body, tokens = {"metadata": {"a": "b"}}, []
+        for _ in range(4):
+            made = await http.post(f"{nodes.url}/v1/tokens", json=body, headers=AUTH)
+            tokens.append((await made.json())["token"])
+        calls = [await stack.enter_async_context(Caller(nodes.url, x)) for x in sorted(tokens)]
+        for name in ("n1", "n2"):
+            theirs = [call["metadata"] for call in await listed(http, nodes, name)]
+            assert theirs == [{"a": "b"}] * 2
+        await calls[0].__aexit__()
+        for _ in range(2):
+            with pytest.raises(OffhookError, match=r"\(401\)"):
+                await Caller(nodes.url, min(tokens)).__aenter__()

@@ -2,30 +2,32 @@
 
 import asyncio
 import json
+import subprocess
 import time
 from contextlib import aclosing
 
 import psutil
 import pytest
 
-from offhook.core.errors import BackendError
+from offhook.core.errors import BackendError, OffhookError
 from offhook.core.synthesizer import VoiceOptions
 from offhook.engines import Engines
 from offhook.settings import Settings
 from offhook.signaling.caller import RATE, Caller
 from offhook.testing.speech import WORD
-from tests.ray_pool import HEARD, PATIENCE, ray_pool
+from tests.ray_pool import HEARD, PATIENCE, ROOT, ray_pool
 from tests.standin_speech import clauses, spoken
 
 pytest.importorskip("ray.serve")
 
-KEY = "key-of-the-pool"
+KEY = "key-of-the-pool-0123456789abcdefgh"
+SECRETS = [name for name, field in Settings.model_fields.items() if "Secret" in repr(field)]
 PATIENT = {"tts_timeout": 120, "stt_timeout": 120, "stall_timeout": 120}
 
 
 @pytest.fixture(scope="module")
 def pool():
-    with ray_pool(voices=2, most_voices=3, api_key=KEY) as pool:
+    with ray_pool(voices=2, most_voices=3, dashboard=True, api_key=KEY) as pool:
         yield pool
 
 
@@ -94,6 +96,12 @@ async def test_it_needs_its_key_and_bounds_bodies(pool, http):
     large = key | {"Content-Length": str(2**30)}
     async with http.post(url, data=json.dumps({"input": "Hello"}), headers=large) as response:
         assert response.status == 413
+
+
+def test_ray_neither_shows_nor_logs_the_key(pool):
+    shown, logs = pool.shown(), pool.logs()
+    assert "Recogniser" in shown and "max_calls" in logs  # one of the args
+    assert KEY not in shown and KEY not in logs
 
 
 def test_every_port_is_on_loopback(pool):
@@ -170,4 +178,25 @@ def test_replicas_share_what_the_cluster_has(monkeypatch, device, cluster, cores
     _, *engines = application({"device": device, "threads": 2})._bound_deployment.init_args
     for engine in (each._bound_deployment for each in engines):
         assert engine.ray_actor_options == {"num_cpus": cores, "num_gpus": gpus}
-        assert engine.init_args[0]["device"] == ("cuda" if gpus else "cpu")
+        assert engine.init_args[0]["device"] == (device if gpus else "cpu")  # auto may fall back
+
+
+@pytest.mark.parametrize("name", SECRETS)
+def test_a_secret_is_stopped_before_ray_and_again_by_the_application(tmp_path, name):
+    from offhook.cluster.pool import application
+
+    def through_the_script(argument):
+        command = [ROOT / "deploy/ray.sh", "true", argument]
+        return subprocess.run(command, env={"HOME": tmp_path}, capture_output=True, text=True)
+
+    config, shipped = tmp_path / "ray.yaml", (ROOT / "deploy/ray.yaml").read_text()
+    for line in (f"{name}: {KEY}", f'env_vars: {{"OFFHOOK_{name.upper()}": {KEY}}}'):
+        config.write_text(shipped.replace("port: 8100", line))
+        for argument in (config, f"{name}={KEY}"):
+            ran = through_the_script(argument)
+            assert ran.returncode == 1 and "secret" in ran.stderr and KEY not in ran.stderr
+    config.write_text(shipped.replace("port: 8100", f"tls_key: key.pem  # not {name}: here"))
+    assert through_the_script(config).returncode == 0
+    with pytest.raises(OffhookError, match=f"OFFHOOK_{name.upper()}") as refusal:
+        application({name: KEY})
+    assert KEY not in str(refusal.value)

@@ -141,6 +141,18 @@ async def test_a_stuck_node_is_replaced(tmp_path, speech_url):
             await converse(caller)
 
 
+@needs_haproxy
+async def test_a_node_whose_gpu_is_ruined_is_replaced(tmp_path, speech_url):
+    fault = "devices.note_failure(RuntimeError('CUDA error: an illegal memory access'))"
+    agent = AGENT.replace("yield said", f"from offhook.core import devices; {fault}; yield said")
+    async with cluster(tmp_path, speech_url, "--nodes", 1, agent=agent) as nodes:
+        async with Caller(nodes.url, KEY) as caller:
+            await converse(caller)
+            await nodes.logs("draining")
+        await nodes.logs("n1 is down (status 1)")
+        await nodes.logs("n1 is ready", 2)
+
+
 @pytest.mark.parametrize(
     "free, groups, limits, fits",
     [

@@ -19,7 +19,7 @@ from offhook.cluster import processes
 from offhook.cluster.node import socket_path
 from offhook.core.errors import OffhookError, describe
 from offhook.settings import Settings
-from offhook.signaling.server import tls_context
+from offhook.signaling.tls import tls_context
 
 log = logging.getLogger(__name__)
 

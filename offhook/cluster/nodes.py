@@ -106,7 +106,7 @@ class _Cluster:
         loop.add_signal_handler(signal.SIGHUP, self._roll.set)
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._on_stop, number)
-        async with overview.serving(self._nodes[0].folder, self._serving):
+        async with overview.serving(self._nodes[0].folder, self._running):
             balancing = asyncio.create_task(balancer.run())
             try:
                 await first(self._serve(), self._stopping.wait(), asyncio.wait([balancing]))
@@ -137,8 +137,10 @@ class _Cluster:
     def _alive(self) -> dict[str, Process]:
         return {name: child for name, child in self._children.items() if child.returncode is None}
 
-    def _serving(self) -> list[str]:
-        return [name for name in self._alive() if name not in self._starting]
+    def _running(self) -> dict[str, bool]:
+        """Whether each node runs, among those that have calls or ought to take them."""
+        running = {name: True for name in self._alive() if name not in self._starting}
+        return {orders.name: False for orders in self._nodes} | running
 
     def _draining(self) -> list[Process]:
         current = {*self._starting, *(orders.name for orders in self._nodes)}
@@ -148,12 +150,11 @@ class _Cluster:
         await self._start(0, self._nodes[0])  # alone, so that models are fetched and converted once
         places = range(len(self._nodes))
         await together(*(self._start(place, self._nodes[place]) for place in places[1:]))
-        await asyncio.sleep(_CHECKED)
         print(f"offhook is ready: open {self._url}", flush=True)
         await together(self._restart_on_request(), *map(self._keep, places))
 
     async def _start(self, place: int, orders: Orders) -> None:
-        """Returns once the node is ready, and has taken that place."""
+        """Returns once the node has taken that place, and HAProxy has seen that it is ready."""
         self._starting.add(orders.name)
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=ours)
@@ -178,6 +179,7 @@ class _Cluster:
         watching = asyncio.create_task(_watch(orders.name, child, reader, writer))
         self._tasks.add(watching)
         watching.add_done_callback(self._tasks.discard)
+        await asyncio.sleep(_CHECKED)
         log.info("node %s is ready, as process %d", orders.name, child.pid)
 
     async def _keep(self, place: int) -> None:
@@ -227,7 +229,6 @@ class _Cluster:
                 # The code has started once, so old nodes may hold what it lacks: a GPU's memory.
                 log.warning("%s; trying again once an old node has left", str(error))
                 await first(*(child.wait() for child in draining))
-        await asyncio.sleep(_CHECKED)
         send(signal.SIGTERM, [old])
 
     async def _room(self) -> str:

@@ -25,14 +25,16 @@ _PER_HOP = {"connection", "content-length", "transfer-encoding"}
 
 
 @asynccontextmanager
-async def serving(folder: Path, names: Callable[[], list[str]]) -> AsyncIterator[None]:
-    """Listen in `folder`, beside the nodes. `names` gives those that take or have calls."""
+async def serving(folder: Path, running: Callable[[], dict[str, bool]]) -> AsyncIterator[None]:
+    """Listen in `folder`, beside the nodes. `running` says of each by name whether it runs."""
 
     async def answer(request: web.Request) -> web.Response:
-        asking = {name: asyncio.create_task(_ask(folder, name, request)) for name in names()}
+        nodes = running()
+        names = sorted(name for name, runs in nodes.items() if runs)
+        asking = {name: asyncio.create_task(_ask(folder, name, request)) for name in names}
         await asyncio.gather(*asking.values(), return_exceptions=True)
         answers, silent = {}, []
-        for name, task in sorted(asking.items()):
+        for name, task in asking.items():
             try:
                 answers[name] = task.result()
             except TimeoutError:
@@ -43,8 +45,11 @@ async def serving(folder: Path, names: Callable[[], list[str]]) -> AsyncIterator
             raise Refusal(503, "no node answered")
         response = max(answers.values(), key=lambda each: each.status)
         if response.status == 200:
-            merge = _metrics if request.path == "/metrics" else _calls
-            response.body = merge({name: each.text or "" for name, each in answers.items()}, silent)
+            texts = {name: each.text or "" for name, each in answers.items()}
+            if request.path == "/metrics":
+                response.body = generate_latest(_Labelled(texts, list(nodes)))
+            else:
+                response.body = _calls(texts, silent)
         return response
 
     app = web.Application(middlewares=[http.refusals])
@@ -78,20 +83,16 @@ def _calls(lists: dict[str, str], silent: list[str]) -> bytes:
     return json.dumps({"object": "list", "data": calls}).encode()
 
 
-def _metrics(expositions: dict[str, str], silent: list[str]) -> bytes:
-    return generate_latest(_Labelled(expositions, silent))
-
-
 class _Labelled(Collector):
     """Each node's series, labelled with its name. A sum would fall whenever a node restarts."""
 
-    def __init__(self, expositions: dict[str, str], silent: list[str]) -> None:
+    def __init__(self, expositions: dict[str, str], names: list[str]) -> None:
         self._expositions = expositions
-        self._silent = silent
+        self._names = names
 
     def collect(self) -> list[Metric]:
         up = GaugeMetricFamily("offhook_node_up", "Whether the node answered", labels=["node"])
-        for name in (*self._expositions, *self._silent):
+        for name in self._names:
             up.add_metric([name], name in self._expositions)
         merged: dict[str, Metric] = {}
         for name, text in self._expositions.items():

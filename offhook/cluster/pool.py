@@ -24,6 +24,7 @@ from ray.serve.handle import DeploymentHandle
 from yarl import URL
 
 from offhook import garbage
+from offhook.core import devices
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError, OffhookError, own_words
 from offhook.core.recogniser import RecogniserOptions
@@ -49,17 +50,32 @@ def application(args: dict[str, Any]) -> serve.Application:
 
 def bind(args: dict[str, Any], engines: Callable[[], Engines]) -> serve.Application:
     """Each replica calls `engines`, and loads what that does not give."""
+    _refuse_secrets(args)
     settings = Settings.checked(**args | _FIXED)
     cluster, threads = ray.cluster_resources(), settings.threads or 1
     gpu = settings.device.startswith("cuda") or (settings.device == "auto" and "GPU" in cluster)
     cores = min(threads, cluster.get("CPU", math.inf) / _FEWEST)
     share = {"num_cpus": cores, "num_gpus": gpu / _FEWEST}
-    args = args | _FIXED | {"threads": threads, "device": "cuda" if gpu else "cpu"}
+    device = settings.device.partition(":")[0] if gpu else "cpu"  # Ray chooses which GPU
+    args = args | _FIXED | {"threads": threads, "device": device}
     voice, recogniser = (
         serve.deployment(ray_actor_options=share)(kind).bind(args, engines)
         for kind in (Voice, Recogniser)
     )
     return serve.deployment(Front).bind(args, voice, recogniser)
+
+
+def _refuse_secrets(args: dict[str, Any]) -> None:
+    """Ray logs and shows its `args` and `runtime_env`, and would copy them to every replica."""
+    runtime_env = ray.get_runtime_context().runtime_env if ray.is_initialized() else {}
+    shown = {name.upper() for name in runtime_env.get("env_vars", ())}
+    for name, field in Settings.model_fields.items():
+        variable = f"OFFHOOK_{name.upper()}"
+        if "SecretStr" in repr(field.annotation) and (args.get(name) or variable in shown):
+            raise OffhookError(
+                f"{name} is a secret, and Ray logs and shows its args and runtime_env: choose a "
+                f"new one, and give it as {variable} in the environment that starts Ray"
+            )
 
 
 def _set_up(args: dict[str, Any]) -> Settings:
@@ -80,8 +96,8 @@ class _Replica:
     _fault: str | None = None
 
     def check_health(self) -> None:
-        if self._fault:
-            raise BackendError(self._fault)
+        if fault := self._fault or devices.ruined():
+            raise BackendError(fault)
 
     def _failed(self, error: Exception) -> OffhookError:
         if fault := _DEVICE_FAULT.search(f"{error!r} {error.__cause__!r}"):
