@@ -1,6 +1,8 @@
 """Call records: the format, alignment, pausing, and disks that fail."""
 
 import asyncio
+import errno
+import itertools
 import json
 import os
 import random
@@ -24,7 +26,7 @@ from offhook.core.errors import OffhookError
 from offhook.engines import Engines
 from offhook.records import format, recorder, writer
 from offhook.records.recorder import Recorder
-from offhook.records.redaction import HIDDEN
+from offhook.records.secrets import HIDDEN
 from offhook.runtime.session import Session
 from offhook.signaling import switchboard
 from offhook.signaling.caller import Caller
@@ -209,7 +211,7 @@ async def test_a_conversation_is_recorded(recorded, tmp_path):
         await caller.say("Stop that now please.")
     record = Opened(tmp_path)
     assert record.header.items() >= {"version": 1, "metadata": {"table": "7"}}.items()
-    told = [{key: e[key] for key in e if key != "t"} for e in record.events]
+    told = [{key: e[key] for key in e if key not in ("t", "stopped")} for e in record.events]
     assert [event for event in told if event in caller.events] == caller.events
     assert [each["messages"] for each in record.all("request", engine="chat")] == chat.requests
     assert record.all("tool_result")[0]["result"] == "2 €"
@@ -217,6 +219,8 @@ async def test_a_conversation_is_recorded(recorded, tmp_path):
     assert record.events[-1]["usage"]["interruptions"] == 1
     assert record.caller[:2] == near([1, 1.96])
     assert record.agent[:2] == near([record.at("latency"), record.caller[2]], 0.065)
+    [cut] = record.all("interruption")
+    assert cut["stopped"] == near(record.agent[1]) and cut["stopped"] < cut["t"] - 0.5
     assert record.seconds == near(record.at("hangup"))
     modes = {path.stat().st_mode & 0o777 for path in record.path.iterdir()}
     assert (record.path.stat().st_mode & 0o777, modes) == (0o700, {0o600})
@@ -602,6 +606,40 @@ async def test_a_killed_process_leaves_a_record_that_opens(tmp_path):
     assert decoded == round(record.seconds * 16000) > 0
 
 
+@pytest.fixture
+def syncs(monkeypatch, tmp_path):
+    """What is synced, by name, and whether the record had its `end` by then."""
+    seen = []
+
+    def fsync(file):
+        assert threading.current_thread() is not threading.main_thread()
+        inode = os.fstat(file if isinstance(file, int) else file.fileno()).st_ino
+        [path] = [path for path in (tmp_path, *tmp_path.rglob("*")) if path.stat().st_ino == inode]
+        timeline = next(tmp_path.glob("*/timeline.jsonl")).read_text()
+        seen.append((path.name if path.is_file() else "folder", '"end"' in timeline))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    return seen
+
+
+async def test_a_record_is_synced_as_it_goes_and_before_its_end(scripted, syncs):
+    await scripted(lambda line: line.run(writer.SYNC_EVERY + 2, LOUD, LOUD))
+    files = [(format.AUDIO, False), (format.TIMELINE, False)]
+    assert syncs == [*files, ("folder", False), ("folder", False), *files, (format.TIMELINE, True)]
+
+
+@pytest.mark.parametrize("failing", range(5))
+async def test_a_record_that_cannot_be_synced_has_no_end(scripted, monkeypatch, caplog, failing):
+    def fsync(file):
+        if next(count) == failing:
+            raise OSError(errno.EIO, "the disk failed")
+
+    count = itertools.count()
+    monkeypatch.setattr(os, "fsync", fsync)
+    record = await scripted(lambda line: line.run(1, LOUD))
+    assert record.caller and not record.all("end") and "the disk failed" in caplog.text
+
+
 async def test_the_disk_is_never_a_second_behind(tmp_path):
     line = Line(records := Recorder(tmp_path))
     for beat in range(1, 20):
@@ -657,14 +695,14 @@ async def test_a_call_outlives_its_record(recorded, tmp_path, caplog):
 
 
 async def test_a_hung_disk_holds_bounded_memory_and_nothing_up(tmp_path, monkeypatch, caplog):
-    freed, pwrite, threads = threading.Event(), os.pwrite, set()
+    freed, put, threads = threading.Event(), writer._put, set()
 
     def hung(*arguments):
         threads.add(threading.current_thread())
         freed.wait(60)
-        return pwrite(*arguments)
+        return put(*arguments)
 
-    monkeypatch.setattr(writer.os, "pwrite", hung)
+    monkeypatch.setattr(writer, "_put", hung)
     monkeypatch.setattr(recorder, "MAX_BACKLOG", 500_000)
     monkeypatch.setattr(recorder, "CLOSE_PATIENCE", 0.01)
     records = Recorder(tmp_path)

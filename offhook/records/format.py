@@ -17,6 +17,7 @@ from offhook.core.events import Event
 FORMAT, VERSION = "offhook-record", 1
 AUDIO, TIMELINE = "audio.wav", "timeline.jsonl"
 RATE = 16_000
+CALLER, AGENT = 0, 1  # channels
 WAV_HEADER, PAIR = 44, 4  # bytes: before the audio, and for a sample of each side
 MAX_SAMPLES = (2**32 - 1 - WAV_HEADER) // PAIR
 

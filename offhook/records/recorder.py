@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 FLUSH = 0.5  # seconds between a call's batches
 MAX_BACKLOG = 128 * 2**20  # bytes that may wait for the disk, over all calls
-CLOSE_PATIENCE = 2.0
+CLOSE_PATIENCE = 5.0  # seconds for which the exit waits on a disk that takes nothing
 
 
 class Recorder:
@@ -40,7 +40,7 @@ class Recorder:
             why = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
             raise OffhookError(f"--record-dir {folder} cannot be used: {why}") from None
         self.open: set[Recording] = set()
-        self._queue = queue.SimpleQueue[tuple[Recording, Batch, int, bool] | None]()
+        self._queue = queue.SimpleQueue[tuple[Recording, Batch, int] | None]()
         self._thread: threading.Thread | None = None
         self._queued = self._written = 0  # bytes; each count has one thread that changes it
         self.failing = False
@@ -49,13 +49,13 @@ class Recorder:
         """`rate` is that of the call's outgoing audio."""
         return Recording(self, call, clock, rate, paced)
 
-    def submit(self, recording: "Recording", batch: Batch, last: bool) -> None:
+    def submit(self, recording: "Recording", batch: Batch) -> None:
         size = batch.size
         if self._queued - self._written + size > MAX_BACKLOG:
             self._give_up(recording, "the disk is not keeping up")
             return
         self._queued += size
-        self._queue.put((recording, batch, size, last))
+        self._queue.put((recording, batch, size))
         if self._thread is None:  # a daemon, so that a hung disk cannot hold up the exit
             self._thread = threading.Thread(target=self._work, name="offhook-records", daemon=True)
             self._thread.start()
@@ -65,7 +65,9 @@ class Recorder:
             await recording.aclose()
         if thread := self._thread:
             self._queue.put(None)
-            await asyncio.to_thread(thread.join, CLOSE_PATIENCE)
+            written = -1
+            while thread.is_alive() and written != (written := self._written):
+                await asyncio.to_thread(thread.join, CLOSE_PATIENCE)
             if thread.is_alive():
                 log.error("the last of the call records has not reached the disk")
 
@@ -74,11 +76,11 @@ class Recorder:
             self._write(*job)
             del job  # or the last call would stay in memory
 
-    def _write(self, recording: "Recording", batch: Batch, size: int, last: bool) -> None:
+    def _write(self, recording: "Recording", batch: Batch, size: int) -> None:
         try:
             if recording.writer:
                 recording.writer.write(batch)
-                if last and recording.after_failure:
+                if batch.last and recording.after_failure:
                     self.failing = False
         except Exception as error:
             recording.writer = None
@@ -113,6 +115,7 @@ class Recording(Witness):
         self._lines: list[tuple[str, bool]] = []
         self._alarm = Alarm(clock, self._flush)
         self._paused = False
+        self._reply_began = 0
         self._length: int | None = None  # of the audio, once the call is over
 
     def note(self, event: Event) -> None:
@@ -126,8 +129,13 @@ class Recording(Witness):
                 self._paused = False
             case "connected" if self._length is None:
                 self._begin()
+            case "begun":
+                self._reply_began = self._tape.now
             case "interruption":
                 self._tape.cut()
+                # A reply falls silent at the caller's first sound, long before it is cancelled.
+                if (stopped := min(self._tape.agent_end, self._tape.now)) > self._reply_began:
+                    event = {**event, "stopped": round(stopped / RATE, 3)}
             case "state" if event["state"] == "hearing":
                 self._tape.cut()
             case "hangup":
@@ -185,9 +193,10 @@ class Recording(Witness):
     def _flush(self, last: bool = False) -> None:
         lines, self._lines = self._lines, []
         length = self._tape.length if self._length is None else self._length
-        batch = Batch(lines, *self._tape.take(last), length)
+        language = getattr(self._call, "language", "")
+        batch = Batch(lines, *self._tape.take(last), length, language, last)
         if not self.stopped:
-            self._recorder.submit(self, batch, last)
+            self._recorder.submit(self, batch)
             self._alarm.set(self._clock.time() + FLUSH)
 
 

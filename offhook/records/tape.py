@@ -44,7 +44,7 @@ class Tape:
         self._room = 0  # the silence before the last run, while that can still be moved
         self._gap_at = 0.0
         self._agent: deque[tuple[int, Samples]] = deque()  # frames, by where they end
-        self._agent_end = 0
+        self.agent_end = 0
 
     @property
     def now(self) -> int:
@@ -60,9 +60,9 @@ class Tape:
         broken = gap > (_JITTER if self._caller_end else 0)
         if broken:
             self._room, self._gap_at = gap, self._clock.time()
-            streaming = gap <= _CHUNK and self._agent_end > now + _LATE
+            streaming = gap <= _CHUNK and self.agent_end > now + _LATE
             if not (self._paced or streaming):  # a clip, which was not said over the last reply
-                self._room = max(0, min(gap, now - len(samples) - self._agent_end))
+                self._room = max(0, min(gap, now - len(samples) - self.agent_end))
             self._caller_end += gap
         self._caller_end += len(samples)
         early = max(0, self._caller_end - now)
@@ -75,15 +75,15 @@ class Tape:
         self._caller.append(Run(self._caller_end, pieces))
 
     def played(self, frame: Samples) -> None:
-        if not self._agent_end or self.now - self._agent_end > _LATE:
-            self._agent_end = self.now
-        self._agent_end += _FRAME
-        self._agent.append((self._agent_end, frame.copy()))
+        if not self.agent_end or self.now - self.agent_end > _LATE:
+            self.agent_end = self.now
+        self.agent_end += _FRAME
+        self._agent.append((self.agent_end, frame.copy()))
 
     def cut(self) -> None:
         """What was sent ahead and has not begun to play never will."""
         while self._agent and self._agent[-1][0] - _FRAME > self.now:
-            self._agent_end = self._agent.pop()[0] - _FRAME
+            self.agent_end = self._agent.pop()[0] - _FRAME
 
     def take(self, last: bool = False) -> tuple[list[Run], list[Run]]:
         """The caller's and the agent's audio whose place is settled."""

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sys
+from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +15,21 @@ from offhook.core.events import Event
 from offhook.media.pcm import to_pcm16
 from offhook.media.resampler import Resampler
 from offhook.records import format
-from offhook.records.format import AUDIO, PAIR, RATE, TIMELINE, WAV_HEADER, Shortener, wav_header
+from offhook.records.format import (
+    AGENT,
+    AUDIO,
+    CALLER,
+    PAIR,
+    RATE,
+    TIMELINE,
+    WAV_HEADER,
+    Shortener,
+    wav_header,
+)
 from offhook.records.redaction import Redactor
 from offhook.records.tape import Run
+
+SYNC_EVERY = 10  # seconds of a call: each sync holds up the one thread that serves them all
 
 
 class Batch(NamedTuple):
@@ -25,12 +38,20 @@ class Batch(NamedTuple):
     caller: list[Run]
     agent: list[Run]
     length: int
+    language: str
+    last: bool
 
     @property
     def size(self) -> int:
         """Roughly the bytes of memory that it holds."""
         audio = (piece.nbytes for run in (*self.caller, *self.agent) for piece in run.pieces)
         return sum(size + 128 for size in (*audio, *(len(line) for line, _ in self.lines))) + 1024
+
+
+class _Sound(NamedTuple):
+    channel: int
+    samples: Samples
+    end: int
 
 
 class Writer:
@@ -42,32 +63,37 @@ class Writer:
         self._resampler = Resampler(rate, RATE)
         self._redactor = Redactor(instructions)
         self._shortener = Shortener()
-        self._length = 0
+        self._unchecked: list[_Sound] = []  # that may yet turn out to repeat a secret
+        self._length = self._synced = 0
 
     def write(self, batch: Batch) -> None:
         if self._header:
             self._create(format.parse(self._header))
             self._header = None
         length = min(batch.length, format.MAX_SAMPLES)
-        events = []
+        self._redactor.speak(batch.language)
         for line, paused in batch.lines:
-            if event := self._redactor.redact(format.parse(line), paused):
-                events.append(self._shortener.shorten(event) if format.is_chat(event) else event)
+            self._redactor.add(format.parse(line), paused)
+        ready, checked = self._redactor.take(batch.length / RATE, batch.last)
+        events = [self._shortener.shorten(each) if format.is_chat(each) else each for each in ready]
         if self._length < length == format.MAX_SAMPLES:
             events.insert(0, {"t": round(length / RATE, 3), "type": "audio_full"})
-        self._write_audio(batch, length)
-        if events:
-            with self._open(TIMELINE) as file:
-                _append(file, events)
+        self._write_audio(self._sounds(batch, checked), length)
+        end = [events.pop()] if batch.last else []
+        self._append(events)
+        if end or batch.length - self._synced >= SYNC_EVERY * RATE:
+            self._sync()
+            self._synced = batch.length
+        self._append(end, sync=True)  # only now, since it says that the record is saved
 
     def _create(self, header: Event) -> None:
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)  # if it was removed
         self.folder.mkdir(0o700)
         try:
-            with self._open(AUDIO, os.O_CREAT) as file:
+            with self._open(AUDIO, "x") as file:
                 _put(file, wav_header(0), 0)
-            with self._open(TIMELINE, os.O_CREAT) as file:
-                _append(file, [header])
+            self._open(TIMELINE, "x").close()
+            self._append([header])
         except OSError:
             with suppress(OSError):
                 for name in (AUDIO, TIMELINE):
@@ -75,46 +101,70 @@ class Writer:
                 self.folder.rmdir()
             raise
 
-    def _write_audio(self, batch: Batch, length: int) -> None:
+    def _sounds(self, batch: Batch, checked: float) -> list[_Sound]:
+        """The audio that ends by the time `checked`, with any secret in it silenced."""
+        sounds = self._unchecked
+        sounds += [_Sound(CALLER, run.samples, run.end) for run in batch.caller]
+        sounds += [_Sound(AGENT, self._resampler.feed(run.samples), run.end) for run in batch.agent]
+        self._unchecked = [sound for sound in sounds if sound.end > checked * RATE]
+        ready = [sound for sound in sounds if sound.end <= checked * RATE]
+        for channel, samples, end in ready:
+            for silence in self._redactor.silences:
+                if silence.channel == channel:
+                    start, stop = (round(t * RATE) - end + len(samples) for t in silence[1:])
+                    samples[max(0, start) : max(0, stop)] = 0
+        return ready
+
+    def _write_audio(self, sounds: list[_Sound], length: int) -> None:
         with self._open(AUDIO) as file:
-            os.ftruncate(file, WAV_HEADER + length * PAIR)  # silence, until something is put there
-            for run in batch.caller:
-                _fill(file, 0, run.samples, run.end, length)
-            for run in batch.agent:
-                _fill(file, 1, self._resampler.feed(run.samples), run.end, length)
+            file.truncate(WAV_HEADER + length * PAIR)  # silence, until something is put there
+            for sound in sounds:
+                _fill(file, sound, length)
             _put(file, wav_header(length), 0)  # last, so that it never promises too much
         self._length = length
 
-    @contextmanager
-    def _open(self, name: str, flags: int = 0) -> Iterator[int]:
-        file = os.open(self.folder / name, os.O_RDWR | flags, 0o600)
-        try:
-            yield file
-        finally:
-            os.close(file)
+    def _append(self, events: list[Event], sync: bool = False) -> None:
+        """All of the lines or none. Half of a surrogate pair comes out as JSON's escape for it."""
+        if not events:
+            return
+        lines = (json.dumps(event, ensure_ascii=False, separators=(",", ":")) for event in events)
+        data = "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
+        with self._open(TIMELINE) as file:
+            size = file.seek(0, os.SEEK_END)
+            try:
+                _put(file, data, size)
+                if sync:
+                    os.fsync(file)
+            except OSError:
+                file.truncate(size)
+                raise
+
+    def _sync(self) -> None:
+        for name in (AUDIO, TIMELINE):
+            with self._open(name) as file:
+                os.fsync(file)
+        if not self._synced and sys.platform != "win32":  # which cannot open a folder
+            for folder in (self.folder, self.folder.parent):  # the names, which never change
+                descriptor = os.open(folder, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def _open(self, name: str, mode: str = "r+") -> FileIO:
+        return FileIO(self.folder / name, mode, opener=lambda path, how: os.open(path, how, 0o600))
 
 
-def _fill(file: int, channel: int, samples: Samples, end: int, length: int) -> None:
-    start = max(0, end - len(samples))
-    if (count := min(end, length) - start) > 0:
-        offset = WAV_HEADER + start * PAIR
-        pairs = np.frombuffer(os.pread(file, count * PAIR, offset), "<i2").reshape(-1, 2).copy()
-        pairs[:, channel] = np.frombuffer(to_pcm16(samples[:count]), "<i2")
+def _fill(file: FileIO, sound: _Sound, length: int) -> None:
+    start = max(0, sound.end - len(sound.samples))
+    if (count := min(sound.end, length) - start) > 0:
+        offset = file.seek(WAV_HEADER + start * PAIR)
+        pairs = np.frombuffer(file.read(count * PAIR), "<i2").reshape(-1, 2).copy()
+        pairs[:, sound.channel] = np.frombuffer(to_pcm16(sound.samples[:count]), "<i2")
         _put(file, pairs.tobytes(), offset)
 
 
-def _append(file: int, events: list[Event]) -> None:
-    """All of the lines or none. Half of a surrogate pair comes out as JSON's escape for it."""
-    lines = (json.dumps(event, ensure_ascii=False, separators=(",", ":")) for event in events)
-    size = os.fstat(file).st_size
-    try:
-        _put(file, "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"), size)
-    except OSError:
-        os.ftruncate(file, size)
-        raise
-
-
-def _put(file: int, data: bytes, offset: int) -> None:
+def _put(file: FileIO, data: bytes, offset: int) -> None:
+    file.seek(offset)
     while data:
-        written = os.pwrite(file, data, offset)
-        data, offset = data[written:], offset + written
+        data = data[file.write(data) :]
