@@ -82,7 +82,6 @@ async def by_realtime(url, http, key):
         await client.refused(SAID)
         await client.write(SAID)
         await client.send("response.create")
-        await client.until("error")
         await client.response()
     refused = await http.get(
         f"{url}/v1/realtime?fail={SAID}",

@@ -1,6 +1,7 @@
 """Who sent a request: this machine, or an address that a proxy may have passed on."""
 
 import ipaddress
+import re
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ _FORWARDING = (
     *("cf-connecting-ip", "cf-ray", "fastly-client-ip", "fly-client-ip", "cloudfront-"),
     *("x-envoy-", "x-azure-", "x-appengine-", "x-varnish", "tailscale-", "ngrok-"),
 )
+_CHAIN = 1024  # characters at the end of a list of hops that are read
 _THIS_MACHINE = ipaddress.IPv4Address("127.0.0.1")
 _current: ContextVar["Client"] = ContextVar("client")
 
@@ -118,7 +120,10 @@ def _forwarded(request: web.Request) -> bool:
 
 def _hops(request: web.Request) -> list[str]:
     """The addresses that the request says it has passed through, the nearest last."""
-    for name in ("X-Forwarded-For", "X-Real-IP"):
-        if name in request.headers:
-            return ",".join(request.headers.getall(name)).split(",")
-    return [hop["for"] for hop in request.forwarded if "for" in hop]
+
+    def tail(name: str) -> str:
+        return ",".join(request.headers.getall(name, ()))[-_CHAIN:]
+
+    if listed := tail("X-Forwarded-For") or tail("X-Real-IP"):
+        return listed.split(",")
+    return re.findall(r'(?i)\bfor="?([^";,]+)', tail("Forwarded"))

@@ -19,6 +19,7 @@ from aiohttp.typedefs import Handler
 from offhook.settings import Settings
 from offhook.signaling import clients
 from offhook.signaling.http import Refusal
+from offhook.signaling.rate import Rate
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Connections:
         self._handshake_wait = handshake_wait
         self._open: dict[int, _Connection] = {}  # by descriptor, the most recently used last
         self._tasks: set[asyncio.Task[None]] = set()
+        self._warnings = Rate("warnings", 1 / 60)
 
     def start(
         self,
@@ -142,6 +144,9 @@ class Connections:
             del self._open[key], among[key]
         if len(among) < most:
             return True
+        if not self._warnings.take():
+            whose = "--max-connections" if most == self._most else "one address"
+            log.warning("closing connections: the limit for %s is %d", whose, most)
         for key, connection in among.items():
             if connection.idle:
                 del self._open[key]
