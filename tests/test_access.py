@@ -28,7 +28,8 @@ from tests.light import light_engines, parrot
 KEY = "a key of thirty-two characters !"
 OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
 CARRIERS = {
-    *("/v1/twilio/voice", "/v1/twilio/stream", "/v1/twilio/stream/{node}"),
+    *("/v1/twilio/voice", "/v1/twilio/stream", "/v1/twilio/stream/{ticket}"),
+    *("/v1/twilio/transfer/{ticket}", "/v1/telnyx/transfer/{ticket}"),
     *("/v1/telnyx/voice", "/v1/telnyx/stream", "/v1/telnyx/stream/{ticket}"),
 }
 FOR_TOKENS = {("POST", "/v1/calls"), ("DELETE", "/v1/calls/{id}"), ("GET", "/v1/ice")}

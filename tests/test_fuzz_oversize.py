@@ -23,7 +23,7 @@ from offhook.tts.remote.endpoint import SpeechEndpoint
 from offhook.tts.text.script import Script
 from offhook.tts.text.splitter import Splitter
 from tests.test_fuzz_backends import backend, speak  # noqa: F401
-from tests.test_fuzz_server import BEARER, KEY, answers, ask, proof, server  # noqa: F401
+from tests.test_fuzz_server import BEARER, KEY, answers, ask, proven, server  # noqa: F401
 
 MB = 2**20
 JSON, FORM = "application/json", "multipart/form-data; boundary=b"
@@ -133,9 +133,9 @@ async def test_json_that_is_deep_or_wide(server, http):
 
 @pytest.mark.parametrize("path", SOCKETS)
 async def test_a_socket_message_that_is_deep_wide_endless_or_compressed(server, http, path):
-    headers = BEARER | proof(server, path)
     for message in ("[" * 200_000, '{"type":"x","a":[%s[]]}' % ("[]," * 5 * MB)):
-        async with http.ws_connect(server.url + path, headers=headers, compress=15) as socket:
+        where, headers = await proven(server, http, path)
+        async with http.ws_connect(server.url + where, headers=headers, compress=15) as socket:
             assert not socket.compress
             with capped(160), suppress(ConnectionError):
                 await socket.send_str(message)
@@ -146,9 +146,10 @@ async def test_a_socket_message_that_is_deep_wide_endless_or_compressed(server, 
         for number in range(160):
             yield bytes([number == 0, 0xFF]) + MB.to_bytes(8) + bytes(4) + b" " * MB
 
-    head = f"GET {path} HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+    where, headers = await proven(server, http, path)
+    head = f"GET {where} HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
     head += f"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {'A' * 22}=="
-    head += "".join(f"\r\n{name}: {value}" for name, value in proof(server, path).items())
+    head += "".join(f"\r\n{name}: {value}" for name, value in headers.items() if name not in BEARER)
     with capped(128):
         said, listening, writer = await flood(server, head, fragments)
         await asyncio.wait_for(listening, 60)

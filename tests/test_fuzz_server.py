@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 import time
 import uuid
 from contextlib import suppress
@@ -151,12 +152,13 @@ class Okay:
 
 
 @pytest.fixture
-async def server(serve, tmp_path):
+async def server(serve, tmp_path, unused_tcp_port):
     """With a bystander, who must still be answered at the end."""
     engines = Engines(synthesizer=ToneVoice(), transcriber=Okay(), chat=Okay())
     roomy = {"call_rate": 1e9, "max_calls": 10_000, "idle_prompt": 0, "idle_hangup": 0}
     on = {"audiosocket_port": 0, "realtime_overrides": True, "record_dir": tmp_path}
     on |= {"twilio_auth_token": KEY, "telnyx_stream_token": KEY}
+    on |= {"telnyx_api_key": KEY, "telnyx_api_url": f"http://127.0.0.1:{unused_tcp_port}"}
     server = await serve(ChatAgent(), engines, api_key=KEY, **roomy, **on)
     async with Caller(server.url, KEY) as bystander:
         server.bystander = bystander.location.rpartition("/")[2]
@@ -202,10 +204,16 @@ async def answers(socket, last=None):
     return found
 
 
-def proof(server, path):
-    """What either carrier's stream needs."""
+async def proven(server, http, path):
+    """The path and the headers that a socket needs, which for Twilio's is a new ticket."""
+    if path == "/v1/twilio/stream":
+        voice = f"{server.url}/v1/twilio/voice?n={uuid.uuid4()}"
+        answer = await http.post(
+            voice, headers={"X-Twilio-Signature": twilio_signature(KEY, voice)}
+        )
+        path = re.search(r'/v1/twilio/stream/[^"]+', await answer.text())[0]
     signature = twilio_signature(KEY, f"ws{server.url[4:]}{path}")
-    return {"X-Twilio-Signature": signature, "X-Telnyx-Streaming-Auth-Token": KEY}
+    return path, BEARER | {"X-Twilio-Signature": signature, "X-Telnyx-Streaming-Auth-Token": KEY}
 
 
 def form(**fields):
@@ -266,7 +274,7 @@ async def test_forms(server, http, outcomes):
 
 async def test_tokens(server, http, outcomes):
     claims = {"aud": "offhook", "exp": time.time() + 3600, "jti": "j", "metadata": {"a": "b"}}
-    claims |= {"nbf": 0, "iat": 0, "sub": "s", "session": {"instructions": "Hi"}}
+    claims |= {"calls": 2, "nbf": 0, "iat": 0, "sub": "s", "session": {"instructions": "Hi"}}
     for chance in rounds(300):
         head, body = {"alg": "HS256", "kid": "a", "crit": [], "b64": True}, damaged(chance, claims)
         token = jwt.PyJWS().encode(body, KEY, "HS256").encode()
@@ -284,6 +292,7 @@ async def test_request_heads(server, outcomes):
     lines = ["GET /v1/realtime?model=m", "GET /web/page.js", "DELETE /v1/calls/a?by=caller"]
     lines += ["POST /v1/twilio/voice?a=%20", "OPTIONS /v1/realtime/calls", "GET /metrics"]
     rest = f" HTTP/1.1\r\nHost: localhost:1\r\nOrigin: http://a\r\nAuthorization: Bearer {KEY}\r\n"
+    rest += 'Forwarded: for="[::2]:1";by=a\r\nX-Forwarded-For: 192.0.2.1:1, [::3], 10.0.0.1\r\n'
     rest += "X-Twilio-Signature: a\r\nSec-WebSocket-Protocol: a, b\r\nContent-Type: a/b; charset=c"
     for chance in rounds(200):
         head = mangled(chance, (chance.choice(lines) + rest).encode()).strip()
@@ -336,7 +345,8 @@ async def test_a_carriers_stream(server, http, outcomes, carrier):
         first = json.dumps(twisted(chance, start) if chance.random() < 0.7 else start).encode()
         sent = [first, *(damaged(chance, each) for each in chance.choices(CARRIED, k=12))]
         with outcomes.of(sent):
-            async with http.ws_connect(server.url + path, headers=proof(server, path)) as socket:
+            where, headers = await proven(server, http, path)
+            async with http.ws_connect(server.url + where, headers=headers) as socket:
                 await send(socket, [*sent, b'{"event": "stop"}'])
                 await answers(socket)
             assert socket.closed

@@ -165,6 +165,13 @@ def test_private_arguments_and_credentials(configured, caplog, content):
     assert LLM_KEY not in caplog.text
 
 
+def test_a_key_in_a_services_header_is_masked(configured, caplog):
+    sent = {"api-key": "first-secret", "X-Version": "1"}
+    configured(llm_headers=sent, llm_fallback_headers={"x-key": "second-secret"})
+    logging.getLogger("offhook.test").warning("1 bad key: first-secret or second-secret")
+    assert caplog.messages == ["1 bad key: *** or ***"]
+
+
 async def test_a_client_is_told_no_address(unused_tcp_port):
     service = Service("the chat service", f"http://127.0.0.1:{unused_tcp_port}/v1")
     with pytest.raises(BackendError) as raised:

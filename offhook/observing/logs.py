@@ -10,6 +10,7 @@ import textwrap
 import traceback
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from aiohttp.http import HttpProcessingError
@@ -59,6 +60,12 @@ class _Cleaner:
         self._content = settings.log_content
         self._everything = everything
         keys = {value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)}
+        headers = (
+            (settings.llm_headers or {}).values(),
+            (settings.llm_fallback_headers or {}).values(),
+        )
+        # A header may hold a key, but a short one is more likely a version or a flag.
+        keys |= {value.get_secret_value() for value in chain(*headers) if len(value) >= 8}
         known = [
             re.escape(key) if len(key) >= 8 else rf"(?<!\w){re.escape(key)}(?!\w)"
             for key in sorted(filter(None, map(str.strip, keys)), key=len, reverse=True)
