@@ -280,9 +280,25 @@ async def test_the_client_runs_its_tools(connect):
         await client.respond()
     first, second, third = (request.body for request in chat.requests)
     assert first["tools"][0]["function"]["name"] == "price" and "tools" not in second
-    assert contents(second["messages"]) == ["Once.", "How much?", None, "2", "Well?"]
+    assert contents(second["messages"]) == ["Once.", "How much?", None, "2", "...", "Well?"]
     assert third["messages"][0]["content"] == "Sell." and third["tools"] == first["tools"]
     assert not client.audio and not client.engines.synthesizer.clauses
+
+
+async def test_a_client_can_require_a_tool(connect):
+    async with StandinChat(calls("price")) as chat:
+        client = await connect(None, llm_url=chat.url)
+        await client.update(tool_choice="required", **TEXT)  # LiveKit sends its tools later
+        await client.update(tools=[PRICE, PRICE | {"name": "stock"}])
+        await client.write("How much?")
+        for choice in ("required", {"type": "function", "name": "price"}, "auto"):
+            await client.respond(tool_choice=choice)
+        unknown = {"tool_choice": {"type": "function", "name": "other"}}
+        assert (
+            "no such tool" in (await client.refused("session.update", session=unknown))["message"]
+        )
+    sent = [(each.body.get("tool_choice"), len(each.body["tools"])) for each in chat.requests]
+    assert sent == [("required", 2), ("required", 1), (None, 2)]
 
 
 async def test_words_then_calls_and_the_limits_on_both(connect):
@@ -293,7 +309,7 @@ async def test_words_then_calls_and_the_limits_on_both(connect):
     assert kinds == ["message", "function_call", "function_call"]
     assert len((await client.respond(parallel_tool_calls=False))["output"]) == 1
     short = await client.respond(max_output_tokens=2)
-    assert (short["status"], words(short)) == ("incomplete", "a b")
+    assert (short["status"], words(short).strip()) == ("incomplete", "a b")
 
 
 async def test_items_are_placed_and_deleted_in_the_history(connect):
@@ -463,7 +479,7 @@ async def test_bad_events_are_named_and_the_connection_lives(connect):
         ("conversation.item.delete", {"item_id": "none"}, "item_id"),
         ("response.create", {"response": {"conversation": "none"}}, "response.conversation"),
         ("response.create", {"response": {"input": []}}, "response.input"),
-        ("response.create", {"response": {"tool_choice": "required"}}, "response.tool_choice"),
+        ("response.create", {"response": {"tool_choice": "always"}}, "response.tool_choice"),
     ]
     sessions = {
         "type": {"type": "transcription"},

@@ -132,6 +132,11 @@ class Function(Strict):
     parameters: Json = Field(default_factory=lambda: {"type": "object", "properties": {}})
 
 
+class ChosenFunction(Strict):
+    type: Literal["function"] = "function"
+    name: Name
+
+
 class Tracing(Strict):
     workflow_name: Name | None = None
     group_id: Name | None = None
@@ -149,10 +154,17 @@ class Config(Strict):
     )
     audio: Audio = Audio()
     tools: list[Function] = Field(default=[], max_length=128)
-    tool_choice: Literal["auto", "none"] = "auto"
+    tool_choice: Literal["auto", "none", "required"] | ChosenFunction = "auto"
     max_output_tokens: Annotated[int, Field(ge=1, le=4096)] | Literal["inf"] = "inf"
     parallel_tool_calls: bool = True
     tracing: Literal["auto"] | Tracing | None = None
+
+    @property
+    def offered(self) -> list[Function]:
+        """The tools that the model may call."""
+        if isinstance(self.tool_choice, ChosenFunction):
+            return [tool for tool in self.tools if tool.name == self.tool_choice.name]
+        return self.tools
 
     def updated(self, changes: Json, prefix: str = "session") -> Self:
         return checked(type(self), _merged(self.model_dump(), changes), prefix)

@@ -9,7 +9,7 @@ from typing import Any
 from offhook.agents.chat import ChatAgent
 from offhook.agents.tools import Tool, Tools
 from offhook.core.call import Agent, Call, ToolRound, is_speculative
-from offhook.core.chat import ToolCall
+from offhook.core.chat import RequiredTool, ToolCall
 from offhook.runtime.reply import Reply, current
 from offhook.signaling.realtime.config import Config, Function, Input
 from offhook.signaling.realtime.rules import Plan
@@ -81,7 +81,8 @@ class _Directed:
             if config.tool_choice == "none":
                 agent.tools = Tools([])
             elif config.tools:
-                agent.tools, self._client_tools = Tools([_ClientTools(config.tools)]), True
+                kind = Tool if config.tool_choice == "auto" else _Required
+                agent.tools, self._client_tools = Tools([_ClientTools(config.offered, kind)]), True
 
     async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound]:
         config, outcome, pieces = self._config, self._outcome, 0
@@ -102,12 +103,19 @@ class _Directed:
                 await stream.aclose()
 
 
+class _Required(Tool):
+    @property
+    def schema(self) -> dict[str, Any]:
+        return RequiredTool(super().schema)
+
+
 @dataclass(frozen=True)
 class _ClientTools:
     functions: Sequence[Function]
+    kind: type[Tool]
 
     async def list_tools(self) -> Sequence[Tool]:
-        return [Tool(f.name, f.description, f.parameters, _not_here) for f in self.functions]
+        return [self.kind(f.name, f.description, f.parameters, _not_here) for f in self.functions]
 
     async def aclose(self) -> None:
         pass

@@ -44,8 +44,13 @@ class Rules:
             self._check_directable(agent, f"{prefix}.instructions")
         if config.tools:
             self._check_tools(config, agent, f"{prefix}.tools")
-        elif config.tool_choice == "none" and getattr(agent, "tools", None):
-            self._check_directable(agent, f"{prefix}.tool_choice")
+            if not config.offered:
+                raise Fault("invalid_value", "there is no such tool", f"{prefix}.tool_choice")
+        elif config.tool_choice != "auto" and getattr(agent, "tools", None):
+            self._check_directable(agent, param := f"{prefix}.tool_choice")
+            if config.tool_choice != "none":
+                why = "it can require a client's tool, but not one of the server's agent"
+                raise Fault("unsupported_value", why, param)
         try:
             return Plan(config, await self.voices.voice(config.audio.output.voice_name))
         except Refusal as error:
