@@ -90,7 +90,8 @@ def run(
             ready() if ready else print(f"offhook is ready: open {server.url}", flush=True)
             while not (terminated.is_set() or devices.ruined()):
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(terminated.wait(), _LOOK)
+                    async with asyncio.timeout(_LOOK):
+                        await terminated.wait()
             await _drain(server)
             if fault := devices.ruined():  # so that whatever runs this process starts a new one
                 raise OffhookError(fault)
@@ -151,6 +152,7 @@ async def _drain(server: Server) -> None:
         seconds = settings.max_call_length + settings.connect_timeout + _AROUND_A_CALL
     log.info("draining for up to %g s; calls in progress: %d", seconds, len(server.calls))
     try:
-        await asyncio.wait_for(server.drain(), seconds)
+        async with asyncio.timeout(seconds):
+            await server.drain()
     except TimeoutError:
         log.warning("the drain's time has passed; calls to hang up on: %d", len(server.calls))
