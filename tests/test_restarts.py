@@ -122,7 +122,7 @@ async def test_end_hooks_are_waited_for_until_a_further_signal(tmp_path, speech_
         nodes.process.send_signal(signal.SIGINT)
         await until(lambda: len(list(tmp_path.glob("began-*"))) == 2)
         nodes.node("n1").send_signal(signal.SIGINT)  # a repeat means nothing to a node
-        await asyncio.sleep(1.5)
+        await asyncio.sleep(4)  # longer than a forced exit takes
         (tmp_path / f"go-{done}").touch()
         await until((tmp_path / f"ended-{done}").exists)
         nodes.process.send_signal(signal.SIGINT)
