@@ -57,6 +57,25 @@ async def test_a_key_a_token_or_the_flag_lets_a_forwarded_call_in(light, http, d
     assert (await dial(keyless, await issued(http, keyless), headers=STRANGER)).status == 201
 
 
+async def test_a_public_keyless_server_lists_a_stranger_only_its_own_calls(light, http, dial):
+    async def listed(server, headers):
+        calls = await (await http.get(server.url + "/v1/calls", headers=headers)).json()
+        return [call["metadata"]["n"] for call in calls["data"]]
+
+    public, keyed = await light(public_without_key=True), await light(api_key=KEY)
+    for n, headers in enumerate([{}, STRANGER, {"X-Forwarded-For": "203.0.113.8"}]):
+        for server in (public, keyed):
+            await dial(server, KEY, f"/v1/calls?n={n}", headers)
+    assert await listed(public, STRANGER) == ["1"]
+    assert await listed(public, {"Via": "1.1 proxy"}) == []
+    for server, headers in [
+        (public, {}),
+        (public, {"X-Forwarded-For": "10.0.0.2"}),
+        (keyed, STRANGER | bearer(KEY)),
+    ]:
+        assert await listed(server, headers) == ["0", "1", "2"]
+
+
 async def test_a_short_key_works_only_on_this_machine(light, http):
     url = (await light(api_key="short")).url + "/v1/calls"
     assert (await http.get(url, headers=bearer("short"))).ok

@@ -96,7 +96,7 @@ class Access:
         if guessing:
             self._quotas.check_guesses(client.address)
         if self._key and _same(given, self._key):
-            client.address = None
+            client.address, client.stranger = None, False
             return None
         grant = self.tokens.read(given)
         fits = path == ice.PATH or path.startswith(_REALTIME) == given.startswith(SECRET_PREFIX)

@@ -10,7 +10,7 @@ from aiohttp import web
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.runtime.reply import MAX_CHARACTERS
-from offhook.signaling import access, http, offer
+from offhook.signaling import access, clients, http, offer
 from offhook.signaling.http import Refusal
 from offhook.signaling.switchboard import Switchboard
 from offhook.signaling.webrtc import Line
@@ -44,9 +44,12 @@ class CallRoutes:
         return await line.answer(access.metadata(request), "/v1/calls")
 
     async def _list(self, request: web.Request) -> web.Response:
+        """A call's id is the right to control it, so a stranger sees only those of its address."""
+        client, callers = clients.current(), self._board.callers
         calls = [
             {"id": id, "state": session.state, "metadata": session.call.metadata}
             for id, session in self._board.calls.items()
+            if not client.stranger or (client.address and client.address == callers[id].address)
         ]
         return web.json_response({"object": "list", "data": calls})
 

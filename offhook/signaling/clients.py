@@ -33,6 +33,8 @@ class Client:
     """Whether it is on this machine, with no sign of a proxy between."""
     address: str | None = None
     """What limits count it under. None for this machine, a proxy, or a holder of the key."""
+    stranger: bool = False
+    """Whether it lacks the key and is outside the trusted networks, or may be."""
     token: str | None = None
     """The id of the token that let it in."""
     started_call: bool = False
@@ -58,7 +60,8 @@ class Clients:
         forwarded = _forwarded(request)
         local = peer.is_loopback and not forwarded and _names_this_machine(host_name(request))
         sender = self._behind(peer, _hops(request)) if forwarded else peer
-        _current.set(Client(local, group(sender)))  # each request has a task of its own
+        stranger = not (sender and self._trusts(sender))
+        _current.set(Client(local, group(sender), stranger))  # each request has a task of its own
         return await handler(request)
 
     def _behind(self, peer: Address, hops: list[str]) -> Address | None:

@@ -25,7 +25,6 @@ from offhook.signaling.realtime import routes as realtime
 from offhook.signaling.speech import routes as speech
 from offhook.signaling.switchboard import Switchboard
 from offhook.signaling.tls import Certificate
-from offhook.signaling.tls import tls_context as tls_context
 
 HEADERS_WAIT = 30.0  # seconds for a new or idle connection to bring a request's headers
 MAX_HEADER = 50 * 1024  # bytes; a client secret must fit
