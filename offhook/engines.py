@@ -84,7 +84,9 @@ class Engines:
     """How many embedded models were loaded for calls to share."""
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
     _services: dict[_Source, Service] = field(default_factory=dict, init=False)
-    _checks: dict[_Source, Callable[[], Awaitable[None]]] = field(default_factory=dict, init=False)
+    _checks: dict[_Source, Callable[[], Awaitable[object]]] = field(
+        default_factory=dict, init=False
+    )
 
     async def load(self, settings: Settings, chat_agents: Sequence[ChatAgent] = ()) -> None:
         """Load and warm. Unless a chat agent needs it, the embedded chat model loads on use."""

@@ -258,6 +258,25 @@ async def test_a_folder_loads_and_babble_is_capped(folder, workers):
     assert 0 < usage.completion <= embedded._HARD_CAP
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_greeting_and_a_services_tool_calls_suit_the_template(folder, strict):
+    alternate = "{{ raise_exception('no') if m.role != loop.cycle('user', 'assistant') }}"
+    source = "{% for m in messages %}" + alternate * strict + "{{ m.role }}: {{ m.content }} "
+    (folder / "chat_template.jinja").write_text(source + "{% endfor %}")
+    call = {"id": "1", "function": {"name": "price", "arguments": "{}"}}
+    messages = [
+        *talk(system="Sell."),
+        {"role": "assistant", "content": "Hello."},
+        {"role": "user", "content": "Tea?"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "3"},
+    ]
+    prompter = Prompter(str(folder), 1000)
+    opening = "user: Sell.\n\n(The call begins.)" if strict else "system: Sell."
+    rest = "assistant: Hello. user: Tea? (The tool price, given {}, returned: 3) "
+    assert prompter.tokenizer.decode(prompter.encode(messages)[0]) == f"{opening} {rest}"
+
+
 @pytest.mark.parametrize(
     ("file", "text", "cause"),
     [
@@ -278,3 +297,25 @@ def test_a_wrong_model_is_one_line(folder, workers, file, text, cause):
     with pytest.raises(OffhookError, match=cause) as raised:
         EmbeddedChat(str(folder), workers, "cpu")
     assert "\n" not in str(raised.value)
+
+
+class Scores:
+    def __init__(self, device, score):
+        self.device, self._score = device, score
+
+    def new_cache(self):
+        return None
+
+    def forward(self, tokens, cache, start):
+        return torch.tensor([self._score if start else 0.0])
+
+
+def test_a_gpu_that_gives_nans_is_left_for_the_cpu_unless_it_was_asked_for(caplog):
+    def build(device):
+        return Scores(device, 0.0 if device == "cpu" else float("nan"))
+
+    assert embedded.working_network(build, "auto").device == "cpu"
+    assert "not finite); using the CPU" in caplog.text
+    with pytest.raises(OffhookError, match="cannot run on cuda:1: its scores are not finite"):
+        embedded.working_network(build, "cuda:1")
+    assert embedded.working_network(lambda device: Scores(device, 0.0), "auto").device == "cuda"

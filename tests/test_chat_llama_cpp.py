@@ -11,6 +11,7 @@ import pytest
 
 import offhook
 from offhook.agents.endpoint import ChatEndpoint
+from offhook.agents.tools import from_function
 from offhook.core.errors import BackendError
 from offhook.core.service import Service
 from offhook.testing import Conversation
@@ -51,9 +52,9 @@ def llama(model, tmp_path):
     return start
 
 
-def short(service, **options):
-    """The end-of-text token is barred, or the model would often say nothing."""
-    return ChatEndpoint(service, {"max_tokens": 4, "logit_bias": [[2, False]]} | options)
+def short(service):
+    """Left to itself under another model's template, the model often writes only markup."""
+    return ChatEndpoint(service, {"max_tokens": 2, "logit_bias": [[" tea", 100]]})
 
 
 def used_tools():
@@ -71,8 +72,10 @@ def used_tools():
 @pytest.mark.parametrize("template", TEMPLATES)
 async def test_a_greeting_tools_cut_in_on_and_a_hand_off(llama, template):
     agent = offhook.ChatAgent("Sell.", tools=[price])
+    # These templates' parsers would take all of this model's words for reasoning.
+    unparsed = ["--skip-chat-parsing"] if template in ("gptoss", "deepseekv3") else []
     async with (
-        llama(template, "--ctx-size", "2048") as service,
+        llama(template, "--ctx-size", "2048", *unparsed) as service,
         Conversation(agent, chat=short(service), greeting=GREETING) as caller,
     ):
         assert await caller.listen() == GREETING
@@ -93,21 +96,22 @@ async def test_the_template_really_refuses_a_plain_history(llama):
 
 @pytest.mark.parametrize("template", ["qwen2_5", "gemma3"])
 async def test_a_tool_call_goes_all_the_way_round(llama, template):
-    """A grammar makes the model write the call, and the second request is left free."""
+    """Grammars make the model write the call as text, and then the answer."""
 
     class Scripted:
         async def stream(self, messages, tools):
-            chat = free if messages[-1]["role"] == "tool" else forced
+            chat = answering if messages[-1]["role"] == "tool" else calling
             async for item in chat.stream(messages, tools):
                 yield item
 
     async with llama(template, "--ctx-size", "1024") as service:
         grammar = f"root ::= {json.dumps(CALL)}"
-        free, forced = short(service), ChatEndpoint(service, {"grammar": grammar, "tools": None})
+        answering = ChatEndpoint(service, {"grammar": 'root ::= "Three."', "tools": None})
+        calling = ChatEndpoint(service, {"grammar": grammar, "tools": None})
         agent = offhook.ChatAgent("Sell.", tools=[price], filler="")
         async with Conversation(agent, chat=Scripted(), greeting=GREETING) as caller:
             await caller.listen()
-            assert "tool_call" not in await caller.type("How much is tea?")
+            assert await caller.type("How much is tea?") == "Three."
     assert caller.tool_calls == [("price", {"drink": "tea"}, "three euros")]
 
 
@@ -132,7 +136,19 @@ async def test_a_call_outgrows_a_small_context(llama):
         assert await caller.type("Thanks.")
 
 
-async def test_a_wrong_key_is_found_at_the_first_turn_and_not_retried(llama):
+@pytest.mark.parametrize("template", ["gemma3", "qwen2_5"])
+async def test_the_model_is_shown_the_tools_even_if_its_template_has_no_place_for_them(
+    llama, template
+):
+    async with llama(template, "--ctx-size", "512") as service:
+        await (chat := short(service)).check()
+        hello = [{"role": "user", "content": "Hi."}]
+        *_, without = [item async for item in chat.stream(hello)]
+        *_, with_tools = [item async for item in chat.stream(hello, [from_function(price).schema])]
+    assert with_tools.prompt > without.prompt + 50
+
+
+async def test_a_wrong_key_is_found_at_the_start(llama):
     async with llama("gemma3", "--ctx-size", "256", "--api-key", "right", key="wrong") as service:
         with pytest.raises(BackendError, match="answered 401: Invalid API Key"):
-            await anext(short(service).stream([]))
+            await short(service).check()

@@ -93,6 +93,11 @@ def test_a_call_that_is_cut_short_is_neither_run_nor_said(name):
         assert filtered("Well. " + text[: text.index("te}a") + 2]) == ("Well.", [])
 
 
+@pytest.mark.parametrize("text", ["<tool_call", "<｜tool▁calls", "[TOOL_CA", "<|channel|>comm"])
+def test_nor_is_one_cut_short_in_its_first_word(text):
+    assert filtered(f"Well. {text}") == ("Well.", [])
+
+
 def test_several_calls():
     assert filtered(f"{CALL}; {CALL}") == ("", [("price", TEA)] * 2)
     assert filtered(OPEN["Mistral v11"] * 2) == ("", [("price", TEA)] * 2)
@@ -110,7 +115,7 @@ def test_with_no_tools_a_call_is_dropped(text):
         "[THINK]Hm.[/THINK]Yes.",
         "<|channel>thought\nHm.<channel|>Yes.",
         "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Yes.",
-        "Yes.<|im_end|></tool_call>",
+        "Yes.<|im_end|><end_of_turn></tool_call>",
         "Yes.<tool_response>made up</tool_response>",
     ],
 )
@@ -125,7 +130,7 @@ def test_reasoning_and_special_tokens_are_not_said(text):
         "The price(s) vary [a lot] {really}, it's to=do.",
         'Here: {"name": "Ada", "age": 36} and [{"a": 1}].',
         "Run `ls` or ```sh\nls\n``` to see the price",
-        "Mail <ann@example.com> or {'unclosed",
+        "The price(3) is high. Mail <tools@example.com> or {'unclosed",
     ],
 )
 def test_ordinary_text_is_said_whole(text):

@@ -149,6 +149,17 @@ def test_a_request_that_is_right_is_sent_as_it_is():
     assert build_request(history, TOOLS, Dialect("here"))["messages"] == history
 
 
+def test_parallel_calls_that_the_history_keeps_apart_go_back_as_one_message():
+    shared, history = {"reasoning_content": "Both."}, [{"role": "user", "content": "Hi."}]
+    for id in "ab":
+        call = ToolCall(id, "f", "{}", Attachments("here", shared)).as_json()
+        history.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        history.append({"role": "tool", "tool_call_id": id, "content": id})
+    _, asked, *results = build_request(history, TOOLS, Dialect("here"))["messages"]
+    assert [call["id"] for call in asked["tool_calls"]] == ["a", "b"]
+    assert asked["reasoning_content"] == "Both." and results == history[2::2]
+
+
 def test_a_budget_keeps_the_instructions_and_the_newest_turns_and_seldom_moves_the_start():
     history, starts = [{"role": "system", "content": "Be brief."}], set()
     for n in range(100):

@@ -56,6 +56,7 @@ _QUIRKS = [
     ),
     (r"tool.call.ids?\b.*\b9\b|content or tool_calls|single tool.call", Quirk.SIMPLE_CALLS),
 ]
+_COULD_NOT_READ = re.compile(r"template|jinja|while executing|pars(e|ing)|utf-8|token(iz|is)")
 _BAD_FIELD = re.compile(rf"{_NOT}|extra|unexpected|invalid|not available|verified|must|cannot")
 _STANDARD = {"role", "content", "tool_calls", "tool_call_id", "id", "type", "function"}
 
@@ -89,10 +90,11 @@ def guesses(
 ) -> Iterator[Dialect]:
     """For a refusal that no cure fits: a plainer request, then one without a poisoned message."""
     words = _words(refusal.body)
-    of_the_request = refusal.status in (400, 422) or re.search(r"template|jinja|parse", words)
+    of_the_request = refusal.status in (400, 422) or _COULD_NOT_READ.search(words)
     if of_the_request and not _OF_THE_ACCOUNT.search(words):
         plain = replace(_set(dialect, stream_options=None), unsent=dialect.unsent | _attached(body))
         yield plain
+        yield _with(dialect, Quirk.CALLS_AS_TEXT)
         yield _with(plain, Quirk.NO_SYSTEM_ROLE | Quirk.CALLS_AS_TEXT)
         if not _TOO_LONG.search(words):
             yield from withholding(dialect, messages)

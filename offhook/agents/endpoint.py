@@ -6,6 +6,7 @@ otherwise once more as it was. What cured it is remembered for the requests that
 
 import asyncio
 import itertools
+import json
 import logging
 import re
 import uuid
@@ -17,7 +18,7 @@ from typing import Any
 from offhook.agents.completion import Completion
 from offhook.agents.cures import cures, guesses, shorter
 from offhook.agents.events import DONE, LINGER, events
-from offhook.agents.request import Dialect, build_request
+from offhook.agents.request import Dialect, Quirk, build_request
 from offhook.core.chat import Message, Tokens, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError, OffhookError
@@ -72,7 +73,21 @@ class ChatEndpoint:
 
     async def check(self) -> None:
         hello = build_request([{"role": "user", "content": "Hi"}], (), self._plain)
-        await self._service.check("chat/completions", hello)
+        if await self._service.check("chat/completions", hello) == "llama.cpp":
+            await self._read_llama_template()
+
+    async def _read_llama_template(self) -> None:
+        """Under a template with no place for tools, llama.cpp drops them without a word."""
+        try:
+            async with self._service.request("GET", "../props") as response:
+                properties = json.loads(await response.read())
+        except (BackendError, ValueError) as error:
+            if isinstance(error, Refused) and error.status == 401:  # it lists models for anyone
+                await self._service.check_key("chat/completions", {})
+            return
+        match properties:
+            case {"chat_template_caps": {"supports_tools": False}}:
+                self._plain = replace(self._plain, quirks=Quirk.TOOLS_IN_PROMPT)
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()

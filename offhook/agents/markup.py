@@ -21,7 +21,7 @@ _LOOK_AHEAD = 96
 _NEVER = "\ud800"  # the closer of markup that runs to the end of the reply
 
 _START = re.compile(r"[<\[{`]|(?<![A-Za-z0-9_])[A-Za-z_]")
-_TAG = re.compile(r"<(/?[A-Za-z|｜][^\s<>=]{0,60})([\s>=]?)|</?$")
+_TAG = re.compile(r"<(/?[A-Za-z|｜][^\s<>=@/]{0,60})([\s>=]?)|</?$")
 _THOUGHT = re.compile(r"(seed:)?think(ing)?|thought|reasoning|tool_(response|result)|\|channel")
 _CALL = re.compile(r"tool|function|invoke|python_tag|_action", re.IGNORECASE)
 _LIKE_A_CALL = re.compile(
@@ -29,6 +29,8 @@ _LIKE_A_CALL = re.compile(
     r"""|(?=.*["']name["']\s*:).*["'](arguments|parameters)["']\s*:""",
     re.DOTALL,
 )
+_CUT_SHORT = re.compile(r"</?([|｜]|\w\w)|\[T[A-Z]")  # held back when the reply ended
+_NUMBERED = re.compile(r"\w+\([\d\s.,-]+\)")  # "your order(123)" is prose
 _LINE_OPENERS = ("to=functions.", "commentary to=", "assistantcommentary to=", "tool_code\n")
 _WORD_OPENERS = ("functools[", "default_api.", "print(default_api.")
 
@@ -107,6 +109,8 @@ class MarkupFilter:
         return said
 
     def finish(self) -> str:
+        if self._span is None and _CUT_SHORT.match(self._held):
+            self._held = ""
         return self._advance(last=True)
 
     def _advance(self, last: bool) -> str:
@@ -165,7 +169,7 @@ class MarkupFilter:
         if not tag[2]:
             return tag.end() == len(ahead)
         name = tag[1].removeprefix("/")
-        special = name[0] in "|｜"
+        special = name[0] in "|｜" or name in ("start_of_turn", "end_of_turn", "eos")
         is_thought, is_call = _THOUGHT.fullmatch(name), _CALL.search(name) or name in self._tools
         if name in ("|start|", "|channel|"):  # gpt-oss's harmony format
             return _Span("header", "<|message|>")
@@ -189,7 +193,8 @@ class MarkupFilter:
                 self._span = _Span("call") if "to=" in header else _Span("hidden", "<|end|>")
                 return ""
         markup = self._take(end)
-        calls = written_calls(markup, self._tools) if span.kind in ("call", "unsure") else []
+        may_call = span.kind in ("call", "unsure") and not _NUMBERED.fullmatch(markup)
+        calls = written_calls(markup, self._tools) if may_call else []
         if span.kind == "unsure" and not (calls or self._is_like_a_call(markup)):
             return markup
         self._before, self._after_call = "\n", span.kind != "header"

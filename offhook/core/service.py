@@ -115,25 +115,32 @@ class Service:
 
         return await Response(self).within_deadline(connect())
 
-    async def check(self, route: str | None = None, json: Any = None) -> None:
+    async def check(self, route: str | None = None, json: Any = None) -> str:
         """Raise unless the service can be reached and takes the key. It need not list models.
 
         A key may be good for one route alone, so if it cannot list models, `route` is tried.
+        Returns the name that the server's software gives itself, if any.
         """
         try:
             async with self.request("GET", "models") as response:
                 with suppress(BackendError):
                     await response.read()  # so that the first turn finds an open connection
+                return response.raw.headers.get("Server", "")
         except Refused as refusal:
             if refusal.status == 407:
                 raise
             if refusal.status == 401 and route:
-                try:
-                    async with self.post(route, json=json):
-                        pass
-                except Refused as second:
-                    if second.status in (401, 403):
-                        raise second from None
+                await self.check_key(route, json)
+        return ""
+
+    async def check_key(self, route: str, json: Any) -> None:
+        """Raise if `route` refuses the key, whatever else it makes of the request."""
+        try:
+            async with self.post(route, json=json):
+                pass
+        except Refused as refusal:
+            if refusal.status in (401, 403):
+                raise
 
     async def aclose(self) -> None:
         session, self._session = self._session, None
