@@ -48,7 +48,7 @@ def chat_agents(*roots: object) -> list[ChatAgent]:
 
     It follows what functions name and close over, and what containers and objects hold.
     """
-    seen: dict[int, object] = {}
+    seen: dict[int, Any] = {}
     waiting = deque(roots)
     while waiting and len(seen) < _MAX_SEARCHED:
         if id(thing := waiting.popleft()) not in seen:

@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offhook.agents.request import Dialect, Quirk, build_request
+from offhook.agents.dialect import Dialect, Quirk
+from offhook.agents.request import build_request
 from offhook.agents.schemas import portable
 from offhook.agents.tools import from_function
 from offhook.core.chat import Attachments, ToolCall

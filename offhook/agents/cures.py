@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from offhook.agents.request import MIN_ROOM, Dialect, Quirk, fingerprints, sizes
+from offhook.agents.dialect import Dialect, Quirk
+from offhook.agents.request import MIN_ROOM, fingerprints, sizes
 from offhook.core.chat import Message
 from offhook.core.service import Refused
 

@@ -17,8 +17,9 @@ from typing import Any
 
 from offhook.agents.completion import Completion
 from offhook.agents.cures import cures, guesses, shorter
+from offhook.agents.dialect import Dialect, Quirk
 from offhook.agents.events import DONE, LINGER, events
-from offhook.agents.request import Dialect, Quirk, build_request
+from offhook.agents.request import build_request
 from offhook.core.chat import Message, Tokens, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError, OffhookError

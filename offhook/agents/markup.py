@@ -96,7 +96,8 @@ class MarkupFilter:
             for opener in (f"{name}{{", f"functions.{name}", f"print({name}(", f"call:{name}{{"):
                 self._words[opener] = ("call", None)
         self._words |= dict.fromkeys(_WORD_OPENERS if tools else (), ("call", None))
-        self._lines = self._words | dict.fromkeys(_LINE_OPENERS if tools else (), ("call", None))
+        self._lines = dict(self._words)
+        self._lines |= dict.fromkeys(_LINE_OPENERS if tools else (), ("call", None))
         self._initials = {opener[0] for opener in self._lines}
 
     def feed(self, text: str) -> str:

@@ -37,9 +37,9 @@ class MCPTools:
             raise OffhookError(f"MCP tools need their SDK; {how}") from None
         if isinstance(server, list | tuple):
             server = mcp.StdioServerParameters(command=server[0], args=list(server[1:]))
-        # Otherwise one request's network error would end those of other calls too.
-        options = {"keep_open_on_network_error": True} if isinstance(server, str) else {}
-        self._open = functools.partial(mcp.Client, server, **options)
+        # By default, one request's network error would end those of other calls too.
+        is_url = isinstance(server, str)
+        self._open = functools.partial(mcp.Client, server, keep_open_on_network_error=is_url)
         self._only = only
         self._tools: Sequence[Tool] | None = None
         self._connections: list[_Connection] = []

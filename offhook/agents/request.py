@@ -11,15 +11,15 @@ By default the body follows the rules of all the strict services at once:
 Where services contradict each other, a `Dialect` says which way to go.
 """
 
-import enum
 import hashlib
 import itertools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from offhook.agents.dialect import Dialect, Quirk
 from offhook.agents.schemas import portable
 from offhook.core.chat import Attachments, Message, RequiredTool, attachments_of
 
@@ -36,44 +36,6 @@ HOW_TO_CALL = (
 MIN_ROOM = 400  # bytes of conversation that are sent however small the context is
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")  # Mistral's rule, which suits every other service
-
-
-class Quirk(enum.Flag):
-    NO_SYSTEM_ROLE = enum.auto()
-    """The instructions open the first user message."""
-    SIMPLE_CALLS = enum.auto()
-    """A message holds one tool call and no text, and even the service's own ids are shortened."""
-    CALLS_AS_TEXT = enum.auto()
-    """Earlier tool calls and their results are written out in ordinary messages."""
-    CALLS_NEED_TOOLS = enum.auto()
-    """The same, but only in a request that offers no tools, as after a hand-off."""
-    TOOLS_IN_PROMPT = enum.auto()
-    """The instructions describe the tools, and the model writes its calls as text."""
-    NO_EMPTY_SCHEMA = enum.auto()
-    """A tool with no arguments has no `parameters`."""
-    NEEDS_REASONING = enum.auto()
-    """A message that the model did not write, such as the greeting, gets blank reasoning."""
-    NEEDS_SIGNATURE = enum.auto()
-    """A tool call that Gemini did not sign gets the stand-in signature that it documents."""
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How to write to one service."""
-
-    service: str = ""
-    """Only the attachments that came from it are sent."""
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    """Merged into the body. None removes a field."""
-    quirks: Quirk = Quirk(0)  # noqa: RUF009
-    unsent: frozenset[str] = frozenset()
-    """The attached fields that it does not take back."""
-    budget: int | None = None
-    """The most bytes of instructions, tools and conversation that fit its context."""
-    withheld: frozenset[str] = frozenset()
-    """The `fingerprints` of the messages that it refuses."""
-    insist: bool = False
-    """Whether to end by asking for an answer, after an empty one."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
-from offhook.agents.request import CALL_BEGINS, Dialect, Quirk, build_request
+from offhook.agents.dialect import Dialect, Quirk
+from offhook.agents.request import CALL_BEGINS, build_request
 from offhook.core.chat import Message
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.hub import fetch
