@@ -17,6 +17,7 @@ from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.failover import Failover
 from offhook.core.functions import invoke
+from offhook.core.languages import language
 from offhook.core.recogniser import Recogniser
 from offhook.core.service import Service
 from offhook.core.synthesizer import Synthesizer
@@ -31,6 +32,7 @@ from offhook.tts.fallback import FallbackVoice
 from offhook.tts.remote.endpoint import SpeechEndpoint
 from offhook.tts.remote.request import RemoteVoice
 from offhook.tts.remote.websocket import SpeechSocket
+from offhook.tts.text.script import Script
 
 if TYPE_CHECKING:
     from offhook.agents.embedded.model import EmbeddedChat
@@ -98,6 +100,7 @@ class Engines:
         await self.load_voice(settings)
         await self.load_hearing(settings)
         await invoke(vad.warm)
+        await invoke(_warm_text_rules, settings.language)
         for chat in embedded:  # last, so that a wrong flag fails before the longest download
             self.embedded += bool(using)
             for agent in using:
@@ -233,6 +236,13 @@ class Engines:
             self.workers = Workers(settings.threads)
             self._owned.push_async_callback(invoke, self.workers.close)
         return self.workers
+
+
+def _warm_text_rules(code: str) -> None:
+    """Their patterns are compiled on first use, which would otherwise delay the first reply."""
+    script = Script(language(code), {})
+    script.feed("That is $25 on 1/5, at 3:30.")
+    script.flush()
 
 
 def _piper(source: _Source, workers: Workers, settings: Settings) -> Synthesizer:
