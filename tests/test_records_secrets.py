@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from num2words import num2words
+from num2words import CONVERTER_CLASSES, num2words
 
 import offhook
 from offhook.records import redaction
@@ -84,6 +84,15 @@ def test_any_pin_is_found_in_the_words_of_the_calls_language(language):
 )
 def test_other_talk_is_left_alone(text):
     assert masked("Yes, I'm Will, my PIN is 4711 and the password is swordfish.", text) == text
+
+
+@pytest.mark.parametrize("language", [*CONVERTER_CLASSES, "", "xx"])
+def test_no_language_or_text_breaks_the_search(language):
+    chance = random.Random(language)
+    parts = [*"a1 ,-\0²½٣é密\ud83d", "double ", " as in ", " for ", "hundred ", "\\u00", "9" * 5000]
+    for _ in range(10):
+        secret, text = ("".join(chance.choices(parts, k=12)) for _ in range(2))
+        assert "4711" not in masked(f"{secret} 4711", f"{text} 4711", language)
 
 
 def test_a_number_given_a_digit_at_a_time_is_one_secret():

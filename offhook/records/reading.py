@@ -49,7 +49,7 @@ def words(text: str) -> list[Word]:
     return [Word(_plain(text[start:end]), start, end) for start, end in spans]
 
 
-@functools.cache
+@functools.lru_cache(64)
 def number_words(language: str) -> dict[str, int]:
     """Each written without its spaces and hyphens. Empty for a language that num2words lacks."""
 

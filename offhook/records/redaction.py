@@ -169,7 +169,7 @@ class Redactor:
         """A voice request may spell a secret in any way, so it is judged by its reply too."""
         words = [event for event in events if event["type"] == "word"]
         voiced = [event for event in events if _of(event, "voice") and "text" in event]
-        ending = events[-1] if events[-1]["type"] in _REPLY_ENDS else {"t": now}
+        ending: Event = events[-1] if events[-1]["type"] in _REPLY_ENDS else {"t": now}
         written = max(_written(ending), "".join(word["text"] for word in words), key=len)
         masked = self._secrets.mask(written)
         spelt_out = self._secrets.found_in(" ".join(event["text"] for event in voiced))

@@ -8,7 +8,7 @@ from functools import partial
 
 from aiohttp import web
 
-from offhook.signaling import access, http
+from offhook.signaling import clients, http
 from offhook.signaling.http import Refusal
 from offhook.signaling.phone.audiosocket import AudioSocket
 from offhook.signaling.phone.bridge import Bridge
@@ -103,7 +103,7 @@ class Phones:
             line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does only its own
             if sys.platform == "linux":
                 line.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED)
-        strict = not (settings.public_without_key or access.is_loopback(settings.audiosocket_host))
+        strict = not (settings.public_without_key or clients.is_loopback(settings.audiosocket_host))
         try:
             self._check_room(self._asterisk_tickets.waiting(settings.connect_timeout))
         except Refusal as refusal:
@@ -113,9 +113,9 @@ class Phones:
             self._run(AudioSocket(self._board, reader, writer, self._asterisk_tickets, strict))
 
     def _expecting(self) -> bool:
-        books = (*(each.tickets for each in self._carriers), self._asterisk_tickets)
         patience = self._settings.connect_timeout
-        return bool(self._bridges) or any(book.waiting(patience) for book in books)
+        streams = any(each.tickets.waiting(patience) for each in self._carriers)
+        return bool(self._bridges) or streams or self._asterisk_tickets.waiting(patience)
 
     def _check_room(self, promised: bool) -> None:
         self._board.check_room(promised)

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from offhook.core.errors import OffhookError, Private
 from offhook.settings import secret
-from offhook.signaling import access, clients, http
+from offhook.signaling import clients, http
 from offhook.signaling.http import Refusal
 from offhook.signaling.phone import carriers, transfers
 from offhook.signaling.phone.carriers import Form, Telnyx, Twilio
@@ -80,7 +80,8 @@ class Webhooks(ABC):
             return _markup(carriers.HANG_UP if "DialCallStatus" in fields else carriers.NOTHING)
         # If the call is no longer here, as after a restart, the caller gets a new one.
         metadata = _metadata(request, body) | {"transfer_failed": outcome}
-        return self._connect(request, Announced(metadata, signature, transfer and transfer.line))
+        held = transfer.line if transfer else None
+        return self._connect(request, Announced(metadata, signature, held))
 
     def way_back(self, request: web.Request) -> WayBack:
         """For the call of this stream."""
@@ -121,7 +122,7 @@ class Webhooks(ABC):
 
     def _exposed(self, request: web.Request) -> bool:
         """Whether a stranger may have sent it. A server with a key may well be behind a proxy."""
-        local = access.is_loopback(self._board.address) and clients.current().local
+        local = clients.is_loopback(self._board.address) and clients.current().local
         return bool(self._settings.public_url or self._settings.api_key or not local)
 
     def _base(self, request: web.Request) -> str:
