@@ -142,6 +142,7 @@ class Carrier:
         if self._socket and not self._socket.closed:
             await self._socket.send_json({"event": "stop"})
             await self._socket.close()
+            assert not self._socket.exception(), "the server did not answer the close"
 
     async def _update(self, request):
         login = "Basic " + base64.b64encode(f"AC1:{TOKEN}".encode()).decode()

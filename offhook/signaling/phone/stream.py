@@ -222,6 +222,9 @@ class Stream(Bridge):
                 case {"event": "dtmf", "dtmf": {"digit": str() | int() as digit}}:
                     self._press(session, str(digit))
                 case {"event": "stop"}:
+                    if self.away:  # the call stays, but the carrier is waiting for our close
+                        self._gone = "caller"
+                        await self._socket.close()
                     return
                 case {"event": "error"}:
                     self._warn("the carrier reported an error", str(message.get("payload")))
