@@ -38,4 +38,5 @@ $(BIN)/pip:
 
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev$(CUDA:%=,%)]'
+	$(INSTALL) --no-deps trl  # the tests read its chat templates, and never import it
 	touch $@ .venv/run.stamp

@@ -19,7 +19,6 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from offhook.core.errors import OffhookError
 from offhook.core.turn_options import TurnOptions
 
-DEFAULT_VOICE = "en_US-ljspeech-medium"
 DEFAULT_RECOGNISER = "openai/whisper-base"
 
 
