@@ -16,7 +16,7 @@ def silence(count: int) -> Samples:
 
 
 def to_pcm16(samples: Samples) -> bytes:
-    scaled = np.minimum(np.maximum(samples * 32768, -32768), 32767)  # twice as quick as `clip`
+    scaled: Samples = np.minimum(np.maximum(samples * 32768, -32768), 32767)  # quicker than `clip`
     return np.rint(scaled).astype("<i2").tobytes()
 
 
