@@ -42,13 +42,24 @@ def _json_object(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return json.loads(Path(value[1:]).expanduser().read_bytes() if value[:1] == "@" else value)
+        text = Path(value[1:]).expanduser().read_bytes() if value[:1] == "@" else value
+        json.dumps(parsed := json.loads(text), allow_nan=False)  # no service would take a NaN
+        return parsed
     except OSError as error:
         raise ValueError(f"cannot read {value[1:]}: {error.strerror}") from None
     except ValueError as error:
         raise ValueError(f"must be a JSON object: {error}") from None
 
 
+def _utf8(text: str) -> str:
+    """Python keeps the bytes of an argument that it cannot decode, and a voice would skip them."""
+    try:
+        return text.encode().decode()
+    except UnicodeEncodeError:
+        raise ValueError("must be UTF-8") from None
+
+
+_Text = Annotated[str, AfterValidator(_utf8)]
 _JsonObject = Annotated[dict[str, Any] | None, NoDecode, BeforeValidator(_json_object)]
 _Headers = Annotated[dict[str, SecretStr] | None, NoDecode, BeforeValidator(_json_object)]
 _Seconds = Annotated[float, Field(gt=0, le=3600)]
@@ -174,9 +185,9 @@ class Settings(BaseSettings):
     forward_file_urls: bool = False
     """Let clients send `file:` reference audio on to --tts-url, which will open it."""
 
-    greeting: str = "Hello! How can I help?"
+    greeting: _Text = "Hello! How can I help?"
     """Said when a call connects; empty for none. The default is said in the call's language."""
-    instructions: str | None = None
+    instructions: _Text | None = None
     """The system prompt of the default agent."""
     realtime_overrides: bool = False
     """Let Realtime clients replace the instructions and tools of your agent or of their secret."""
