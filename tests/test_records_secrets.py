@@ -56,6 +56,21 @@ def masked(secret, text, language="en"):
         ("My name is Will.", "Will"),
         ("Пароль ромашка", "ромашка"),
         ("密码是向日葵", "向日葵"),
+        ("三井", "三井"),
+        ("4711", "四七一一"),
+        ("4711", "四、七、幺、幺"),
+        ("4711", "四千七百一十一"),
+        ("密码是四七一一", "4711"),
+        ("4711", "사칠일일"),
+        ("4001", "four o o one"),
+        ("4001", "four double o one"),
+        ("p@$$w0rd!", "p@$$w0rd"),
+        ('It is "x#9!q$Z".', "x#9!q$Z"),
+        ("!@#$%^", "!@#$%^"),
+        ("Welcome.", "welcome"),
+        ("May", "May"),
+        ("My password is good morning.", "Good Morning"),
+        ("The passphrase is let me in, thanks.", "let me in"),
     ],
 )
 def test_a_secret_is_found_however_it_is_written(secret, again):
@@ -84,6 +99,11 @@ def test_any_pin_is_found_in_the_words_of_the_calls_language(language):
 )
 def test_other_talk_is_left_alone(text):
     assert masked("Yes, I'm Will, my PIN is 4711 and the password is swordfish.", text) == text
+
+
+@pytest.mark.parametrize("said", ["Yes.", "Okay!", "Thank you.", "Let me check.", "Really?"])
+def test_small_talk_in_a_pause_is_no_secret(said):
+    assert masked(said, said) == said
 
 
 @pytest.mark.parametrize("language", [*CONVERTER_CLASSES, "", "xx"])

@@ -36,3 +36,13 @@ _WORDS = """
     un una usted vale ya yo
 """
 COMMON = frozenset(_WORDS.split())
+
+_REPLIES = """
+    again alright bye certainly confirm confirmed continue correct credit debit done excellent fine
+    finished good goodbye great hello help hey hi hmm incorrect mm next no nope now oh ok okay
+    pardon perfect please ready really repeat right sorry stop sure thanks uh um understood wait
+    well what why wrong yeah yep yes
+    bien bueno como gracias hola momento que si vale ya
+"""
+REPLIES = frozenset(_REPLIES.split())
+"""Those that make a whole turn without giving anything away."""

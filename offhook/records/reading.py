@@ -15,6 +15,14 @@ from num2words import num2words
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Chinese characters
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|(\d+|[^\W\d_{_UNSPACED}]+)")
+_HAN, _HANGUL = "〇零一幺二两三四五六七八九", "공영일이삼사오육칠팔구"
+_DIGITS = str.maketrans(
+    _HAN + _HANGUL + "十百千万십백천만", "0011223456789" + "00123456789" + " " * 8
+)
+# Alone, each of these is also part of many words and names, so only a run of them is a number.
+_NUMERALS = re.compile(
+    rf"[{_HAN}](?:[十百千万、，, -]*[{_HAN}])+|\b[{_HANGUL}](?:[십백천만]*[{_HANGUL}]){{2,}}"
+)
 _SCALES = (100, 1_000, 1_000_000)
 _REPEATS = {"double": 2, "triple": 3, "treble": 3}
 _LINKS = {"and", "y", "et", "und", "e", "dash", "hyphen", "point", "dot", "then"}
@@ -45,6 +53,7 @@ class Number(NamedTuple):
 
 def words(text: str) -> list[Word]:
     """A script that has no spaces is read as overlapping pairs of characters."""
+    text = _NUMERALS.sub(lambda match: match[0].translate(_DIGITS), text)
     spans = (match.span(match.lastindex or 0) for match in _WORD.finditer(text))
     return [Word(_plain(text[start:end]), start, end) for start, end in spans]
 

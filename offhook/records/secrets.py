@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from offhook.records import reading
-from offhook.records.common_words import COMMON
+from offhook.records.common_words import COMMON, REPLIES
 from offhook.records.reading import Word
 
 HIDDEN = "[not recorded]"
@@ -18,6 +18,12 @@ _LONG = 6  # and of one that is looked for anywhere
 _LONGEST = 24
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 _POINTED_AT = re.compile(r"""(?:\b(?:is|was|es)|[:"“«])\s*$""")
+_INTRODUCED = re.compile(
+    r"\b(?:pass ?(?:word|code|phrase)|word|phrase|answer|clave|contraseña)"
+    r"(?:\s+(?:is|was|es)\b|:)[\s:,]*([^.,;!?]+)",
+    re.IGNORECASE,
+)
+_SYMBOL = re.compile(r"[!#$%&*+<=>?@\\^_|~]")
 
 Span = tuple[int, int]
 
@@ -33,15 +39,18 @@ class Secrets:
         self._words: set[str] = set()
         self._lengths: set[int] = set()  # of `_words`
         self._proper: set[str] = set()  # common words used as names, such as Will, as written
+        self._literal: set[str] = set()  # passwords whose symbols split them into mere letters
         self._keyed = ""  # the caller's last digits, since a number may come over several turns
         self.mask = functools.lru_cache(4096)(self._mask)  # each request repeats the history
 
     def __bool__(self) -> bool:
-        return bool(self._runs or self._short or self._words or self._proper)
+        return bool(self._runs or self._short or self._words or self._proper or self._literal)
 
     def speak(self, language: str) -> None:
         """Know the words for numbers in this language too."""
         self._names |= reading.number_words(language)
+        if language == "en":  # in others it is a common word
+            self._names["o"] = 0
 
     def allow(self, texts: Iterable[str]) -> None:
         """The record holds these already, so their words are ordinary ones in this call."""
@@ -52,6 +61,11 @@ class Secrets:
         numbers = list(reading.numbers(found, self._names))
         if not (self.from_data(text) or numbers):  # so the answer is a word that was used before
             self._keep(word.text for word in found if word.text not in COMMON)
+        if final:  # a password may be made of everyday words
+            phrases = map(reading.words, _INTRODUCED.findall(text))
+            self._keep("".join(word.text for word in phrase) for phrase in phrases)
+            if len(found) == 1 and found[0].text not in REPLIES:
+                self._keep([found[0].text])
         for number in numbers:
             if len(number.digits) == 1 and (len(found) == 1 or text[number.start].isdecimal()):
                 self._short.add(number.digits)
@@ -88,6 +102,10 @@ class Secrets:
             self._runs |= _runs(number.digits, _RUN)
             if len(number.digits) <= _PIN:
                 self._short |= _runs(number.digits, 2)
+        for token in text.split():
+            bare = token.strip("\"'“”().,;:")
+            if len(bare) >= _STEM and _SYMBOL.search(bare.rstrip("!?")):
+                self._literal.add(max(bare.rstrip("!?"), bare[:_STEM], key=len))
         for letters, _, _ in reading.spelt(found):  # whose ends may be an "a", or the "s" of "it's"
             self._keep(each for each in (letters, letters[1:], letters[:-1]) if len(each) >= _RUN)
         for before, word in itertools.pairwise(found):
@@ -138,6 +156,9 @@ class Secrets:
         for word in found:
             if word.text in self._words or text[word.start : word.end] in self._proper:
                 yield word.start, word.end
+        for literal in self._literal:
+            if literal in text:
+                yield from (match.span() for match in re.finditer(re.escape(literal), text))
         for word in reading.spelt(found):
             if word.text in self._words or _runs(word.text, _RUN) & self._runs:
                 yield word.start, word.end
