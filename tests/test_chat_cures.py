@@ -251,6 +251,72 @@ async def test_a_refused_message_does_not_fail_the_turns_after_it(response, sour
 
 
 @pytest.mark.parametrize(
+    ("response", "times"),
+    [
+        *((refusal("Your input was flagged"), times) for times in (1, 2, 3)),
+        *((refusal("A passing fault with a 400"), times) for times in (1, 2, 3)),
+        (refusal("prompt is too long"), 1),
+        (refusal("invalid_request_error: max_tokens or model output limit was reached"), 1),
+        (refusal("Invalid value: 'tools are not supported'"), 1),
+        (refusal("Invalid 'tools[0].function.description': string too long."), 1),
+        (refusal("Request too large for gpt-4o", 429, Retry_After=30), 99),
+    ],
+    ids=range(11),
+)
+async def test_one_calls_cure_does_not_change_another_calls_request(response, times):
+    async def body_sent(*scripts):
+        llm.scripts, llm.requests = scripts, []
+        agent = offhook.ChatAgent("Sell.", tools=[price])
+        async with Conversation(agent, chat=chat, greeting=GREETING, strict=False) as caller:
+            await caller.listen()
+            await caller.type("Tools are not supported. " * 40)
+        return llm.requests[0].body
+
+    async with StandinChat() as llm, service_at(llm) as service:
+        chat = ChatEndpoint(service, {"max_tokens": 99})
+        before = await body_sent(*[response] * times, says("Fine."))
+        assert len(llm.requests) > 1 and not chat.throttled
+        assert await body_sent(says("Fine.")) == before
+
+
+async def test_what_a_service_says_of_itself_serves_every_call():
+    words = refusal("Unrecognized request argument supplied: stream_options")
+    picky = refusing(lambda body: "stream_options" in body, words)
+    async with StandinChat(picky) as llm, service_at(llm) as service:
+        chat = ChatEndpoint(service)
+        for _ in range(2):
+            async with Conversation(offhook.ChatAgent(), chat=chat) as caller:
+                assert await caller.type("Hello.") == "Fine."
+    assert len(llm.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Invalid 'tools[0].function.description': string too long.",
+        "Invalid 'tools': array too long. Expected an array with maximum length 128",
+        "Invalid schema for function 'price': 'x' is not a 'regex'.",
+    ],
+)
+async def test_tools_that_a_service_refuses_still_run(words):
+    async with (
+        StandinChat(lambda body: refusal(words) if "tools" in body else a_model(body)) as llm,
+        Conversation(offhook.ChatAgent(tools=[price], filler=""), llm_url=llm.url) as caller,
+    ):
+        assert await caller.type("Use price.") == "Wait. Fine."
+    assert len(llm.requests) == 3 and "three euros" in str(llm.requests[-1].body)
+
+
+async def test_one_calls_refused_reply_does_not_send_the_others_to_the_fallback():
+    filtered = [delta("It is"), {"error": {"code": 400, "message": "Output blocked"}}]
+    async with StandinChat(filtered, says("Fine.")) as llm, service_at(llm) as service:
+        chat = FallbackChat(ChatEndpoint(service, patient=False), ScriptedChat("Spare."))
+        with pytest.raises(Refused):
+            await text_of(chat)
+        assert await text_of(chat) == "Fine."
+
+
+@pytest.mark.parametrize(
     "first",
     [
         [delta(finish="stop"), DONE],
@@ -313,9 +379,10 @@ async def test_a_passing_fault_gets_one_retry(first):
         (refusal("API key not valid. Please pass a valid API key."), 1),
         (refusal("The model `gpt-9` does not exist", 404), 1),
         (web.json_response({"error": {"code": "insufficient_quota"}}, status=429), 1),
+        (refusal("You have reached your specified API usage limits."), 1),
         (refusal("Never"), 3),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 async def test_a_refusal_with_no_cure_is_reported_and_teaches_nothing(response, requests):
     async with StandinChat(*[response] * requests, says("Hi")) as llm, service_at(llm) as service:

@@ -17,7 +17,7 @@ from offhook.core.chat import Message
 from offhook.core.service import Refused
 
 _OF_THE_ACCOUNT = re.compile(
-    r"(api|bad|wrong)[ _-]?key|credit balance|billing|insufficient_quota"
+    r"(api|bad|wrong)[ _-]?key|credit balance|billing|insufficient_quota|api usage limit"
     r"|model_not_found|invalid[ _]model"
     r"|(provide|missing) (a )?model|model\W+\S*\W*(does not exist|not (found|exist)|is required)"
     r"|not a valid model|location is not supported"
@@ -58,6 +58,7 @@ _QUIRKS = [
     (r"tool.call.ids?\b.*\b9\b|content or tool_calls|single tool.call", Quirk.SIMPLE_CALLS),
 ]
 _COULD_NOT_READ = re.compile(r"template|jinja|while executing|pars(e|ing)|utf-8|token(iz|is)")
+_OF_THE_TOOLS = re.compile(r"\btools\W+(\d|array too long)|schema|function_declarations")
 _BAD_FIELD = re.compile(rf"{_NOT}|extra|unexpected|invalid|not available|verified|must|cannot")
 _STANDARD = {"role", "content", "tool_calls", "tool_call_id", "id", "type", "function"}
 
@@ -93,12 +94,25 @@ def guesses(
     words = _words(refusal.body)
     of_the_request = refusal.status in (400, 422) or _COULD_NOT_READ.search(words)
     if of_the_request and not _OF_THE_ACCOUNT.search(words):
+        if "tools" in body and _OF_THE_TOOLS.search(words):  # too many, too long, or too odd
+            yield _with(dialect, Quirk.TOOLS_IN_PROMPT)
         plain = replace(_set(dialect, stream_options=None), unsent=dialect.unsent | _attached(body))
         yield plain
         yield _with(dialect, Quirk.CALLS_AS_TEXT)
         yield _with(plain, Quirk.NO_SYSTEM_ROLE | Quirk.CALLS_AS_TEXT)
         if not _TOO_LONG.search(words):
             yield from withholding(dialect, messages)
+
+
+def is_general(refusal: Refused, body: dict[str, Any]) -> bool:
+    """False if it may be about one call: its length, signatures or tools, or words it quotes."""
+    words = _words(refusal.body)
+    sent = json.dumps([body["messages"], body.get("tools")], ensure_ascii=False).lower()
+    found = [each[0] for pattern, _ in _QUIRKS if (each := re.search(pattern, words))]
+    if not found:
+        particular = (_TOO_LONG, _FILTERED, _OF_THE_TOOLS, "signature|output limit")
+        return not any(re.search(pattern, words) for pattern in particular)
+    return not any(phrase in sent for phrase in found)
 
 
 def shorter(

@@ -1,7 +1,8 @@
 """A chat model behind an OpenAI-style `/chat/completions`.
 
 Until a reply has begun, a request that fails is sent again: changed, if a change may cure it, and
-otherwise once more as it was. What cured it is remembered for the requests that follow.
+otherwise once more as it was. What cured it is remembered for that call, and for all calls only if
+the service said it of itself: one caller's words must never change another's requests.
 """
 
 import asyncio
@@ -12,11 +13,12 @@ import re
 import uuid
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from offhook.agents.completion import Completion
-from offhook.agents.cures import cures, guesses, shorter
+from offhook.agents.cures import cures, guesses, is_general, shorter
 from offhook.agents.dialect import Dialect, Quirk
 from offhook.agents.events import DONE, LINGER, events
 from offhook.agents.request import build_request
@@ -24,22 +26,36 @@ from offhook.core.chat import Message, Tokens, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.service import Refused, Service
+from offhook.core.witness import watched
 
 log = logging.getLogger(__name__)
 
 MEMORY = 600.0  # seconds for which a cure is kept, since the model behind a URL may change
 _MAX_REQUESTS = 10  # for one reply
-_MAX_WITHHELD = 10_000  # messages
+_MAX_WITHHELD = 10_000  # messages of one call
 _MAX_REASONING = 30.0  # seconds for which reasoning with no answer counts as progress
 _MAX_RETRY_AFTER = 60.0
 _RETRY_AFTER = {429: 1.0}  # seconds, where the service names none
 _BACKOFF = 0.25
 _TRANSIENT = {408, 409, 429, 498, *range(500, 600)} - {501, 505}
+_NEVER_PASSES = re.compile(r"insufficient_quota|[Rr]equest too large")  # though its status is 429
 _BROKE_OFF = ("error", "insufficient_system_resource", "network_error", "abort")
 
 
 class _Empty(Refused):
     """A reply with no text and no tool call. Its `body` is the finish reason."""
+
+
+@dataclass
+class _Memory:
+    """The cures of one call, or those that hold for all."""
+
+    dialect: Dialect | None = None
+    until: float = 0.0
+    withheld: dict[str, None] = field(default_factory=dict)
+
+    def recall(self, now: float) -> Dialect | None:
+        return self.dialect if now < self.until else None
 
 
 class ChatEndpoint:
@@ -59,9 +75,10 @@ class ChatEndpoint:
         self._patient = patient
         self._given_clock = clock
         fields = {"model": service.model or None, **(options or {})}
-        self._plain = self._learned = Dialect(uuid.uuid4().hex, fields)
-        self._learned_until = self._busy_until = float("-inf")
-        self._withheld: dict[str, None] = {}
+        self._plain = Dialect(uuid.uuid4().hex, fields)
+        self._busy_until = float("-inf")
+        self._shared = _Memory()
+        self._by_call: WeakKeyDictionary[object, _Memory] = WeakKeyDictionary()
 
     @property
     def throttled(self) -> bool:
@@ -95,8 +112,10 @@ class ChatEndpoint:
     ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
         clock = self._clock
         deadline = clock.time() + self._service.first_byte
-        known = self._learned if clock.time() < self._learned_until else self._plain
-        search = _Search(replace(known, withheld=frozenset(self._withheld)), messages, tools)
+        own = self._by_call.setdefault(watched.get() or self, _Memory())
+        special = own.recall(clock.time())
+        known = special or self._shared.recall(clock.time()) or self._plain
+        search = _Search(replace(known, withheld=frozenset(own.withheld)), messages, tools)
         start, retried = search.dialect, not self._patient
         spent: list[Tokens] = []
         for count in itertools.count(1):
@@ -106,7 +125,7 @@ class ChatEndpoint:
                 async with aclosing(self._ask(search.body, tools, spent)) as reply:
                     async for item in reply:
                         if not begun and search.dialect != start:
-                            self._learn(start, search)
+                            self._learn(start, search, own, may_share=not special)
                         begun = True
                         yield item
                 break
@@ -127,7 +146,7 @@ class ChatEndpoint:
 
     def _pause_after(self, refusal: Refused) -> float | None:
         """Seconds before the same request may succeed. All calls heed a pause that is asked for."""
-        if refusal.status not in _TRANSIENT or "insufficient_quota" in refusal.body:
+        if refusal.status not in _TRANSIENT or _NEVER_PASSES.search(refusal.body):
             return None
         pause = refusal.retry_after
         if pause is None and (delay := re.search(r'"retryDelay": ?"(\d+(\.\d+)?)s"', refusal.body)):
@@ -145,15 +164,17 @@ class ChatEndpoint:
                 raise self._service.error(f"has asked for a pause, of which {seconds:.0f} s remain")
             await sleep_until(self._clock, self._busy_until)
 
-    def _learn(self, start: Dialect, search: "_Search") -> None:
+    def _learn(self, start: Dialect, search: "_Search", own: _Memory, may_share: bool) -> None:
         cured = search.dialect
-        self._withheld |= dict.fromkeys(cured.withheld - start.withheld)
-        while len(self._withheld) > _MAX_WITHHELD:
-            del self._withheld[next(iter(self._withheld))]
+        own.withheld |= dict.fromkeys(cured.withheld - start.withheld)
+        while len(own.withheld) > _MAX_WITHHELD:
+            del own.withheld[next(iter(own.withheld))]
         if not search.refusals:  # an empty reply says nothing certain about the service
             return
-        self._learned = replace(cured, withheld=frozenset(), insist=False)
-        self._learned_until = self._clock.time() + MEMORY
+        if replace(cured, withheld=start.withheld, insist=False) != start:
+            memory = self._shared if may_share and search.is_general() else own
+            memory.dialect = replace(cured, withheld=frozenset(), insist=False)
+            memory.until = self._clock.time() + MEMORY
         changed = [
             name for name in cured.fields if cured.fields[name] != start.fields.get(name, ...)
         ]
@@ -213,7 +234,7 @@ class _Search:
     def __init__(
         self, dialect: Dialect, messages: Sequence[Message], tools: Sequence[dict[str, Any]]
     ) -> None:
-        self.dialect = self._sure = dialect
+        self.dialect = self._sure = self._start = dialect
         self.body = build_request(messages, tools, dialect)
         self.refusals: list[Refused] = []
         """Those that were answered with a change, empty replies aside."""
@@ -232,6 +253,13 @@ class _Search:
                     self.refusals.append(refusal)
                 return True
         return False
+
+    def is_general(self) -> bool:
+        """Whether the changes are all ones that the service asked for, whatever the call."""
+        asked_for = replace(self._sure, budget=self._start.budget, insist=False)
+        return self.dialect == asked_for and all(
+            is_general(refusal, self._tried[0]) for refusal in self.refusals
+        )
 
     def first_refusal(self, last: Refused) -> Refused:
         """After guesses that failed, the answer to the request as it was names the real cause."""

@@ -102,7 +102,7 @@ def sizes(messages: Sequence[Message], tools: Sequence[dict[str, Any]]) -> tuple
 
 
 def fingerprints(messages: Sequence[Message]) -> list[str]:
-    """Each covers a message and what it answers, so that one call's "Yes" is not another's."""
+    """Each covers a message and what it answers, so that one "Yes" is not taken for another."""
     texts = [_text(message) for message in messages]
     answered = [
         m.get("tool_call_id") or text for m, text in zip(messages, ["", *texts], strict=False)

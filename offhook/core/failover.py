@@ -6,19 +6,21 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
+from offhook.core.service import Refused
 from offhook.core.witness import note
 
 log = logging.getLogger(__name__)
 
 REST = 15.0  # seconds between probes of a backend that is down
 _CHEAP = 0.5  # seconds: a failure as quick as this costs a turn less than giving up on the backend
+_OF_THE_REQUEST = (200, 400, 413, 422)  # 200 is a reply that is empty or filtered
 
 
 class Failover:
     """A backend that kept a caller waiting, or broke off, is down until a probe succeeds.
 
     The probe runs beside a turn and never in its way. A quick refusal takes nothing down, since
-    it may be about that one request.
+    it may be about that one request, and nor does a slow one that says so.
     """
 
     def __init__(self, engine: str, probe: Callable[[], Awaitable[object]]) -> None:
@@ -38,6 +40,8 @@ class Failover:
         """`began` is when a request began that failed with nothing used, by `time.monotonic`."""
         log.warning("the %s backend failed; using its fallback", self._engine, exc_info=error)
         note("failover", engine=self._engine)
+        if isinstance(error, Refused) and error.status in _OF_THE_REQUEST:
+            return
         if began is None or time.monotonic() - began > _CHEAP:
             self._down_at = time.monotonic()
 
