@@ -112,6 +112,7 @@ def test_offsets_continue_after_a_flush(script):
 PIECES = re.findall(
     r"[^¦]+",
     "Sure¦and¦word¦The¦Dr¦May¦5¦2024¦30¦0¦pm¦km¦雨¦。¦✅¦<think>¦</think>¦<b>¦```¦](¦![¦&amp;¦²¦٣¦½"
+    "¦\x1b¦\x1b[¦\x1b[32m¦\x1b]8;;¦\x07¦\u2011¦ 000"
     "¦http://a.com/b¦www.¦\n- ¦\n# ¦\n1. ¦a long run of words with no mark in it at all ",
 ) + list("     ..,,!?:\n*_`[]()<>|\"'$€%-/\\~+=")
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=60).map("".join) | st.text()

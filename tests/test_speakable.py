@@ -19,6 +19,10 @@ MARKUP = {
     f"Open https://example.com/{'a1' * 30}.": "Open example dot com.",
     "Mail jo.ann@example.org now": "Mail jo dot ann at example dot org now",
     "🎉 --- **": "",
+    "It \x1b[1;32mpassed\x1b[0m for \x1b[38;5;9m$5\x1b(B\x1b[m.": "It passed for five dollars.",
+    "\x1b[2K\x1b[?25l- See \x1b[4mhttps://example.com\x1b[0m": "See example dot com",
+    "Go \x1b]8;;http://a.com\x1b\\here\x1b]8;;\x07 now\x1b": "Go here now",
+    "It is \u202a$\u20605\u202c.": "It is five dollars.",
 }
 ENGLISH = {
     "$2,500,000": "two million five hundred thousand dollars",
@@ -46,6 +50,19 @@ ENGLISH = {
     "6 ft. tall": "six feet tall",
     "3 * 4 = 12 and 2*3": "3 times 4 equals 12 and 2 times 3",
     "a < b and c > d": "a is less than b and c is greater than d",
+    "51 \u00b5m, 3 \u03bcs, 1 m³": "fifty-one micrometers, three microseconds, one cubic meter",
+    "4 mA at 10 kΩ": "four milliamps at ten kilohms",
+    "9.8 m/s²": "nine point eight meters per second squared",
+    "555\u20110132": "five five five, zero one three two",
+    "2026\u201103\u201104": "March fourth, twenty twenty-six",
+    "a follow\u2011up in 3\u20115 days": "a follow-up in three to five days",
+    "10\u202f000 km, 25 000 people": "ten thousand kilometers, twenty-five thousand people",
+    "Take 30 500 mg tablets": "Take 30 five hundred milligram tablets",
+    "The flight leaves 3/4, returning 3/8": (
+        "The flight leaves March fourth, returning March eighth"
+    ),
+    "That leaves 1/4": "That leaves one quarter",
+    "Is 2/5 good for you?": "Is February fifth good for you?",
     "No. 5 takes ~2 h": "number 5 takes about two hours",
 }
 SPANISH = {
@@ -59,6 +76,8 @@ SPANISH = {
     "el 3,5 % en 1 h": "el tres coma cinco por ciento en una hora",
     "la 3.ª del 1.er piso": "la tercera del primer piso",
     "612 345 678": "seis uno dos, tres cuatro cinco, seis siete ocho",
+    "1 250,50 €": "mil doscientos cincuenta euros con cincuenta céntimos",
+    "51 µm y 200 ppm": "cincuenta y un micrómetros y doscientas partes por millón",
     "la Sra. Gil": "la señora Gil",
 }
 

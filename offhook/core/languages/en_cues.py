@@ -5,7 +5,7 @@ from offhook.core.languages.table import Cues, Places, pairs, words
 CUES = Cues(
     links=words(
         """is was are be will would should s it as reads now still no num new your my the us me them
-        back at on in with and or to"""
+        back at on in with and or to leaves"""
     ),
     codes=words(
         """code codes pin zip zipcode postcode eircode extension ext passcode password confirmation
@@ -31,6 +31,7 @@ CUES = Cues(
     ),
     dates=words(
         """on until till since before after due ships arrives expires dated through thru starting
+        departs departing returns returning arriving begins reopens
         effective date dob born tomorrow today mon tue tues wed thu thur thurs fri sat sun"""
     ),
     towards=words("to from for by between do would does"),
@@ -40,7 +41,7 @@ CUES = Cues(
         booking reservation available availability opening openings closed birthday moved valid
         pickup ready expected flight stay visit payment renews starts ends expires
         last next earliest latest soonest
-        checkup exam test interview meeting session class installation"""
+        slot slots checkup exam test interview meeting session class installation"""
     ),
     years=words(
         """in since until till by from before after during year circa early late mid spring summer

@@ -8,7 +8,7 @@ from num2words import num2words
 
 from offhook.core.languages.table import Cues, Places, Reading, in_order, nouns, pairs, words
 
-_FEMININE = re.compile(r"(libra|rupia|hora|milla|onza|semana|pulgada|kilocaloría)s?\b")
+_FEMININE = re.compile(r"(libra|rupia|hora|milla|onza|semana|pulgada|kilocaloría|parte)s?\b")
 
 
 def _short(number: str) -> str:
@@ -158,7 +158,7 @@ READING = Reading(
     units=nouns(
         """%=por ciento, °=grado/s, °C ºC ℃=grado Celsius/grados Celsius,
         °F ºF ℉=grado Fahrenheit/grados Fahrenheit, km=kilómetro/s, m=metro/s, cm=centímetro/s,
-        mm=milímetro/s, m²=metro cuadrado/metros cuadrados,
+        mm=milímetro/s, m² m2=metro cuadrado/metros cuadrados,
         km²=kilómetro cuadrado/kilómetros cuadrados, kg=kilo/s, g=gramo/s, mg=miligramo/s,
         lb=libra/s, oz=onza/s, L l=litro/s, ml mL=mililitro/s, kcal=kilocaloría/s,
         h hora=hora/s, min=minuto/s, s seg=segundo/s, ms=milisegundo/s, día=día/s,
@@ -166,7 +166,16 @@ READING = Reading(
         Hz=hercio/s, GHz=gigahercio/s, W=vatio/s, kW=kilovatio/s,
         kWh=kilovatio hora/kilovatios hora, V=voltio/s, in "=pulgada/s, ft=pie/s,
         dL dl=decilitro/s, mmHg=milímetro de mercurio/milímetros de mercurio,
-        Mbps=megabit por segundo/megabits por segundo"""
+        Mbps=megabit por segundo/megabits por segundo,
+        Gbps=gigabit por segundo/gigabits por segundo, KB kB=kilobyte/s, Mb=megabit/s,
+        Gb=gigabit/s, µm μm=micrómetro/s, nm=nanómetro/s, mcg µg μg=microgramo/s, ng=nanogramo/s,
+        µs μs=microsegundo/s, µL μL µl μl=microlitro/s, cl cL=centilitro/s, mmol=milimol/es,
+        cm²=centímetro cuadrado/centímetros cuadrados, m³ m3=metro cúbico/metros cúbicos,
+        cm³=centímetro cúbico/centímetros cúbicos, s²=segundo al cuadrado/segundos al cuadrado,
+        ppm=parte por millón/partes por millón, kHz=kilohercio/s, MHz=megahercio/s,
+        mA=miliamperio/s, mAh=miliamperio hora/miliamperios hora, mV=milivoltio/s,
+        kV=kilovoltio/s, MW=megavatio/s, Ω \u2126=ohmio/s, kΩ k\u2126=kiloohmio/s,
+        dB=decibelio/s, kJ=kilojulio/s, hPa=hectopascal/es, kPa=kilopascal/es"""
     ),
     cues=_CUES,
     places=Places({}, {}, frozenset(), {}, {}, {}),

@@ -10,8 +10,17 @@ _EMOJI = (
     "\U0001f000-\U0001faff\U000e0020-\U000e007f\u2300-\u23ff\u2500-\u27bf\u2b00-\u2bff"
     "\ufe0e\ufe0f\u20e3©®™ℹ"
 )
-_INVISIBLE = "\x00-\x08\x0e-\x1f\x7f\u00ad\u200b\ufeff\ufffd\ud800-\udfff"
-_SPECIAL = re.compile(rf"[\n*_~`\\\[\]<&|•{_EMOJI}{_INVISIBLE}]|(?<!\S)!|(?<![^\W_])[hHwW]")
+_INVISIBLE = (
+    "\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069"
+    "\ufeff\ufffd\ud800-\udfff"
+)
+_HYPHENS = "\u2010\u2011\u2012"  # chat models put these in phone numbers, dates and codes
+_SPECIAL = re.compile(
+    rf"[\n*_~`\\\[\]<&|•{_EMOJI}{_INVISIBLE}{_HYPHENS}]|(?<!\S)!|(?<![^\W_])[hHwW]"
+    r"|(?<=[\d\[]m)[hHwW]"  # a URL may follow a terminal's colour
+)
+_PARAMETERS = re.compile(r"[0-?]{0,64}")  # of a terminal's control sequence
+_COMMAND = re.compile(r"[^\x07\x1b\n]{0,2000}")  # a window's title, or a link's address
 _PICTURES = re.compile(f"[{_EMOJI}][{_EMOJI}\u200d]{{0,32}}")
 _UNSEEN = re.compile(f"[{_INVISIBLE}]")
 _REPEAT = re.compile(r"(.)\1{0,15}")
@@ -79,6 +88,8 @@ class Markup:
             return self._hidden()
         if self._target_depth:
             return self._target()
+        if window.at(at) == "\x1b":
+            return self._escape(at)
         if self._line_start:
             return self._line_prefix(at)
         window.seek(_SPECIAL)
@@ -92,6 +103,9 @@ class Markup:
         if char in "hHwW":
             return self._url(at)
         if _UNSEEN.match(char):
+            return at + 1
+        if char in _HYPHENS:
+            self._put("-", at)
             return at + 1
         if char in "`~":
             return self._code_mark(at)
@@ -128,6 +142,19 @@ class Markup:
         char = window.at(window.position)
         self._target_depth += {"(": 1, ")": -1, "\n": -self._target_depth}[char]
         return window.position + (char != "\n")
+
+    def _escape(self, at: int) -> int:
+        """Drop a terminal's escape sequence, such as a colour in a program's output."""
+        window = self._window
+        kind = window.at(at + 1)
+        if kind == "[":
+            end = at + 2 + len(window.run(_PARAMETERS, at + 2))
+            return end + ("@" <= window.at(end) <= "~")
+        if kind == "]":  # what closes it is dropped in its turn
+            return at + 2 + len(window.run(_COMMAND, at + 2))
+        if kind in ("(", ")") and window.at(at + 2).isalnum():
+            return at + 3
+        return at + 1 + (kind in ("\\", "7", "8", "=", ">"))
 
     def _line_prefix(self, at: int) -> int:
         """Drop a rule, or the mark of a heading, quotation, list item or table row."""

@@ -21,6 +21,10 @@ from offhook.tts.text.rules.matching import (
 from offhook.tts.text.rules.speller import Noun, Speller
 
 _INCHES = r"""(?:["”″]|''|’’)"""
+# Thousands set off by spaces. Beside a unit there can be two numbers: "2 500 mg tablets".
+_SPACED = r"[1-9]\d{0,2}(?: \d{3}){1,4}(?:[.,]\d{1,12})?"
+_SURELY_SPACED = rf"(?=\d{{1,3}} (?:0|\d{{3}} \d{{3}})){_SPACED}"
+_AMOUNT = f"{_SURELY_SPACED}|{NUMBER}"
 _DOT = r"(?:(?<=[a-z])\.(?= [a-z]|,))?"  # that of an abbreviation within a sentence
 _INCHES_END = re.compile(r"[.,;)]|\Z| (?:long|wide|tall|deep|high|thick)")
 _SIDE = rf"""(\d{{1,4}}(?:[.,]\d\d?)?)({_INCHES}|['’′]| ?(?:cm|mm|ft|m)\b)?"""
@@ -37,14 +41,19 @@ class Amounts(Speller):
         per = rf"(?P<per>(?:{rate}){{0,3}}){_DOT}"
         amount = f"(?P<sign>[-−])?(?P<a>{NUMBER})"
         to = rf"(?:{DASH}(?P<b>{NUMBER}))?"
+        price = f"{_SPACED}|{NUMBER}"
         return [
             rule(
-                rf"(?P<sign>[-−])?(?P<currency>{currency}) ?(?P<a>{NUMBER})"
+                rf"(?P<sign>[-−])?(?P<currency>{currency}) ?(?P<a>{_AMOUNT})"
                 rf"(?:(?P<a_scale>{scales})?(?:{DASH}| - (?={currency}))(?:{currency})?"
-                rf"(?P<b>{NUMBER}))?{scale}(?: (?P<code>{currency})(?! ?\d))?{per}",
+                rf"(?P<b>{_AMOUNT}))?{scale}(?: (?P<code>{currency})(?! ?\d))?{per}",
                 self._money,
             ),
-            rule(rf"{amount}{to}{scale} ?(?P<currency>{currency}){per}", self._money),
+            rule(
+                rf"(?P<sign>[-−])?(?P<a>{price})(?:{DASH}(?P<b>{price}))?{scale}"
+                rf" ?(?P<currency>{currency}){per}",
+                self._money,
+            ),
             rule(
                 rf"(?P<feet>\d\d?)(?:['’′]| ?ft\.?)[ -]?(?P<inches>(?:1[01]|\d)(?:\.\d)?)"
                 rf"(?:{_INCHES}| ?in\b{_DOT})?",
@@ -60,7 +69,7 @@ class Amounts(Speller):
             rule(r"(?P<a>\d{2,3})/(?P<b>\d{2,3})(?: ?(?P<unit>mm ?Hg))?", self._pressure),
             rule(rf"{amount}{to} ?(?:[°º] ?)?(?P<unit>[FC])", self._temperature),
             rule(
-                rf"(?P<sign>[-−])?(?P<a>{FRACTION}|{NUMBER})(?:%?{DASH}(?P<b>{NUMBER}))?"
+                rf"(?P<sign>[-−])?(?P<a>{FRACTION}|{_AMOUNT})(?:%?{DASH}(?P<b>{_AMOUNT}))?"
                 rf"(?P<gap>[ -]?)(?P<unit>{unit}|{_INCHES}|['’′]){per}(?!['’])",
                 self._measure,
             ),

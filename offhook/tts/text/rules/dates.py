@@ -18,7 +18,8 @@ from offhook.tts.text.rules.speller import Speller
 from offhook.tts.text.rules.times import HALF
 
 _BEFORE_A_TIME = re.compile(
-    r",? (?:(?:at|a las?) (?:\d|noon)|in the (?:morning|afternoon)|works?\b)"
+    r",? (?:(?:at|a las?) (?:\d|noon)|in the (?:morning|afternoon)|works?\b"
+    r"|(?:good|OK|okay|fine|better|convenient) for you)"
 )
 _YEAR = r"[12]\d{3}"
 

@@ -18,6 +18,7 @@ from offhook.tts.text.rules.matching import (
 from offhook.tts.text.rules.speller import Speller
 
 _GROUPED = r"(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,4}\) ?)?\d{1,12}(?:[ .-]\d{2,8}){0,7}"
+_ROUND_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?: \d{3}){0,3} 000")
 _LOOSE = {"of", "have", "has", "had", "about", "under", "over"}  # cues only beside their number
 
 
@@ -76,7 +77,7 @@ class Digits(Speller):
             thousands = set(sizes[1:]) == {3} and groups[-1] == "000"
             sure = cued or (sum(sizes) >= 9 and not thousands and ("-" in text or max(sizes) > 2))
         if not sure:
-            return None
+            return self._quantity(text) if _ROUND_THOUSANDS.fullmatch(found[0]) else None
         said = self._spelt(" ".join(groups))
         if found["extension"]:
             said += f", {self._words['extension']} {self._digits(found['extension'])}"

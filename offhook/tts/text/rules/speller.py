@@ -28,6 +28,7 @@ class Speller:
 
     def _split(self, number: str) -> tuple[str, str, str] | None:
         """The whole part, the decimal mark and the decimals."""
+        number = number.replace(" ", "")
         groups, marks = re.split("[.,]", number), re.findall("[.,]", number)
         decimal = "," if self._reading.decimal_comma else "."
         if not marks:
