@@ -3,6 +3,7 @@
 import re
 
 from offhook.core.languages import code_of
+from offhook.core.languages.table import pairs
 from offhook.settings import Settings
 
 _PIPER_VOICE = re.compile(r"([a-z]{2,3})_([A-Z]{2})-\w+-\w+")
@@ -10,12 +11,19 @@ _CODES = {  # the names that vLLM-Omni takes
     **{"english": "en", "spanish": "es", "french": "fr", "german": "de", "italian": "it"},
     **{"portuguese": "pt", "russian": "ru", "chinese": "zh", "japanese": "ja", "korean": "ko"},
 }
+_NAMES = _CODES | pairs(  # with the other languages that have a built-in voice
+    """arabic: ar; bulgarian: bg; catalan: ca; czech: cs; welsh: cy; danish: da; greek: el;
+    persian: fa; farsi: fa; finnish: fi; hindi: hi; hungarian: hu; indonesian: id; icelandic: is;
+    georgian: ka; luxembourgish: lb; latvian: lv; malayalam: ml; nepali: ne; dutch: nl;
+    norwegian: no; polish: pl; romanian: ro; slovak: sk; slovenian: sl; swedish: sv; swahili: sw;
+    telugu: te; turkish: tr; ukrainian: uk; vietnamese: vi; mandarin: zh"""
+)
 
 
 def asked_tag(language: str | None) -> str | None:
     """The tag for a client's name or tag. None leaves it to the server."""
     language = (language or "").strip()
-    return None if language.lower() in ("", "auto") else _CODES.get(language.lower(), language)
+    return None if language.lower() in ("", "auto") else _NAMES.get(language.lower(), language)
 
 
 def remote_name(language: str) -> str:
