@@ -180,3 +180,13 @@ async def test_a_telnyx_webhook_cannot_be_replayed_to_another_node(balanced, htt
     assert await post(signature) == 200
     for again in (signature, signature, f"!{signature}", f"!{signature}"):
         assert await post(again) == 403
+
+
+async def test_a_proxy_that_adds_no_header_does_not_make_a_request_local(balanced):
+    """These are the bytes that a bare `proxy_pass` in nginx sends."""
+    balancer = await balanced()
+    reader, writer = await balancer.connect("127.0.0.1")
+    writer.write(b"GET /v1/calls?node=n1 HTTP/1.0\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n")
+    answer = await reader.read()
+    writer.close()
+    assert answer.split()[1] == b"403" and b"through a proxy" in answer
