@@ -2,6 +2,7 @@
 
 import asyncio
 import mmap
+import os
 import signal
 from contextlib import AsyncExitStack
 
@@ -167,6 +168,8 @@ async def test_a_node_whose_gpu_is_ruined_is_replaced(tmp_path, speech_url):
             {"memory/memory.limit_in_bytes": 500, "memory/memory.usage_in_bytes": 301},
             False,
         ),
+        (900, "0::/", {"memory.max": 500, "memory.current": 500, "inactive_file": 200}, True),
+        (900, "0::/", {"memory.max": 500, "memory.current": 500, "inactive_file": 199}, False),
     ],
 )
 def test_another_node_needs_twice_the_largest_ones_memory(tmp_path, free, groups, limits, fits):
@@ -177,8 +180,10 @@ def test_another_node_needs_twice_the_largest_ones_memory(tmp_path, free, groups
         "proc/1/statm": "9000 100 7",
         "proc/2/statm": "9000 40 7",
     }
+    stat = f"anon 7\ninactive_file {limits.get('inactive_file', 0) * mmap.PAGESIZE}\n"
     for name, size in limits.items():
         files[f"sys/fs/cgroup/{name}"] = size if size == "max" else f"{size * mmap.PAGESIZE}\n"
+        files[os.path.join("sys/fs/cgroup", os.path.dirname(name), "memory.stat")] = stat
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)

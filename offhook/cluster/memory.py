@@ -32,5 +32,11 @@ def _available(root: Path) -> int:
             for group in (own, *own.parents):
                 with suppress(OSError, ValueError):  # it has no limit
                     limit, used = (int((root / folder / group / n).read_bytes()) for n in names)
-                    free.append(limit - used)
+                    free.append(limit - used + _cached(root / folder / group))
     return min(free)
+
+
+def _cached(group: Path) -> int:
+    """Bytes of files, such as models and records, that count as used until room is needed."""
+    stat = dict(line.split() for line in (group / "memory.stat").read_text("utf-8").splitlines())
+    return int(stat.get("total_inactive_file") or stat.get("inactive_file", 0))  # v1, v2
