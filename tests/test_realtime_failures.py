@@ -149,3 +149,15 @@ async def test_a_drain_waits_for_a_clients_tool(connect, hasty, monkeypatch):
     assert words(await client.respond()) == "Two."
     monkeypatch.setattr(expiry, "IDLE", 0.0)
     await expires(client)
+
+
+async def test_a_turn_that_is_never_committed_does_not_hold_a_drain(connect, hasty, monkeypatch):
+    """As when a push-to-talk client stops sending without a commit or a clear."""
+    monkeypatch.setattr(expiry, "IDLE_IN_TURN", 0.0)
+    client = await connect()
+    await client.listen(turn_detection=None)
+    await client.append(sound("Tea."))
+    await client.append(sound(1.0))
+    await client.update()
+    client.server.board.draining.set()
+    await expires(client)

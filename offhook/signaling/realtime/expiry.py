@@ -8,6 +8,7 @@ LONGEST_SESSION = 3600.0
 IDLE = 30.0  # longer than a pause in a conversation
 IDLE_UNUSED = 2.0  # if it has had neither an item nor audio
 IDLE_WITH_TOOL = 300.0  # if the client still owes the result of a tool
+IDLE_IN_TURN = 30.0  # without audio, if the client has left a manual turn open
 _LOOK = 0.1
 
 

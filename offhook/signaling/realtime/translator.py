@@ -50,7 +50,8 @@ class Translator(FarSide):
         self._unheard = False  # the last turn was lost, and the client has yet to ask for a reply
         self._apology: Literal["due", "playing"] | None = None
         self._loop = asyncio.get_running_loop()
-        self._active_at = self._loop.time()
+        self._active_at = self._heard_at = self._loop.time()
+        self._heard = 0.0  # seconds of audio, as of a drain's latest look
 
     def attach(self, session: Session, greeting: str) -> None:
         """`greeting` is the server's, which is left out. One from the start hook is said."""
@@ -98,13 +99,21 @@ class Translator(FarSide):
 
     def _idle(self) -> bool:
         """Clients stream silence and send updates all the time, so neither counts as activity."""
+        session, now = self.session, self._loop.time()
+        if session.steering.position != self._heard:
+            self._heard, self._heard_at = session.steering.position, now
         if self._items.awaits_output:
             limit = expiry.IDLE_WITH_TOOL
-        elif self._items.last_id or self.session.steering.position:
+        elif self._items.last_id or self._heard:
             limit = expiry.IDLE
         else:
             limit = expiry.IDLE_UNUSED
-        return self.session.settled and self._loop.time() - self._active_at >= limit
+        if session.settled:
+            return now - self._active_at >= limit
+        # A manual turn stays open for ever once its audio stops. Until then `max_turn` bounds it.
+        left_open = session.call.turns.manual and not (self.response or session.working)
+        still = now - max(self._active_at, self._heard_at)
+        return left_open and still >= max(limit, expiry.IDLE_IN_TURN)
 
     # From the client
 
