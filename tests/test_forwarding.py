@@ -15,7 +15,7 @@ from yarl import URL
 import offhook
 from offhook.core.errors import OffhookError
 from offhook.settings import Settings
-from offhook.signaling import clients
+from offhook.signaling import access, clients
 from tests.light import parrot
 from tests.test_access import KEY, OPEN, bearer, dial, issued, walk  # noqa: F401
 
@@ -83,6 +83,20 @@ async def test_a_short_key_works_only_on_this_machine(light, http):
         for given in ("short", "wrong"):  # alike, so that a guess learns nothing
             refused = await http.get(url, headers=bearer(given) | headers)
             assert refused.status == 403 and "32 or more" in await refused.text()
+
+
+async def test_a_short_telnyx_stream_token_works_only_on_this_machine(light, http):
+    short = {"telnyx_stream_token": "short", "telnyx_api_key": "k"}
+    for public in ({"public_url": "https://a.example"}, {"host": "0.0.0.0", "api_key": KEY}):
+        with pytest.raises(OffhookError, match="--telnyx-stream-token is short"):
+            access.check_exposure(Settings(**short, **public))
+        access.check_exposure(Settings(**short | {"telnyx_stream_token": KEY}, **public))
+    url = (await light(**short)).url + "/v1/telnyx/stream"
+    proof = {"X-Telnyx-Streaming-Auth-Token": "short"}
+    for ticket in ("", "/any"):
+        refused = await http.get(url + ticket, headers=proof | STRANGER)
+        assert refused.status == 403 and "32 or more" in await refused.text()
+    await (await http.ws_connect(url, headers=proof)).close()
 
 
 @pytest.mark.parametrize("public_url", [None, "https://a.example"])

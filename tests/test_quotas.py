@@ -49,9 +49,9 @@ async def test_tokens_count_but_the_key_this_machine_and_carriers_do_not(light, 
         assert (await dial(server, KEY, headers=office)).status == 201
         assert (await dial(server, await issued(http, server))).status == 201
     server = await light(
-        calls_per_address=1, telnyx_stream_token="t", telnyx_api_key="k", telnyx_api_url=server.url
+        calls_per_address=1, telnyx_stream_token=KEY, telnyx_api_key="k", telnyx_api_url=server.url
     )
-    url, proof = server.url + "/v1/telnyx/stream", office | {"x-telnyx-streaming-auth-token": "t"}
+    url, proof = server.url + "/v1/telnyx/stream", office | {"x-telnyx-streaming-auth-token": KEY}
     streams = [await http.ws_connect(url, headers=proof) for _ in range(connections.FOR_A_CALL + 1)]
     await asyncio.gather(*(stream.close() for stream in streams))
 

@@ -25,6 +25,7 @@ GRANT = web.RequestKey("grant", Grant)
 
 _OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
 _TWILIO, _TELNYX = "/v1/twilio/", "/v1/telnyx/"  # they check the carriers' own credentials
+_STREAM_TOKEN = "X-Telnyx-Streaming-Auth-Token"
 _SPEECH = "/v1/audio/"
 _STARTS = {"POST /v1/calls", "POST /v1/realtime/calls", "GET /v1/realtime"}
 _HANG_UPS = {"DELETE /v1/calls/{id}", "POST /v1/realtime/calls/{id}/hangup"}
@@ -45,6 +46,7 @@ class Access:
         """`callers` started the calls in progress. With no key, `signing` signs tokens."""
         self._key = secret(settings.api_key)
         self._weak = 0 < len(self._key) < _STRONG_KEY
+        self._weak_stream = 0 < len(secret(settings.telnyx_stream_token)) < _STRONG_KEY
         self._public = settings.public_without_key
         self._carriers = (_TWILIO, _TELNYX) if self._key else _guarded_carriers(settings)
         self.tokens = Tokens(self._key or signing)
@@ -69,6 +71,9 @@ class Access:
             return web.Response(status=204)
         path, client = http.route(request), clients.current()
         route = f"{request.method} {path}"
+        if self._weak_stream and _STREAM_TOKEN in request.headers and not client.local:
+            why = "--telnyx-stream-token is too short for requests from other machines"
+            raise Refusal(403, f"{why}: {_LONGER_KEY}")
         if path.startswith(self._carriers):
             if request.method == "GET":  # a stream, of which a carrier's few addresses hold many
                 client.address = None
@@ -191,6 +196,9 @@ def check_exposure(settings: Settings) -> None:
     if public and 0 < len(key) < _STRONG_KEY:
         why = f"{public[0]} lets other machines in, and --api-key is short enough to guess"
         raise OffhookError(f"{why}: {_LONGER_KEY}")
+    stream_token = secret(settings.telnyx_stream_token)  # which the operator chooses, like the key
+    if (public or settings.public_url) and 0 < len(stream_token) < _STRONG_KEY:
+        raise OffhookError(f"--telnyx-stream-token is short enough to guess: {_LONGER_KEY}")
 
 
 def _guarded_carriers(settings: Settings) -> tuple[str, ...]:
