@@ -61,6 +61,8 @@ ENGLISH = {
     "The flight leaves 3/4, returning 3/8": (
         "The flight leaves March fourth, returning March eighth"
     ),
+    "a World War II-era X-ray": "a World War two-era X-ray",
+    "£950 p/m or $9 per hr": "nine hundred fifty pounds per month or nine dollars per hour",
     "That leaves 1/4": "That leaves one quarter",
     "Is 2/5 good for you?": "Is February fifth good for you?",
     "No. 5 takes ~2 h": "number 5 takes about two hours",

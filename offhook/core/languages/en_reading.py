@@ -97,7 +97,8 @@ READING = Reading(
         24/7/365: twenty-four seven, all year; WWI: World War One; WWII: World War Two;
         OB/GYN: O B G Y N; OB-GYN: O B G Y N; Acct: Account; acct: account; Appt: Appointment;
         appt: appointment; ea.: each; +/-: plus or minus; Tel.: Telephone; Ref.: Reference;
-        ref.: reference; pcm: per calendar month; p.a.: per year; w/c: week commencing;
+        ref.: reference; pcm: per calendar month; p/m: per month; p/w: per week;
+        per mo: per month; per yr: per year; per hr: per hour; p.a.: per year; w/c: week commencing;
         1/2-price: half-price; 1/2 price: half price; 1/2 off: half off"""
     ),
     initialisms=words(

@@ -15,6 +15,7 @@ from offhook.tts.text.rules.speller import Speller
 
 _VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
 _NUMERAL = r"(?=[IVX]|L[IVX])(?:XL|L?X{0,3})(?:IX|IV|V?I{0,3})"
+_COMPOUND = r"-(?!era\b|style\b)[a-z]"  # "X-ray", but not "World War II-era"
 _EARLIER = re.compile(rf"(\w+)\.? (?:{_NUMERAL}(?:, |,? (?:and|or|to|through|y|o|al) |[–-]))*\Z")
 
 
@@ -25,7 +26,7 @@ def _value(numeral: str) -> int:
 
 class Roman(Speller):
     def rules(self) -> list[Rule]:
-        whole = rf"(?<![\w.]){_NUMERAL}(?<=[IVXL])(?![\w&]|-[a-z]|\.\w|(?<=\bI)['’])"
+        whole = rf"(?<![\w.]){_NUMERAL}(?<=[IVXL])(?![\w&]|{_COMPOUND}|\.\w|(?<=\bI)['’])"
         return [(re.compile(whole), self._numeral)]
 
     def _numeral(self, found: Match[str]) -> str | None:
