@@ -52,6 +52,7 @@ def masked(secret, text, language="en"):
         ("S as in sugar, M for mother, Y, T, H", "Smyth"),
         ("Smith", "sierra mike india tango hotel"),
         ("Müller", "Muller"),
+        ("Müller", "Mu\u0308ller"),
         ("Müller", "M\\u00fcller"),
         ("My name is Will.", "Will"),
         ("Пароль ромашка", "ромашка"),
@@ -91,6 +92,17 @@ def test_any_pin_is_found_in_the_words_of_the_calls_language(language):
             groups = re.findall(f"0|.{{1,{size}}}", pin)
             words = ", ".join(num2words(int(group), lang=language) for group in groups)
             assert masked(pin, f"<{words}>", language) == f"<{HIDDEN}>", (pin, words)
+
+
+@pytest.mark.parametrize("language", [each for each in CONVERTER_CLASSES if "_" not in each])
+def test_a_pin_read_digit_by_digit_is_found_in_every_language(language):
+    for pin in ("4711", "9053", "2686"):
+        words = ", ".join(num2words(int(digit), lang=language) for digit in pin)
+        assert masked(pin, f"<{words}>", language) == f"<{HIDDEN}>"
+
+
+def test_a_pin_is_found_in_hindi():
+    assert masked("4751", "आपका पिन चार सात पाँच एक है।", "hi") == f"आपका पिन {HIDDEN} है।"
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,10 @@ from typing import NamedTuple
 from num2words import num2words
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Chinese characters
-_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|(\d+|[^\W\d_{_UNSPACED}]+)")
+# Accents, and the vowel signs of Arabic, Hebrew and India's scripts, which `\w` does not match.
+_MARKS = "".join(c for c in map(chr, range(0x300, 0xE00)) if unicodedata.category(c)[0] == "M")
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
+_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|(\d+|{_LETTER}(?:{_LETTER}|[{_MARKS}])*)")
 _HAN, _HANGUL = "〇零一幺二两三四五六七八九", "공영일이삼사오육칠팔구"
 _DIGITS = str.maketrans(
     _HAN + _HANGUL + "十百千万십백천만", "0011223456789" + "00123456789" + " " * 8
@@ -24,6 +27,11 @@ _NUMERALS = re.compile(
     rf"[{_HAN}](?:[十百千万、，, -]*[{_HAN}])+|\b[{_HANGUL}](?:[십백천만]*[{_HANGUL}]){{2,}}"
 )
 _SCALES = (100, 1_000, 1_000_000)
+_MORE_NAMES = {  # that num2words lacks
+    "en": {"oh": 0, "nought": 0},
+    "hi": {"शून्य": 0, "एक": 1, "दो": 2, "तीन": 3, "चार": 4, "पाँच": 5, "पांच": 5}
+    | {"छह": 6, "छः": 6, "सात": 7, "आठ": 8, "नौ": 9},
+}
 _REPEATS = {"double": 2, "triple": 3, "treble": 3}
 _LINKS = {"and", "y", "et", "und", "e", "dash", "hyphen", "point", "dot", "then"}
 _LONGEST_NUMBER = 4  # words, as in "quatre-vingt-dix-sept"
@@ -60,12 +68,12 @@ def words(text: str) -> list[Word]:
 
 @functools.lru_cache(64)
 def number_words(language: str) -> dict[str, int]:
-    """Each written without its spaces and hyphens. Empty for a language that num2words lacks."""
+    """Each written without its spaces and hyphens. Empty for a language that is not known."""
 
     def name(value: int) -> str:
         return "".join(word.text for word in words(num2words(value, lang=language)))
 
-    found = {"oh": 0, "nought": 0} if language == "en" else {}
+    found = dict(_MORE_NAMES.get(language, {}))
     with suppress(NotImplementedError):
         found |= {name(value): value for value in (*_SCALES, *range(100), *range(200, 1_000, 100))}
         for scale in _SCALES:  # which may have other forms within a number, as "ciento" for "cien"
