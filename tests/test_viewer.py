@@ -188,6 +188,13 @@ async def test_a_cut_is_drawn_where_the_sound_stopped(tmp_path, url, page, state
 
 
 @in_chromium
+@pytest.mark.parametrize("seconds", [0.3, 4])
+async def test_a_pause_is_labelled_only_within_its_own_band(tmp_path, url, page, seconds):
+    rewrite(copy(tmp_path, "a"), {"t": 2, "type": "paused"}, {"t": 2 + seconds, "type": "resumed"})
+    assert ("not recorded" in dict(await drawn(page, url))) == (seconds > 1)
+
+
+@in_chromium
 @pytest.mark.parametrize("step", [0.01, 0.1, 0.3, 0.8])
 async def test_words_left_off_the_waveform_leave_a_sign(tmp_path, url, page, step):
     text = "Your order of sandwiches is already on its way. It should arrive before noon."

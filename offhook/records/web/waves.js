@@ -4,6 +4,7 @@ import { layOut } from "./captions.js";
 import { STAGES, clock, staged } from "./log.js";
 
 export const PEAKS_A_SECOND = 50;
+const PAUSED = "not recorded";
 const BASELINES = { caller: 28, tool: 119, agent: 191 };
 
 function colours() {
@@ -68,10 +69,11 @@ export class Waves {
       pen.fillStyle = colour;
       pen.fillText(text, left, top);
     };
+    const measure = (text) => pen.measureText(text).width;
     const step = [1, 2, 5, 10, 30, 60, 300].find((each) => (each / span) * width > 70) ?? 300;
     for (let t = Math.ceil(start / step) * step; t < start + span; t += step) {
       box(pen, tones.rule, x(t), 0, 1, height);
-      write(clock(t), x(t) + 4, 12, tones.faint);
+      if (x(t) + 4 + measure(clock(t)) <= width) write(clock(t), x(t) + 4, 12, tones.faint);
     }
     this.#bars(pen, this.#columns(start, span, width), [62, 146], 28);
     const lanes = { caller: [], tool: [], agent: [] };
@@ -81,14 +83,15 @@ export class Waves {
       if (kind === "stage") box(pen, tones[stage] ?? tones.faint, x(t), 100, x(end) - x(t), 7);
       else if (kind === "paused") {
         box(pen, tones.faint, x(t), 0, x(end) - x(t), height, 0.18);
-        write("not recorded", Math.max(0, x(t)) + 6, 56, tones.faint);
+        const left = Math.max(0, x(t)) + 6;
+        if (left + measure(PAUSED) <= x(end)) write(PAUSED, left, 56, tones.faint);
       } else if (kind === "cut") {
         box(pen, tones.warn, x(t), 110, 1.5, 68);
-        write("cut off", x(t) + 4, 176, tones.warn);
+        write("cut off", Math.min(x(t) + 4, width - measure("cut off")), 176, tones.warn);
       } else lanes[kind].push(words.map(placed));
     }
     for (const [kind, phrases] of Object.entries(lanes)) {
-      const captions = layOut(phrases, width, (text) => pen.measureText(text).width);
+      const captions = layOut(phrases, width, measure);
       for (const { left, text } of captions) write(text, left, BASELINES[kind], tones.ink);
     }
     box(pen, tones.ink, x(this.#cursor) - 0.75, 0, 1.5, height);
