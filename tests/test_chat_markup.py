@@ -50,6 +50,7 @@ CLOSED = {
     "harmony": "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>commentary "
     f"to=functions.price <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
     "harmony, stripped": f"\ncommentary to=functions.price json{ARGUMENTS}",
+    "ReAct": f"\nAction: price\nAction Input: {ARGUMENTS}",
     "Phi": f"functools[{CALL}]",
     "bare JSON": json.dumps({"name": "price", "parameters": TEA}, indent=2),
     "a JSON list": f"[ {CALL} ]",

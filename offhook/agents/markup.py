@@ -98,6 +98,7 @@ class MarkupFilter:
         self._words |= dict.fromkeys(_WORD_OPENERS if tools else (), ("call", None))
         self._lines = dict(self._words)
         self._lines |= dict.fromkeys(_LINE_OPENERS if tools else (), ("call", None))
+        self._lines |= {f"Action: {name}\nAction Input": ("call", None) for name in self._tools}
         self._initials = {opener[0] for opener in self._lines}
 
     def feed(self, text: str) -> str:
