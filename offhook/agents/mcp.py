@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import mcp
 
 _CONNECT_SECONDS = 60.0  # a command may have to install its server first
+_CLOSE_SECONDS = 2.0
 _MAX_PAGES = 20
 # What servers that predate the protocol's 404 answer, with a 400, for a session they do not have.
 _NO_SESSION = re.compile(r"Bad Request: (No valid session ID|Server not initialized)")
@@ -65,10 +66,10 @@ class MCPTools:
 
     async def aclose(self) -> None:
         connections, self._connections = self._connections, []
-        if holders := [each.holder for each in connections if each.alive]:
-            for holder in holders:
-                holder.cancel()
-            await asyncio.wait(holders)
+        if alive := [each for each in connections if each.alive]:
+            for connection in alive:
+                connection.close()
+            await asyncio.wait([connection.holder for connection in alive])
 
     async def _run(self, name: str, call: Call, arguments: dict[str, Any]) -> str:
         """The model reads the errors raised here, so they quote no cause: it may hold a key."""
@@ -141,7 +142,13 @@ class _Connection:
         finally:
             self._users -= 1
             if self.retired and not self._users:
-                self.holder.cancel()
+                self.close()
+
+    def close(self) -> None:
+        """The SDK then tells the server, and would wait for ever on one that has hung."""
+        self.holder.cancel()
+        again = asyncio.get_running_loop().call_later(_CLOSE_SECONDS, self.holder.cancel)
+        self.holder.add_done_callback(lambda _: again.cancel())
 
     async def _hold(self, open: Callable[[], "mcp.Client"]) -> None:
         """The SDK must be entered and left in one task, and no call's task lives long enough."""
