@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks.material import Clip
 from benchmarks.scoring import LATE
+from offhook.client.webrtc import PACKET, RATE, Caller, packets_of
 from offhook.core.audio import Samples
 from offhook.media.codecs import Decoder, Encoder
 from offhook.media.inbound import Packet
-from offhook.signaling.caller import PACKET, RATE, Caller, packets_of
 
 LOSS = 0.05
 JITTER = 0.03

@@ -10,8 +10,8 @@ from benchmarks import replies, scoring
 from benchmarks.material import Clip
 from benchmarks.servers import Running
 from benchmarks.standins import FIRST_TOKEN, StandIns
+from offhook.client.webrtc import Caller, Spoken
 from offhook.core.errors import OffhookError
-from offhook.signaling.caller import Caller, Spoken
 
 ANSWER_WAIT = 8.0
 """Seconds after which a turn counts as unanswered."""

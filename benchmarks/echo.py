@@ -13,12 +13,12 @@ import numpy as np
 from benchmarks import material
 from benchmarks.echo_line import RATE, Line, listen, placed
 from benchmarks.scoring import slots_heard
+from offhook.client.webrtc import RATE as CLIP_RATE
 from offhook.core.audio import FRAME, Samples
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
 from offhook.media.resampler import resample
-from offhook.signaling.caller import RATE as CLIP_RATE
 from offhook.stt.transcriber import Transcriber
 
 VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")

@@ -13,8 +13,8 @@ from benchmarks.conversation import Dial
 from benchmarks.crowd import CYCLE, Crowd, Step
 from benchmarks.material import Clip, Half
 from benchmarks.servers import MOST_CALLS, OFFHOOK
+from offhook.client.webrtc import levels_of
 from offhook.core.errors import OffhookError
-from offhook.signaling.caller import levels_of
 
 FEW = 4
 """Calls in `cpu` and `memory`."""

@@ -21,6 +21,7 @@ import numpy as np
 import platformdirs
 
 from benchmarks.scoring import words
+from offhook.client.webrtc import PACKET, RATE, levels_of
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
@@ -29,7 +30,6 @@ from offhook.core.workers import Workers
 from offhook.media import files
 from offhook.media.pcm import fade_in, fade_out, from_pcm16, silence
 from offhook.media.resampler import resample
-from offhook.signaling.caller import PACKET, RATE, levels_of
 from offhook.stt.transcriber import Transcriber
 
 T = TypeVar("T")

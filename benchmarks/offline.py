@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks import material
 from benchmarks.material import Clip
+from offhook.client.webrtc import RATE, packets_of
 from offhook.core.app import App
 from offhook.core.audio import FRAME, HEARING_RATE, Samples
 from offhook.core.call import Call, speculative
@@ -27,7 +28,6 @@ from offhook.media.pcm import silence
 from offhook.media.vad import VoiceActivity
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import Senses, Session
-from offhook.signaling.caller import RATE, packets_of
 from offhook.stt.transcriber import Transcription
 from offhook.stt.utterances import Utterances
 from offhook.stt.whisper import Whisper

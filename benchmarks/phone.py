@@ -9,10 +9,10 @@ from benchmarks import entry, material, replies, report, scoring, servers
 from benchmarks.conversation import Conversation, Turn
 from benchmarks.material import Clip
 from benchmarks.standins import StandIns
+from offhook.client.carriers import TwilioCaller
+from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
-from offhook.settings import Settings
-from offhook.signaling.caller import Caller
-from offhook.signaling.phone.standins import TwilioCaller
+from offhook.core.settings import Settings
 
 WIDE, NARROW = "WebRTC, Opus", "Twilio, 8 kHz mu-law"
 

@@ -17,10 +17,10 @@ import numpy as np
 from benchmarks import entry, tables
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
-from offhook.engines import Engines
 from offhook.media.resampler import resample
-from offhook.settings import Settings
+from offhook.server.engine_loader import Engines
 
 TEXTS = (
     "A large coffee with oat milk, please.",

@@ -14,11 +14,11 @@ import numpy as np
 from benchmarks import entry, material, report, servers, tables
 from benchmarks.conversation import Dial, Turn
 from benchmarks.standins import StandIns
+from offhook.client.webrtc import PACKET, RATE, Caller, Received
 from offhook.core.audio import FRAME, Samples
 from offhook.media.pcm import from_pcm16, silence, to_pcm16
 from offhook.media.resampler import Resampler
-from offhook.signaling.caller import PACKET, RATE, Caller, Received
-from offhook.signaling.realtime.config import RATE as PCM_RATE
+from offhook.transports.realtime.config import RATE as PCM_RATE
 
 _SESSION = {"type": "realtime", "audio": {"input": {"turn_detection": {"type": "semantic_vad"}}}}
 _FRAME = round(PCM_RATE * FRAME)

@@ -15,7 +15,7 @@ import numpy as np
 
 from offhook.core.audio import FRAME
 from offhook.core.call import Usage
-from offhook.core.witness import Witness
+from offhook.core.observer import Witness
 from offhook.records.recorder import Recorder
 
 CALLS, SECONDS, TURN = 50, 10, 250  # a turn is counted in frames

@@ -13,8 +13,8 @@ from benchmarks.conversation import Dial, Overlap, Turn
 from benchmarks.crowd import Step
 from benchmarks.material import Clip, Half
 from benchmarks.servers import OFFHOOK, PEERS, PIPECAT, Engines
+from offhook.client.webrtc import RATE, Caller
 from offhook.media.pcm import fade_in
-from offhook.signaling.caller import RATE, Caller
 
 Results = Sequence[Turn] | Sequence[Overlap] | Sequence[Step] | Sequence[load.Memory]
 

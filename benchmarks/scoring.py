@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from offhook.client.webrtc import Received
 from offhook.core.chat import Message
-from offhook.signaling.caller import Received
 
 NATURAL_PAUSE = 0.5
 """Seconds. A longer silence inside a reply is a gap."""

@@ -17,10 +17,10 @@ from typing import Literal, TypeVar
 import aiohttp
 import psutil
 
+from offhook.client.webrtc import Caller, Signal
 from offhook.core.errors import OffhookError
-from offhook.core.hub import fetch
 from offhook.core.workers import usable_cores
-from offhook.signaling.caller import Caller, Signal
+from offhook.engines.hub import fetch
 from offhook.stt.convert import model_folder
 
 OFFHOOK, PIPECAT, PIPECAT_500 = PEERS = ("offhook", "pipecat", "pipecat-500ms")

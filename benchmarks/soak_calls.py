@@ -17,13 +17,13 @@ from aiohttp.typedefs import Handler
 from benchmarks.material import Clip
 from benchmarks.realtime import RealtimeCaller
 from benchmarks.standins import StandIns
+from offhook.client.carriers import AsteriskCaller, TwilioCaller
+from offhook.client.phone import PhoneCaller
+from offhook.client.webrtc import RATE, Caller
 from offhook.core.errors import OffhookError
+from offhook.core.settings import Settings
 from offhook.media.pcm import from_pcm16
 from offhook.media.resampler import resample
-from offhook.settings import Settings
-from offhook.signaling.caller import RATE, Caller
-from offhook.signaling.phone.caller import PhoneCaller
-from offhook.signaling.phone.standins import AsteriskCaller, TwilioCaller
 
 TIMEOUT = 2.0
 """The seconds that the server gives a service, so that a stall fits into a short call."""

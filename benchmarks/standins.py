@@ -18,9 +18,9 @@ from aiohttp.typedefs import Middleware
 from benchmarks import replies
 from benchmarks.material import Clip
 from benchmarks.scoring import words_between
+from offhook.client.webrtc import levels_of
 from offhook.core.chat import Message
 from offhook.media.pcm import fade_out, from_pcm16, to_pcm16
-from offhook.signaling.caller import levels_of
 
 RECOGNISER = 0.15
 FIRST_TOKEN = 0.3

@@ -23,7 +23,7 @@ import aiohttp
 from benchmarks import report, servers
 from benchmarks.tables import ms, table
 from offhook.core.errors import OffhookError
-from offhook.core.hub import fetch
+from offhook.engines.hub import fetch
 
 SHORT = (
     "Sure, what size would you like that in?",

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from offhook.core.synthesizer import VoiceOptions as VoiceOptions
     from offhook.core.synthesizer import Word as Word
     from offhook.core.turn_options import TurnOptions as TurnOptions
-    from offhook.serving import serve as serve
+    from offhook.server.run import serve as serve
     from offhook.stt.transcriber import Transcription as Transcription
     from offhook.stt.utterances import Utterances as Utterances
     from offhook.tts.cumulative import CumulativeVoice as CumulativeVoice
@@ -52,7 +52,7 @@ _HOMES = {
     "VoiceOptions": "core.synthesizer",
     "Word": "core.synthesizer",
     "cumulative": "agents.cumulative",
-    "serve": "serving",
+    "serve": "server.run",
     "speculative": "core.call",
 }
 __all__ = list(_HOMES)

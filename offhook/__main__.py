@@ -1,5 +1,5 @@
 import sys
 
-from offhook.cli import main
+from offhook.commands.main import main
 
 sys.exit(main())

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
-from offhook.engines import Engines
 from offhook.media.resampler import resample
-from offhook.settings import Settings
-from offhook.signaling.load import Load
-from offhook.signaling.server import Server
-from tests.light import light_engines, parrot
+from offhook.server.app import Server
+from offhook.server.engine_loader import Engines
+from offhook.server.load import Load
+from tests.support.light import light_engines, parrot
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

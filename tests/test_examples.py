@@ -2,7 +2,7 @@ from pathlib import Path
 
 from pydantic_ai.models.function import FunctionModel
 
-from offhook.loading import load_agent
+from offhook.server.agent_loader import load_agent
 from offhook.testing import Conversation, ScriptedChat, tool_call
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import offhook
 import offhook.testing
-from offhook.settings import Settings, flag
+from offhook.core.settings import Settings, flag
 
 ROOT = Path(__file__).parents[1]
 MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])

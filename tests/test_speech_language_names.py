@@ -1,4 +1,4 @@
-from offhook.signaling.speech import languages
+from offhook.speech_api import languages
 from offhook.tts.piper.languages import VOICES, default_voice, family
 
 NAMES = """English Arabic Bulgarian Catalan Czech Welsh Danish German Greek Spanish Persian Finnish

@@ -4,9 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from offhook.agents.markup import MarkupFilter
+from offhook.agents.observed import witnessed
 from offhook.agents.tools import Tools, ToolSource
-from offhook.agents.witnessed import witnessed
 from offhook.core.call import Call, ToolRound
 from offhook.core.chat import (
     AttachedDict,
@@ -19,6 +18,7 @@ from offhook.core.chat import (
 )
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.functions import invoke
+from offhook.llm.markup import MarkupFilter
 
 INSTRUCTIONS = (
     "You are a friendly assistant on a phone call. "

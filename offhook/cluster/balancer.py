@@ -18,8 +18,8 @@ from typing import NoReturn
 from offhook.cluster import processes
 from offhook.cluster.node import socket_path
 from offhook.core.errors import OffhookError, describe
-from offhook.settings import Settings
-from offhook.signaling.tls import tls_context
+from offhook.core.settings import Settings
+from offhook.server.tls import tls_context
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from offhook.core.errors import OffhookError, describe
-from offhook.settings import Settings
+from offhook.core.settings import Settings
 
 HEARTBEAT = 1.0  # seconds
 
@@ -60,11 +60,11 @@ def main() -> int:
     parent = socket.socket(fileno=int(sys.argv[1]))
     parent.set_inheritable(False)
     orders: Orders = pickle.load(parent.makefile("rb"))
-    from offhook import serving
+    from offhook.server import run
 
     try:
-        server = serving.load(orders.agent, orders.settings, orders.signing)
-        serving.run(server, orders.bind, ready=lambda: _beat(parent))
+        server = run.load(orders.agent, orders.settings, orders.signing)
+        run.run(server, orders.bind, ready=lambda: _beat(parent))
     except OffhookError as error:
         parent.sendall(f"{describe(error)}\n".encode())
         return 1

@@ -18,12 +18,12 @@ from offhook.cluster.balancer import Balancer
 from offhook.cluster.node import HEARTBEAT, Orders
 from offhook.cluster.processes import ended, first, send, spawn, together
 from offhook.core.errors import OffhookError
+from offhook.core.settings import Settings
 from offhook.core.workers import usable_cores
+from offhook.http import access
 from offhook.observing import logs
-from offhook.settings import Settings
-from offhook.signaling import access
+from offhook.server.app import listen, local_url
 from offhook.signaling.phone.tickets import NAME_BYTES
-from offhook.signaling.server import listen, local_url
 
 log = logging.getLogger(__name__)
 

@@ -23,16 +23,16 @@ from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 from yarl import URL
 
-from offhook import garbage
 from offhook.core import devices
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError, OffhookError, own_words
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.settings import Settings
 from offhook.core.synthesizer import AudioDelta, VoiceOptions
-from offhook.engines import Engines
 from offhook.observing import logs
-from offhook.settings import Settings
-from offhook.signaling.server import Server
+from offhook.server import gc_tuning
+from offhook.server.app import Server
+from offhook.server.engine_loader import Engines
 from offhook.stt.transcriber import Transcription
 
 log = logging.getLogger(__name__)
@@ -113,7 +113,7 @@ class Voice(_Replica):
 
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
         self._voice = await engines().load_voice(_set_up(args))
-        garbage.freeze()
+        gc_tuning.freeze()
 
     async def ready(self) -> str:
         return getattr(self._voice, "default", "default")
@@ -137,7 +137,7 @@ class Recogniser(_Replica):
         transcriber = await engines().load_hearing(_set_up(args))
         assert transcriber
         self._transcriber = transcriber
-        garbage.freeze()
+        gc_tuning.freeze()
 
     async def ready(self) -> None:
         pass
@@ -160,7 +160,7 @@ class Front:
         engines = Engines(synthesizer=pooled, transcriber=pooled)
         self._server = Server(None, _set_up(args), engines)
         await self._server.start()
-        garbage.freeze()
+        gc_tuning.freeze()
 
     async def __del__(self) -> None:
         """Ray calls this to stop a replica. It does not know of the requests in progress."""

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 import av
 
 from offhook.core.audio import Samples
-from offhook.core.service import error_message
+from offhook.engines.service import error_message
 from offhook.media.wav import HEADER, BadAudio, PcmReader, WavReader, mono
 
 _HEAD = 32  # bytes that tell the formats apart: under a millisecond of raw audio

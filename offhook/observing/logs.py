@@ -17,8 +17,8 @@ from aiohttp.http import HttpProcessingError
 from pydantic import SecretStr
 
 from offhook.core.errors import OffhookError, Private, is_ours, own_words
-from offhook.core.witness import watched
-from offhook.settings import Settings
+from offhook.core.observer import watched
+from offhook.core.settings import Settings
 
 _WITHHELD = str(Private(None))
 # These put the values of arguments, requests and exceptions into their messages.

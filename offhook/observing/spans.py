@@ -16,7 +16,7 @@ from opentelemetry.trace import Span, StatusCode, Tracer, set_span_in_context
 from offhook.core.call import Call
 from offhook.core.events import Event
 from offhook.core.functions import invoke
-from offhook.core.witness import Witness
+from offhook.core.observer import Witness
 
 _PATIENCE = 0.5  # seconds for the last spans to leave
 _LONGEST = 4000  # characters of an attribute

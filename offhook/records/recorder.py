@@ -17,7 +17,7 @@ from offhook.core.call import Call
 from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import OffhookError, describe
 from offhook.core.events import Event
-from offhook.core.witness import Witness
+from offhook.core.observer import Witness
 from offhook.records.format import FORMAT, RATE, VERSION
 from offhook.records.tape import Tape
 from offhook.records.writer import Batch, Writer

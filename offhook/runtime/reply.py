@@ -13,12 +13,12 @@ from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import OffhookError
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.runtime.event_bus import Outlet
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.history import Record, Spoken, unanswered
-from offhook.runtime.outlet import Outlet
+from offhook.runtime.reply_audio import Voicing
 from offhook.runtime.toolbox import Toolbox
 from offhook.runtime.underruns import Underruns
-from offhook.runtime.voicing import Voicing
 from offhook.tts.text.script import Line, Script
 
 MAX_CHARACTERS = 100_000

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass
 
-from offhook.agents.witnessed import witnessed
+from offhook.agents.observed import witnessed
 from offhook.core import events
 from offhook.core.app import App
 from offhook.core.audio import Samples
@@ -16,25 +16,25 @@ from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.events import Event
 from offhook.core.languages import language
+from offhook.core.observer import Witness, watching
 from offhook.core.recogniser import Recogniser, Transcript
 from offhook.core.synthesizer import Synthesizer
-from offhook.core.witness import Witness, watching
 from offhook.media.echo import EchoGuard
-from offhook.runtime import commands as do
 from offhook.runtime import messages
-from offhook.runtime.ear import Detector, Ear
+from offhook.runtime.event_bus import Outlet
 from offhook.runtime.far_side import FarSide
-from offhook.runtime.floor import Floor, Say
-from offhook.runtime.hearing import Hearing
 from offhook.runtime.history import Record
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.outlet import Outlet
+from offhook.runtime.observers import Witnesses
 from offhook.runtime.reply import Reply, Stage
-from offhook.runtime.steering import Steering
+from offhook.runtime.reply_queue import Floor, Say
+from offhook.runtime.stt_session import Hearing
 from offhook.runtime.tasks import Hooks, Tasks
 from offhook.runtime.toolbox import Toolbox
-from offhook.runtime.turns import TurnMachine
-from offhook.runtime.witnesses import Witnesses
+from offhook.runtime.turn_control import Steering
+from offhook.runtime.turns import commands as do
+from offhook.runtime.turns.machine import TurnMachine
+from offhook.runtime.vad_gate import Detector, Ear
 
 MAX_WAITING = 100  # typed turns, and `app` events
 

@@ -9,8 +9,8 @@ from offhook.core.app import App
 from offhook.core.call import Call
 from offhook.core.errors import OffhookError
 from offhook.core.functions import invoke
-from offhook.core.witness import Watched, watching
-from offhook.runtime.outlet import Outlet
+from offhook.core.observer import Watched, watching
+from offhook.runtime.event_bus import Outlet
 
 HOOK_DEADLINE = 30.0
 

@@ -10,7 +10,7 @@ from offhook.core.call import ToolRound
 from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
-from offhook.core.witness import note
+from offhook.core.observer import note
 from offhook.runtime.far_side import FarSide
 
 log = logging.getLogger(__name__)

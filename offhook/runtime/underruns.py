@@ -3,9 +3,9 @@
 from collections import Counter
 
 from offhook.core.audio import FRAME
-from offhook.core.witness import Witness
+from offhook.core.observer import Witness
+from offhook.runtime.reply_audio import Voicing
 from offhook.runtime.toolbox import Toolbox
-from offhook.runtime.voicing import Voicing
 
 
 class Underruns:

@@ -9,11 +9,12 @@ from aiohttp import web
 
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
+from offhook.http import access, clients, handlers
+from offhook.http.handlers import Refusal
 from offhook.runtime.reply import MAX_CHARACTERS
-from offhook.signaling import access, clients, http, offer
-from offhook.signaling.http import Refusal
-from offhook.signaling.switchboard import Switchboard
-from offhook.signaling.webrtc import Line
+from offhook.server.call_manager import Switchboard
+from offhook.signaling import offer
+from offhook.transports.webrtc import Line
 
 MAX_LISTENERS = 16  # to one call's events
 UNREAD_WAIT = 30.0  # seconds for one of them to read on
@@ -39,7 +40,7 @@ class CallRoutes:
         if request.content_type != "application/sdp":
             raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
         self._board.check_room()
-        body = await http.body(request, offer.MAX_BYTES)
+        body = await handlers.body(request, offer.MAX_BYTES)
         line = Line(self._board, body)
         return await line.answer(access.metadata(request), "/v1/calls")
 
@@ -102,9 +103,9 @@ class CallRoutes:
             if unread.qsize() < _MAX_UNREAD:
                 unread.put_nowait(event)
             else:
-                http.cut_off(request)
+                handlers.cut_off(request)
 
-        response = web.StreamResponse(headers=http.NO_STORE)
+        response = web.StreamResponse(headers=handlers.NO_STORE)
         response.content_type = "text/event-stream"
         session.listeners.append(listen)
         self._listeners.append(session.call.id)
@@ -118,7 +119,7 @@ class CallRoutes:
                 async with asyncio.timeout(UNREAD_WAIT):
                     await response.write(f"{text}\n\n".encode())
         except TimeoutError:
-            http.cut_off(request)
+            handlers.cut_off(request)
         finally:
             session.listeners.remove(listen)
             self._listeners.remove(session.call.id)
@@ -128,7 +129,7 @@ class CallRoutes:
 async def _text(request: web.Request) -> AsyncIterator[str]:
     try:
         if request.content_type == "application/json":
-            match json.loads(await http.body(request, 12 * MAX_CHARACTERS)):
+            match json.loads(await handlers.body(request, 12 * MAX_CHARACTERS)):
                 case {"text": str(text)}:
                     yield text
                 case _:
@@ -136,7 +137,7 @@ async def _text(request: web.Request) -> AsyncIterator[str]:
         else:
             decoder = codecs.getincrementaldecoder("utf-8-sig")()
             while not request.content.at_eof():
-                async with http.receiving():
+                async with handlers.receiving():
                     chunk = await request.content.readany()
                 yield decoder.decode(chunk)
             yield decoder.decode(b"", final=True)

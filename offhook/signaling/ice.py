@@ -10,8 +10,8 @@ from typing import Any
 from aiohttp import web
 
 from offhook.core.errors import OffhookError
-from offhook.settings import Settings, secret
-from offhook.signaling import http
+from offhook.core.settings import Settings, secret
+from offhook.http import handlers
 
 PATH = "/v1/ice"
 
@@ -25,7 +25,7 @@ def routes(settings: Settings) -> list[web.RouteDef]:
 
     async def listed(request: web.Request) -> web.Response:
         body = {"iceServers": servers(settings, time.time())}
-        return web.json_response(body, headers=http.NO_STORE)
+        return web.json_response(body, headers=handlers.NO_STORE)
 
     return [web.get(PATH, listed)]
 

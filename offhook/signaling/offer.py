@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from aiortc import sdp
 
+from offhook.http.handlers import Refusal
 from offhook.media.codecs import CODECS
-from offhook.signaling import rtc
-from offhook.signaling.http import Refusal
+from offhook.transports import rtc
 
 MAX_BYTES = 65_536
 _MAX_SECTIONS = 8

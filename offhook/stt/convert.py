@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from offhook.core.errors import OffhookError
-from offhook.core.hub import converted, fetch, weight_files
+from offhook.engines.hub import converted, fetch, weight_files
 
 
 def model_folder(model: str) -> Path:

@@ -17,7 +17,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.errors import BackendError, describe
 from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
-from offhook.core.service import Service
+from offhook.engines.service import Service
 from offhook.media.pcm import to_pcm16
 from offhook.stt.cutting import join
 from offhook.stt.languages import deepgram_language

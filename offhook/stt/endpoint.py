@@ -8,7 +8,7 @@ import aiohttp
 
 from offhook.core.audio import HEARING_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
-from offhook.core.service import Service, error_message
+from offhook.engines.service import Service, error_message
 from offhook.media.pcm import to_pcm16
 from offhook.stt.languages import iso_code
 from offhook.stt.transcriber import TimedWord, Transcription

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from offhook.core.audio import HEARING_RATE, Samples
-from offhook.core.failover import Failover
 from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream
+from offhook.engines.failover import Failover
 from offhook.media.pcm import silence
 from offhook.stt.transcriber import Transcriber, Transcription
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from offhook.agents.endpoint import ChatEndpoint
 from offhook.core.app import App
 from offhook.core.audio import FRAME, HEARING_RATE, Samples
 from offhook.core.call import Agent, Call
 from offhook.core.chat import ChatModel
 from offhook.core.events import Event
-from offhook.core.service import Service
 from offhook.core.turn_options import TurnOptions
+from offhook.engines.service import Service
+from offhook.llm.endpoint import ChatEndpoint
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import Senses, Session
 from offhook.testing.chat import ScriptedChat

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
 
-from offhook.core.failover import Failover
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
+from offhook.engines.failover import Failover
 
 
 class FallbackVoice:

@@ -8,11 +8,9 @@ from functools import partial
 
 from aiohttp import web
 
-from offhook.signaling import clients, http
-from offhook.signaling.http import Refusal
-from offhook.signaling.phone.audiosocket import AudioSocket
-from offhook.signaling.phone.bridge import Bridge
-from offhook.signaling.phone.stream import MAX_MESSAGE, Stream
+from offhook.http import clients, handlers
+from offhook.http.handlers import Refusal
+from offhook.server.call_manager import Switchboard
 from offhook.signaling.phone.tickets import Tickets, checked, new_uuid
 from offhook.signaling.phone.webhooks import (
     MAX_FORM,
@@ -21,7 +19,9 @@ from offhook.signaling.phone.webhooks import (
     Webhooks,
     form,
 )
-from offhook.signaling.switchboard import Switchboard
+from offhook.transports.phone.audiosocket import AudioSocket
+from offhook.transports.phone.bridge import Bridge
+from offhook.transports.phone.stream import MAX_MESSAGE, Stream
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ class Phones:
     async def _announce(self, request: web.Request) -> web.Response:
         """AudioSocket carries only a UUID, so a dialplan trades the call's details for one."""
         self._board.check_room()
-        details = checked({**request.query, **dict(form(await http.body(request, MAX_FORM)))})
+        details = checked({**request.query, **dict(form(await handlers.body(request, MAX_FORM)))})
         return web.Response(
             text=self._asterisk_tickets.issue(new_uuid(self._settings.node), details)
         )

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
-from offhook.signaling.http import Refusal
+from offhook.http.handlers import Refusal
 
 LIFE = 60.0
 MAX_TICKETS = 2_000

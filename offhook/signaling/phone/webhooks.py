@@ -11,15 +11,15 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from offhook.core.errors import OffhookError, Private
-from offhook.settings import secret
-from offhook.signaling import clients, http
-from offhook.signaling.http import Refusal
-from offhook.signaling.phone import carriers, transfers
-from offhook.signaling.phone.carriers import Form, Telnyx, Twilio
-from offhook.signaling.phone.stream import Stream, WayBack
+from offhook.core.settings import secret
+from offhook.http import clients, handlers
+from offhook.http.handlers import Refusal
+from offhook.server.call_manager import Switchboard
 from offhook.signaling.phone.tickets import Tickets, checked
-from offhook.signaling.phone.transfers import Transfer, Transfers
-from offhook.signaling.switchboard import Switchboard
+from offhook.transports.phone import carriers, transfers
+from offhook.transports.phone.carriers import Form, Telnyx, Twilio
+from offhook.transports.phone.stream import Stream, WayBack
+from offhook.transports.phone.transfers import Transfer, Transfers
 
 log = logging.getLogger(__name__)
 
@@ -62,13 +62,13 @@ class Webhooks(ABC):
         """Returns its signature, or raises a `Refusal`."""
 
     async def voice(self, request: web.Request) -> web.Response:
-        body = await http.body(request, MAX_FORM)
+        body = await handlers.body(request, MAX_FORM)
         signature = self._admit_webhook(request, body)
         self._board.check_room()
         return self._connect(request, Announced(_metadata(request, body), signature))
 
     async def transfer(self, request: web.Request) -> web.Response:
-        return self._transfer_news(request, await http.body(request, MAX_FORM))
+        return self._transfer_news(request, await handlers.body(request, MAX_FORM))
 
     def _transfer_news(self, request: web.Request, body: bytes) -> web.Response:
         """The dialled party has answered, or the `<Dial>` is over and the carrier wants markup."""

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import torch
 
-from offhook.core import hub
 from offhook.core.errors import OffhookError, first_line
 from offhook.core.workers import Workers
+from offhook.engines import hub
 from offhook.tts.piper import languages, parity, weights
 from offhook.tts.piper.fixed import FixedVits
 from offhook.tts.piper.pieces import next_piece

@@ -10,7 +10,7 @@ from typing import Any
 from aiohttp.helpers import parse_mimetype
 
 from offhook.core.audio import Samples
-from offhook.core.service import Response, Service, error_message
+from offhook.engines.service import Response, Service, error_message
 from offhook.media.streams import Peekable, decode, is_raw
 from offhook.media.wav import BadAudio, Layout, WavReader
 from offhook.tts.clauses import Piece

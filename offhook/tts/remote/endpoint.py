@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, NamedTuple
 
-from offhook.core.service import Refused, Response, Service
 from offhook.core.synthesizer import VoiceOptions
+from offhook.engines.service import Refused, Response, Service
 from offhook.tts.clauses import ClauseVoice, Piece
 from offhook.tts.remote.body import Body
 from offhook.tts.remote.layouts import Layouts

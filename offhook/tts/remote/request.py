@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from offhook.core.service import Response
 from offhook.core.synthesizer import VoiceOptions
+from offhook.engines.service import Response
 from offhook.tts.word_times import Stamp
 
 _PROGRESS = 0.5  # seconds of audio

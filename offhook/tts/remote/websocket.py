@@ -20,8 +20,8 @@ import aiohttp
 
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
-from offhook.core.service import Response, Service, error_message
 from offhook.core.synthesizer import VoiceOptions
+from offhook.engines.service import Response, Service, error_message
 from offhook.media.wav import HEADER, BadAudio, Layout, PcmReader, WavReader
 from offhook.tts.clauses import ClauseVoice, Piece
 from offhook.tts.remote.layouts import OPENAI_RATE, Layouts

@@ -1,0 +1,1 @@
+"""Calling a server: `offhook call`, and scripted callers."""

@@ -1,0 +1,131 @@
+"""A caller on a phone line: what the stand-ins for every carrier share."""
+
+import asyncio
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+import aiohttp
+import numpy as np
+
+from offhook.client.webrtc import PACKET, RATE, Caller
+from offhook.core.audio import FRAME, Samples
+from offhook.core.errors import OffhookError
+from offhook.core.events import Event
+from offhook.core.settings import Settings, secret
+from offhook.media.formats import Format
+from offhook.media.pcm import silence
+from offhook.media.resampler import Resampler
+
+_NUMBERS = {"from": "+15550100", "to": "+15550199"}
+
+
+class PhoneCaller(Caller, ABC):
+    """Its `packets` are timed as they play. `settings` holds the keys, as the server has them.
+
+    A phone line carries no events. These are read from the server's own routes, where its key
+    allows, and may miss the call's first moments.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        settings: Settings,
+        parameters: Mapping[str, str] | None = None,
+        *,
+        record: bool = False,
+    ) -> None:
+        super().__init__(url, secret(settings.api_key), record=record)
+        self._settings = settings
+        self._parameters = _NUMBERS | dict(parameters or {})
+        self._id = f"CA{secrets.token_hex(16)}"
+        self._tasks: list[asyncio.Task[None]] = []
+        self._watching: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        await super().__aenter__()
+        self._metronome.add(self._beat)
+        self._watching = self._spawn(self._watch())
+        self._spawn(self._follow())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if not self.ended:
+            self._end("the caller hung up")
+            with suppress(OSError):
+                await self._hang_up()
+        await self._close()
+
+    def send(self, message: Event | str) -> None:
+        match message:
+            case {"type": "dtmf", "digit": digit}:
+                self._press(str(digit))
+            case _:
+                raise OffhookError("a phone can send only keys")
+
+    @abstractmethod
+    def drop(self) -> None:
+        """Lose the line, with no word to the server."""
+
+    @abstractmethod
+    def _send_audio(self, payload: bytes) -> None: ...
+    @abstractmethod
+    def _press(self, digit: str) -> None: ...
+    @abstractmethod
+    async def _listen(self) -> None: ...
+    @abstractmethod
+    async def _hang_up(self) -> None: ...
+
+    def _use(self, sent: Format, received: Format) -> None:
+        self._narrow, self._size = Resampler(RATE, sent.rate), round(sent.rate * FRAME)
+        self._unsent = self._narrow.feed(silence(PACKET // 4))  # makes up for what it keeps back
+        self._encode, self._decode = sent.encoder(), received.decoder(RATE)
+
+    def _transmit(self, frame: Samples | None) -> None:
+        more = self._narrow.feed(silence(PACKET) if frame is None else frame)
+        whole, self._unsent = np.split(np.concatenate([self._unsent, more]), [self._size])
+        self._send_audio(self._encode(whole))
+
+    def _sound(self, payload: bytes) -> float:
+        """Play audio to the caller. Returns how long it lasts."""
+        self._hear(time.monotonic(), audio := self._decode(payload))
+        return len(audio) / RATE
+
+    async def _follow(self) -> None:
+        with suppress(OSError, EOFError):
+            await self._listen()
+        if self.location and self._watching:  # for the reason
+            await asyncio.wait([self._watching], timeout=1.0)
+        self._end("the server ended the call")
+
+    async def _watch(self) -> None:
+        with suppress(aiohttp.ClientError):
+            while not (call := await self._listed()):
+                await asyncio.sleep(0.1)
+            self.location = f"/v1/calls/{call['id']}"
+            url = self._url / "v1/calls" / call["id"] / "events"
+            async with self._http.get(url, headers=self._headers) as events:
+                # In place of the events that were missed. Behind a balancer, ask the call's node.
+                if call := await self._listed(call["id"].partition("_")[2].rpartition("_")[0]):
+                    self.events.append({"type": "state", "state": call["state"] or "listening"})
+                async for line in events.content:
+                    self._on_message(line.removeprefix(b"data:"))
+
+    async def _listed(self, node: str = "") -> Event | None:
+        url = (self._url / "v1/calls").with_query(node=node)
+        async with self._http.get(url, headers=self._headers, raise_for_status=True) as reply:
+            calls = (await reply.json())["data"]
+        return next((call for call in calls if call["metadata"].get("call_id") == self._id), None)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        self._tasks.append(asyncio.create_task(work))
+        return self._tasks[-1]
+
+    async def _close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await super()._close()

@@ -1,0 +1,1 @@
+"""From a name to an engine, and what the engines of every kind share."""

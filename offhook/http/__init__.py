@@ -1,0 +1,1 @@
+"""What every route shares: access, tokens, limits and the error format."""

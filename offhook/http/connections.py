@@ -1,0 +1,173 @@
+"""Accepts connections, and bounds those that are open: in all, and from one address.
+
+At a limit the connection that has been idle longest makes room, so that sockets which are merely
+held open keep nobody out. A new one is refused only when all the others are serving requests.
+"""
+
+import asyncio
+import logging
+import socket
+import ssl
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from offhook.core.settings import Settings
+from offhook.http import clients
+from offhook.http.handlers import Refusal
+from offhook.http.rate_limit import Rate
+
+log = logging.getLogger(__name__)
+
+FOR_A_CALL = 8  # connections that an address may hold for each of --calls-per-address
+_BACKLOG = 1024
+_AT_A_TIME = 8  # accepted before the calls get the event loop again
+_PAUSE = 1.0  # seconds, after the system has refused to accept
+
+
+@dataclass(eq=False)
+class _Connection:
+    socket: socket.socket
+    address: str | None
+    """Its peer's at first, and then that of its latest request's client."""
+    request: "asyncio.Task[object] | None" = None
+
+    @property
+    def idle(self) -> bool:
+        return self.request is None or self.request.done()
+
+
+class Connections:
+    def __init__(self, settings: Settings, handshake_wait: float) -> None:
+        self._most = settings.max_connections
+        self._most_each = settings.calls_per_address * FOR_A_CALL
+        self._handshake_wait = handshake_wait
+        self._open: dict[int, _Connection] = {}  # by descriptor, the most recently used last
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._warnings = Rate("warnings", 1 / 60)
+
+    def start(
+        self,
+        listener: socket.socket,
+        protocol: Callable[[], asyncio.Protocol],
+        tls: Callable[[], ssl.SSLContext | None],
+    ) -> None:
+        """`tls` is asked for each connection. The listener is closed by `aclose`."""
+        if (allowed := _descriptors(2 * self._most) // 2) < self._most:  # the rest are for calls
+            log.info("the limit on open files (ulimit -n) allows %d connections", allowed)
+            self._most = allowed
+        listener.setblocking(False)
+        listener.listen(_BACKLOG)
+        task = asyncio.create_task(self._accept(listener, protocol, tls))
+        task.add_done_callback(lambda _: listener.close())
+        self._tasks.add(task)
+
+    async def aclose(self) -> None:
+        """Accept no more. Those that are open are their protocols' to close."""
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    @web.middleware
+    async def count(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Counts a connection under its client, who may be behind a proxy or hold the key."""
+        line = request.get_extra_info("socket")
+        if line and (connection := self._open.pop(line.fileno(), None)):
+            address = clients.current().address
+            fits = address == connection.address or self._make_room_for(address)
+            self._open[line.fileno()] = connection
+            if not fits:
+                why = f"one address may have at most {self._most_each} requests in progress"
+                raise Refusal(429, why)
+            connection.address, connection.request = address, asyncio.current_task()
+        return await handler(request)
+
+    async def _accept(
+        self,
+        listener: socket.socket,
+        protocol: Callable[[], asyncio.Protocol],
+        tls: Callable[[], ssl.SSLContext | None],
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            for _ in range(_AT_A_TIME):
+                try:
+                    line, peer = await loop.sock_accept(listener)
+                except ConnectionError:
+                    continue
+                except OSError as error:
+                    log.error("cannot accept a connection: %s", error.strerror)
+                    await asyncio.sleep(_PAUSE)
+                    continue
+                if self._admit(line, peer[0] if isinstance(peer, tuple) else ""):
+                    task = asyncio.create_task(self._connect(line, protocol, tls()))
+                    self._tasks.add(task)
+                    task.add_done_callback(self._tasks.discard)
+                else:
+                    line.close()
+            await asyncio.sleep(0)
+
+    async def _connect(
+        self,
+        line: socket.socket,
+        protocol: Callable[[], asyncio.Protocol],
+        tls: ssl.SSLContext | None,
+    ) -> None:
+        with suppress(OSError):  # a handshake that failed
+            await asyncio.get_running_loop().connect_accepted_socket(
+                protocol, line, ssl=tls, ssl_handshake_timeout=self._handshake_wait if tls else None
+            )
+
+    def _admit(self, line: socket.socket, peer: str) -> bool:
+        address = clients.group(clients.parse(peer))
+        self._open.pop(line.fileno(), None)  # the descriptor's last user has closed
+        if not self._make_room_for(address):
+            return False
+        if len(self._open) >= self._most and not self._make_room(dict(self._open), self._most):
+            return False
+        self._open[line.fileno()] = _Connection(line, address)
+        return True
+
+    def _make_room_for(self, address: str | None) -> bool:
+        if address is None:
+            return True
+        its = {key: each for key, each in self._open.items() if each.address == address}
+        return self._make_room(its, self._most_each)
+
+    def _make_room(self, among: dict[int, _Connection], most: int) -> bool:
+        """Whether one more fits among these, if need be in the place of an idle one."""
+        for key in [key for key, each in among.items() if each.socket.fileno() < 0]:
+            del self._open[key], among[key]
+        if len(among) < most:
+            return True
+        if not self._warnings.take():
+            whose = "--max-connections" if most == self._most else "one address"
+            log.warning("closing connections: the limit for %s is %d", whose, most)
+        for key, connection in among.items():
+            if connection.idle:
+                del self._open[key]
+                with suppress(OSError):  # its transport sees the end, and closes it
+                    connection.socket.shutdown(socket.SHUT_RDWR)
+                return True
+        return False
+
+
+def _descriptors(wanted: int) -> int:
+    """Raise the process's limit on open files towards `wanted`, and return how many it has."""
+    if sys.platform == "win32":
+        return wanted
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return wanted
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    except (OSError, ValueError):  # macOS has a further limit
+        return soft
+    return allowed

@@ -1,0 +1,85 @@
+"""A server's metrics and traces."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from prometheus_client import exposition
+
+from offhook.core.call import Call
+from offhook.core.clock import Alarm
+from offhook.core.errors import OffhookError
+from offhook.core.observer import Witness
+from offhook.core.settings import Settings
+from offhook.observing.metrics import CallMetrics, Metrics
+from offhook.server.engine_loader import Engines
+
+if TYPE_CHECKING:
+    from offhook.observing.spans import Tracing
+
+_LAG_EVERY = 0.25  # seconds, while there are calls
+
+
+class Observer:
+    def __init__(self, settings: Settings, engines: Engines, calls: Callable[[], int]) -> None:
+        """`calls` reads how many are in progress."""
+        self.candid = _is_a_developers(settings)
+        """Whether a client may be told the whole cause of a failure."""
+        self._metrics = Metrics(calls, lambda: engines.workers)
+        self._calls = calls
+        self._due: float | None = None
+        self._alarm: Alarm | None = None
+        self._tracing: Tracing | None = None
+        if settings.otlp_url:
+            try:
+                from offhook.observing import spans
+            except ImportError:
+                how = "in offhook's folder, run pip install '.[otel]'"
+                raise OffhookError(f"--otlp-url needs the otel extra; {how}") from None
+            self._tracing = spans.Tracing(settings.otlp_url, settings.log_content)
+
+    def start(self) -> None:
+        """Called on the event loop, before the server listens."""
+        self._alarm = Alarm(asyncio.get_running_loop(), self._time_the_loop)
+
+    def witnesses(self, call: Call) -> list[Witness]:
+        if self._due is None:
+            self._sleep()
+        traced = [self._tracing.witness(call)] if self._tracing else []
+        return [CallMetrics(self._metrics, call), *traced]
+
+    def refused(self, status: int) -> None:
+        """A request was answered with this error status."""
+        self._metrics.refusals.labels(status).inc()
+
+    def exposition(self) -> tuple[bytes, str]:
+        """The body of `/metrics`, and its content type."""
+        encode, content_type = exposition.choose_encoder("")
+        return encode(self._metrics.registry), content_type
+
+    async def aclose(self) -> None:
+        if self._alarm:
+            self._alarm.set(None)
+        if self._tracing:
+            await self._tracing.aclose()
+
+    def _sleep(self) -> None:
+        if self._alarm:
+            self._due = asyncio.get_running_loop().time() + _LAG_EVERY
+            self._alarm.set(self._due)
+
+    def _time_the_loop(self) -> None:
+        assert self._due is not None
+        self._metrics.lag.observe(max(0.0, asyncio.get_running_loop().time() - self._due))
+        self._due = None
+        if self._calls():
+            self._sleep()
+
+
+def _is_a_developers(settings: Settings) -> bool:
+    """Keyless, on loopback, and with no sign that strangers reach it through something else."""
+    keyed = settings.api_key or settings.twilio_auth_token or settings.telnyx_stream_token
+    fronted = settings.allow_hosts or settings.public_url or settings.telnyx_public_key
+    public = settings.public_without_key or settings.node
+    local = settings.host in ("127.0.0.1", "::1", "localhost")
+    return local and not (keyed or fronted or public or settings.crosses_nat)

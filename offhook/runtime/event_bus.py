@@ -1,0 +1,54 @@
+"""Where a call's events and failures go: to its client, its witnesses and the log."""
+
+import logging
+from collections.abc import Callable
+
+from offhook.core import events
+from offhook.core.errors import describe, for_client, own_words
+from offhook.core.events import Event
+from offhook.core.observer import watching
+from offhook.runtime.observers import Witnesses
+
+log = logging.getLogger(__name__)
+
+
+class Outlet:
+    """A `candid` one tells the client the whole cause of a failure, as a developer wants."""
+
+    def __init__(self, witnesses: Witnesses, candid: bool) -> None:
+        self.witnesses = witnesses
+        self.listeners: list[Callable[[Event], None]] = []
+        self.closed = False
+        self._candid = candid
+        self._early: list[Event] | None = []  # from the start hook, before anyone listens
+
+    def connect(self) -> None:
+        self.witnesses.note({"type": "connected"})
+        early, self._early = self._early or [], None
+        for event in early:
+            self._tell(event)
+
+    def emit(self, event: Event) -> None:
+        if self.closed:
+            return
+        self.witnesses.note(event)
+        if not self.listeners and self._early is not None:
+            self._early.append(event)
+        else:
+            self._tell(event)
+
+    def failure(self, source: str, error: BaseException) -> str:
+        """Log and note that the agent, the voice or the like failed. Returns the client's words."""
+        with watching(self.witnesses):
+            log.error("the %s failed", source, exc_info=error)
+        causes = {"cause": own_words(error), "detail": describe(error)}
+        self.witnesses.note({"type": "failure", "source": source, **causes})
+        return for_client(f"the {source}", error, self._candid)
+
+    def report(self, source: str, error: BaseException) -> None:
+        """`failure`, and the client is told now."""
+        self.emit(events.error(self.failure(source, error)))
+
+    def _tell(self, event: Event) -> None:
+        for listener in tuple(self.listeners):
+            listener(event)

@@ -1,0 +1,185 @@
+"""The audio half of a reply: lines in, frames out, and how much of the text has been heard."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from offhook.core.audio import Samples
+from offhook.core.errors import BackendError
+from offhook.core.observer import Request
+from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions, Word
+from offhook.media.joiner import Joiner
+from offhook.media.pcm import fade_in, fade_out
+from offhook.media.playout import Playout
+from offhook.tts.text.script import Line
+
+AHEAD = 3.0  # seconds rendered beyond playout: more would only be wasted by a barge-in
+PAUSES = {"none": 0.03, "clause": 0.12, "sentence": 0.28, "paragraph": 0.45}
+_SLICE = 1.0  # seconds of a large delta that the event loop resamples in one go
+
+
+class _Cue(NamedTuple):
+    """A word: when it sounds in the reply's audio, and where it ends in the agent's text."""
+
+    at: float
+    until: float
+    end: int
+
+
+class _Job(NamedTuple):
+    line: Line
+    base: int  # where in the agent's text the line's own offsets count from
+    voice: VoiceOptions
+
+
+class Voicing:
+    def __init__(self, rate: int, on_audio: Callable[[], None]) -> None:
+        self.playout = Playout(rate)
+        self.shown = 0
+        """The offset in the agent's text of the end of the last word that has begun to sound."""
+        self.heard = 0
+        """The same for the last word of which at least half has played."""
+        self._rate = rate
+        self._on_audio = on_audio
+        self._joiner = Joiner(rate)
+        self._waiting: asyncio.Queue[_Job | None] = asyncio.Queue()
+        self._jobs: list[_Job] = []
+        self._words: list[Word] = []  # of the current clause, until its origin is known
+        self._cues: deque[_Cue] = deque()
+        self._passed: list[_Cue] = []
+        self._word_start = 0.0
+        self._end = 0
+        self._room = asyncio.Event()
+        self._requests: deque[Request] = deque()  # of the lines that the synthesizer has taken
+        self.owed = 0
+        """Lines whose audio is not yet whole."""
+        self.rest = 0.0
+        """Seconds of silence that belong after the audio so far."""
+
+    def add(self, line: Line, base: int, voice: VoiceOptions) -> None:
+        self._end = base + line.end
+        self.owed += 1
+        self._waiting.put_nowait(_Job(line, base, voice))
+
+    def finish(self) -> None:
+        """There will be no more lines."""
+        self._waiting.put_nowait(None)
+
+    async def render(self, synthesizer: Synthesizer) -> None:
+        try:
+            await self._render(synthesizer)
+        except Exception:
+            if self._requests:
+                self._requests.popleft().end("error")
+            raise
+        finally:
+            while self._requests:
+                self._requests.popleft().end("cancelled")
+
+    async def _render(self, synthesizer: Synthesizer) -> None:
+        """Synthesize every line. A change of voice, as at a hand-off, opens a new stream."""
+        upcoming = await self._waiting.get()
+
+        async def clauses(voice: VoiceOptions) -> AsyncIterator[str]:
+            nonlocal upcoming
+            while upcoming and upcoming.voice == voice:
+                self._jobs.append(upcoming)
+                self._requests.append(Request("voice", text=upcoming.line.spoken))
+                yield upcoming.line.spoken
+                upcoming = await self._waiting.get()
+
+        while upcoming:
+            first, voice = len(self._jobs), upcoming.voice
+            live = replace(voice, slack=lambda: self.playout.queued)
+            async with aclosing(synthesizer.stream(clauses(voice), live)) as deltas:
+                async for delta in deltas:
+                    await self._take(delta, first + delta.clause)
+            if upcoming and upcoming.voice == voice:
+                raise BackendError("the synthesizer stopped before the end of the reply")
+        self.playout.add(self._joiner.flush(), whole=True)
+
+    def beep(self) -> None:
+        """Two falling tones, for when not even an apology can be spoken."""
+        time = np.arange(self._rate // 5, dtype=np.float32) / self._rate
+        for pitch in (620, 480):
+            tone = (0.15 * np.sin(2 * np.pi * pitch * time)).astype(np.float32)
+            self.playout.add(fade_out(fade_in(tone, len(tone) // 20), len(tone) // 20), whole=True)
+
+    @property
+    def pending(self) -> bool:
+        """Whether a line has yet to be heard."""
+        return self.heard < self._end
+
+    def read(self) -> Samples | None:
+        frame = self.playout.read()
+        if self.playout.queued < AHEAD:
+            self._room.set()
+        return frame
+
+    def follow(self, unplayed: float) -> None:
+        """Move `shown` and `heard` on to what has played: all that was read but `unplayed`."""
+        position = self.playout.position - unplayed
+        while self._cues and (cue := self._cues[0]).at < position:
+            self.shown, self._word_start = max(self.shown, cue.end), cue.at
+            if (cue.at + cue.until) / 2 > position:
+                break
+            self.heard = max(self.heard, cue.end)
+            self._passed.append(self._cues.popleft())
+
+    def middles(self) -> list[tuple[float, int]]:
+        return [((cue.at + cue.until) / 2, cue.end) for cue in (*self._passed, *self._cues)]
+
+    def release(self) -> None:
+        """Free the audio of a reply that is over, which timers and tools may still refer to."""
+        self.playout = Playout(self._rate)
+        self._joiner = Joiner(self._rate)
+
+    def rewind(self) -> None:
+        """Go back to the start of the word that a pause cut."""
+        self.playout.rewind(self._word_start)
+
+    async def _take(self, delta: AudioDelta, index: int) -> None:
+        job = self._jobs[index]
+        self._words += delta.words
+        if len(delta.audio) and self._requests:
+            self._requests[0].answering()
+            self.rest = 0.0
+        step = round(_SLICE * delta.rate)
+        for start in range(0, len(delta.audio), step):
+            pause = PAUSES[self._jobs[index - 1].line.pause] - self.playout.dry if index else 0.0
+            piece = delta.audio[start : start + step]
+            self.playout.add(self._joiner.feed(piece, delta.rate, max(0.0, pause)))
+            self._place_words(job)
+            self._on_audio()
+            if start + step < len(delta.audio):
+                await asyncio.sleep(0)
+        self._place_words(job)
+        if delta.last:
+            self.playout.add(self._joiner.end_clause(), whole=True)
+            self._end_line(job)
+            self._on_audio()
+        while self.playout.queued >= AHEAD:
+            self._room.clear()
+            await self._room.wait()
+
+    def _place_words(self, job: _Job) -> None:
+        if (origin := self._joiner.origin) is not None:
+            for word in self._words:
+                end = job.base + job.line.written_end(word.end)
+                self._cues.append(_Cue(origin + word.at, origin + word.until, end))
+            self._words.clear()
+
+    def _end_line(self, job: _Job) -> None:
+        """Whatever the word times said, a line has been heard once its audio has."""
+        if self._requests:
+            self._requests.popleft().end("done")
+        self.owed, self.rest = self.owed - 1, PAUSES[job.line.pause]
+        last = self._joiner.position - 0.02
+        self._words.clear()
+        self._cues = deque(_Cue(min(at, last), min(to, last), end) for at, to, end in self._cues)
+        self._cues.append(_Cue(last, last, job.base + job.line.end))

@@ -1,0 +1,74 @@
+"""Keeps one recogniser stream open for a call, through failures."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+from offhook.core.audio import FRAME, Samples
+from offhook.core.clock import Clock, sleep_until
+from offhook.core.errors import BackendError
+from offhook.core.observer import Request
+from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream, Transcript
+
+_RETRY = 1.0  # least seconds from one opening to the next
+_BACKLOG = round(10 / FRAME)
+
+
+class Hearing:
+    """While the stream is opening, the last ten seconds wait for it."""
+
+    def __init__(self, clock: Clock, recogniser: Recogniser) -> None:
+        self.options = RecogniserOptions()
+        self._clock = clock
+        self._recogniser = recogniser
+        self._stream: RecogniserStream | None = None
+        self._backlog: deque[Callable[[RecogniserStream], None]] = deque(maxlen=_BACKLOG)
+        self._request: Request | None = None  # the last flush
+        self._mark: int | None = None
+
+    def push(self, audio: Samples, speech: bool) -> None:
+        self._do(lambda stream: stream.push(audio, speech))
+
+    def flush(self, mark: int) -> None:
+        self._end_request("cancelled")
+        language, hints = self.options.language, list(self.options.hints)
+        self._request, self._mark = Request("recogniser", language=language, hints=hints), mark
+        self._do(lambda stream: stream.flush(mark))
+
+    def reset(self) -> None:
+        self._end_request("cancelled")
+        self._do(lambda stream: stream.reset())
+
+    async def run(
+        self, on_transcript: Callable[[Transcript], None], on_failure: Callable[[Exception], None]
+    ) -> None:
+        while True:
+            opened = self._clock.time()
+            try:
+                async with self._recogniser.open(self.options) as stream:
+                    while self._backlog:
+                        self._backlog.popleft()(stream)
+                    self._stream = stream
+                    async for transcript in stream:
+                        if transcript.mark == self._mark:
+                            self._end_request("done", text=transcript.text)
+                        on_transcript(transcript)
+                raise BackendError("the recogniser closed its stream")
+            except Exception as error:
+                self._stream = None
+                self._end_request("error")
+                on_failure(error)
+            except asyncio.CancelledError:
+                self._end_request("cancelled")
+                raise
+            await sleep_until(self._clock, opened + _RETRY)
+
+    def _end_request(self, outcome: str, **facts: object) -> None:
+        if self._request:
+            self._request.end(outcome, **facts)
+
+    def _do(self, action: Callable[[RecogniserStream], None]) -> None:
+        if self._stream:
+            action(self._stream)
+        else:
+            self._backlog.append(action)

@@ -1,0 +1,1 @@
+"""Whose turn it is: a pure state machine."""

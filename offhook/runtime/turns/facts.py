@@ -1,0 +1,234 @@
+"""What the turn machine knows of the caller's speech and the reply, and the events that tell it."""
+
+import itertools
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal
+
+from offhook.core.audio import FRAME
+from offhook.core.events import State
+from offhook.core.languages.table import Language
+from offhook.core.recogniser import Transcript
+from offhook.core.turn_options import TurnOptions
+from offhook.runtime.turns import commands as do
+from offhook.runtime.turns import endpointing
+
+TICK = 1e-6  # sums of frames are not exact
+_NOISE = 2.0  # seconds without a word after which a sound is taken for noise
+
+
+@dataclass
+class Speech:
+    """The caller's speech since the last turn."""
+
+    turn: int
+    over_reply: bool
+    asked: bool
+    length: float = 0.0
+    quiet: float = 0.0
+    mark: int | None = None  # the flush that covers all of it
+    flushed_at: float = 0.0
+    text: str | None = None  # the answer to that flush
+    ending: endpointing.Ending = "unsure"
+    ended: bool = False  # by the recogniser's own judgement
+    committed: bool = False  # ended by the client
+    announced: bool = False
+    latest: str = ""  # the last words reported, whole or not
+    looked: float = 0.0  # how long it was at the last peek
+    noise: bool = False
+    lost: bool = False  # the recogniser failed during it
+    wasted: int = 0
+
+    def closed(self, options: TurnOptions) -> bool:
+        """It is over, whatever the caller says next."""
+        return self.committed or self.length >= options.max_turn
+
+    def quiet_for(self, seconds: float, options: TurnOptions) -> bool:
+        return self.quiet + TICK >= seconds or self.ended or self.closed(options)
+
+    def over(self, options: TurnOptions, margin: float = 0.0) -> bool:
+        wait = {
+            "complete": options.wait_complete,
+            "unsure": options.wait_unsure,
+            "unfinished": options.wait_unfinished,
+        }[self.ending]
+        return self.text is not None and self.waited(wait + margin, options)
+
+    def undecided(self, options: TurnOptions) -> bool:
+        """It may be over by now, and only the recogniser's answer will tell."""
+        shortest = min(options.wait_complete, options.wait_unsure, options.wait_unfinished)
+        asked = self.mark is not None and self.text is None and not self.lost
+        return asked and self.waited(shortest, options)
+
+    def waited(self, seconds: float, options: TurnOptions) -> bool:
+        return self.closed(options) if options.manual else self.quiet_for(seconds, options)
+
+
+@dataclass
+class Answer:
+    """The reply, as far as turns go."""
+
+    turn: int
+    phase: Literal["held", "playing", "paused"] = "held"
+    ready: bool = False
+    sounded: bool = False
+    interruptible: bool = True
+    idle: bool = False
+    said: str | None = None
+    hang_up: str | None = None  # the reason, if the call ends once it has played
+
+
+class TurnFacts:
+    def __init__(self, now: float, options: TurnOptions, language: Language) -> None:
+        self.options = options
+        self.language = language
+        self.speculative = False
+        """Whether the agent may run before the turn is over."""
+        self.turn = 0
+        self._marks = itertools.count(1)
+        self._speech: Speech | None = None
+        self._reply: Answer | None = None
+        self._typed: deque[str] = deque()
+        self._digits = ""
+        self._digit_at = 0.0
+        self._says = 0
+        self._requested = False
+        self._leaving: str | None = None
+        self._idle_since = now
+        self._prompted = False
+        self._excused = False  # a sound without words has restarted the idle timers
+        self._notes: list[do.Command] = []
+
+    # Events
+
+    def frame(self, voiced: bool, asked: bool = False) -> None:
+        """20 ms of the caller's audio. `asked`: the agent has just put a question."""
+        speech = self._speech
+        if speech is None:
+            if not voiced or self._leaving:
+                return
+            speech = self._speech = Speech(self._next_turn(), self._reply is not None, asked)
+        speech.length += FRAME
+        speech.quiet = 0.0 if voiced else speech.quiet + FRAME
+        if voiced and not speech.closed(self.options):
+            speech.mark, speech.text, speech.ended = None, None, False
+
+    def transcript(self, transcript: Transcript) -> None:
+        if (speech := self._speech) is None or speech.lost:
+            return
+        text = transcript.text.strip()
+        if transcript.kind == "end_of_turn" and speech.quiet > 0 and not self.options.manual:
+            speech.mark, speech.ended = speech.mark or next(self._marks), True
+        if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
+            speech.text = text
+            speech.ending = endpointing.ending(text, self.language, transcript.alternatives)
+        speech.noise = speech.looked >= _NOISE and not endpointing.has_words(text)
+        if text != speech.latest:
+            speech.latest = text
+            self._notes.append(do.Transcribed(speech.turn, text, final=False))
+
+    def active(self, now: float) -> None:
+        """Count idleness from now."""
+        self._idle_since, self._prompted, self._excused = now, False, False
+
+    def recogniser_failed(self) -> bool:
+        """Returns whether that costs a turn which was not lost already."""
+        if not self._speech or self._speech.lost:
+            return False
+        self._speech.lost = True
+        return True
+
+    def typed(self, text: str) -> None:
+        self._typed.append(text)
+
+    def digit(self, digit: str, now: float) -> None:
+        self._digits += digit
+        self._digit_at = now
+        if digit == "#" or len(self._digits) >= self.options.max_digits:
+            self._end_digits()
+
+    def say(self) -> None:
+        self._says += 1
+
+    def hang_up(self, with_reply: bool) -> None:
+        """Asked by the current reply, it stands or falls with it. Otherwise it is final."""
+        if with_reply and self._reply:
+            self._reply.hang_up = "agent"
+        else:
+            self._leaving = "agent"
+
+    def commit(self) -> None:
+        if self._speech:
+            self._speech.committed = True
+
+    def request(self) -> None:
+        self._requested = True
+
+    def reply_ready(self) -> None:
+        """The reply has audio to play, or cannot get further while it is held."""
+        if self._reply:
+            self._reply.ready = True
+
+    def reply_sounded(self) -> None:
+        if self._reply:
+            self._reply.sounded = True
+
+    def reply_uninterruptible(self) -> None:
+        if self._reply:
+            self._reply.interruptible = False
+
+    def reply_ended(self, now: float) -> None:
+        if self._reply and not self._reply.idle:
+            self.active(now)
+        self._leaving = self._leaving or (self._reply.hang_up if self._reply else None)
+        self._reply = None
+
+    # What follows from them
+
+    @property
+    def state(self) -> State:
+        speech, reply = self._speech, self._reply
+        if reply and reply.phase == "playing":
+            return "speaking" if reply.sounded else "thinking"
+        if speech and not speech.noise:
+            return "thinking" if not speech.over_reply and speech.over(self.options) else "hearing"
+        return "listening"
+
+    @property
+    def in_speech(self) -> bool:
+        """From the onset of speech to the next short pause."""
+        return self._speech is not None and self._speech.mark is None
+
+    @property
+    def turn_open(self) -> bool:
+        return self._speech is not None
+
+    @property
+    def settled(self) -> bool:
+        waiting = self._digits or self._typed or self._says or self._requested
+        return not (self._speech or self._reply or waiting)
+
+    @property
+    def undecided(self) -> bool:
+        return self._speech is not None and self._speech.undecided(self.options)
+
+    @property
+    def overlapping(self) -> bool:
+        """The caller speaks over a reply that has asked nothing, so it may be a backchannel."""
+        return self._speech is not None and self._speech.over_reply and not self._speech.asked
+
+    @property
+    def holding(self) -> bool:
+        return self._reply is not None and self._reply.phase == "held"
+
+    @property
+    def backlog(self) -> int:
+        return len(self._typed)
+
+    def _end_digits(self) -> None:
+        self._typed.append(self._digits.removesuffix("#") or "#")
+        self._digits = ""
+
+    def _next_turn(self) -> int:
+        self.turn += 1
+        return self.turn

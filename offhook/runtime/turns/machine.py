@@ -1,0 +1,278 @@
+"""Whose turn it is: a pure state machine. Events and the time go in, commands come out.
+
+An event only records a fact (`turn_facts.py`). `decide` reads them and returns what must change:
+
+    reply      caller's speech                      does
+    none       paused, words known                  Begin (held), and Play once the turn is over
+    held       goes on                              Drop
+    playing    starts                               Pause
+    paused     paused, a backchannel or a noise     Play
+    paused     real words                           Cancel
+
+Silence is counted in the caller's own audio, so a stall on the network never ends a turn.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Literal
+
+from offhook.runtime.turns import commands as do
+from offhook.runtime.turns.endpointing import has_words, is_backchannel
+from offhook.runtime.turns.facts import TICK, Answer, Speech, TurnFacts
+
+RECOGNISER_DEADLINE = 30.0
+_PEEK = 1.0  # seconds of unbroken speech over the agent between looks at its words
+_LEAD = 1.0  # a reply is begun at most this long before it could play
+
+
+class TurnMachine(TurnFacts):
+    # Events that end something at once
+
+    def typing(self, now: float) -> None:
+        """The caller is writing a message, so is not idle, even if the goodbye has begun."""
+        self.active(now)
+        if self._reply and self._reply.hang_up == "idle":
+            self._notes.append(self._end_reply())
+
+    def clear(self, now: float) -> None:
+        if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
+            self._notes += [do.Recognise(next(self._marks)), *self._dismiss(now)]
+
+    def cancel(self) -> None:
+        if self._reply and not self.holding:
+            self._notes.append(self._end_reply())
+
+    def reconsider(self) -> None:
+        if self.holding:
+            self._notes.append(self._end_reply())
+
+    # Decisions
+
+    @property
+    def deadline(self) -> float | None:
+        """When `decide` must be called, if no event comes first."""
+        times = []
+        if self._digits:
+            times.append(self._digit_at + self.options.digit_timeout)
+        if (speech := self._speech) and speech.mark is not None and speech.text is None:
+            times.append(speech.flushed_at + RECOGNISER_DEADLINE)
+        if self.settled:
+            limits = [
+                self.options.idle_hangup,
+                None if self._prompted else self.options.idle_prompt,
+            ]
+            times += [self._idle_since + limit for limit in limits if limit is not None]
+        return min(times, default=None)
+
+    def decide(self, now: float) -> list[do.Command]:
+        commands, self._notes = self._notes, []
+        if self._leaving:  # no more turns: only what is being said is finished
+            self._digits, self._typed, self._requested = "", deque(), False
+            commands += self._dismiss(now)
+        commands += self._keys(now)
+        if self._requested and (self.holding or not self._reply):
+            commands += self._respond()
+        if self._speech:
+            commands += self._onset(self._speech)
+            commands += self._listen(self._speech, now)
+        if self._speech and self._speech.lost:
+            return [*commands, *self._give_up(self._speech, now)]
+        if self._speech and self._speech.over_reply:
+            commands += self._overlap(self._speech, now)
+        if self._speech and not self._speech.over_reply:
+            commands += self._answer(self._speech, now)
+        if not (self._reply or self._digits or self._typed) and (
+            not self._speech or self._speech.noise or self.options.barge_in == "never"
+        ):
+            commands += self._free_line(now)
+        return commands
+
+    def _keys(self, now: float) -> Iterator[do.Command]:
+        if self._digits and now + TICK >= self._digit_at + self.options.digit_timeout:
+            self._end_digits()
+        if not (self._digits or self._typed):
+            return
+        self.active(now)
+        if self._reply and (self._reply.interruptible or self._reply.phase == "held"):
+            yield self._end_reply()
+        speech = self._speech if self._speech and not self._speech.noise else None
+        if self._typed and not self._reply and not (speech and speech.text is None):
+            if speech:  # "My number is", and then the keys, are one turn
+                if speech.text and not is_backchannel(speech.text, self.language.talk, False):
+                    self._typed.appendleft(speech.text)
+                self._speech = None
+                yield do.Forget()
+            said = " ".join(self._typed)
+            self._typed.clear()
+            turn = speech.turn if speech else self._next_turn()
+            yield do.Transcribed(turn, said, final=True)
+            yield self._start(do.Begin(turn, said, spoken=False))
+            yield self._play()
+
+    def _respond(self) -> Iterator[do.Command]:
+        self._requested = False
+        if self._reply:
+            yield self._end_reply()
+        yield self._start(do.Respond(self._next_turn()))
+        yield self._play()
+
+    def _onset(self, speech: Speech) -> Iterator[do.Command]:
+        """Settle the speech over a reply whose words need not be waited for."""
+        reply, barge_in, cuts = self._reply, self.options.barge_in, False
+        if speech.over_reply and (barge_in == "never" or speech.committed):
+            if reply and reply.phase == "paused":
+                yield self._play()
+            speech.over_reply = False
+        elif speech.over_reply and barge_in == "onset" and not speech.noise:
+            cuts = reply is not None and reply.interruptible
+            speech.over_reply = reply is not None and not cuts
+        if not (speech.over_reply or speech.announced):
+            speech.announced = True
+            yield do.Onset()
+        if cuts:
+            yield self._end_reply()
+
+    def _listen(self, speech: Speech, now: float) -> Iterator[do.Command]:
+        idle = self._idle_step(now) and not has_words(speech.latest)
+        in_the_way = speech.over_reply or self._says or self._typed or idle
+        if speech.mark is None:
+            if self.holding:
+                yield self._end_reply()
+            if speech.quiet + TICK >= self.options.pause or speech.closed(self.options):
+                speech.mark, speech.flushed_at = next(self._marks), now
+                yield do.Recognise(speech.mark)
+            elif in_the_way and not speech.quiet and speech.length >= speech.looked + _PEEK:
+                speech.looked = speech.length
+                yield do.Recognise(next(self._marks))
+        elif speech.text is None and now + TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
+            yield from self._dismiss(now)
+            yield do.Deaf()
+
+    def _give_up(self, speech: Speech, now: float) -> Iterator[do.Command]:
+        """The recogniser lost these words. The caller may finish, and is then told so once."""
+        if self.holding:
+            yield self._end_reply()
+        elif self._reply and self._reply.phase == "paused":
+            yield self._play()
+        if speech.waited(self.options.wait_complete, self.options):
+            yield from self._dismiss(now)
+            yield do.Apologise()
+
+    def _overlap(self, speech: Speech, now: float) -> Iterator[do.Command]:
+        """Pause, then decide."""
+        reply = self._reply
+        # Once the reply has played out, any word may be an answer to it.
+        harmless = is_backchannel(speech.latest, self.language.talk, speech.asked or not reply)
+        resume = speech.quiet_for(self.options.wait_resume, self.options)
+        if harmless and speech.text is not None and resume:
+            yield from self._dismiss(now)
+        elif reply and (not reply.interruptible or speech.noise):
+            if reply.phase == "paused":
+                yield self._play()
+        elif not harmless:
+            if reply:
+                yield self._end_reply()
+            speech.over_reply = False
+            yield from self._onset(speech)
+        elif reply and reply.phase == "playing":
+            reply.phase = "paused"
+            yield do.Pause()
+
+    def _answer(self, speech: Speech, now: float) -> Iterator[do.Command]:
+        """Start early, commit late."""
+        if speech.text is None or self._digits or self._typed:
+            return
+        options = self.options
+        wanted = options.respond and not speech.committed
+        if self._reply and self.holding and not (wanted and self._reply.said == speech.text):
+            yield self._end_reply()  # as when the recogniser changed its mind
+        over = speech.over(options)
+        if not has_words(speech.text):
+            if over or not speech.text:
+                yield from self._dismiss(now)
+            return
+        if not wanted or (self._reply and not self.holding):
+            if over:
+                self._requested |= wanted
+                yield do.Enter(speech.text)
+                yield from self._close(speech.turn, speech.text, now)
+            return
+        early = self.speculative and options.speculate
+        if not self._reply and (
+            over or (early and speech.wasted < options.max_wasted and speech.over(options, -_LEAD))
+        ):
+            yield self._start(do.Begin(speech.turn, speech.text))
+        patient = early and not speech.over(options, options.grace)
+        if self._reply and over and (self._reply.ready or not patient):
+            yield from self._close(speech.turn, speech.text, now)
+            yield self._play()
+
+    def _free_line(self, now: float) -> Iterator[do.Command]:
+        what: Literal["say", "idle_prompt", "goodbye"]
+        if self._says:
+            self._says -= 1
+            what = "say"
+        elif self._leaving:
+            yield do.HangUp(self._leaving)
+            return
+        elif (not self._speech or self._speech.noise) and (step := self._idle_step(now)):
+            self._prompted, what = True, step
+        else:
+            return
+        yield self._start(do.Announce(self._next_turn(), what))
+        yield self._play()
+
+    def _idle_step(self, now: float) -> Literal["idle_prompt", "goodbye"] | None:
+        """What is due to be said to a caller who has done nothing for so long."""
+        idle = now - self._idle_since + TICK
+        prompt, hangup = self.options.idle_prompt, self.options.idle_hangup
+        if hangup is not None and idle >= hangup:
+            return "goodbye"
+        if prompt is not None and idle >= prompt and not self._prompted:
+            return "idle_prompt"
+        return None
+
+    # Steps
+
+    def _close(self, turn: int, said: str, now: float) -> Iterator[do.Command]:
+        self._speech = None
+        self.active(now)
+        yield do.Transcribed(turn, said, final=True)
+        yield do.Forget(said)
+
+    def _start(self, command: do.Begin | do.Respond | do.Announce) -> do.Command:
+        self._reply = reply = Answer(command.turn)
+        if isinstance(command, do.Begin):
+            reply.said = command.said
+        elif isinstance(command, do.Announce) and command.what != "say":
+            reply.idle, reply.hang_up = True, "idle" if command.what == "goodbye" else None
+        return command
+
+    def _play(self) -> do.Command:
+        assert self._reply
+        self._reply.phase = "playing"
+        if self._speech:
+            self._speech.over_reply = True
+        return do.Play()
+
+    def _end_reply(self) -> do.Command:
+        assert self._reply
+        held, self._reply = self.holding, None
+        if held and self._speech:
+            self._speech.wasted += 1
+        return do.Drop() if held else do.Cancel()
+
+    def _dismiss(self, now: float) -> Iterator[do.Command]:
+        """The speech was no turn."""
+        if self._reply and self._reply.phase != "playing":
+            yield self._end_reply() if self._reply.phase == "held" else self._play()
+        if speech := self._speech:
+            self._speech = None
+            if has_words(speech.latest):
+                self.active(now)
+            elif not self._excused:  # it may have been a caller, but a door slams again and again
+                self.active(now)
+                self._excused = True
+            if speech.latest:
+                yield do.Transcribed(speech.turn, "", final=True)
+            yield do.Forget()

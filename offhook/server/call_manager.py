@@ -1,0 +1,194 @@
+"""The calls in progress, whichever way they came in."""
+
+import asyncio
+import functools
+import logging
+import math
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+
+from offhook.core.app import App, Rejected
+from offhook.core.devices import ruined
+from offhook.core.errors import describe, for_client
+from offhook.core.observer import watching
+from offhook.core.settings import Settings
+from offhook.core.workers import usable_cores
+from offhook.http import clients
+from offhook.http.handlers import Refusal
+from offhook.http.rate_limit import Rate
+from offhook.media.metronome import Metronome
+from offhook.media.vad import VoiceActivity
+from offhook.observing.telemetry import Observer
+from offhook.records.recorder import Recorder
+from offhook.runtime.far_side import FarSide
+from offhook.runtime.live_call import LiveCall
+from offhook.runtime.session import Senses, Session
+from offhook.server.engine_loader import Engines
+from offhook.server.load import Load
+
+log = logging.getLogger(__name__)
+
+_CALLS_A_CORE = 6  # that one embedded model is trusted with before any call has been measured
+_SHUTTING_DOWN = "the server is shutting down"
+_DRAIN_LOOK = 0.05  # seconds
+
+
+class Switchboard:
+    def __init__(self, app: App, settings: Settings, engines: Engines) -> None:
+        self.settings = settings
+        self.engines = engines
+        self.calls: dict[str, Session] = {}
+        self.callers: dict[str, clients.Client] = {}
+        """Who started each of the calls."""
+        self.closed: str | None = "the server is still loading its models"
+        """Why no work is taken, or None when it is."""
+        self.draining = asyncio.Event()
+        self.expecting: Callable[[], bool] = lambda: False
+        """Whether a call that was promised a place has yet to start."""
+        self.address = "127.0.0.1"
+        """The IP address that the server is bound to."""
+        self.observer = Observer(settings, engines, lambda: len(self.calls))
+        self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
+        self._app = app
+        self._rate = Rate("new calls", settings.call_rate)
+        self._tasks: dict[asyncio.Task[None], Session] = {}
+
+    @functools.cached_property
+    def metronome(self) -> Metronome:
+        """The one timer that paces every call."""
+        return Metronome(asyncio.get_running_loop())
+
+    @functools.cached_property
+    def load(self) -> Load:
+        settings, engines = self.settings, self.engines
+        cores = max(2, settings.threads or usable_cores())
+        return Load(
+            asyncio.get_running_loop(),
+            calls=lambda: len(self.calls),
+            models=lambda: engines.workers.live_load if engines.workers else 0.0,
+            model_guess=cores * _CALLS_A_CORE / engines.embedded if engines.embedded else math.inf,
+        )
+
+    @property
+    def candid(self) -> bool:
+        """Whether the current request's client may be told the whole cause of a failure."""
+        return self.observer.candid and clients.current().local
+
+    def check_open(self) -> None:
+        if why := self.closed or ruined():
+            raise Refusal(503, why)
+
+    def check_room(self, promised: bool = False) -> None:
+        """A call that was `promised` a place before a drain began is still let in."""
+        if ruined() or not (promised and self.draining.is_set()):
+            self.check_open()
+        if len(self.calls) >= self.settings.max_calls:
+            raise Refusal(503, f"the server is full: it takes {len(self.calls)} calls at once")
+        if shortage := self.load.shortage:
+            raise Refusal(503, f"the server is full: {shortage}")
+
+    async def open(
+        self,
+        metadata: Mapping[str, str],
+        rate: int,
+        release: Callable[[], Awaitable[None]],
+        far_side: FarSide | None = None,
+        promised: bool = False,
+    ) -> Session:
+        """Start a call whose outgoing audio is at `rate`, or raise a `Refusal`.
+
+        Once a call that was started ends, for any reason, `release` frees its transport.
+        """
+        self.check_room(promised)
+        settings, engines = self.settings, self.engines
+        if settings.speech_only:
+            raise Refusal(404, "this server runs with --speech-only and takes no calls")
+        self._rate.check()
+        assert engines.recogniser and engines.synthesizer and engines.chat
+        call = LiveCall(
+            id=f"call_{self.mark(secrets.token_hex(12))}",
+            agent=self._app.agent,
+            chat=engines.chat,
+            metadata=dict(metadata),
+            greeting=settings.greeting,
+            language=settings.language,
+            turns=settings.turns,
+        )
+        senses = Senses(engines.recogniser, engines.synthesizer, VoiceActivity)
+        loop = asyncio.get_running_loop()
+        witnesses = self.observer.witnesses(call)
+        if self.recorder:
+            paced = far_side is None or far_side.paced
+            witnesses.append(self.recorder.witness(call, loop, rate, paced))
+        candid, client = self.candid, clients.current()
+        session = Session(call, self._app, senses, loop, rate, far_side, witnesses, candid)
+        self.calls[call.id], self.callers[call.id] = session, client
+        self.load.watch()
+        try:
+            await session.start()
+        except BaseException as error:
+            del self.calls[call.id], self.callers[call.id]
+            await session.witnesses.aclose()
+            if isinstance(error, Rejected):
+                raise Refusal(403, describe(error) or "the call was rejected") from None
+            if isinstance(error, Exception):
+                with watching(session.witnesses):
+                    log.exception("the start hook failed")
+                raise Refusal(500, for_client("the start hook", error, candid)) from None
+            raise
+        client.started_call = True
+        task = asyncio.create_task(self._hold(session, release))
+        self._tasks[task] = session
+        task.add_done_callback(self._tasks.pop)
+        return session
+
+    def mark(self, id: str) -> str:
+        """With this node's name in front, for a balancer to route by."""
+        return f"{self.settings.node}_{id}" if self.settings.node else id
+
+    def find(self, id: str) -> Session:
+        if id not in self.calls:
+            raise Refusal(404, "there is no such call")
+        return self.calls[id]
+
+    async def drain(self) -> None:
+        """Take no more calls, and wait for those in progress, starting or expected."""
+        self.closed = _SHUTTING_DOWN
+        self.draining.set()
+        while self.calls or self._tasks or self.expecting():
+            await asyncio.sleep(_DRAIN_LOOK)
+
+    async def close(self, patience: float) -> None:
+        """End every call, and wait for its tools and hooks, which have deadlines of their own.
+
+        What is left then, such as an agent that ignores cancellation, gets `patience` seconds.
+        """
+        self.closed = _SHUTTING_DOWN
+        self.draining.clear()  # no promise holds now
+        self.load.close()
+        for session in list(self.calls.values()):
+            session.end("shutdown")
+        while self.calls or not all(each.finished.is_set() for each in self._tasks.values()):
+            await asyncio.sleep(_DRAIN_LOOK)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=patience)
+
+    async def _hold(self, session: Session, release: Callable[[], Awaitable[None]]) -> None:
+        call = session.call
+        running = asyncio.create_task(session.run())
+        limit = asyncio.get_running_loop().call_later(
+            self.settings.max_call_length, session.end, "too_long"
+        )
+        try:
+            with watching(session.witnesses):
+                log.info("started")
+                await session.ended.wait()
+                log.info("ended: %s", call.end_reason)
+        finally:
+            limit.cancel()
+            del self.calls[call.id], self.callers[call.id]
+            try:
+                await release()
+                await running
+            finally:
+                await session.witnesses.aclose()

@@ -1,0 +1,158 @@
+"""Running a server until it is told to stop."""
+
+import asyncio
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from offhook.core import devices
+from offhook.core.app import App
+from offhook.core.call import Agent
+from offhook.core.chat import ChatModel
+from offhook.core.errors import OffhookError
+from offhook.core.recogniser import Recogniser
+from offhook.core.settings import Settings
+from offhook.core.synthesizer import Synthesizer
+from offhook.observing import logs
+from offhook.server import gc_tuning
+from offhook.server.agent_loader import load_agent
+from offhook.server.app import Server, listen
+from offhook.server.engine_loader import Engines
+
+log = logging.getLogger(__name__)
+
+_AROUND_A_CALL = 60.0  # seconds of a drain for a call's start hook, which its length leaves out
+_LOOK = 1.0  # seconds between looks at whether the GPU can still be used
+_LAST_MOMENT = 3.0  # seconds that a forced exit may take
+
+
+def serve(
+    agent: Agent | App | None = None,
+    *,
+    recogniser: Recogniser | None = None,
+    synthesizer: Synthesizer | None = None,
+    chat: ChatModel | None = None,
+    **settings: Any,
+) -> None:
+    """Serve calls until SIGINT, or SIGTERM and a drain. `settings` are `offhook serve`'s flags."""
+    checked = Settings.checked(**settings)
+    if checked.nodes:
+        raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
+    _check_instructions(agent, checked)
+    logs.configure(checked)
+    run(Server(agent, checked, Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)))
+
+
+def load(target: str | None, settings: Settings, signing: str | None = None) -> Server:
+    """The server of `offhook serve TARGET`."""
+    logs.configure(settings)
+    agent, others = load_agent(target) if target else (None, [])
+    _check_instructions(agent, settings)
+    return Server(agent, settings, others=others, signing=signing)
+
+
+def _check_instructions(agent: Agent | App | None, settings: Settings) -> None:
+    if agent and settings.instructions:
+        raise OffhookError("--instructions is for the default agent; give yours its own")
+
+
+def run(
+    server: Server,
+    bind: Callable[[str, int], socket.socket] = listen,
+    ready: Callable[[], None] | None = None,
+) -> None:
+    """A supervised node gives `ready`, which is called in place of printing its address.
+
+    Such a node may get one signal from several senders, so a repeat means nothing to it.
+    """
+    # Not `asyncio.run`, which would wait for ever on an agent that ignores its cancellation.
+    loop = asyncio.new_event_loop()
+    started, terminated = asyncio.Event(), asyncio.Event()
+    closing: asyncio.Task[None] | None = None
+
+    async def serve() -> None:
+        try:
+            await server.start(bind)
+        except asyncio.CancelledError:
+            atexit.register(_leave)
+            raise
+        started.set()
+        sweeping = asyncio.create_task(gc_tuning.sweep(server.calls))
+        try:
+            await asyncio.sleep(0)  # its first collection is a long one
+            ready() if ready else print(f"offhook is ready: open {server.url}", flush=True)
+            while not (terminated.is_set() or devices.ruined()):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_LOOK):
+                        await terminated.wait()
+            await _drain(server)
+            if fault := devices.ruined():  # so that whatever runs this process starts a new one
+                raise OffhookError(fault)
+        finally:
+            sweeping.cancel()
+
+    def stop(number: int) -> None:
+        repeated = terminated.is_set() and not ready
+        if closing and repeated:
+            log.warning("leaving now, without waiting for tools and end hooks")
+            closing.cancel()  # it still saves the calls' records
+            closing.add_done_callback(lambda _: _leave())
+            loop.call_later(_LAST_MOMENT, _leave)
+        elif repeated or number == signal.SIGINT or not started.is_set():
+            main.cancel()
+        terminated.set()
+
+    main = loop.create_task(serve())
+    with _signals(loop, stop), contextlib.closing(loop):
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                loop.run_until_complete(main)
+        finally:
+            closing = loop.create_task(server.stop())
+            loop.run_until_complete(asyncio.wait([closing]))
+            closing.result()
+
+
+@contextlib.contextmanager
+def _signals(loop: asyncio.AbstractEventLoop, handle: Callable[[int], None]) -> Iterator[None]:
+    """Have the loop call `handle` on each signal to stop. Only the main thread gets signals."""
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        # Nothing sends SIGTERM on Windows, so there Ctrl-Break stands for it.
+        for number in {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM)}:
+            previous[number] = signal.getsignal(number)
+            try:
+                loop.add_signal_handler(number, handle, number)
+            except NotImplementedError:  # on Windows
+                signal.signal(number, lambda n, _: loop.call_soon_threadsafe(handle, n))
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _leave() -> None:
+    """Exit without winding Python down, which waits for threads, and aborts if one is in torch."""
+    sys.stdout.flush()
+    os._exit(0)
+
+
+async def _drain(server: Server) -> None:
+    settings = server.board.settings
+    seconds = settings.drain_timeout
+    if seconds is None:  # only a request that never ends can reach this
+        seconds = settings.max_call_length + settings.connect_timeout + _AROUND_A_CALL
+    log.info("draining for up to %g s; calls in progress: %d", seconds, len(server.calls))
+    try:
+        async with asyncio.timeout(seconds):
+            await server.drain()
+    except TimeoutError:
+        log.warning("the drain's time has passed; calls to hang up on: %d", len(server.calls))

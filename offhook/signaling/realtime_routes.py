@@ -1,0 +1,118 @@
+"""The Realtime routes."""
+
+from typing import Literal
+
+from aiohttp import BodyPartReader, web
+from pydantic import Field
+
+from offhook.core.call import Agent
+from offhook.http import access, handlers
+from offhook.http.handlers import Refusal
+from offhook.http.tokens import MAX_CALLS, Tokens
+from offhook.server.call_manager import Switchboard
+from offhook.signaling import offer
+from offhook.speech_api.planning import Planner
+from offhook.transports.realtime.config import Config
+from offhook.transports.realtime.peer import PeerLine
+from offhook.transports.realtime.requests import MAX_EVENT, read_json
+from offhook.transports.realtime.rules import Rules
+from offhook.transports.realtime.socket import SocketCall
+from offhook.transports.realtime.wire import Fault, Json, Strict, checked, new_id
+
+PATH = "/v1/realtime"
+CALLS = f"{PATH}/calls"
+_PARTS = {"sdp": offer.MAX_BYTES, "session": MAX_EVENT}  # of a form, and their most bytes
+
+
+class _Expiry(Strict):
+    anchor: Literal["created_at"] = "created_at"
+    seconds: int = Field(default=600, ge=10, le=7200)
+
+
+class _SecretRequest(Strict):
+    expires_after: _Expiry = _Expiry()
+    session: Json = Field(default_factory=dict)
+    calls: int = Field(default=1, ge=1, le=MAX_CALLS)
+
+
+class RealtimeRoutes:
+    def __init__(
+        self, board: Switchboard, tokens: Tokens, agent: Agent, default_agent: bool
+    ) -> None:
+        self._board = board
+        self._agent = agent
+        self._rules = Rules(board, Planner(board), default_agent)
+        self._tokens = tokens
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get(PATH, self._socket, allow_head=False),
+            web.post(CALLS, self._call),
+            web.post(f"{CALLS}/{{id}}/hangup", self._hang_up),
+            web.post(f"{PATH}/client_secrets", self._secret),
+        ]
+
+    async def _socket(self, request: web.Request) -> web.StreamResponse:
+        rules, config = await self._admit(request)
+        call = SocketCall(self._board, rules, await rules.agree(config, self._agent))
+        return await call.serve(request, access.metadata(request))
+
+    async def _call(self, request: web.Request) -> web.Response:
+        rules, config = await self._admit(request)
+        if request.content_type == "application/sdp":
+            sdp = await handlers.body(request, offer.MAX_BYTES)
+        elif request.content_type == "multipart/form-data":
+            parts = await _parts(request)
+            sdp = parts.get("sdp", b"")
+            config = config.updated(read_json(parts.get("session", b"{}"), "the session"))
+        else:
+            raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
+        line = PeerLine(self._board, sdp, rules, await rules.agree(config, self._agent))
+        return await line.answer(access.metadata(request), CALLS)
+
+    async def _hang_up(self, request: web.Request) -> web.Response:
+        reason = "caller" if access.GRANT in request else "api"
+        self._board.find(request.match_info["id"]).end(reason)
+        return web.Response()
+
+    async def _secret(self, request: web.Request) -> web.Response:
+        self._board.check_open()
+        body = read_json(await handlers.body(request, MAX_EVENT) or b"{}", "the body")
+        asked = checked(_SecretRequest, body)
+        config = Config().updated(asked.session)
+        await self._rules.for_operator().agree(config, self._agent)
+        value, expires_at = self._tokens.issue(
+            asked.expires_after.seconds, dict(request.query), asked.session, asked.calls
+        )
+        made = {"value": value, "expires_at": expires_at, "session": config.shown(new_id("sess"))}
+        return web.json_response(made, headers=handlers.NO_STORE)
+
+    async def _admit(self, request: web.Request) -> tuple[Rules, Config]:
+        """What a new session's client may ask for, and the configuration that it starts with."""
+        self._board.check_room()
+        for name in ("call_id", "intent"):
+            if name in request.query:
+                raise Fault("unknown_parameter", "this server does not support it", name)
+        beta = "realtime" in request.headers.get("OpenAI-Beta", "")
+        if beta or "openai-beta.realtime-v1" in access.protocols(request):
+            raise Refusal(400, "this server speaks the GA Realtime protocol, not the beta")
+        config = Config().updated(request[access.GRANT].session if access.GRANT in request else {})
+        rules = await self._rules.for_holder(config, self._agent)
+        return rules, config.updated({"model": request.query.get("model") or config.model}, "")
+
+
+async def _parts(request: web.Request) -> dict[str, bytes]:
+    parts: dict[str, bytes] = {}
+    async with handlers.receiving():
+        async for part in await request.multipart():
+            if not isinstance(part, BodyPartReader) or part.name in parts:
+                raise Refusal(400, "the form takes one `sdp` and one `session`")
+            if (name := part.name or "") not in _PARTS:
+                raise Fault("unknown_parameter", "this server does not support it", name[:100])
+            data = bytearray()
+            while chunk := await part.read_chunk():
+                data += chunk
+                if len(data) > _PARTS[name]:
+                    raise Refusal(413, f"{name} may have at most {_PARTS[name]:,} bytes", name)
+            parts[name] = bytes(data)
+    return parts

@@ -1,0 +1,161 @@
+"""The routes of the speech API, and the OpenAPI document that is made from them."""
+
+import functools
+import json
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from aiohttp import web
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from offhook.core.errors import OffhookError
+from offhook.http import keepalive
+from offhook.media.containers import CONTAINERS
+from offhook.server.call_manager import Switchboard
+from offhook.speech_api import models, sockets, synthesis, transcriptions, voices, wire
+from offhook.speech_api.planning import Planner
+
+_JSON = ("application/json",)
+_EVENTS = ("text/event-stream",)
+_AUDIO = tuple(container.media_type for container in CONTAINERS.values())
+
+
+class _Route(NamedTuple):
+    method: str
+    path: str
+    handler: Callable[[Planner, web.Request], Awaitable[web.StreamResponse]]
+    summary: str
+    answers: tuple[str, ...] = _JSON  # none for a WebSocket
+    body: type[BaseModel] | None = None
+    file: str | None = None  # the field that makes the body a form
+
+
+_ROUTES = (
+    _Route(
+        "POST",
+        "/v1/audio/speech",
+        synthesis.speech,
+        "Speak a text, as a file or a stream",
+        _AUDIO + _EVENTS,
+        models.SpeechRequest,
+    ),
+    _Route(
+        "POST",
+        "/v1/audio/speech/batch",
+        synthesis.batch,
+        "Speak several texts, each of which may fail alone",
+        body=models.BatchRequest,
+    ),
+    _Route(
+        "GET",
+        "/v1/audio/speech/stream",
+        sockets.stream,
+        "A WebSocket that speaks text as it is written; its first message is a SessionConfig",
+        answers=(),
+    ),
+    _Route("GET", "/v1/audio/voices", voices.listing, "List the voices"),
+    _Route(
+        "POST",
+        "/v1/audio/voices",
+        voices.upload,
+        "Store a voice at the remote speech service",
+        body=models.VoiceUpload,
+        file="audio_sample",
+    ),
+    _Route("DELETE", "/v1/audio/voices/{name}", voices.delete, "Delete a stored voice"),
+    _Route(
+        "POST",
+        "/v1/audio/generate",
+        voices.generate,
+        "Have the remote speech service make a sound or music",
+        _AUDIO,
+        models.GenerateRequest,
+    ),
+    _Route(
+        "POST",
+        "/v1/audio/transcriptions",
+        transcriptions.transcribe,
+        "Transcribe a recording",
+        (*_JSON, "text/plain", "text/vtt", *_EVENTS),
+        models.TranscriptionRequest,
+        "file",
+    ),
+)
+
+
+class Error(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: int
+
+
+class Refusal(BaseModel):
+    error: Error
+
+
+def routes(board: Switchboard) -> list[web.RouteDef]:
+    planner = Planner(board)
+
+    async def handle(route: _Route, request: web.Request) -> web.StreamResponse:
+        with planner.admit(), keepalive.watched(request):
+            try:
+                return await route.handler(planner, request)
+            except OffhookError as error:
+                raise planner.refusal(error) from None
+
+    async def describe(request: web.Request) -> web.Response:
+        return web.json_response(text=await wire.off_loop(_document))
+
+    served = [web.route(r.method, r.path, functools.partial(handle, r)) for r in _ROUTES]
+    return [*served, web.get("/openapi.json", describe)]
+
+
+@functools.cache
+def _document() -> str:
+    described = [route.body for route in _ROUTES if route.body]
+    described += [models.SessionConfig, Refusal]
+    _, schemas = models_json_schema(
+        [(model, "validation") for model in described], ref_template="#/components/schemas/{model}"
+    )
+    paths: dict[str, dict[str, Any]] = {}
+    for route in _ROUTES:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
+    key = {"key": {"type": "http", "scheme": "bearer"}}
+    return json.dumps(
+        {
+            "openapi": "3.1.0",
+            "info": {"title": "offhook speech API", "version": version("offhook")},
+            "paths": paths,
+            "components": {"schemas": schemas["$defs"], "securitySchemes": key},
+            "security": [{"key": []}, {}],
+        }
+    )
+
+
+def _operation(route: _Route) -> dict[str, Any]:
+    refused = {"application/json": {"schema": _reference(Refusal)}}
+    done = {"description": "Success", "content": {kind: {} for kind in route.answers}}
+    operation: dict[str, Any] = {
+        "summary": route.summary,
+        "responses": {
+            "200" if route.answers else "101": done,
+            "default": {"description": "A refusal", "content": refused},
+        },
+    }
+    if "{name}" in route.path:
+        name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+        operation["parameters"] = [name]
+    if route.body:
+        kind, schema = "application/json", _reference(route.body)
+        if route.file:
+            file = {"properties": {route.file: {"type": "string", "format": "binary"}}}
+            kind, schema = "multipart/form-data", {"allOf": [schema, file]}
+        operation["requestBody"] = {"required": True, "content": {kind: {"schema": schema}}}
+    return operation
+
+
+def _reference(model: type[BaseModel]) -> dict[str, Any]:
+    return {"$ref": f"#/components/schemas/{model.__name__}"}

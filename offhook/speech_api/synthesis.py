@@ -1,0 +1,153 @@
+"""`POST /v1/audio/speech` and its batches."""
+
+import asyncio
+import json
+import secrets
+from base64 import b64encode
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+
+from offhook.media.containers import CONTAINERS, endless_wav_header
+from offhook.media.pcm import to_pcm16
+from offhook.speech_api import limits, wire
+from offhook.speech_api.models import BatchItem, BatchRequest, SpeechRequest
+from offhook.speech_api.planning import Forwarded, Plan, Planner
+from offhook.speech_api.rendering import Clip, render, speak, usage
+
+_ITEMS_AT_ONCE = 4
+_NOT_IN_A_BATCH = ("stream", "stream_format", "word_timestamps")
+
+
+async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
+    body = await wire.read_json(request)
+    asked = wire.checked(SpeechRequest, body)
+    plan = await planner.plan(asked, body)
+    if isinstance(plan, Forwarded) and plan.body.pop("stream", None) and asked.delivery:
+        plan.body["stream_format"] = asked.delivery  # servers differ on what `stream` means
+    return await planner.serve(plan, partial(_respond, planner, request, asked))
+
+
+async def _respond(
+    planner: Planner, request: web.Request, asked: SpeechRequest, plan: Plan
+) -> web.StreamResponse:
+    if isinstance(plan, Forwarded) and plan.format != "pcm":  # the others state their own rates
+        return await plan.remote.relay_audio(request, "audio/speech", plan.body)
+
+    headers = {
+        "Content-Type": CONTAINERS[plan.format].media_type,
+        **wire.unused_header(plan.unused),
+    }
+    if asked.delivery == "sse":
+        headers |= wire.EVENTS
+    if asked.delivery:
+        headers["X-Accel-Buffering"] = "no"
+        stream = _stream(planner, plan, asked.input, asked.delivery == "sse", headers)
+        return await wire.respond(request, headers, stream)
+    async with render(plan, asked.input, limits.CLIP_BYTES) as clip:
+        headers |= _clip_headers(clip, asked)
+        return await wire.respond(request, headers, wire.blocks(clip.file))
+
+
+def _rate_headers(rate: int | None) -> dict[str, str]:
+    return {"X-Audio-Sample-Rate": str(rate), "X-Audio-Channels": "1"}
+
+
+def _clip_headers(clip: Clip, asked: SpeechRequest) -> dict[str, str]:
+    used = usage(asked.input, clip.seconds)
+    counts = {name: used[f"{name.lower()}_tokens"] for name in ("INPUT", "OUTPUT", "TOTAL")}
+    counts |= {"INPUT-TEXT": used["input_tokens"], "INPUT-AUDIO": 0}
+    headers = {f"X-VLLM-OMNI-{name}-TOKENS": str(count) for name, count in counts.items()}
+    if asked.word_timestamps:
+        most = limits.TIMESTAMPS_HEADER
+        words = json.dumps(clip.words[: most // 32], separators=(",", ":"))  # each takes more
+        if len(words) <= most:
+            headers["X-Word-Timestamps"] = words
+        else:
+            headers["X-Word-Timestamps-Omitted"] = f"over {most} bytes; use stream_format sse"
+    return headers | _rate_headers(clip.rate) | {"Content-Length": str(clip.size)}
+
+
+async def _stream(
+    planner: Planner, plan: Plan, text: str, sse: bool, headers: dict[str, str]
+) -> AsyncGenerator[bytes, None]:
+    """Adds the rate to `headers` before its first bytes."""
+    begun, seconds = False, 0.0
+    try:
+        async with aclosing(speak(plan, text)) as pieces:
+            async for piece in pieces:
+                data = to_pcm16(piece.audio)
+                if not begun:
+                    headers |= _rate_headers(piece.rate)
+                    data = (endless_wav_header(piece.rate) if plan.format == "wav" else b"") + data
+                begun, seconds = True, seconds + len(piece.audio) / piece.rate
+                if sse:
+                    data = wire.event(
+                        "speech.audio.delta",
+                        audio=b64encode(data).decode(),
+                        response_format=plan.format,
+                        sample_rate=piece.rate,
+                        channels=1,
+                        **({"timestamps": piece.words} if plan.words else {}),
+                    )
+                yield data
+    except Exception as error:
+        if not (sse and begun):
+            raise
+        failure = {"type": "server_error", "code": 500, "partial_audio": True, "action": "discard"}
+        yield wire.event("speech.audio.error", error=planner.refusal(error).body | failure)
+    else:
+        if sse:
+            yield wire.event("speech.audio.done", usage=usage(text, seconds))
+
+
+async def batch(planner: Planner, request: web.Request) -> web.StreamResponse:
+    asked = wire.checked(BatchRequest, await wire.read_json(request))
+    turn, unused = asyncio.Semaphore(_ITEMS_AT_ONCE), set[str]()
+
+    async def make(text: str, plan: Plan) -> Clip:
+        clip = await clips.enter_async_context(render(plan, text, limits.CLIP_BYTES))
+        unused.update(plan.unused)
+        return clip
+
+    async def attempt(item: BatchItem) -> tuple[dict[str, Any], Clip | None]:
+        try:
+            async with turn:
+                body = asked.merged(item)
+                unused.update(name for name in _NOT_IN_A_BATCH if body.pop(name, None))
+                plan = await planner.plan(wire.checked(SpeechRequest, body), body)
+                clip = await planner.serve(plan, partial(make, item.input))
+        except Exception as error:
+            return {"status": "error", "error": str(planner.refusal(error))}, None
+        used = {"usage": usage(item.input, clip.seconds)} if clip.rate else {}
+        return {"status": "success", **used, "media_type": clip.media_type}, clip
+
+    async with AsyncExitStack() as clips:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(attempt(item)) for item in asked.items]
+        headers = {"Content-Type": "application/json", **wire.unused_header(sorted(unused))}
+        return await wire.respond(request, headers, _batch_json([task.result() for task in tasks]))
+
+
+async def _batch_json(
+    results: list[tuple[dict[str, Any], Clip | None]],
+) -> AsyncGenerator[bytes, None]:
+    """Written in parts, since its audio may be far too large to hold or to encode at once."""
+
+    def unclosed(fields: dict[str, Any]) -> bytes:
+        return json.dumps(fields).encode()[:-1]
+
+    failed = sum(clip is None for _, clip in results)
+    counts = {"total": len(results), "succeeded": len(results) - failed, "failed": failed}
+    yield unclosed({"id": f"speech-batch-{secrets.token_hex(12)}", **counts}) + b', "results": ['
+    for index, (result, clip) in enumerate(results):
+        yield b", " * bool(index) + unclosed({"index": index, **result})
+        if clip:
+            yield b', "audio_data": "'
+            async for block in wire.blocks(clip.file):
+                yield b64encode(block)
+        yield b'"}' if clip else b"}"
+    yield b"]}"

@@ -1,0 +1,176 @@
+"""`POST /v1/audio/transcriptions`."""
+
+import html
+import math
+import zlib
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, closing, contextmanager
+from typing import IO, Any
+
+from aiohttp import web
+
+from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.errors import OffhookError
+from offhook.core.recogniser import RecogniserOptions
+from offhook.http.handlers import Refusal
+from offhook.media import uploads
+from offhook.speech_api import languages, limits, wire
+from offhook.speech_api.models import TranscriptionRequest
+from offhook.speech_api.planning import Planner
+from offhook.speech_api.remote import OPENAI_MODEL
+from offhook.stt.cutting import spaced
+from offhook.stt.recording import Segment, transcribe_recording
+
+
+class _Recording:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.seconds = 0.0
+        """Decoded so far."""
+        self.truncated = False
+
+    async def survey(self) -> None:
+        with _blaming_the_file():
+            self.truncated = await wire.off_loop(
+                uploads.survey, self._file, limits.RECORDING_SECONDS
+            )
+
+    async def blocks(self) -> AsyncGenerator[Samples, None]:
+        decoder = uploads.decode(self._file, limits.RECORDING_SECONDS)
+        with closing(decoder), _blaming_the_file():
+            while (block := await wire.off_loop(next, decoder, None)) is not None:
+                self.seconds += len(block) / HEARING_RATE
+                yield block
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What every answer in JSON says of it."""
+        usage = {"type": "duration", "seconds": math.ceil(self.seconds)}
+        return {"usage": usage, **({"truncated": True} if self.truncated else {})}
+
+
+@contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except OffhookError as error:
+        raise Refusal(400, f"file: {error}", "file") from None
+
+
+async def transcribe(planner: Planner, request: web.Request) -> web.StreamResponse:
+    transcriber = planner.board.engines.transcriber
+    if not transcriber:
+        raise Refusal(400, "this server's recogniser hears only live calls, and takes no files")
+    async with wire.read_form(request, "file", limits.RECORDING_BYTES) as form:
+        asked = wire.checked(TranscriptionRequest, form.fields)
+        if not form.file:
+            raise Refusal(400, "file: Field required", "file")
+        language = asked.languages[0] if len(asked.languages) == 1 else asked.language
+        hints = [*asked.keywords, *filter(None, [asked.prompt])]
+        options = RecogniserOptions(languages.asked_tag(language), hints)
+        headers = wire.unused_header(_unused(asked, planner.board.settings.stt_model))
+        recording, words = _Recording(form.file), "word" in asked.timestamp_granularities
+        await recording.survey()
+        headers |= {"X-Offhook-Truncated": "true"} if recording.truncated else {}
+        async with (
+            aclosing(recording.blocks()) as blocks,
+            aclosing(transcribe_recording(transcriber, blocks, options, words=words)) as heard,
+        ):
+            if asked.stream:
+                headers |= wire.EVENTS
+                return await wire.respond(request, headers, _events(planner, heard, recording))
+            segments = [segment async for segment in heard]
+    response = await wire.off_loop(_answer, asked, segments, recording)
+    response.headers.update(headers)
+    return response
+
+
+def _unused(asked: TranscriptionRequest, served: str | None) -> list[str]:
+    model = asked.model or "default"
+    unused = {
+        "model": model != served and not OPENAI_MODEL.fullmatch(model),
+        "languages": len(asked.languages) > 1,
+        "temperature": asked.temperature,
+        "include": asked.include,
+        "chunking_strategy": asked.chunking_strategy != "auto",
+    }
+    return [name for name, given in unused.items() if given]
+
+
+def _following(segment: Segment) -> str:
+    return " " * spaced(segment.language or "en") + segment.text
+
+
+async def _events(
+    planner: Planner, heard: AsyncIterator[Segment], recording: _Recording
+) -> AsyncGenerator[bytes, None]:
+    said: list[str] = []
+    try:
+        async for segment in heard:
+            said.append(_following(segment) if said else segment.text)
+            yield wire.event("transcript.text.delta", delta=said[-1])
+    except Exception as error:
+        if not said:
+            raise
+        yield wire.event("error", error=planner.refusal(error).body)
+    else:
+        yield wire.event("transcript.text.done", text="".join(said), **recording.facts)
+
+
+def _answer(
+    asked: TranscriptionRequest, segments: list[Segment], recording: _Recording
+) -> web.Response:
+    text = "".join(map(_following, segments)).strip()
+    match asked.response_format:
+        case "json":
+            return web.json_response({"text": text, **recording.facts})
+        case "text":
+            return web.Response(text=text + "\n")
+        case "srt":
+            cues = (f"{n}\n{_span(s, ',')}\n{_line(s)}\n\n" for n, s in enumerate(segments, 1))
+            return web.Response(text="".join(cues))
+        case "vtt":
+            cues = (f"{_span(s, '.')}\n{html.escape(_line(s), False)}\n\n" for s in segments)
+            return web.Response(text="WEBVTT\n\n" + "".join(cues), content_type="text/vtt")
+    heard_in = Counter(segment.language for segment in segments if segment.language)
+    answer = {
+        "task": "transcribe",
+        "text": text,
+        "language": max(heard_in, key=heard_in.__getitem__, default=asked.language or ""),
+        "duration": round(recording.seconds, 3),
+        **recording.facts,
+    }
+    wanted = asked.timestamp_granularities or ["segment"]
+    if "segment" in wanted:
+        answer["segments"] = [_verbose(id, segment) for id, segment in enumerate(segments)]
+    if "word" in wanted:
+        words = (word for segment in segments for word in segment.words)
+        answer["words"] = [{"word": w.text, "start": w.start, "end": w.end} for w in words]
+    return web.json_response(answer)
+
+
+def _verbose(id: int, segment: Segment) -> dict[str, Any]:
+    """Typed clients need every field. A transcriber gives no tokens or scores: they are zero."""
+    data = segment.text.encode()
+    return {
+        "id": id,
+        "seek": round(100 * segment.start),
+        "start": segment.start,
+        "end": segment.end,
+        "text": segment.text,
+        "compression_ratio": len(data) / len(zlib.compress(data)),
+        "tokens": [],
+        **dict.fromkeys(("temperature", "avg_logprob", "no_speech_prob"), 0.0),
+    }
+
+
+def _line(segment: Segment) -> str:
+    return " ".join(segment.text.split())
+
+
+def _span(segment: Segment, point: str) -> str:
+    return " --> ".join(
+        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{point}{ms % 1000:03}"
+        for ms in (round(1000 * segment.start), round(1000 * segment.end))
+    )

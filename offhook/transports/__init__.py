@@ -1,0 +1,1 @@
+"""A live call's audio and events, on one kind of wire each."""

@@ -1,0 +1,1 @@
+"""Telephone calls over a carrier's WebSocket or Asterisk's AudioSocket."""

@@ -1,0 +1,75 @@
+"""A Realtime session over WebRTC: the usual line, with OpenAI's events on its channel."""
+
+import asyncio
+import copy
+
+from offhook.http import rate_limit
+from offhook.runtime.reply import Reply
+from offhook.server.call_manager import Switchboard
+from offhook.transports.realtime.rules import Plan, Rules
+from offhook.transports.realtime.translator import Translator
+from offhook.transports.realtime.wire import Fault
+from offhook.transports.webrtc import Line
+
+
+class _PeerCall(Translator):
+    """The server plays the audio, so it knows what was heard and says when it sounds."""
+
+    _sounding = False
+    _last_id = ""
+
+    async def append(self, audio: str) -> None:
+        raise Fault("invalid_event", "over WebRTC, audio goes on the track", "type")
+
+    def clear_output(self) -> None:
+        if not self._sounding:  # else the end of the reply says it
+            self.send("output_audio_buffer.cleared", response_id=self._last_id)
+        self.stop()
+
+    def reply_began(self, reply: Reply, idle: bool) -> None:
+        super().reply_began(reply, idle)
+        self._last_id = self.response.id if self.response else ""
+
+    def taken(self) -> None:
+        super().taken()
+        if not self._sounding:
+            self._sounding = True
+            self.send("output_audio_buffer.started", response_id=self._last_id)
+
+    def reply_ended(self, reply: Reply) -> None:
+        item = self.response.item if self.response else None
+        super().reply_ended(reply)
+        if self._sounding and item:
+            self._sounding = False
+            how = "cleared" if reply.cancelled else "stopped"
+            self.send(f"output_audio_buffer.{how}", response_id=self._last_id)
+            if reply.cancelled:
+                self.cut(item, round(1000 * item.seconds))
+
+
+class PeerLine(Line):
+    label = "oai-events"
+
+    def __init__(self, board: Switchboard, sdp: bytes, rules: Rules, plan: Plan) -> None:
+        super().__init__(board, sdp)
+        # An event may wait for the channel, and the items in it change.
+        self.far_side = self._call = _PeerCall(
+            rules, plan, lambda event: self._send(event if self._channel else copy.deepcopy(event))
+        )
+
+    def _listen(self) -> None:
+        self._running = asyncio.create_task(self._call.run())
+        self._call.attach(self.session, self._board.settings.greeting)
+
+    def _on_message(self, message: str | bytes) -> None:
+        if self._messages.take():
+            why = f"too many messages: the limit is {rate_limit.MESSAGES} a second"
+            self._call.refuse(Fault("rate_limit_exceeded", why))
+        elif self._call.has_room:
+            self._call.receive(message)
+        else:
+            self._call.refuse(Fault("rate_limit_exceeded", "too many events are waiting"))
+
+    async def _release(self) -> None:
+        self._running.cancel()
+        await super()._release()

@@ -1,0 +1,308 @@
+"""A Realtime session: the client's events steer a call, and the call's course is told back."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable
+from typing import Any, Literal
+
+from offhook.agents.chat import ChatAgent
+from offhook.core.chat import Tokens
+from offhook.core.errors import Private
+from offhook.core.events import Event
+from offhook.core.languages import language
+from offhook.core.observer import watching
+from offhook.runtime.far_side import FarSide
+from offhook.runtime.reply import Reply
+from offhook.runtime.session import Session
+from offhook.transports.realtime import expiry
+from offhook.transports.realtime import requests as asks
+from offhook.transports.realtime.input_buffer import Intake
+from offhook.transports.realtime.items import Item, Items
+from offhook.transports.realtime.overrides import Direction
+from offhook.transports.realtime.response import Response
+from offhook.transports.realtime.rules import Plan, Rules
+from offhook.transports.realtime.wire import Fault, Json, new_id
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING = 16 * 2**20  # characters of events not yet dealt with
+_OVERHEAD = 100  # counted for each of them, so that empty ones are bounded too
+
+
+class Translator(FarSide):
+    """`attach` it to a call, and `run` it. The transports' subclasses deal with the audio."""
+
+    session: Session
+
+    def __init__(self, rules: Rules, plan: Plan, write: Callable[[Event], None]) -> None:
+        self.response: Response | None = None
+        self._rules = rules
+        self._plan = self._speaking = plan  # the session's, and the next response's
+        self._write = write
+        self._metadata: Json | None = None
+        self._inbox: asyncio.Queue[str | bytes] = asyncio.Queue()
+        self._waiting = 0
+        self._counted = Tokens(0, 0)
+        self._cut_off = False  # the speech that is open has cancelled a response
+        self._stopped: str | None = None  # a response ended by truncation, so a cancel may follow
+        self._error = ""  # the call's latest
+        self._unheard = False  # the last turn was lost, and the client has yet to ask for a reply
+        self._apology: Literal["due", "playing"] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._active_at = self._heard_at = self._loop.time()
+        self._heard = 0.0  # seconds of audio, as of a drain's latest look
+
+    def attach(self, session: Session, greeting: str) -> None:
+        """`greeting` is the server's, which is left out. One from the start hook is said."""
+        self.session, call = session, session.call
+        call.greeting = "" if call.greeting == greeting else call.greeting
+        self._items = Items(call.history, self.send)
+        self._intake = Intake(session, self._items, self.send)
+        self._direction = Direction(call)
+        self._configure(self._plan)
+        session.listeners.append(self._on_event)
+        self.send("session.created", session=self._plan.config.shown(call.id))
+
+    def send(self, type: str, /, **fields: Any) -> None:
+        self._write({"type": type, "event_id": new_id("event"), **fields})
+
+    def refuse(self, fault: Fault, event_id: str | None = None) -> None:
+        about = {"code": fault.code, "param": fault.param, "event_id": event_id}
+        self.send("error", error={"type": "invalid_request_error", "message": str(fault), **about})
+
+    def receive(self, message: str | bytes) -> None:
+        self._inbox.put_nowait(message)
+        self._waiting += len(message) + _OVERHEAD
+
+    @property
+    def has_room(self) -> bool:
+        """Whether more events may be received."""
+        return self._waiting < MAX_WAITING
+
+    async def run(self) -> None:
+        """Deal with the client's events, strictly in order, until cancelled."""
+        expiring = asyncio.create_task(self._expire())
+        try:
+            while True:
+                await self._handle(await self._inbox.get())
+                await asyncio.sleep(0)
+        except Exception as error:
+            self.session.crash(error)
+        finally:
+            expiring.cancel()
+
+    async def _expire(self) -> None:
+        why = await expiry.expiry(self._rules.board.draining, self._idle)
+        self.refuse(Fault("session_expired", why))
+        self.session.end("expired")
+
+    def _idle(self) -> bool:
+        """Clients stream silence and send updates all the time, so neither counts as activity."""
+        session, now = self.session, self._loop.time()
+        if session.steering.position != self._heard:
+            self._heard, self._heard_at = session.steering.position, now
+        if self._items.awaits_output:
+            limit = expiry.IDLE_WITH_TOOL
+        elif self._items.last_id or self._heard:
+            limit = expiry.IDLE
+        else:
+            limit = expiry.IDLE_UNUSED
+        if session.settled:
+            return now - self._active_at >= limit
+        # A manual turn stays open for ever once its audio stops. Until then `max_turn` bounds it.
+        left_open = session.call.turns.manual and not (self.response or session.working)
+        still = now - max(self._active_at, self._heard_at)
+        return left_open and still >= max(limit, expiry.IDLE_IN_TURN)
+
+    # From the client
+
+    async def append(self, audio: str) -> None:
+        await self._intake.append(audio)
+
+    def clear_output(self) -> None:
+        raise Fault("invalid_event", "output_audio_buffer.clear is only for WebRTC", "type")
+
+    def stop(self) -> None:
+        if self.response:
+            self.response.reason = "client_cancelled"
+            self.session.steering.cancel()
+
+    def cut(self, item: Item, ms: int) -> None:
+        self._items.truncate(item, ms / 1000)
+        self.send("conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=ms)
+
+    async def _handle(self, message: str | bytes) -> None:
+        self._waiting -= len(message) + _OVERHEAD
+        event: Json = {}
+        try:
+            event = asks.read_json(message, "the event")
+            await self._obey(asks.parse(event, len(message)))
+        except Fault as fault:
+            given = event.get("event_id")
+            self.refuse(fault, given[:512] if isinstance(given, str) else None)
+
+    async def _obey(self, request: asks.Request) -> None:
+        match request:
+            case asks.Append():
+                await self.append(request.audio)
+            case asks.Commit():
+                await self._intake.commit()
+            case asks.ClearInput():
+                self._cut_off = False
+                self._intake.clear()
+            case asks.ClearOutput():
+                self.clear_output()
+            case asks.Update():
+                config = self._plan.config.updated(request.session)
+                self._configure(await self._rules.agree(config, self._direction.agent))
+                self.send("session.updated", session=self._plan.config.shown(self.session.call.id))
+                self.session.steering.reconsider()
+            case asks.Create(item=item):
+                self._rules.check_item(item, self._direction.agent)
+                self._items.create(item, request.previous_item_id)
+                self._active_at, self._unheard = self._loop.time(), False
+                self.session.steering.reconsider()
+            case asks.Retrieve():
+                found = self._items.find(request.item_id, "retrieve")
+                self.send("conversation.item.retrieved", item=found.body)
+            case asks.Delete():
+                found = self._items.find(request.item_id, "delete")
+                if self.response and self.response.item is found:
+                    self.stop()
+                self._items.delete(found)
+                self.session.steering.reconsider()
+            case asks.Truncate():
+                self._truncate(request)
+            case asks.Respond():
+                await self._respond(request.response)
+            case asks.Cancel():
+                self._cancel(request.response_id)
+
+    def _configure(self, plan: Plan) -> None:
+        self._plan = plan
+        self._intake.configure(plan.config.audio.input)
+        self._direction.listen(plan.config.audio.input)
+        if not self.response:
+            self._prepare(plan, None)
+
+    def _prepare(self, plan: Plan, metadata: Json | None) -> None:
+        self._speaking, self._metadata = plan, metadata
+        self.text_only = plan.config.output_modalities == ["text"]
+        self._direction.speak(plan)
+
+    async def _respond(self, overrides: asks.Overrides) -> None:
+        plan = self._plan
+        if changes := overrides.changes:
+            config = plan.config.updated(changes, "response")
+            plan = await self._rules.agree(config, self._direction.agent, "response")
+        if self._apology == "playing":  # the client has its own answer to the failure
+            self.stop()
+        if self.response:
+            raise Fault(
+                "conversation_already_has_active_response",
+                f"Conversation already has an active response in progress: {self.response.id}. "
+                "Wait for its response.done.",
+            )
+        self._prepare(plan, overrides.metadata)
+        unheard, self._unheard = self._unheard, False
+        if unheard:
+            self.session.call.say(language(self.session.call.language).talk.apology)
+        else:
+            self.session.steering.request()
+
+    def _cancel(self, id: str | None) -> None:
+        stopped, self._stopped = self._stopped, None
+        if self.response and id in (None, self.response.id):
+            self.stop()
+        elif not (stopped and id in (None, stopped)):
+            why = "Cancellation failed: no active response found"  # clients match these words
+            raise Fault("response_cancel_not_active", why)
+
+    def _truncate(self, request: asks.Truncate) -> None:
+        item = self._items.find(request.item_id, "truncate")
+        playing = self.response if self.response and self.response.item is item else None
+        if not (item.spoken or (playing and item.seconds)):
+            raise Fault("invalid_value", "only the assistant's audio can be truncated", "item_id")
+        if request.audio_end_ms > (length := round(1000 * item.seconds)) + 1:
+            why = f"Audio content of {length}ms is already shorter than {request.audio_end_ms}ms"
+            raise Fault("invalid_value", why, "audio_end_ms")
+        if playing:
+            self._stopped = playing.id
+            self.stop()
+        self.cut(item, request.audio_end_ms)
+        self.session.steering.reconsider()
+
+    # From the call
+
+    def speech_began(self) -> None:
+        self._intake.speech_began()
+
+    def speech_ended(self, said: str) -> None:
+        self._intake.speech_ended(said)
+        if said:
+            self._active_at, self._cut_off, self._unheard = self._loop.time(), False, False
+        elif self._cut_off:
+            self._loop.call_soon(self._answer_again)  # unless its words turn out to be lost
+
+    def speech_lost(self) -> None:
+        """A client that asks for each reply itself gets the apology when it asks."""
+        self._intake.speech_lost(self._error)
+        self._cut_off, self._unheard = False, not self.session.call.turns.respond
+        self._apologise(not (self._unheard or self.text_only))
+
+    def _answer_again(self) -> None:
+        """A cough has cost the caller their answer. A chat agent can safely be asked again."""
+        cut_off, self._cut_off = self._cut_off, False
+        again = self.session.call.turns.respond and isinstance(self._direction.agent, ChatAgent)
+        if cut_off and again and not self.response:
+            self.session.steering.request()
+
+    def _apologise(self, aloud: bool) -> None:
+        """Say whether the call is to apologise for the failure that it has just told of."""
+        self.apologies = aloud
+        if aloud and not self._apology:
+            self._apology = "due"
+
+    def reply_began(self, reply: Reply, idle: bool) -> None:
+        if idle:
+            self._intake.timed_out()
+        self._apology = "playing" if self._apology else None
+        config = self._speaking.config
+        self.response = Response(reply, config, self._metadata, self._items, self.send)
+
+    def reply_ended(self, reply: Reply) -> None:
+        if not self.response:
+            return
+        call, before = self.session.call, self._counted
+        self._counted = now = Tokens(  # the totals fall when an estimate is corrected
+            max(before.prompt, call.usage.prompt_tokens),
+            max(before.completion, call.usage.completion_tokens),
+        )
+        used = Tokens(now.prompt - before.prompt, now.completion - before.completion)
+        self._cut_off = reply.cancelled and self.response.reason == "turn_detected"
+        body = self.response.finish(self._direction.outcome(reply), used)
+        if self._plan.config.tracing:
+            trace = {name: body[name] for name in ("id", "status", "usage")}
+            tracing = self._plan.config.model_dump_json(include={"tracing"})[:2000]
+            with watching(self.session.witnesses):
+                log.info("response %s, %s", json.dumps(trace), Private(tracing))
+        self.response, self._active_at = None, self._loop.time()
+        self._prepare(self._plan, None)
+        apologised, self._apology = self._apology == "playing", None
+        if reply.error and not (reply.cancelled or apologised):
+            self._apologise(not (reply.text_only or self.text_only))
+
+    def taken(self) -> None:
+        if self.response:
+            self.response.sounded()
+
+    def _on_event(self, event: Event) -> None:
+        """Clients give up at an `error` event, so only a failure that ends the call makes one."""
+        if event["type"] == "word" and self.response:
+            self.response.words(event["text"])
+        elif event["type"] == "error":
+            self._error = event["message"]
+        elif event["type"] == "hangup" and event["reason"] == "error":
+            nothing = dict.fromkeys(("code", "param", "event_id"))
+            self.send("error", error={"type": "server_error", "message": self._error, **nothing})

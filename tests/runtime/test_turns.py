@@ -1,0 +1,223 @@
+"""The turn machine under random events, alone and inside a whole call."""
+
+import asyncio
+import random
+from dataclasses import replace
+
+import pytest
+
+import offhook
+from offhook.core.languages import language
+from offhook.core.recogniser import Transcript
+from offhook.core.turn_options import TurnOptions
+from offhook.runtime.turns import commands as do
+from offhook.runtime.turns import endpointing
+from offhook.runtime.turns.machine import TurnMachine
+from offhook.testing import Conversation
+
+TEXTS = ["", "Mm-hm.", "Yes.", "Stop.", "A latte with", "um", "A tea please.", "so"]
+
+
+class World:
+    """Obeys a machine's commands, and checks that each one makes sense."""
+
+    def __init__(self, rng, steered=False):
+        self.rng, self.now, self.reply, self.marks, self.over = rng, 0.0, None, [], False
+        self.typed = self.answered = 0
+        self.steered, self.requested, self.speaking = steered, False, False
+        self.machine = TurnMachine(0.0, TurnOptions(max_turn=8), language("en"))
+        self.machine.speculative = rng.random() < 0.5
+
+    def decide(self):
+        for _ in range(10):
+            if self.over or not (commands := self.machine.decide(self.now)):
+                deadline = self.machine.deadline
+                assert self.over or deadline is None or deadline > self.now
+                return
+            for command in commands:
+                self.obey(command)
+        raise AssertionError("the machine does not come to rest")
+
+    def obey(self, command):
+        steps = {
+            do.Begin: ({None}, "held"),
+            do.Respond: ({None}, "held"),
+            do.Announce: ({None}, "held"),
+            do.Play: ({"held", "paused"}, "playing"),
+            do.Pause: ({"playing"}, "paused"),
+            do.Drop: ({"held"}, None),
+            do.Cancel: ({"playing", "paused"}, None),
+            do.HangUp: ({None}, None),
+        }
+        if type(command) in steps:
+            before, after = steps[type(command)]
+            assert self.reply in before, command
+            self.reply = after
+        match command:
+            case do.Recognise(mark):
+                self.marks.append(mark)
+            case do.Onset():
+                assert not self.speaking
+                self.speaking = True
+            case do.Forget(said):
+                assert self.speaking or not said
+                self.marks.clear()
+                self.speaking = False
+            case do.Respond():
+                self.requested = False
+            case do.Enter():
+                assert self.reply != "held"
+            case do.Begin(said=said):
+                self.answered += said.count("typed")
+            case do.HangUp():
+                self.over = True
+
+    def frames(self, count, voiced):
+        for _ in range(count):
+            self.now += 0.02
+            self.machine.frame(voiced, asked=self.rng.random() < 0.3)
+            self.decide()
+
+    def engines(self):
+        if self.marks:
+            kind = self.rng.choice(["final"] * 8 + ["partial", "end_of_turn"])
+            mark = self.marks.pop(0) if kind == "final" else None
+            self.machine.transcript(Transcript(kind, self.rng.choice(TEXTS), mark=mark))
+        elif self.reply == "playing":
+            self.reply = None
+            self.machine.reply_ended(self.now)
+
+    def type(self):
+        self.typed += 1
+        self.machine.typed("typed")
+
+    def request(self):
+        self.requested = True
+        self.machine.request()
+
+    def configure(self):
+        self.machine.options = replace(
+            self.machine.options,
+            barge_in=self.rng.choice(["decide", "onset", "never"]),
+            respond=self.rng.random() < 0.6,
+            manual=self.rng.random() < 0.3,
+            grace=self.rng.choice([0, 1]),
+        )
+
+    def anything(self):
+        machine, rng = self.machine, self.rng
+        actions = {
+            lambda: self.frames(rng.choice([2, 15, 60, 150]), True): 20,
+            lambda: self.frames(rng.choice([3, 8, 30, 70]), False): 30,
+            self.engines: 30,
+            self.type: 3,
+            machine.reply_ready: 8,
+            machine.reply_uninterruptible: 3,
+            machine.say: 2,
+            lambda: machine.hang_up(rng.random() < 0.8): 1,
+            lambda: machine.digit(rng.choice("12#"), self.now): 3,
+            machine.recogniser_failed: 1,
+            lambda: machine.typing(self.now): 1,
+        }
+        if self.steered:
+            actions |= {
+                self.configure: 8,
+                self.request: 5,
+                machine.commit: 6,
+                machine.cancel: 4,
+                machine.reconsider: 4,
+                lambda: machine.clear(self.now): 2,
+            }
+        rng.choices(list(actions), list(actions.values()))[0]()
+        self.decide()
+
+
+@pytest.mark.parametrize("steered", [False, True])
+def test_never_two_replies_and_never_stuck(steered):
+    for seed in range(400):
+        world = World(random.Random(seed), steered)
+        for _ in range(60):
+            world.anything()
+        for _ in range(200):
+            if world.over or world.machine.settled:
+                break
+            world.engines()
+            world.decide()
+            world.frames(10, False)
+        else:
+            raise AssertionError(f"stuck with seed {seed}")
+        assert world.over or (world.answered == world.typed and not world.requested), seed
+
+
+@pytest.mark.parametrize("seed", range(25))
+async def test_the_history_is_always_what_was_heard(seed):
+    rng = random.Random(seed)
+
+    async def agent(call, said):
+        for _ in range(rng.randrange(12)):
+            yield rng.choice(["Some ", "words ", "here. ", "Really? ", "well, "])
+            await asyncio.sleep(0)
+
+    async with Conversation(offhook.speculative(agent) if seed % 2 else agent) as caller:
+        for _ in range(25):
+            match rng.randrange(8):
+                case 0 | 1 | 2:
+                    await caller.speak(rng.choice(TEXTS))
+                case 3:
+                    await caller.noise(rng.uniform(0.05, 1))
+                case 4:
+                    caller._session.receive('{"type": "text", "text": "typed"}')
+                case 5:
+                    caller.call.say("An announcement.")
+            await caller.wait(rng.choice([0, 0.2, 0.6, 1.5]))
+        await caller.listen()
+        assert caller._voice.open_streams == 0
+
+    expected, captions = [], {}
+    for event in caller.events:
+        match event:
+            case {"type": "transcript", "final": True, "text": text} if text:
+                expected.append({"role": "user", "content": text})
+            case {"type": "word", "turn": turn, "text": text}:
+                captions[turn] = captions.get(turn, "") + text
+            case {"type": "reply", "text": text} | {"type": "interruption", "heard": text} if text:
+                played = captions.pop(event["turn"]).split()
+                assert text.split() in (played, played[:-1])  # the last may only have begun
+                expected.append({"role": "assistant", "content": text})
+    assert caller.call.history == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "text", "ending"),
+    [
+        ("en", "I'd like a latte.", "complete"),
+        ("en", "What is it made of?", "complete"),
+        ("en", "It costs $120.", "complete"),
+        ("en", "Call 555-123-4567.", "complete"),
+        ("en", "I'd like a latte", "unsure"),
+        ("en", "A latte with.", "unfinished"),
+        ("en", "Can I get a latte with?", "unfinished"),
+        ("en", "to...", "unsure"),
+        ("en", "Yes it is.", "complete"),
+        ("en", "I was born in 1985.", "complete"),
+        ("en", "Room 204.", "complete"),
+        ("en", "My number is 415.", "unfinished"),
+        ("en", "Can I get a?", "unfinished"),
+        ("en", "My number is five five five.", "unfinished"),
+        ("en", "Well, I think...", "unfinished"),
+        ("es", "Un café con.", "unfinished"),
+        ("es", "¿Cuánto es?", "complete"),
+        ("ja", "コーヒーをください。", "complete"),
+        ("de", "Einen Kaffee, bitte.", "complete"),
+    ],
+)
+def test_endings(code, text, ending):
+    assert endpointing.ending(text, language(code)) == ending
+
+
+def test_a_joining_word_in_any_likely_reading_is_waited_for():
+    assert (
+        endpointing.ending("A tea wood.", language("en"), ["A tea would.", "A tea with"])
+        == "unfinished"
+    )
+    assert endpointing.ending("A tea.", language("en"), ["A tee.", "A tea"]) == "complete"

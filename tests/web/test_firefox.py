@@ -1,0 +1,150 @@
+"""Calls from browsers that hide their addresses, on a machine in a network of its own."""
+
+import asyncio
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import aioice.stun
+import numpy as np
+import pytest
+from playwright.async_api import async_playwright
+
+from offhook.media import files
+from tests.support.firefox import FIREFOX, firefox
+from tests.support.namespaces import CALLER, Internet, program
+from tests.transports.test_webrtc import SDP, offer_of, peer  # noqa: F401
+from tests.web.test_browser import CHROMIUM, QUIET, WATCH, emptied
+
+# ruff: noqa: F811
+
+# Firefox's own stand-in for a microphone can only hum. This one hears what is played to `mouth`.
+SOUND_CARD = [
+    "module-null-sink sink_name=speaker norewinds=1",
+    "module-null-sink sink_name=mouth norewinds=1",
+    "module-remap-source master=mouth.monitor source_name=microphone",
+]
+HEARD = """peers[0].getStats().then((stats) => [...stats.values()]
+  .some((report) => report.type === "inbound-rtp" && report.totalAudioEnergy > 0.001))"""
+CAPTION = """[...document.querySelectorAll(".agent:not(.live) .heard")].at(-1)?.textContent"""
+PRESS_CALL = "document.getElementById('call').click()"
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or os.geteuid() != 0 or not program("ip"),
+    reason="needs root on Linux, with iproute2",
+)
+needs_firefox = pytest.mark.skipif(not FIREFOX, reason="needs Firefox on PATH")
+needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+in_both = pytest.mark.parametrize(
+    "page",
+    [pytest.param("firefox", marks=needs_firefox), pytest.param("chromium", marks=needs_chromium)],
+    indirect=True,
+)
+
+
+@pytest.fixture
+def laptop():
+    """Runs the test, with its server and its browser, on a machine behind a home router."""
+    with Internet() as internet:
+        try:
+            internet.build()
+        except (PermissionError, subprocess.CalledProcessError):
+            pytest.skip("this machine allows no network namespaces")
+        with internet.inside("caller"):
+            yield internet
+
+
+@pytest.fixture
+def sound_card(laptop, monkeypatch, tmp_path):
+    if not (program("pulseaudio") and program("paplay")):
+        pytest.skip("needs PulseAudio")
+    modules = [*SOUND_CARD, "module-native-protocol-tcp listen=127.0.0.1 auth-anonymous=1"]
+    flags = ["-n", "--exit-idle-time=-1", *(f"--load={module}" for module in modules)]
+    laptop.start("caller", program("pulseaudio"), *flags, env={"HOME": str(tmp_path)})
+    laptop.listening("caller", "127.0.0.1", 4713)
+    monkeypatch.setenv("PULSE_SERVER", "127.0.0.1")
+
+
+@pytest.fixture
+async def page(laptop, request, tmp_path):
+    if request.param == "firefox":
+        async with firefox(tmp_path) as tab:
+            yield tab
+    else:
+        async with async_playwright() as playwright:
+            browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+            yield await browser.new_page()
+            await browser.close()
+
+
+async def until(page, script, expected=True):
+    for _ in range(300):
+        if await page.evaluate(script) == expected:
+            return
+        await asyncio.sleep(0.1)
+    pytest.fail(f"{script} is not {expected}: {await page.evaluate('document.body.innerText')}")
+
+
+@in_both
+async def test_a_typed_call_to_a_loopback_server(page, light):
+    server = await light()
+    await page.goto(server.url)
+    await page.evaluate(WATCH + "null")
+    await page.evaluate("text.value = 'hello'; composer.requestSubmit()")
+    await until(page, CAPTION, "You said hello")
+    await until(page, HEARD)
+    offer = await page.evaluate("peers[0].localDescription.sdp")
+    assert ".local " in offer and CALLER not in offer
+    await page.goto("about:blank")
+    await emptied(server)
+
+
+@in_both
+async def test_a_machine_with_no_network_is_told_so(laptop, page, light):
+    laptop.unplug("caller")
+    await page.goto((await light()).url)
+    dial = """import("./web/offhook.js")
+      .then(({ Call }) => new Call().connect({ microphone: false, timeoutMs: 5000 }))
+      .catch((error) => error.cause)"""
+    assert await page.evaluate(dial) == "no-network"
+
+
+@needs_firefox
+@pytest.mark.parametrize("page", ["firefox"], indirect=True)
+async def test_a_spoken_call_from_firefox(laptop, sound_card, page, serve, say, tmp_path):
+    async def forecaster(call, said):
+        yield "It will be sunny." if "tomorrow" in said.lower() else "Pardon?"
+
+    question = np.pad(await say("Can you tell me about tomorrow morning?"), 16000)
+    files.write(tmp_path / "caller.wav", question, 16000)
+    await page.goto((await serve(forecaster)).url)
+    await page.evaluate(WATCH + "null")
+    await page.evaluate(PRESS_CALL)
+    await until(page, "document.body.dataset.status", "connected")
+    laptop.start("caller", program("paplay"), "--device=mouth", tmp_path / "caller.wav")
+    await until(page, CAPTION, "It will be sunny.")
+    await until(page, HEARD)
+
+
+async def test_a_loopback_server_answers_no_other_machine(laptop, light, http, peer):
+    """The neighbour even has the call's ICE password. Its check goes first, so it is read first."""
+    offer = re.sub(r"\S+( \d+ typ )", r"hidden.local\1", await offer_of(peer))
+    response = await http.post((await light()).url + "/v1/calls", data=offer, headers=SDP)
+    answer = await response.text()
+    port = int(re.search(rf"{CALLER} (\d+) typ host", answer)[1])
+    ours, theirs = (re.search(r"ice-ufrag:(\S+)", sdp)[1] for sdp in (offer, answer))
+    check = aioice.stun.Message(aioice.stun.Method.BINDING, aioice.stun.Class.REQUEST)
+    check.attributes.update(USERNAME=f"{theirs}:{ours}", PRIORITY=1)
+    check.add_message_integrity(re.search(r"ice-pwd:(\S+)", answer)[1].encode())
+    with laptop.inside("home"):
+        neighbour = socket.socket(type=socket.SOCK_DGRAM)
+    with neighbour, socket.socket(type=socket.SOCK_DGRAM) as own:
+        for each in (neighbour, own):
+            each.setblocking(False)
+            each.sendto(bytes(check), (CALLER, port))
+        reply = await asyncio.wait_for(asyncio.get_running_loop().sock_recv(own, 1500), 30)
+        assert aioice.stun.parse_message(reply).message_class == aioice.stun.Class.RESPONSE
+        with pytest.raises(BlockingIOError):
+            neighbour.recv(1500)
