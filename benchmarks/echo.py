@@ -14,7 +14,7 @@ from benchmarks import material
 from benchmarks.echo_line import RATE, Line, listen, placed
 from benchmarks.scoring import slots_heard
 from offhook.client.webrtc import RATE as CLIP_RATE
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
@@ -92,7 +92,9 @@ def echo_alone(half: str, agents: list[Samples], count: int) -> None:
     print("| Echo alone | Onsets a minute | Calls stopped by the first word |\n|---|---|---|")
     for name, total, calls in zip(("Unguarded", "Guarded"), onsets, first, strict=True):
         print(f"| {name} | {total * 60 / count / (_ECHO_ONLY - 1):.1f} | {calls:.0f} of {count} |")
-    print(f"\nCPU time with echo: {cpu / count / _ECHO_ONLY * FRAME * 1000:.2f} ms a frame\n")
+    print(
+        f"\nCPU time with echo: {cpu / count / _ECHO_ONLY * FRAME_SECONDS * 1000:.2f} ms a frame\n"
+    )
 
 
 async def callers(name: str, calls: list[CutIn], whisper: Transcriber, transcribed: int) -> None:
@@ -118,7 +120,9 @@ async def callers(name: str, calls: list[CutIn], whisper: Transcriber, transcrib
                 delays[echo].append(1000 * (heard.onsets[0] - plain.onsets[0]))
                 touched[echo] += heard.changed > 0
             if n < transcribed and heard.onsets:
-                audio = np.concatenate(heard.frames[max(0, round(heard.onsets[0] / FRAME) - 25) :])
+                audio = np.concatenate(
+                    heard.frames[max(0, round(heard.onsets[0] / FRAME_SECONDS) - 25) :]
+                )
                 text = (await whisper.transcribe(audio, RecogniserOptions(language="en"))).text
                 slots[echo] += slots_heard(call.slots, text)
     for echo, late in delays.items():

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.media.codecs import Decoder, Encoder
 from offhook.media.echo import EchoGuard
 from offhook.media.resampler import resample
 from offhook.media.vad import VoiceActivity
 
-RATE = HEARING_RATE
-SIZE = round(FRAME * RATE)
+RATE = STT_RATE
+SIZE = round(FRAME_SECONDS * RATE)
 
 
 @dataclass(frozen=True)
@@ -116,11 +116,11 @@ def listen(
         start = time.thread_time()
         guard.played(out if out.any() and not (paused and heard.onsets) else None)
         heard.cpu += time.thread_time() - start
-        if rng.random() < line.stalls * FRAME:
+        if rng.random() < line.stalls * FRAME_SECONDS:
             stalled = tick + int(rng.integers(2, 16))
         while taken < tick >= stalled:
             frame, taken = incoming[taken * SIZE :][:SIZE], taken + 1
-            if line.mute[0] < taken * FRAME < line.mute[1]:
+            if line.mute[0] < taken * FRAME_SECONDS < line.mute[1]:
                 continue
             start = time.thread_time()
             clean = guard.clean(frame) if guarded else frame
@@ -129,7 +129,7 @@ def listen(
             heard.changed += not np.array_equal(clean, frame)
             before, voiced = voiced, activity.feed(clean) >= (0.35 if voiced else 0.5)
             if voiced and not before:
-                heard.onsets.append(taken * FRAME)
+                heard.onsets.append(taken * FRAME_SECONDS)
                 if paused and len(heard.onsets) == 1:
                     incoming = paused(agent * (np.arange(len(agent)) < (tick + 1) * SIZE))
     return heard
@@ -137,12 +137,12 @@ def listen(
 
 def placed(sound: Samples, at: float, seconds: float) -> Samples:
     """A track of `seconds` on which the sound starts `at` a time."""
-    size = round(seconds / FRAME) * SIZE
+    size = round(seconds / FRAME_SECONDS) * SIZE
     return np.pad(sound, (round(at * RATE), size))[:size]
 
 
 def _frames(sound: Samples, rate: int) -> Samples:
-    size = round(rate * FRAME)
+    size = round(rate * FRAME_SECONDS)
     return sound[: len(sound) // size * size].reshape(-1, size)
 
 

@@ -22,7 +22,7 @@ import platformdirs
 
 from benchmarks.scoring import words
 from offhook.client.webrtc import PACKET, RATE, levels_of
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
@@ -120,7 +120,7 @@ async def _after_joining_word(whisper: Transcriber, audio: Samples) -> float | N
     for word in timed[1:-1]:
         if (joining := words(word.text)) in (["with"], ["and"]):
             for cut in (word.end + 0.04 * step for step in range(1, 6)):
-                rest = audio[round(cut * HEARING_RATE) :]
+                rest = audio[round(cut * STT_RATE) :]
                 heard = await whisper.transcribe(rest, RecogniserOptions())
                 if words(heard.text)[:1] != joining:
                     return cut
@@ -222,7 +222,7 @@ async def _studied(
         for clip, path in zip(clips, paths, strict=True):
             if not path.exists():
                 whisper = whisper or Whisper("openai/whisper-base", workers)
-                found = await study(whisper, resample(clip.samples, RATE, HEARING_RATE))
+                found = await study(whisper, resample(clip.samples, RATE, STT_RATE))
                 path.write_text(json.dumps(found))
     return [json.loads(path.read_bytes()) for path in paths]
 

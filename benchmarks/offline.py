@@ -18,7 +18,7 @@ from benchmarks import material
 from benchmarks.material import Clip
 from offhook.client.webrtc import RATE, packets_of
 from offhook.core.app import App
-from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.call import Call, speculative
 from offhook.core.clock import sleep_until
 from offhook.core.recogniser import RecogniserOptions
@@ -27,7 +27,7 @@ from offhook.media.codecs import Decoder, Encoder
 from offhook.media.pcm import silence
 from offhook.media.vad import VoiceActivity
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.session import Senses, Session
+from offhook.runtime.session import CallEngines, Session
 from offhook.stt.transcriber import Transcription
 from offhook.stt.utterances import Utterances
 from offhook.stt.whisper import Whisper
@@ -72,20 +72,20 @@ class _Trial:
             yield _STORY
 
         call = LiveCall("offline", agent, ScriptedChat(), greeting=greeting)
-        senses = Senses(Utterances(self), ToneVoice(), VoiceActivity)
-        session = Session(call, App(agent), senses, self._clock, VOICE_RATE)
+        call_engines = CallEngines(Utterances(self), ToneVoice(), VoiceActivity)
+        session = Session(call, App(agent), call_engines, self._clock, VOICE_RATE)
         running = asyncio.create_task(session.run())
         session.connect()
-        encoder, decoder = Encoder(), Decoder("opus", HEARING_RATE)
+        encoder, decoder = Encoder(), Decoder("opus", STT_RATE)
         around = silence(round(_BEFORE * RATE)), clip.samples, silence(round(_AFTER * RATE))
         for packet in packets_of(np.concatenate(around)):
-            self._clock.advance(FRAME)
-            session.hear(decoder.decode(encoder.encode(packet)))
+            self._clock.advance(FRAME_SECONDS)
+            session.push_audio(decoder.decode(encoder.encode(packet)))
             for _ in range(6):
                 await asyncio.sleep(0)
             await self._idle.wait()
             self.sounding.append(session.frame() is not None)
-        del self.sounding[: round(_BEFORE / FRAME)]
+        del self.sounding[: round(_BEFORE / FRAME_SECONDS)]
         self.interrupted = call.usage.interruptions > 0
         session.end("caller")
         await running
@@ -97,7 +97,7 @@ async def _measure(speech: Path, half: material.Half, model: str) -> None:
     sounds, words = await material.backchannels(half), await material.interruptions(half)
 
     def talks_over(trial: _Trial, clip: Clip) -> bool:
-        return any(trial.sounding[: round(clip.seconds / FRAME)])
+        return any(trial.sounding[: round(clip.seconds / FRAME_SECONDS)])
 
     rows = [
         ("Talks over a caller, plain orders", plain, "", talks_over),

@@ -15,7 +15,7 @@ from contextlib import AsyncExitStack, aclosing
 import numpy as np
 
 from benchmarks import entry, tables
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
@@ -41,7 +41,7 @@ async def turn(engines: Engines, text: str, clips: dict[str, Samples]) -> list[f
         if len(delta.audio):
             arrivals.append(time.perf_counter() - began)
             audio.append(delta.audio)
-    clip = clips.setdefault(text, resample(np.concatenate(audio), delta.rate, HEARING_RATE))
+    clip = clips.setdefault(text, resample(np.concatenate(audio), delta.rate, STT_RATE))
     began = time.perf_counter()
     heard = await engines.transcriber.transcribe(clip, RecogniserOptions("en"))
     assert heard.text

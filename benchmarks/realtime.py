@@ -15,13 +15,13 @@ from benchmarks import entry, material, report, servers, tables
 from benchmarks.conversation import Dial, Turn
 from benchmarks.standins import StandIns
 from offhook.client.webrtc import PACKET, RATE, Caller, Received
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.media.pcm import from_pcm16, silence, to_pcm16
 from offhook.media.resampler import Resampler
 from offhook.transports.realtime.config import RATE as PCM_RATE
 
 _SESSION = {"type": "realtime", "audio": {"input": {"turn_detection": {"type": "semantic_vad"}}}}
-_FRAME = round(PCM_RATE * FRAME)
+_FRAME_SAMPLES = round(PCM_RATE * FRAME_SECONDS)
 
 
 class RealtimeCaller(Caller):
@@ -63,11 +63,11 @@ class RealtimeCaller(Caller):
         self._end("the server ended the call")
 
     def _queue(self, audio: Samples) -> None:
-        for frame in audio.reshape(-1, _FRAME):
+        for frame in audio.reshape(-1, _FRAME_SAMPLES):
             at = max(self._plays_until, self._loop.time())
-            self._plays_until = at + FRAME
+            self._plays_until = at + FRAME_SECONDS
             level = float(np.sqrt(frame @ frame / len(frame)))
-            self._loop.call_at(at, self._play, Received(at, level, FRAME))
+            self._loop.call_at(at, self._play, Received(at, level, FRAME_SECONDS))
 
     def _play(self, packet: Received) -> None:
         self.packets.append(packet)

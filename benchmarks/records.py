@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from offhook.core.audio import FRAME
+from offhook.core.audio import FRAME_SECONDS
 from offhook.core.call import Usage
-from offhook.core.observer import Witness
+from offhook.core.observer import CallObserver
 from offhook.records.recorder import Recorder
 
 CALLS, SECONDS, TURN = 50, 10, 250  # a turn is counted in frames
@@ -27,20 +27,22 @@ async def play(recorder: Recorder | None) -> tuple[float, float]:
     loop, noise = asyncio.get_running_loop(), np.random.default_rng(0).random(960, np.float32)
     facts = {"agent": None, "recording": True, "usage": Usage(), "end_reason": ""}
     calls: list[Any] = [SimpleNamespace(id=str(n), metadata={}, **facts) for n in range(CALLS)]
-    witnesses = [recorder.witness(call, loop, 48000) if recorder else Witness() for call in calls]
+    observers = [
+        recorder.observer(call, loop, 48000) if recorder else CallObserver() for call in calls
+    ]
     began, process, thread = loop.time(), time.process_time(), time.thread_time()
-    for witness in witnesses:
-        witness.note({"type": "connected"})
-    for beat in range(round(SECONDS / FRAME)):
-        await asyncio.sleep(began + beat * FRAME - loop.time())
-        for n, witness in enumerate(witnesses):
+    for observer in observers:
+        observer.note({"type": "connected"})
+    for beat in range(round(SECONDS / FRAME_SECONDS)):
+        await asyncio.sleep(began + beat * FRAME_SECONDS - loop.time())
+        for n, observer in enumerate(observers):
             phase = (beat + 5 * n) % TURN
-            witness.heard(noise[:320])
-            witness.played(noise if phase < TURN / 2 else None)
+            observer.heard(noise[:320])
+            observer.played(noise if phase < TURN / 2 else None)
             if phase == 0:
-                witness.note({"type": "request", "messages": HISTORY})
+                observer.note({"type": "request", "messages": HISTORY})
             elif phase % 8 == 0:
-                witness.note({"type": "word", "turn": 1, "text": " word"})
+                observer.note({"type": "word", "turn": 1, "text": " word"})
     if recorder:
         await recorder.aclose()
     return time.process_time() - process, time.thread_time() - thread

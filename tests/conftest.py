@@ -105,7 +105,7 @@ async def serve(request, workers):
         servers.append(Server(agent, Settings(port=0, greeting=greeting, **settings), engines))
         # A test's callers share the server's loop, so a slow machine would rightly refuse calls.
         loop = asyncio.get_running_loop()
-        servers[-1].board.load = Load(loop, calls=lambda: 0, models=lambda: 0, model_guess=1)
+        servers[-1].manager.load = Load(loop, calls=lambda: 0, models=lambda: 0, model_guess=1)
         await servers[-1].start()
         return servers[-1]
 

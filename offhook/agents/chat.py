@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from offhook.agents.observed import witnessed
+from offhook.agents.observed import observed
 from offhook.agents.tools import Tools, ToolSource
 from offhook.core.call import Call, ToolRound
 from offhook.core.chat import (
@@ -65,7 +65,7 @@ class ChatAgent:
         messages = _merged(_recent(call.history, self._max_messages))
         if said and messages and messages[-1]["role"] == "assistant":
             messages.pop()  # a filler, said since the question
-        model = witnessed(self.model or call.chat, call.usage)
+        model = observed(self.model or call.chat, call.usage)
         for round in range(MAX_ROUNDS):
             system = {"role": "system", "content": await self._instructions_for(call)}
             markup = MarkupFilter(schemas)  # for a model of the user's own, which may not filter

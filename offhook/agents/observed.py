@@ -13,7 +13,7 @@ from offhook.core.observer import Request
 _BYTES_PER_TOKEN = 4  # bytes follow tokens across scripts better than characters do
 
 
-def witnessed(model: ChatModel, usage: Usage) -> "CallChat":
+def observed(model: ChatModel, usage: Usage) -> "CallChat":
     return CallChat(model._model if isinstance(model, CallChat) else model, usage)
 
 

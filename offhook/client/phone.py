@@ -12,7 +12,7 @@ import aiohttp
 import numpy as np
 
 from offhook.client.webrtc import PACKET, RATE, Caller
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.settings import Settings, secret
@@ -80,7 +80,7 @@ class PhoneCaller(Caller, ABC):
     async def _hang_up(self) -> None: ...
 
     def _use(self, sent: Format, received: Format) -> None:
-        self._narrow, self._size = Resampler(RATE, sent.rate), round(sent.rate * FRAME)
+        self._narrow, self._size = Resampler(RATE, sent.rate), round(sent.rate * FRAME_SECONDS)
         self._unsent = self._narrow.feed(silence(PACKET // 4))  # makes up for what it keeps back
         self._encode, self._decode = sent.encoder(), received.decoder(RATE)
 

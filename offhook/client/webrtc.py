@@ -181,7 +181,7 @@ class Caller:
         servers = [] if self._signal else await self._ice_servers()
         peer = self._peer = rtc.new_peer([home] if home else rtc.host_addresses(), servers)
         line = peer.addTransceiver("audio")
-        self._outlet = rtc.Outlet(line.sender)
+        self._sender = rtc.RtpSender(line.sender)
         codecs = RTCRtpSender.getCapabilities("audio").codecs
         line.setCodecPreferences([codec for codec in codecs if codec.mimeType == "audio/opus"])
         rtc.tap(line.receiver, self._on_packet)
@@ -272,7 +272,7 @@ class Caller:
                 self._changed.set()
 
     def _transmit(self, frame: Samples | None) -> None:
-        self._outlet.send(self._encoder.encode(frame))
+        self._sender.send(self._encoder.encode(frame))
 
     def _on_packet(self, packet: Packet) -> None:
         self._hear(time.monotonic(), self._decoder.decode(packet.payload))

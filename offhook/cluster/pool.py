@@ -134,7 +134,7 @@ class Voice(_Replica):
 
 class Recogniser(_Replica):
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
-        transcriber = await engines().load_hearing(_set_up(args))
+        transcriber = await engines().load_recogniser(_set_up(args))
         assert transcriber
         self._transcriber = transcriber
         gc_tuning.freeze()

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 Samples = NDArray[np.float32]
 """Mono, one dimension, full scale at 1.0."""
 
-HEARING_RATE = 16_000
+STT_RATE = 16_000
 """The rate of everything that voice activity and recognisers receive."""
 
-FRAME = 0.02
+FRAME_SECONDS = 0.02
 """Seconds in one frame of a call, in either direction."""

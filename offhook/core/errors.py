@@ -51,9 +51,9 @@ def own_words(error: BaseException) -> str:
     return _FOREIGN.sub("", describe(error)).strip() if is_ours(error) else type(error).__name__
 
 
-def for_client(who: str, error: BaseException, candid: bool = False) -> str:
-    """What a client is told when `who` fails. Only a `candid` server tells it everything."""
-    if candid:
+def for_client(who: str, error: BaseException, debug_errors: bool = False) -> str:
+    """What a client is told when `who` fails. Only a `debug_errors` server tells it everything."""
+    if debug_errors:
         known = isinstance(error, OffhookError)
         return describe(error) if known else f"{who} failed: {describe(error)}"
     return _INTERNAL.sub("", own_words(error)) if is_ours(error) else f"{who} failed"

@@ -11,7 +11,7 @@ from offhook.core.audio import Samples
 from offhook.core.events import Event
 
 
-class Witness:
+class CallObserver:
     """Sees one call. Its methods run on the event loop, so they must be quick."""
 
     def note(self, event: Event) -> None:
@@ -27,29 +27,29 @@ class Witness:
         """The call has ended, and so have its tools and hooks."""
 
 
-class Watched(Protocol):
+class ObservedCall(Protocol):
     id: str
 
     def note(self, event: Event) -> None: ...
 
 
-watched: ContextVar[Watched | None] = ContextVar("watched", default=None)
+current_call: ContextVar[ObservedCall | None] = ContextVar("watched", default=None)
 """The call on whose behalf the present code runs."""
 
 
 @contextmanager
-def watching(call: Watched | None) -> Iterator[None]:
+def on_behalf_of(call: ObservedCall | None) -> Iterator[None]:
     """Run a block for this call. Tasks and timers that it starts are the call's for good."""
-    token = watched.set(call)
+    token = current_call.set(call)
     try:
         yield
     finally:
-        watched.reset(token)
+        current_call.reset(token)
 
 
 def note(type: str, **facts: Any) -> None:
     """Tell the present call's witnesses of something that its client is not told."""
-    if call := watched.get():
+    if call := current_call.get():
         call.note({"type": type, **facts})
 
 
@@ -61,7 +61,7 @@ class Request:
     def __init__(self, engine: str, **facts: Any) -> None:
         self.facts: dict[str, Any] = {}
         """Of the response, so far."""
-        self._call = watched.get()  # a generator may be closed from anywhere
+        self._call = current_call.get()  # a generator may be closed from anywhere
         self._names = {"id": next(self._ids), "engine": engine}
         self._began = time.monotonic()
         if self._call:

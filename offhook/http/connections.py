@@ -19,7 +19,7 @@ from aiohttp.typedefs import Handler
 from offhook.core.settings import Settings
 from offhook.http import clients
 from offhook.http.handlers import Refusal
-from offhook.http.rate_limit import Rate
+from offhook.http.rate_limit import RateLimit
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Connections:
         self._handshake_wait = handshake_wait
         self._open: dict[int, _Connection] = {}  # by descriptor, the most recently used last
         self._tasks: set[asyncio.Task[None]] = set()
-        self._warnings = Rate("warnings", 1 / 60)
+        self._warnings = RateLimit("warnings", 1 / 60)
 
     def start(
         self,

@@ -18,7 +18,7 @@ UNANSWERED = 5  # probes, or repeats of a segment, in a row
 
 
 @contextmanager
-def watched(request: web.Request) -> Iterator[None]:
+def current_call(request: web.Request) -> Iterator[None]:
     connection, loop = request.get_extra_info("socket"), asyncio.get_running_loop()
     timer: asyncio.TimerHandle | None = None
 

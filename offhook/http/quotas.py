@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from offhook.http.clients import Client
 from offhook.http.handlers import Refusal
-from offhook.http.rate_limit import Rate
+from offhook.http.rate_limit import RateLimit
 
 GUESSES = 30  # wrong keys at once, and then one a second
 MAX_ADDRESSES = 10_000  # whose rates are remembered
@@ -17,8 +17,8 @@ _TURNOVER = 10.0  # seconds in which an address may replace all its calls
 
 @dataclass
 class _Rates:
-    calls: Rate
-    guesses: Rate
+    calls: RateLimit
+    guesses: RateLimit
     last_guess: int | None = None
 
 
@@ -64,13 +64,13 @@ class Quotas:
     def _of(self, address: str | None) -> _Rates:
         if address not in self._rates:
             self._rates[address] = _Rates(
-                Rate(
+                RateLimit(
                     "new calls from one address",
                     self._most / _TURNOVER,
                     2 * self._most,
                     self._clock,
                 ),
-                Rate("wrong keys from one address", 1, GUESSES, self._clock),
+                RateLimit("wrong keys from one address", 1, GUESSES, self._clock),
             )
             if len(self._rates) > MAX_ADDRESSES:
                 self._rates.popitem(last=False)

@@ -10,7 +10,7 @@ MESSAGES = 100  # a second, on a call's data channel
 MESSAGE_BURST = 500
 
 
-class Rate:
+class RateLimit:
     """A token bucket. By default it holds a second's worth."""
 
     def __init__(
@@ -43,5 +43,5 @@ class Rate:
             raise Refusal(429, why, retry_after=math.ceil(wait))
 
 
-def messages() -> Rate:
-    return Rate("messages", MESSAGES, MESSAGE_BURST)
+def messages() -> RateLimit:
+    return RateLimit("messages", MESSAGES, MESSAGE_BURST)

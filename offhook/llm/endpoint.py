@@ -20,7 +20,7 @@ from weakref import WeakKeyDictionary
 from offhook.core.chat import Message, Tokens, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError, OffhookError
-from offhook.core.observer import watched
+from offhook.core.observer import current_call
 from offhook.engines.service import Refused, Service
 from offhook.llm.completion import Completion
 from offhook.llm.cures import cures, guesses, is_general, shorter
@@ -112,7 +112,7 @@ class ChatEndpoint:
     ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
         clock = self._clock
         deadline = clock.time() + self._service.first_byte
-        own = self._by_call.setdefault(watched.get() or self, _Memory())
+        own = self._by_call.setdefault(current_call.get() or self, _Memory())
         special = own.recall(clock.time())
         known = special or self._shared.recall(clock.time()) or self._plain
         search = _Search(replace(known, withheld=frozenset(own.withheld)), messages, tools)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.media.pcm import EMPTY, fade_out, from_frames, silence, to_pcm16
 from offhook.media.resampler import Converter
 
@@ -39,7 +39,7 @@ class Encoder:
         if self._opus:
             self._context.bit_rate = 40_000
             self._context.options = dict(_OPUS)
-        self._frame = av.AudioFrame("s16", "mono", round(self.rate * FRAME))
+        self._frame = av.AudioFrame("s16", "mono", round(self.rate * FRAME_SECONDS))
         self._frame.sample_rate = self.rate
         self._position = 0
         self._silent = 0  # frames in a row

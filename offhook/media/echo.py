@@ -10,11 +10,11 @@ from collections import deque
 
 import numpy as np
 
-from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.media.echo_match import REACH, Match, Matcher
 from offhook.media.pcm import silence
 
-_SIZE = round(FRAME * HEARING_RATE)
+_SIZE = round(FRAME_SECONDS * STT_RATE)
 _BINS = _SIZE + 1
 _VOICE = slice(4, 140)  # 100 to 3,500 Hz
 _BANDS = np.array([0, 6, 10, 14, 20, 28, 38, 50, 66, 86, 110, 136, 160, 200, 250])
@@ -57,7 +57,7 @@ class EchoGuard:
     """One call's guard. It adds no delay, and is cheap enough to run on the event loop."""
 
     def __init__(self, rate: int) -> None:
-        size = round(rate * FRAME)
+        size = round(rate * FRAME_SECONDS)
         self._matcher = Matcher()
         self._window = _taper(2 * size, 0.12) * np.float32(_SIZE / size)
         self._blank = self._last_out = silence(size)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.clock import Alarm, Clock
 from offhook.media.codecs import CODECS, Decoder
 from offhook.media.jitter import JitterBuffer
@@ -45,7 +45,7 @@ class Inbound:
             if packet is not None and packet.payload:
                 self._fill_gap_before(packet)
                 if packet.codec not in self._decoders:
-                    self._decoders[packet.codec] = Decoder(packet.codec, HEARING_RATE)
+                    self._decoders[packet.codec] = Decoder(packet.codec, STT_RATE)
                 self._last, self._since_last = packet, 0
                 self._give(self._decoders[packet.codec].decode(packet.payload))
             elif packet is None and self._last:
@@ -54,9 +54,9 @@ class Inbound:
     def _fill_gap_before(self, packet: Packet) -> None:
         if self._last and self._last.codec == packet.codec:
             ticks = (packet.timestamp - self._last.timestamp) % 2**32
-            gap = ticks / CODECS[packet.codec].clock - self._since_last / HEARING_RATE
+            gap = ticks / CODECS[packet.codec].clock - self._since_last / STT_RATE
             if _MIN_GAP < gap < _MAX_GAP:
-                self._give(silence(round(gap * HEARING_RATE)))
+                self._give(silence(round(gap * STT_RATE)))
 
     def _give(self, samples: Samples) -> None:
         self._since_last += len(samples)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from offhook.core.audio import FRAME
+from offhook.core.audio import FRAME_SECONDS
 from offhook.core.clock import Clock, Timer
 
 _MAX_CATCH_UP = 0.2  # later than this, a burst would only swell the far side's buffer
@@ -35,7 +35,7 @@ class Metronome:
 
     def _beat(self) -> None:
         now = self._clock.time()
-        self._due = (now if now - self._due > _MAX_CATCH_UP else self._due) + FRAME
+        self._due = (now if now - self._due > _MAX_CATCH_UP else self._due) + FRAME_SECONDS
         self._timer = self._clock.call_at(self._due, self._beat)
         for player in tuple(self._players):
             player()

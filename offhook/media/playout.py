@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.media.pcm import EMPTY, fade_in, fade_out, silence
 
 _KEPT = 5.0  # seconds of played audio that a resume can go back into
@@ -14,7 +14,7 @@ class Playout:
 
     def __init__(self, rate: int) -> None:
         self._rate = rate
-        self._frame = round(rate * FRAME)
+        self._frame = round(rate * FRAME_SECONDS)
         self._audio = EMPTY
         self._dropped = 0  # samples that came before `_audio`
         self._cursor = 0
@@ -34,7 +34,7 @@ class Playout:
     @property
     def ready(self) -> bool:
         """Whether starting now would play more than a stutter."""
-        return self.queued > (0 if self._whole or self._sounding else 2 * FRAME)
+        return self.queued > (0 if self._whole or self._sounding else 2 * FRAME_SECONDS)
 
     def add(self, samples: Samples, whole: bool = False) -> None:
         """Queue audio. `whole` says that it ends at the end of a clause."""
@@ -47,7 +47,7 @@ class Playout:
     def read(self) -> Samples | None:
         """The next frame, or None for silence."""
         if not self.ready:
-            self.dry += FRAME
+            self.dry += FRAME_SECONDS
             return None
         frame = self._take()
         if not self._sounding:

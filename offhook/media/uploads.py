@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.media.pcm import from_pcm16
 from offhook.media.resampler import Converter
@@ -30,7 +30,7 @@ _ALLOWED = {
     "protocol_whitelist": "none",
     "codec_whitelist": ",".join(filter(_DECODERS.match, av.codecs_available)),
 }
-_BLOCK = 2 * HEARING_RATE
+_BLOCK = 2 * STT_RATE
 # The formats whose header states the length. For others FFmpeg may guess it from the bit rate.
 _STATED = re.compile("flac|mov|matroska")
 _SLACK = 0.25  # seconds by which a whole file may fall short of it
@@ -107,9 +107,7 @@ def _open(file: IO[bytes]) -> InputContainer:
     return container
 
 
-def decode(
-    file: IO[bytes], longest: float, rate: int = HEARING_RATE
-) -> Generator[Samples, None, None]:
+def decode(file: IO[bytes], longest: float, rate: int = STT_RATE) -> Generator[Samples, None, None]:
     """Mono audio at `rate`, of at most `longest` seconds. Each step blocks.
 
     The content tells the format. A file that is cut short gives as much as it holds.

@@ -7,10 +7,10 @@ import numpy as np
 import onnxruntime
 import webrtcvad
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.media.pcm import to_pcm16
 
-FRAME = HEARING_RATE // 50
+FRAME_SAMPLES = STT_RATE // 50
 """Samples in the 20 ms that `VoiceActivity.feed` takes."""
 
 HOP = 512
@@ -50,7 +50,7 @@ def probabilities(clip: Samples) -> Samples:
 
 def warm() -> None:
     """Load and run the model, so that the first call does not."""
-    probabilities(np.zeros(FRAME, np.float32))
+    probabilities(np.zeros(FRAME_SAMPLES, np.float32))
 
 
 class VoiceActivity:
@@ -64,10 +64,12 @@ class VoiceActivity:
 
     def feed(self, audio: Samples) -> float:
         """Take the next 20 ms at 16 kHz, and return the probability that speech is going on."""
-        if len(audio) != FRAME:
-            raise ValueError(f"voice activity takes {FRAME} samples at a time, not {len(audio)}")
+        if len(audio) != FRAME_SAMPLES:
+            raise ValueError(
+                f"voice activity takes {FRAME_SAMPLES} samples at a time, not {len(audio)}"
+            )
         self._unheard = np.concatenate((self._unheard, audio), dtype=np.float32)
-        if self._gate.is_speech(to_pcm16(audio), HEARING_RATE) or self._probability > _SIGN:
+        if self._gate.is_speech(to_pcm16(audio), STT_RATE) or self._probability > _SIGN:
             self._awake = _STAY_AWAKE
         if not self._awake:
             self._unheard = self._unheard[-(_WINDOW + _LOOK_BACK) :]

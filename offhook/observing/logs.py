@@ -17,7 +17,7 @@ from aiohttp.http import HttpProcessingError
 from pydantic import SecretStr
 
 from offhook.core.errors import OffhookError, Private, is_ours, own_words
-from offhook.core.observer import watched
+from offhook.core.observer import current_call
 from offhook.core.settings import Settings
 
 _WITHHELD = str(Private(None))
@@ -74,7 +74,7 @@ class _Cleaner:
 
     def __call__(self, *args: Any, **kwargs: Any) -> logging.LogRecord:
         record = self.make(*args, **kwargs)
-        call, name = watched.get(), record.name or ""
+        call, name = current_call.get(), record.name or ""
         record.offhook_call = call.id if call else ""
         library = bool(_LIBRARIES.match(name))
         if self._everything or library or name.partition(".")[0] == "offhook":

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from offhook.core.call import Call
 from offhook.core.events import Event
-from offhook.core.observer import Witness
+from offhook.core.observer import CallObserver
 from offhook.core.workers import Workers
 
 _WAITS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.5, 2, 3, 5, 10)
@@ -52,7 +52,7 @@ class Metrics:
         self.underruns.labels("voice")
 
 
-class CallMetrics(Witness):
+class CallMetrics(CallObserver):
     def __init__(self, metrics: Metrics, call: Call) -> None:
         self._metrics = metrics
         self._call = call

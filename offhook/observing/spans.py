@@ -16,7 +16,7 @@ from opentelemetry.trace import Span, StatusCode, Tracer, set_span_in_context
 from offhook.core.call import Call
 from offhook.core.events import Event
 from offhook.core.functions import invoke
-from offhook.core.observer import Witness
+from offhook.core.observer import CallObserver
 
 _PATIENCE = 0.5  # seconds for the last spans to leave
 _LONGEST = 4000  # characters of an attribute
@@ -34,7 +34,7 @@ class Tracing:
         self._tracer = self._provider.get_tracer("offhook")
         self._content = content
 
-    def witness(self, call: Call) -> Witness:
+    def observer(self, call: Call) -> CallObserver:
         return _Turns(self._tracer, call, self._content)
 
     async def aclose(self) -> None:
@@ -42,7 +42,7 @@ class Tracing:
             await asyncio.wait_for(invoke(self._provider.shutdown), _PATIENCE)
 
 
-class _Turns(Witness):
+class _Turns(CallObserver):
     """A turn's span runs from its last recognition to the end of its reply."""
 
     def __init__(self, tracer: Tracer, call: Call, content: bool) -> None:

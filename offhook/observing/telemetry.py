@@ -9,7 +9,7 @@ from prometheus_client import exposition
 from offhook.core.call import Call
 from offhook.core.clock import Alarm
 from offhook.core.errors import OffhookError
-from offhook.core.observer import Witness
+from offhook.core.observer import CallObserver
 from offhook.core.settings import Settings
 from offhook.observing.metrics import CallMetrics, Metrics
 from offhook.server.engine_loader import Engines
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 _LAG_EVERY = 0.25  # seconds, while there are calls
 
 
-class Observer:
+class Telemetry:
     def __init__(self, settings: Settings, engines: Engines, calls: Callable[[], int]) -> None:
         """`calls` reads how many are in progress."""
-        self.candid = _is_a_developers(settings)
+        self.debug_errors = _is_a_developers(settings)
         """Whether a client may be told the whole cause of a failure."""
         self._metrics = Metrics(calls, lambda: engines.workers)
         self._calls = calls
@@ -42,10 +42,10 @@ class Observer:
         """Called on the event loop, before the server listens."""
         self._alarm = Alarm(asyncio.get_running_loop(), self._time_the_loop)
 
-    def witnesses(self, call: Call) -> list[Witness]:
+    def observers(self, call: Call) -> list[CallObserver]:
         if self._due is None:
             self._sleep()
-        traced = [self._tracing.witness(call)] if self._tracing else []
+        traced = [self._tracing.observer(call)] if self._tracing else []
         return [CallMetrics(self._metrics, call), *traced]
 
     def refused(self, status: int) -> None:

@@ -17,7 +17,7 @@ from offhook.core.call import Call
 from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import OffhookError, describe
 from offhook.core.events import Event
-from offhook.core.observer import Witness
+from offhook.core.observer import CallObserver
 from offhook.records.format import FORMAT, RATE, VERSION
 from offhook.records.tape import Tape
 from offhook.records.writer import Batch, Writer
@@ -45,7 +45,7 @@ class Recorder:
         self._queued = self._written = 0  # bytes; each count has one thread that changes it
         self.failing = False
 
-    def witness(self, call: Call, clock: Clock, rate: int, paced: bool = True) -> Witness:
+    def observer(self, call: Call, clock: Clock, rate: int, paced: bool = True) -> CallObserver:
         """`rate` is that of the call's outgoing audio."""
         return Recording(self, call, clock, rate, paced)
 
@@ -95,7 +95,7 @@ class Recorder:
             log.error("call %s: its record stops here, as others may: %s", recording.id, why)
 
 
-class Recording(Witness):
+class Recording(CallObserver):
     """One call's record. Nothing is written unless the call connects."""
 
     def __init__(

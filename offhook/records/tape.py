@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.clock import Clock
 from offhook.records.format import RATE
 
-_FRAME = round(FRAME * RATE)
+_FRAME_SAMPLES = round(FRAME_SECONDS * RATE)
 _JITTER = round(0.12 * RATE)  # by which the caller's audio may be early or late, and still join on
-_LATE = 3 * _FRAME  # a frame of the agent's that is later than this leaves a gap
+_LATE = 3 * _FRAME_SAMPLES  # a frame of the agent's that is later than this leaves a gap
 _BURST = RATE // 4  # for this long after a gap, more audio may show that the gap was a stall
 _CHUNK = round(1.5 * RATE)  # the longest gap that an unpaced client leaves while it streams
 
@@ -77,13 +77,13 @@ class Tape:
     def played(self, frame: Samples) -> None:
         if not self.agent_end or self.now - self.agent_end > _LATE:
             self.agent_end = self.now
-        self.agent_end += _FRAME
+        self.agent_end += _FRAME_SAMPLES
         self._agent.append((self.agent_end, frame.copy()))
 
     def cut(self) -> None:
         """What was sent ahead and has not begun to play never will."""
-        while self._agent and self._agent[-1][0] - _FRAME > self.now:
-            self.agent_end = self._agent.pop()[0] - _FRAME
+        while self._agent and self._agent[-1][0] - _FRAME_SAMPLES > self.now:
+            self.agent_end = self._agent.pop()[0] - _FRAME_SAMPLES
 
     def take(self, last: bool = False) -> tuple[list[Run], list[Run]]:
         """The caller's and the agent's audio whose place is settled."""
@@ -96,7 +96,7 @@ class Tape:
         length = self.length
         while self._agent and (last or self._agent[0][0] <= length):
             end, frame = self._agent.popleft()
-            pieces = agent.pop().pieces if agent and agent[-1].end == end - _FRAME else []
+            pieces = agent.pop().pieces if agent and agent[-1].end == end - _FRAME_SAMPLES else []
             pieces.append(frame)
             agent.append(Run(end, pieces))
         return caller, agent

@@ -30,7 +30,7 @@ def unanswered(history: list[Message]) -> str:
     return " ".join(reversed([message["content"] for message in last]))
 
 
-class Record:
+class HistoryEntry:
     def __init__(self, history: list[Message], said: str | None) -> None:
         self.entries: list[Message] = []
         """The reply's own messages, with its tools' results."""
@@ -88,7 +88,7 @@ class Record:
 class Spoken:
     """What is kept of a reply that is over, in case the far side says where it really stopped."""
 
-    record: Record
+    record: HistoryEntry
     text: str
     middles: Sequence[tuple[float, int]]
     """For each word, when half of it has played and where it ends in the text."""

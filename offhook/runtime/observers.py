@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 
 from offhook.core.audio import Samples
 from offhook.core.events import Event
-from offhook.core.observer import Witness, watching
+from offhook.core.observer import CallObserver, on_behalf_of
 
 log = logging.getLogger(__name__)
 
 
-class Witnesses(Witness):
-    def __init__(self, id: str, each: Iterable[Witness] = ()) -> None:
+class CallObservers(CallObserver):
+    def __init__(self, id: str, each: Iterable[CallObserver] = ()) -> None:
         self.id = id
         self._all = list(each)
         self._working = self._all
@@ -21,33 +21,33 @@ class Witnesses(Witness):
 
     def note(self, event: Event) -> None:
         if threading.get_ident() == self._thread:
-            self._tell(lambda witness: witness.note(event))
+            self._tell(lambda observer: observer.note(event))
         else:  # a tool's thread
             self._loop.call_soon_threadsafe(self.note, event)
 
     def heard(self, samples: Samples) -> None:
-        self._tell(lambda witness: witness.heard(samples))
+        self._tell(lambda observer: observer.heard(samples))
 
     def played(self, frame: Samples | None) -> None:
-        self._tell(lambda witness: witness.played(frame))
+        self._tell(lambda observer: observer.played(frame))
 
     async def aclose(self) -> None:
         # A kept-alive connection may refer to this object for long after.
         each, self._all, self._working = self._all, [], []
-        for witness in each:
+        for observer in each:
             try:
-                await witness.aclose()
+                await observer.aclose()
             except Exception:
-                self._failed(witness)
+                self._failed(observer)
 
-    def _tell(self, action: Callable[[Witness], None]) -> None:
-        for witness in self._working:
+    def _tell(self, action: Callable[[CallObserver], None]) -> None:
+        for observer in self._working:
             try:
-                action(witness)
+                action(observer)
             except Exception:
-                self._failed(witness)
-                self._working = [other for other in self._working if other is not witness]
+                self._failed(observer)
+                self._working = [other for other in self._working if other is not observer]
 
-    def _failed(self, witness: Witness) -> None:
-        with watching(self):
-            log.exception("%s failed", type(witness).__name__)
+    def _failed(self, observer: CallObserver) -> None:
+        with on_behalf_of(self):
+            log.exception("%s failed", type(observer).__name__)

@@ -7,19 +7,19 @@ from collections.abc import AsyncIterable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.call import Call, ToolRound, is_speculative
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import OffhookError
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
-from offhook.runtime.event_bus import Outlet
+from offhook.runtime.event_bus import EventBus
 from offhook.runtime.far_side import FarSide
-from offhook.runtime.history import Record, Spoken, unanswered
-from offhook.runtime.reply_audio import Voicing
+from offhook.runtime.history import HistoryEntry, Spoken, unanswered
+from offhook.runtime.reply_audio import ReplyAudio
 from offhook.runtime.toolbox import Toolbox
 from offhook.runtime.underruns import Underruns
-from offhook.tts.text.script import Line, Script
+from offhook.tts.text.script import Clause, Script
 
 MAX_CHARACTERS = 100_000
 STALL = 0.25  # seconds without text after which what is safe to say is said
@@ -33,7 +33,7 @@ current: contextvars.ContextVar["Reply | None"] = contextvars.ContextVar("reply"
 
 
 @dataclass(frozen=True)
-class Stage:
+class ReplyContext:
     """What all the replies of a call share."""
 
     call: Call
@@ -42,7 +42,7 @@ class Stage:
     synthesizer: Synthesizer
     far_side: FarSide
     toolbox: Toolbox
-    outlet: Outlet
+    bus: EventBus
     spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
     on_ready: Callable[["Reply"], None]
 
@@ -52,7 +52,7 @@ class Reply:
 
     def __init__(
         self,
-        stage: Stage,
+        context: ReplyContext,
         turn: int,
         said: str | None,
         source: AsyncIterable[str] | None = None,
@@ -65,44 +65,44 @@ class Reply:
         self.cancelled = False
         self.handed_off = False
         self.writing = True
-        self.times = {"begun": stage.clock.time()}
-        self.voicing = Voicing(stage.rate, self._on_audio)
-        self.text_only = stage.far_side.text_only
-        self.record = Record(stage.call.history, said)
-        self._underruns = Underruns(turn, self.voicing, stage.toolbox, stage.outlet.witnesses)
-        self._stage = stage
+        self.times = {"begun": context.clock.time()}
+        self.audio = ReplyAudio(context.rate, self._on_audio)
+        self.text_only = context.far_side.text_only
+        self.record = HistoryEntry(context.call.history, said)
+        self._underruns = Underruns(turn, self.audio, context.toolbox, context.bus.observers)
+        self._context = context
         self._reusable = reusable
-        self._call = stage.call
+        self._call = context.call
         self._script: Script | None = None
         self._script_start = 0
         self._playing = asyncio.Event()
         self._rendered = False
-        self._stall = Alarm(stage.clock, self._stalled)
-        self._deadline = Alarm(stage.clock, self._timed_out)
-        stage.outlet.witnesses.note({"type": "begun", "turn": turn})
-        self._writer = stage.spawn(self._write(said, source))
-        self._renderer = stage.spawn(self._render())
+        self._stall = Alarm(context.clock, self._stalled)
+        self._deadline = Alarm(context.clock, self._timed_out)
+        context.bus.observers.note({"type": "begun", "turn": turn})
+        self._writer = context.spawn(self._write(said, source))
+        self._renderer = context.spawn(self._render())
 
     @property
     def done(self) -> bool:
-        left = self.voicing.playout.queued + self._stage.far_side.unplayed
+        left = self.audio.playout.queued + self._context.far_side.unplayed
         return self._playing.is_set() and self._rendered and not left
 
     @property
     def asking(self) -> bool:
         """Whether a question has just been put, or is about to be."""
-        near = self.text[max(0, self.voicing.heard - 60) : self.voicing.heard + 20]
-        return self.voicing.shown > 0 and any(mark in near for mark in "?？؟")
+        near = self.text[max(0, self.audio.heard - 60) : self.audio.heard + 20]
+        return self.audio.shown > 0 and any(mark in near for mark in "?？؟")
 
     def play(self) -> None:
-        self.voicing.rewind()
+        self.audio.rewind()
         self._playing.set()
 
     def pause(self) -> Samples | None:
         """Returns the frame that fades the sound out."""
         self._playing.clear()
         self._underruns.stop()
-        return self.voicing.playout.stop()
+        return self.audio.playout.stop()
 
     def cancel(self, trace: bool = True) -> Samples | None:
         self.cancelled = True
@@ -113,11 +113,11 @@ class Reply:
         return self.pause()
 
     def read(self) -> Samples | None:
-        wanted = self._playing.is_set() and self._stage.far_side.wants(self.voicing.playout.queued)
-        frame = self.voicing.read() if wanted else None
+        wanted = self._playing.is_set() and self._context.far_side.wants(self.audio.playout.queued)
+        frame = self.audio.read() if wanted else None
         if frame is not None:
             self._underruns.sound()
-        elif wanted and self._stage.far_side.paced and not self._stage.far_side.unplayed:
+        elif wanted and self._context.far_side.paced and not self._context.far_side.unplayed:
             self._underruns.silence()
         return frame
 
@@ -125,21 +125,21 @@ class Reply:
         """Bring the history up to what has played."""
         if not self._playing.is_set():
             return
-        before = self.voicing.heard
-        self.voicing.follow(self._stage.far_side.unplayed)
+        before = self.audio.heard
+        self.audio.follow(self._context.far_side.unplayed)
         if self.text_only or (self.done and not self.error):
-            self.voicing.shown = self.voicing.heard = len(self.text)
-        if self.voicing.heard > before:
-            self.record.heard(self.text[: self.voicing.heard])
+            self.audio.shown = self.audio.heard = len(self.text)
+        if self.audio.heard > before:
+            self.record.heard(self.text[: self.audio.heard])
 
     def spoken(self) -> Spoken:
-        return Spoken(self.record, self.text, self.voicing.middles())
+        return Spoken(self.record, self.text, self.audio.middles())
 
     async def played(self) -> None:
         """Wait until all that is written so far has been heard, or never will be."""
         self._break()
-        while self.voicing.pending and not (self.cancelled or self.error):
-            await sleep_until(self._stage.clock, self._stage.clock.time() + FRAME)
+        while self.audio.pending and not (self.cancelled or self.error):
+            await sleep_until(self._context.clock, self._context.clock.time() + FRAME_SECONDS)
 
     def interject(self, text: str) -> None:
         """Add a whole utterance between the agent's own words."""
@@ -179,7 +179,7 @@ class Reply:
                 stream.close()
             raise OffhookError("an agent must be an `async def` that yields text")
         try:
-            self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+            self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
             async for item in stream:
                 if not self.writing:  # the agent swallowed its cancellation
                     return
@@ -194,7 +194,7 @@ class Reply:
                         await asyncio.sleep(0)
                 else:
                     raise OffhookError(f"an agent must yield text, not {type(item).__name__}")
-                self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+                self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
         finally:
             if inspect.isasyncgen(stream):
                 await stream.aclose()
@@ -203,31 +203,31 @@ class Reply:
         self._break()
         await self._commit()
         tools.results = self.record.tools(tools.calls, len(self.text))
-        self._stage.toolbox.start(tools)
+        self._context.toolbox.start(tools)
         await self._wait_for_tools()
 
     async def _commit(self) -> None:
         """Wait until the turn is over and the caller is silent, before any side effect."""
         self._deadline.set(None)
-        self._stage.on_ready(self)
+        self._context.on_ready(self)
         await self._playing.wait()
 
     async def _wait_for_tools(self) -> None:
-        filler = self._stage.toolbox.filler
+        filler = self._context.toolbox.filler
         phrase = language(self._call.language).talk.filler if filler is None else filler
-        clock = self._stage.clock
+        clock = self._context.clock
 
         def fill() -> None:
-            if self.voicing.pending or self._stage.far_side.away:
-                slow.set(clock.time() + self.voicing.playout.queued + FILLER_AFTER)
+            if self.audio.pending or self._context.far_side.away:
+                slow.set(clock.time() + self.audio.playout.queued + FILLER_AFTER)
             else:
                 self.interject(phrase)
 
         slow = Alarm(clock, fill)
-        if phrase and self._stage.toolbox.busy:
+        if phrase and self._context.toolbox.busy:
             slow.set(clock.time() + FILLER_AFTER)
         try:
-            await self._stage.toolbox.idle()
+            await self._context.toolbox.idle()
         finally:
             slow.set(None)
 
@@ -245,7 +245,7 @@ class Reply:
             self._script_start = len(self.text)
         self.text += text
         self._speak(self._script.feed(text))
-        self._stall.set(self._stage.clock.time() + STALL)
+        self._stall.set(self._context.clock.time() + STALL)
 
     def _break(self) -> None:
         """Say all that is pending. What follows starts afresh, in the call's language by then."""
@@ -257,18 +257,18 @@ class Reply:
         if self._script:
             self._speak(self._script.stall())
 
-    def _speak(self, lines: list[Line]) -> None:
+    def _speak(self, lines: list[Clause]) -> None:
         call = self._call
         for line in () if self.text_only else lines:
-            self.times.setdefault("written", self._stage.clock.time())
+            self.times.setdefault("written", self._context.clock.time())
             call.usage.spoken_characters += len(line.spoken)
             voice = VoiceOptions(call.voice, call.language, call.speed, reusable=self._reusable)
-            self.voicing.add(line, self._script_start, voice)
+            self.audio.add(line, self._script_start, voice)
 
     def _end_text(self) -> None:
         if self.writing:
             self._break()
-            self.voicing.finish()
+            self.audio.finish()
             self._stop_writing()
 
     def _stop_writing(self) -> None:
@@ -279,25 +279,25 @@ class Reply:
             self._writer.cancel()
 
     def _timed_out(self) -> None:
-        if self._stage.far_side.away:
-            self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+        if self._context.far_side.away:
+            self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
             return
         self._fail("agent", OffhookError(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))
         self._end_text()
 
     async def _render(self) -> None:
         try:
-            await self.voicing.render(self._stage.synthesizer)
+            await self.audio.render(self._context.synthesizer)
         except Exception as error:
             self._fail("voice", error)
             self._stop_writing()
         self._rendered = True
-        self._stage.on_ready(self)
+        self._context.on_ready(self)
 
     def _on_audio(self) -> None:
-        if "rendered" not in self.times and self.voicing.playout.ready:
-            self.times["rendered"] = self._stage.clock.time()
-            self._stage.on_ready(self)
+        if "rendered" not in self.times and self.audio.playout.ready:
+            self.times["rendered"] = self._context.clock.time()
+            self._context.on_ready(self)
 
     def _fail(self, who: str, error: BaseException) -> None:
-        self.error = self._stage.outlet.failure(who, error)
+        self.error = self._context.bus.failure(who, error)

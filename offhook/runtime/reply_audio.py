@@ -16,7 +16,7 @@ from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions, Word
 from offhook.media.joiner import Joiner
 from offhook.media.pcm import fade_in, fade_out
 from offhook.media.playout import Playout
-from offhook.tts.text.script import Line
+from offhook.tts.text.script import Clause
 
 AHEAD = 3.0  # seconds rendered beyond playout: more would only be wasted by a barge-in
 PAUSES = {"none": 0.03, "clause": 0.12, "sentence": 0.28, "paragraph": 0.45}
@@ -32,12 +32,12 @@ class _Cue(NamedTuple):
 
 
 class _Job(NamedTuple):
-    line: Line
+    line: Clause
     base: int  # where in the agent's text the line's own offsets count from
     voice: VoiceOptions
 
 
-class Voicing:
+class ReplyAudio:
     def __init__(self, rate: int, on_audio: Callable[[], None]) -> None:
         self.playout = Playout(rate)
         self.shown = 0
@@ -61,7 +61,7 @@ class Voicing:
         self.rest = 0.0
         """Seconds of silence that belong after the audio so far."""
 
-    def add(self, line: Line, base: int, voice: VoiceOptions) -> None:
+    def add(self, line: Clause, base: int, voice: VoiceOptions) -> None:
         self._end = base + line.end
         self.owed += 1
         self._waiting.put_nowait(_Job(line, base, voice))

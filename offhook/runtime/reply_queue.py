@@ -9,7 +9,7 @@ from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.languages import language
 from offhook.runtime import latency
-from offhook.runtime.reply import Reply, Stage
+from offhook.runtime.reply import Reply, ReplyContext
 
 MAX_SAYS = 100
 
@@ -22,12 +22,12 @@ class Say(NamedTuple):
     apology: bool = False
 
 
-class Floor:
-    def __init__(self, stage: Stage) -> None:
+class ReplyQueue:
+    def __init__(self, context: ReplyContext) -> None:
         self.reply: Reply | None = None
         self.sounded = False
-        self._stage = stage
-        self._emit = stage.outlet.emit
+        self._context = context
+        self._emit = context.bus.emit
         self._says: deque[Say] = deque()
         self._say: Say | None = None
         self._fade: Samples | None = None
@@ -50,14 +50,14 @@ class Floor:
             raise OffhookError(f"at most {MAX_SAYS} texts may wait to be said")
 
     def answer(self, turn: int, said: str | None, times: Mapping[str, float]) -> None:
-        self._take(Reply(self._stage, turn, said), None).times.update(times)
+        self._take(Reply(self._context, turn, said), None).times.update(times)
 
     def announce(self, turn: int, what: str) -> bool:
         """Start the oldest `say`, or a built-in phrase. Returns whether it may be interrupted."""
-        phrases = language(self._stage.call.language).talk
+        phrases = language(self._context.call.language).talk
         say = self._says.popleft() if what == "say" else Say(getattr(phrases, what), reusable=True)
         source = _once(say.text) if isinstance(say.text, str) else say.text
-        self._take(Reply(self._stage, turn, None, source, say.reusable), say)
+        self._take(Reply(self._context, turn, None, source, say.reusable), say)
         self._idle = what != "say"
         return say.interruptible
 
@@ -66,20 +66,20 @@ class Floor:
             self.reply.play()
             if self._held:
                 self._held = False
-                self._stage.far_side.reply_began(self.reply, self._idle)
+                self._context.far_side.reply_began(self.reply, self._idle)
 
     def pause(self) -> None:
         if self.reply:
             fade = self.reply.pause()
-            if not self._stage.far_side.clear() and fade is not None:
+            if not self._context.far_side.clear() and fade is not None:
                 self._fade = fade
 
     def drop(self) -> None:
         if reply := self.reply:
             self.reply = None
             reply.cancel(trace=False)
-            self._stage.call.usage.wasted_replies += 1
-            self._stage.outlet.witnesses.note({"type": "wasted", "turn": reply.turn})
+            self._context.call.usage.wasted_replies += 1
+            self._context.bus.observers.note({"type": "wasted", "turn": reply.turn})
 
     def cancel(self) -> None:
         self.pause()
@@ -87,12 +87,12 @@ class Floor:
             self.reply = None
             reply.cancel()
             self._report_error(reply)
-            cut = reply.voicing.heard
+            cut = reply.audio.heard
             heard, unheard = reply.text[:cut].strip(), reply.text[cut:].rstrip()
             self._emit(
                 {"type": "interruption", "turn": reply.turn, "heard": heard, "unheard": unheard}
             )
-            self._stage.far_side.reply_ended(reply)
+            self._context.far_side.reply_ended(reply)
 
     def read(self) -> Samples | None:
         """The next 20 ms."""
@@ -103,17 +103,17 @@ class Floor:
         if frame is not None and not self.sounded:
             self.sounded = True
             if not self._say:
-                self._emit(latency.report(reply.turn, reply.times, self._stage.clock.time()))
+                self._emit(latency.report(reply.turn, reply.times, self._context.clock.time()))
         if frame is not None:
-            self._stage.far_side.taken()
+            self._context.far_side.taken()
         reply.follow()
-        if reply.voicing.shown > self._shown:
-            text = reply.text[self._shown : reply.voicing.shown]
-            self._shown = reply.voicing.shown
+        if reply.audio.shown > self._shown:
+            text = reply.text[self._shown : reply.audio.shown]
+            self._shown = reply.audio.shown
             self._emit({"type": "word", "turn": reply.turn, "text": text})
         if reply.done and self._may_beep and (reply.error or not self.sounded):
             self._may_beep = False
-            reply.voicing.beep()
+            reply.audio.beep()
         return frame
 
     def finish(self) -> bool:
@@ -121,14 +121,14 @@ class Floor:
         assert self.reply
         reply, self.reply = self.reply, None
         self._report_error(reply)
-        heard = reply.text[: reply.voicing.heard].strip()
+        heard = reply.text[: reply.audio.heard].strip()
         self._emit({"type": "reply", "turn": reply.turn, "text": heard})
-        self._stage.far_side.reply_ended(reply)
+        self._context.far_side.reply_ended(reply)
         return bool(reply.error) and not (self._say and self._say.apology)
 
     def _take(self, reply: Reply, say: Say | None) -> Reply:
         if self._last:
-            self._last.voicing.release()
+            self._last.audio.release()
         self.reply = self._last = reply
         self._say, self.sounded, self._shown = say, False, 0
         self._held, self._idle = True, False

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass
 
-from offhook.agents.observed import witnessed
+from offhook.agents.observed import observed
 from offhook.core import events
 from offhook.core.app import App
 from offhook.core.audio import Samples
@@ -16,31 +16,31 @@ from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.events import Event
 from offhook.core.languages import language
-from offhook.core.observer import Witness, watching
+from offhook.core.observer import CallObserver, on_behalf_of
 from offhook.core.recogniser import Recogniser, Transcript
 from offhook.core.synthesizer import Synthesizer
 from offhook.media.echo import EchoGuard
 from offhook.runtime import messages
-from offhook.runtime.event_bus import Outlet
+from offhook.runtime.event_bus import EventBus
 from offhook.runtime.far_side import FarSide
-from offhook.runtime.history import Record
+from offhook.runtime.history import HistoryEntry
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.observers import Witnesses
-from offhook.runtime.reply import Reply, Stage
-from offhook.runtime.reply_queue import Floor, Say
-from offhook.runtime.stt_session import Hearing
+from offhook.runtime.observers import CallObservers
+from offhook.runtime.reply import Reply, ReplyContext
+from offhook.runtime.reply_queue import ReplyQueue, Say
+from offhook.runtime.stt_session import SttSession
 from offhook.runtime.tasks import Hooks, Tasks
 from offhook.runtime.toolbox import Toolbox
-from offhook.runtime.turn_control import Steering
+from offhook.runtime.turn_control import TurnControl
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.machine import TurnMachine
-from offhook.runtime.vad_gate import Detector, Ear
+from offhook.runtime.vad_gate import Detector, VadGate
 
 MAX_WAITING = 100  # typed turns, and `app` events
 
 
 @dataclass(frozen=True)
-class Senses:
+class CallEngines:
     recogniser: Recogniser
     synthesizer: Synthesizer
     detector: Callable[[], Detector]
@@ -54,49 +54,51 @@ class Session:
         self,
         call: LiveCall,
         app: App,
-        senses: Senses,
+        call_engines: CallEngines,
         clock: Clock,
         rate: int,
         far_side: FarSide | None = None,
-        witnesses: Iterable[Witness] = (),
-        candid: bool = False,
+        observers: Iterable[CallObserver] = (),
+        debug_errors: bool = False,
     ) -> None:
         self.call = call
-        self.witnesses = Witnesses(call.id, witnesses)
-        self._outlet = Outlet(self.witnesses, candid)
-        self.listeners = self._outlet.listeners
+        self.observers = CallObservers(call.id, observers)
+        self._bus = EventBus(self.observers, debug_errors)
+        self.listeners = self._bus.listeners
         self.ended = asyncio.Event()
         self.finished = asyncio.Event()
         """Set once its tools and its end hook are done too, or have passed their deadlines."""
-        call.controls, call.chat = self, witnessed(call.chat, call.usage)
+        call.controls, call.chat = self, observed(call.chat, call.usage)
         self._far_side = far_side or FarSide()
         self._clock = clock
         self._connected_at: float | None = None
-        self._tasks = Tasks(self.witnesses, self.crash)
-        self._hooks = Hooks(app, call, self._tasks, self._outlet)
+        self._tasks = Tasks(self.observers, self.crash)
+        self._hooks = Hooks(app, call, self._tasks, self._bus)
         self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
         self._alarm = Alarm(clock, self._step)
-        echo = EchoGuard(rate) if senses.guard_echo and self._far_side.paced else None
-        self._ear = Ear(clock, senses.detector, echo, self._on_frame, self._awaits_silence)
-        self.steering = Steering(self._machine, self._ear, clock, self._step, self.ended)
-        self._hearing = Hearing(clock, senses.recogniser)
+        echo = EchoGuard(rate) if call_engines.guard_echo and self._far_side.paced else None
+        self._gate = VadGate(
+            clock, call_engines.detector, echo, self._on_frame, self._awaits_silence
+        )
+        self.turn_control = TurnControl(self._machine, self._gate, clock, self._step, self.ended)
+        self._stt = SttSession(clock, call_engines.recogniser)
         self._toolbox = Toolbox(clock, self._far_side, self._tasks.spawn)
-        stage = Stage(
+        context = ReplyContext(
             call,
             clock,
             rate,
-            senses.synthesizer,
+            call_engines.synthesizer,
             self._far_side,
             self._toolbox,
-            self._outlet,
+            self._bus,
             self._tasks.spawn,
             self._on_ready,
         )
-        self._floor = Floor(stage)
+        self._replies = ReplyQueue(context)
         self._times: dict[str, float] = {}  # of the speech that the next reply will answer
         self.state: events.State | None = None
         self._expected = call.expected  # as it was before a held reply could change it
-        self._stepping = self._unrecorded = self._deaf = False
+        self._stepping = self._unrecorded = self._stt_down = False
 
     # For the transport
 
@@ -106,12 +108,12 @@ class Session:
 
     async def run(self) -> None:
         """Returns once the call has ended, its tools have finished and the end hook has run."""
-        hearing = self._tasks.spawn(self._hearing.run(self._on_transcript, self._on_deaf))
+        stt = self._tasks.spawn(self._stt.run(self._on_transcript, self._on_stt_failure))
         try:
             await self.ended.wait()
         finally:
             self.end("shutdown")
-            hearing.cancel()
+            stt.cancel()
             try:
                 await self._toolbox.finish()
                 await self._hooks.end()
@@ -124,37 +126,37 @@ class Session:
         if self._connected_at is None:
             self._connected_at = self._clock.time()
             self._machine.active(self._connected_at)
-            self._outlet.connect()
+            self._bus.connect()
             if (greeting := self.call.greeting) == language("en").talk.greeting:  # the default
                 greeting = language(self.call.language).talk.greeting or greeting
             if greeting:
                 self._queue(Say(greeting, first=True, reusable=True))
             self._step()
 
-    def hear(self, samples: Samples, next_in: float = 0.0) -> None:
+    def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
         """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
-            self.witnesses.heard(samples)
-            with watching(self.witnesses):
-                self._ear.hear(samples, next_in)
+            self.observers.heard(samples)
+            with on_behalf_of(self.observers):
+                self._gate.push_audio(samples, next_in)
 
     def frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
-        frame = self._floor.read()
-        self.witnesses.played(frame)
-        self._ear.played(frame)
-        self._ear.wary = self._floor.reply is not None
-        if reply := self._floor.reply:
-            if self._floor.sounded:
+        frame = self._replies.read()
+        self.observers.played(frame)
+        self._gate.played(frame)
+        self._gate.wary = self._replies.reply is not None
+        if reply := self._replies.reply:
+            if self._replies.sounded:
                 self._machine.reply_sounded()
             if reply.done:
                 self._machine.reply_ended(self._clock.time())
-                if self._floor.finish():
+                if self._replies.finish():
                     self._apologise()
             self._step()
         if self._unrecorded and self.call.recording and self.settled and not self._toolbox.running:
             self._unrecorded = False
-            self.witnesses.note({"type": "resumed"})
+            self.observers.note({"type": "resumed"})
         return frame
 
     def receive(self, message: str | bytes) -> None:
@@ -168,10 +170,10 @@ class Session:
                 case messages.Typing():
                     self._machine.typing(self._clock.time())
                 case messages.Dtmf(digit=digit):
-                    self.witnesses.note({"type": "dtmf", "from": "client", "digit": digit})
+                    self.observers.note({"type": "dtmf", "from": "client", "digit": digit})
                     self._machine.digit(digit, self._clock.time())
                 case messages.AppData(data=data):
-                    self.witnesses.note({"type": "app", "from": "client", "data": data})
+                    self.observers.note({"type": "app", "from": "client", "data": data})
                     self._hooks.deliver(data)
         except OffhookError as error:
             self.emit(events.error(str(error)))
@@ -184,18 +186,18 @@ class Session:
         if self._connected_at is not None:
             self.call.usage.seconds = self._clock.time() - self._connected_at
         if self._machine.holding:
-            self._floor.drop()
-        self._floor.cancel()
+            self._replies.drop()
+        self._replies.cancel()
         self._alarm.set(None)
-        self._ear.close()
+        self._gate.close()
         self.emit({"type": "hangup", "reason": reason})
-        self._outlet.closed = True
+        self._bus.closed = True
         self.ended.set()
-        self.steering.stepped.set()
+        self.turn_control.stepped.set()
 
     def crash(self, error: BaseException) -> None:
         """A fault that the call cannot survive: log it, count it, tell the client and hang up."""
-        self._outlet.report("call", error)
+        self._bus.report("call", error)
         self.end("error")
 
     @property
@@ -206,21 +208,21 @@ class Session:
     @property
     def working(self) -> bool:
         """The caller is waiting for the agent, a tool or a hook."""
-        reply = self._floor.reply
-        waiting = reply is not None and reply.writing and not reply.voicing.playout.ready
+        reply = self._replies.reply
+        waiting = reply is not None and reply.writing and not reply.audio.playout.ready
         return bool(self._hooks.waiting) or (waiting and self.state in ("thinking", "speaking"))
 
     # For the agent, through its `Call`
 
     def emit(self, event: Event) -> None:
-        self._outlet.emit(event)
+        self._bus.emit(event)
 
     def pause_record(self) -> None:
         self._unrecorded = True
-        self.witnesses.note({"type": "paused"})
+        self.observers.note({"type": "paused"})
 
     def say(self, by: Reply | None, text: str | AsyncIterable[str], interruptible: bool) -> None:
-        if by and by is self._floor.reply and by.writing and isinstance(text, str):
+        if by and by is self._replies.reply and by.writing and isinstance(text, str):
             by.interject(text)
             if not interruptible:
                 self.protect(by)
@@ -229,13 +231,13 @@ class Session:
             self._step()
 
     def protect(self, by: Reply | None) -> None:
-        if by is None or by is self._floor.reply:
+        if by is None or by is self._replies.reply:
             self._machine.reply_uninterruptible()
             self._step()
 
     def hang_up(self, by: Reply | None) -> None:
         if not (by and by.cancelled and self._toolbox.busy):  # a tool that the caller cut in on
-            self._machine.hang_up(with_reply=by is not None and by is self._floor.reply)
+            self._machine.hang_up(with_reply=by is not None and by is self._replies.reply)
             self._step()
 
     async def transfer(self, by: Reply | None, number: str) -> str:
@@ -253,37 +255,37 @@ class Session:
     def _on_frame(self, audio: Samples, voiced: bool) -> None:
         if voiced:
             self._times["spoken"] = self._clock.time()
-        reply = self._floor.reply
+        reply = self._replies.reply
         self._machine.frame(voiced, asked=voiced and reply is not None and reply.asking)
-        self._hearing.push(audio, self._machine.in_speech)
+        self._stt.push(audio, self._machine.in_speech)
         if self._machine.turn_open:
             self._step()
 
     def _on_transcript(self, transcript: Transcript) -> None:
         self._times["recognised"] = self._clock.time()
-        self._deaf = False
+        self._stt_down = False
         self._machine.transcript(transcript)
         self._step()
 
-    def _on_deaf(self, error: Exception) -> None:
+    def _on_stt_failure(self, error: Exception) -> None:
         """A recogniser that is down fails every second. Only what is news is reported."""
-        if self._machine.recogniser_failed() or not self._deaf:
-            self._outlet.report("recogniser", error)
-        self._deaf = True
+        if self._machine.recogniser_failed() or not self._stt_down:
+            self._bus.report("recogniser", error)
+        self._stt_down = True
         self._step()
 
     def _on_ready(self, reply: Reply) -> None:
-        if reply is self._floor.reply:
+        if reply is self._replies.reply:
             self._machine.reply_ready()
             self._step()
 
     def _apologise(self) -> None:
-        if self._far_side.apologies and not self._floor.apologising:
+        if self._far_side.apologies and not self._replies.apologising:
             apology = language(self.call.language).talk.apology
             self._queue(Say(apology, first=True, reusable=True, apology=True))
 
     def _queue(self, say: Say) -> None:
-        self._floor.queue(say)
+        self._replies.queue(say)
         self._machine.say()
 
     # Out of it
@@ -298,7 +300,7 @@ class Session:
             if self._far_side.away:
                 machine.active(self._clock.time())
             while not self.ended.is_set() and (commands := machine.decide(self._clock.time())):
-                with watching(self.witnesses):
+                with on_behalf_of(self.observers):
                     for command in commands:
                         self._obey(command)
             self._alarm.set(None if self.ended.is_set() else machine.deadline)
@@ -309,15 +311,15 @@ class Session:
             self.crash(error)
         finally:
             self._stepping = False
-            self.steering.stepped.set()
+            self.turn_control.stepped.set()
 
     def _follow_settings(self) -> None:
-        machine, call, options = self._machine, self.call, self._hearing.options
+        machine, call, options = self._machine, self.call, self._stt.options
         if not machine.holding:
             self._expected = call.expected
         hints, machine.options = self._expected or ((), call.turns)
         machine.language = language(call.language)
-        self._ear.threshold = machine.options.threshold
+        self._gate.threshold = machine.options.threshold
         throttled = getattr(call.chat, "throttled", False)  # its service has answered 429
         machine.speculative = is_speculative(call.agent) and not throttled
         options.language, options.hints = call.language, [*call.hints, *hints]
@@ -325,13 +327,13 @@ class Session:
 
     def _obey(self, command: do.Command) -> None:
         match command:
-            case do.Onset():
+            case do.SpeechStarted():
                 self._far_side.speech_began()
             case do.Recognise(mark):
                 self._times["flushed"] = self._clock.time()
-                self._hearing.flush(mark)
-            case do.Forget(said):
-                self._hearing.reset()
+                self._stt.flush(mark)
+            case do.ResetStt(said):
+                self._stt.reset()
                 self._far_side.speech_ended(said)
             case do.Transcribed(turn, text, final):
                 if final and text:
@@ -340,27 +342,27 @@ class Session:
                         self.call.expected = None
                 self.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
             case do.Begin(turn, said, spoken):
-                self._floor.answer(turn, said, self._times if spoken else {})
+                self._replies.answer(turn, said, self._times if spoken else {})
             case do.Enter(said):
-                Record(self.call.history, said)
+                HistoryEntry(self.call.history, said)
             case do.Respond(turn):
-                self._floor.answer(turn, None, {})
+                self._replies.answer(turn, None, {})
             case do.Announce(turn, what):
-                if not self._floor.announce(turn, what):
+                if not self._replies.announce(turn, what):
                     self._machine.reply_uninterruptible()
             case do.Play():
-                self._floor.play()
+                self._replies.play()
             case do.Pause():
-                self._floor.pause()
+                self._replies.pause()
             case do.Drop():
                 self.call.expected = self._expected
-                self._floor.drop()
+                self._replies.drop()
             case do.Cancel():
                 self.call.usage.interruptions += 1
-                self._floor.cancel()
-            case do.Deaf():
+                self._replies.cancel()
+            case do.SttTimeout():
                 late = BackendError("the recogniser did not answer in time")
-                self._outlet.report("recogniser", late)
+                self._bus.report("recogniser", late)
                 self._far_side.speech_lost()
                 self._apologise()
             case do.Apologise():

@@ -4,17 +4,17 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError
 from offhook.core.observer import Request
 from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream, Transcript
 
 _RETRY = 1.0  # least seconds from one opening to the next
-_BACKLOG = round(10 / FRAME)
+_BACKLOG = round(10 / FRAME_SECONDS)
 
 
-class Hearing:
+class SttSession:
     """While the stream is opening, the last ten seconds wait for it."""
 
     def __init__(self, clock: Clock, recogniser: Recogniser) -> None:

@@ -9,8 +9,8 @@ from offhook.core.app import App
 from offhook.core.call import Call
 from offhook.core.errors import OffhookError
 from offhook.core.functions import invoke
-from offhook.core.observer import Watched, watching
-from offhook.runtime.event_bus import Outlet
+from offhook.core.observer import ObservedCall, on_behalf_of
+from offhook.runtime.event_bus import EventBus
 
 HOOK_DEADLINE = 30.0
 
@@ -18,13 +18,13 @@ HOOK_DEADLINE = 30.0
 class Tasks:
     """Each runs on the call's behalf, whoever starts it. One that raises goes to `crash`."""
 
-    def __init__(self, call: Watched, crash: Callable[[BaseException], None]) -> None:
+    def __init__(self, call: ObservedCall, crash: Callable[[BaseException], None]) -> None:
         self._call = call
         self._crash = crash
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        with watching(self._call):
+        with on_behalf_of(self._call):
             task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._reap)
@@ -41,13 +41,13 @@ class Tasks:
 
 
 class Hooks:
-    def __init__(self, app: App, call: Call, tasks: Tasks, outlet: Outlet) -> None:
+    def __init__(self, app: App, call: Call, tasks: Tasks, bus: EventBus) -> None:
         self.waiting: deque[Any] = deque()
         """The data of `app` events that the hook has not finished with."""
         self._app = app
         self._call = call
         self._tasks = tasks
-        self._outlet = outlet
+        self._bus = bus
 
     async def start(self) -> None:
         await self._run(self._app.on_start)
@@ -63,7 +63,7 @@ class Hooks:
                 self._tasks.spawn(self._deliver())
 
     async def _deliver(self) -> None:
-        while self.waiting and not self._outlet.closed:
+        while self.waiting and not self._bus.closed:
             await self._try(self._app.on_app, self.waiting[0])
             self.waiting.popleft()
 
@@ -71,12 +71,12 @@ class Hooks:
         try:
             await self._run(hook, *args)
         except Exception as error:
-            self._outlet.report("hook", error)
+            self._bus.report("hook", error)
 
     async def _run(self, hook: Callable[..., Any] | None, *args: Any) -> None:
         if not hook:
             return
-        with watching(self._outlet.witnesses):
+        with on_behalf_of(self._bus.observers):
             running = asyncio.create_task(invoke(hook, self._call, *args))
         try:
             done, _ = await asyncio.wait([running], timeout=HOOK_DEADLINE)

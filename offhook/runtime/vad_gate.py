@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.clock import Alarm, Clock
 from offhook.media.echo import EchoGuard
 from offhook.media.pcm import EMPTY, silence
 
-_SIZE = round(FRAME * HEARING_RATE)
+_SIZE = round(FRAME_SECONDS * STT_RATE)
 _HOLD = 0.7  # of the threshold: speech that has begun goes on down to this
 _SURE, _SURE_FRAMES = 0.9, 5  # to stop a reply in a noisy room; clatter gets there only briefly
 _NOISY = 0.002  # -54 dBFS: a room is noisy if it has not been this quiet for half a second
@@ -23,7 +23,7 @@ class Detector(Protocol):
         """The probability that this frame is speech."""
 
 
-class Ear:
+class VadGate:
     """When audio stops while a turn is open, the ear hears silence in its place."""
 
     def __init__(
@@ -47,16 +47,16 @@ class Ear:
         self._turn_open = turn_open
         self._alarm = Alarm(clock, self._fill)
         self._rest = EMPTY
-        self._recent: deque[Samples] = deque(maxlen=round(0.5 / FRAME))
+        self._recent: deque[Samples] = deque(maxlen=round(0.5 / FRAME_SECONDS))
         self._sure = 0  # frames in a row
         self._voiced = False
         self._heard_until = 0.0
 
-    def hear(self, samples: Samples, next_in: float = 0.0) -> None:
+    def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
         self._rest = np.concatenate([self._rest, samples])
         while len(self._rest) >= _SIZE:
             frame, self._rest = self._rest[:_SIZE], self._rest[_SIZE:]
-            self.position += FRAME
+            self.position += FRAME_SECONDS
             self._frame(self._echo.clean(frame) if self._echo else frame)
         self._heard_until = self._clock.time() + next_in
         self._alarm.set(self._heard_until + _MUTED)
@@ -86,8 +86,8 @@ class Ear:
 
     def _fill(self) -> None:
         now = self._clock.time()
-        while self._turn_open() and self._heard_until + FRAME / 2 < now:
-            self._heard_until += FRAME
+        while self._turn_open() and self._heard_until + FRAME_SECONDS / 2 < now:
+            self._heard_until += FRAME_SECONDS
             self._frame(silence(_SIZE))
         if self._turn_open():
-            self._alarm.set(now + FRAME)
+            self._alarm.set(now + FRAME_SECONDS)

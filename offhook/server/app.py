@@ -19,7 +19,7 @@ from offhook.http.clients import Clients
 from offhook.http.connections import Connections
 from offhook.server import page
 from offhook.server.agent_loader import chat_agents
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.server.engine_loader import Engines
 from offhook.server.tls import Certificate
 from offhook.signaling import ice
@@ -77,22 +77,22 @@ class Server:
         agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
         app = agent if isinstance(agent, App) else App(agent)
         self._chat_agents = chat_agents(app, *others)
-        self.board = Switchboard(app, settings, engines or Engines())
-        self.calls = self.board.calls
-        self.phones = Phones(self.board)
+        self.manager = CallManager(app, settings, engines or Engines())
+        self.calls = self.manager.calls
+        self.phones = Phones(self.manager)
         self._requests: set[asyncio.Task[None]] = set()
         self._web = web.Application(
             middlewares=[self._follow, handlers.refusals, Clients(settings).identify]
         )
-        guard = access.Access(settings, self.board.callers, signing)
+        guard = access.Access(settings, self.manager.callers, signing)
         guard.install(self._web)
         self._connections = Connections(settings, HEADERS_WAIT)
         self._web.middlewares.append(self._connections.count)
         self._web.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
         self._web.add_routes([web.get("/metrics", self._metrics), *ice.routes(settings)])
-        self._web.add_routes([*page.routes(), *CallRoutes(self.board).routes()])
-        self._web.add_routes([*speech.routes(self.board), *self.phones.routes()])
-        sessions = realtime.RealtimeRoutes(self.board, guard.tokens, app.agent, default)
+        self._web.add_routes([*page.routes(), *CallRoutes(self.manager).routes()])
+        self._web.add_routes([*speech.routes(self.manager), *self.phones.routes()])
+        sessions = realtime.RealtimeRoutes(self.manager, guard.tokens, app.agent, default)
         self._web.add_routes(sessions.routes())
         self._runner = web.AppRunner(
             self._web,
@@ -107,15 +107,15 @@ class Server:
 
     async def start(self, bind: Callable[[str, int], socket.socket] = listen) -> None:
         """Listen at once, so that a taken port fails before any download; return when warm."""
-        settings = self.board.settings
+        settings = self.manager.settings
         access.check_exposure(settings)
         certificate = Certificate(settings)
         listener = bind(settings.host, settings.port)
         behind = listener.family not in (socket.AF_INET, socket.AF_INET6)  # a balancer
         where = (settings.host, settings.port) if behind else listener.getsockname()
-        self.board.address, port = where[:2]
-        self.url = local_url(settings, self.board.address, port)
-        self.board.observer.start()
+        self.manager.address, port = where[:2]
+        self.url = local_url(settings, self.manager.address, port)
+        self.manager.telemetry.start()
         await self._runner.setup()
         assert self._runner.server
         self._connections.start(listener, self._runner.server, certificate.context)
@@ -123,12 +123,12 @@ class Server:
             await self.phones.listen(bind(settings.audiosocket_host, settings.audiosocket_port))
         for agent in self._chat_agents:
             await agent.tools.list()
-        await self.board.engines.load(settings, self._chat_agents)
-        self.board.closed = None
+        await self.manager.engines.load(settings, self._chat_agents)
+        self.manager.closed = None
 
     async def drain(self) -> None:
         """Take no more work, and wait for the calls, requests and sockets in progress."""
-        await self.board.drain()
+        await self.manager.drain()
         if self._requests:
             await asyncio.wait(self._requests)
 
@@ -139,15 +139,15 @@ class Server:
         """
         try:
             await asyncio.gather(
-                self.board.close(STOP_PATIENCE), self.phones.close(HANG_UP_PATIENCE)
+                self.manager.close(STOP_PATIENCE), self.phones.close(HANG_UP_PATIENCE)
             )
         finally:
             await self._connections.aclose()
             if self._runner.server:
                 await self._runner.cleanup()
-            if self.board.recorder:
-                await self.board.recorder.aclose()
-            closing = [self.board.engines.aclose(), self.board.observer.aclose()]
+            if self.manager.recorder:
+                await self.manager.recorder.aclose()
+            closing = [self.manager.engines.aclose(), self.manager.telemetry.aclose()]
             closing += [agent.tools.aclose() for agent in self._chat_agents]
             await asyncio.wait(map(asyncio.create_task, closing), timeout=STOP_PATIENCE)
 
@@ -158,11 +158,11 @@ class Server:
             task.add_done_callback(self._requests.discard)
         response = await handler(request)
         if response.status >= 400 and request.path not in ("/healthz", "/readyz"):
-            self.board.observer.refused(response.status)
+            self.manager.telemetry.refused(response.status)
         return response
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        body, content_type = self.board.observer.exposition()
+        body, content_type = self.manager.telemetry.exposition()
         return web.Response(body=body, headers={"Content-Type": content_type})
 
     async def _alive(self, request: web.Request) -> web.Response:
@@ -171,10 +171,10 @@ class Server:
         return web.json_response({"status": "alive"})
 
     async def _ready(self, request: web.Request) -> web.Response:
-        if self.board.settings.speech_only:
-            self.board.check_open()
+        if self.manager.settings.speech_only:
+            self.manager.check_open()
         else:
-            self.board.check_room()
+            self.manager.check_room()
         return web.json_response({"status": "ready", "calls": len(self.calls)})
 
 

@@ -10,19 +10,19 @@ from collections.abc import Awaitable, Callable, Mapping
 from offhook.core.app import App, Rejected
 from offhook.core.devices import ruined
 from offhook.core.errors import describe, for_client
-from offhook.core.observer import watching
+from offhook.core.observer import on_behalf_of
 from offhook.core.settings import Settings
 from offhook.core.workers import usable_cores
 from offhook.http import clients
 from offhook.http.handlers import Refusal
-from offhook.http.rate_limit import Rate
+from offhook.http.rate_limit import RateLimit
 from offhook.media.metronome import Metronome
 from offhook.media.vad import VoiceActivity
-from offhook.observing.telemetry import Observer
+from offhook.observing.telemetry import Telemetry
 from offhook.records.recorder import Recorder
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.session import Senses, Session
+from offhook.runtime.session import CallEngines, Session
 from offhook.server.engine_loader import Engines
 from offhook.server.load import Load
 
@@ -33,7 +33,7 @@ _SHUTTING_DOWN = "the server is shutting down"
 _DRAIN_LOOK = 0.05  # seconds
 
 
-class Switchboard:
+class CallManager:
     def __init__(self, app: App, settings: Settings, engines: Engines) -> None:
         self.settings = settings
         self.engines = engines
@@ -47,10 +47,10 @@ class Switchboard:
         """Whether a call that was promised a place has yet to start."""
         self.address = "127.0.0.1"
         """The IP address that the server is bound to."""
-        self.observer = Observer(settings, engines, lambda: len(self.calls))
+        self.telemetry = Telemetry(settings, engines, lambda: len(self.calls))
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
         self._app = app
-        self._rate = Rate("new calls", settings.call_rate)
+        self._rate = RateLimit("new calls", settings.call_rate)
         self._tasks: dict[asyncio.Task[None], Session] = {}
 
     @functools.cached_property
@@ -70,9 +70,9 @@ class Switchboard:
         )
 
     @property
-    def candid(self) -> bool:
+    def debug_errors(self) -> bool:
         """Whether the current request's client may be told the whole cause of a failure."""
-        return self.observer.candid and clients.current().local
+        return self.telemetry.debug_errors and clients.current().local
 
     def check_open(self) -> None:
         if why := self.closed or ruined():
@@ -114,27 +114,29 @@ class Switchboard:
             language=settings.language,
             turns=settings.turns,
         )
-        senses = Senses(engines.recogniser, engines.synthesizer, VoiceActivity)
+        call_engines = CallEngines(engines.recogniser, engines.synthesizer, VoiceActivity)
         loop = asyncio.get_running_loop()
-        witnesses = self.observer.witnesses(call)
+        observers = self.telemetry.observers(call)
         if self.recorder:
             paced = far_side is None or far_side.paced
-            witnesses.append(self.recorder.witness(call, loop, rate, paced))
-        candid, client = self.candid, clients.current()
-        session = Session(call, self._app, senses, loop, rate, far_side, witnesses, candid)
+            observers.append(self.recorder.observer(call, loop, rate, paced))
+        debug_errors, client = self.debug_errors, clients.current()
+        session = Session(
+            call, self._app, call_engines, loop, rate, far_side, observers, debug_errors
+        )
         self.calls[call.id], self.callers[call.id] = session, client
         self.load.watch()
         try:
             await session.start()
         except BaseException as error:
             del self.calls[call.id], self.callers[call.id]
-            await session.witnesses.aclose()
+            await session.observers.aclose()
             if isinstance(error, Rejected):
                 raise Refusal(403, describe(error) or "the call was rejected") from None
             if isinstance(error, Exception):
-                with watching(session.witnesses):
+                with on_behalf_of(session.observers):
                     log.exception("the start hook failed")
-                raise Refusal(500, for_client("the start hook", error, candid)) from None
+                raise Refusal(500, for_client("the start hook", error, debug_errors)) from None
             raise
         client.started_call = True
         task = asyncio.create_task(self._hold(session, release))
@@ -180,7 +182,7 @@ class Switchboard:
             self.settings.max_call_length, session.end, "too_long"
         )
         try:
-            with watching(session.witnesses):
+            with on_behalf_of(session.observers):
                 log.info("started")
                 await session.ended.wait()
                 log.info("ended: %s", call.end_reason)
@@ -191,4 +193,4 @@ class Switchboard:
                 await release()
                 await running
             finally:
-                await session.witnesses.aclose()
+                await session.observers.aclose()

@@ -98,7 +98,7 @@ class Engines:
         if self.chat in embedded and using and all(agent.tools for agent in using):
             raise OffhookError("the embedded chat model cannot call tools; give --llm-url")
         await self.load_voice(settings)
-        await self.load_hearing(settings)
+        await self.load_recogniser(settings)
         await invoke(vad.warm)
         await invoke(_warm_text_rules, settings.language)
         for chat in embedded:  # last, so that a wrong flag fails before the longest download
@@ -139,7 +139,7 @@ class Engines:
         self._owned.push_async_callback(socket.aclose)
         return socket
 
-    async def load_hearing(self, settings: Settings) -> Transcriber | None:
+    async def load_recogniser(self, settings: Settings) -> Transcriber | None:
         async def transcriber(source: _Source) -> Transcriber:
             if service := self._service(source, settings):
                 return TranscriptionEndpoint(service)

@@ -146,7 +146,7 @@ def _leave() -> None:
 
 
 async def _drain(server: Server) -> None:
-    settings = server.board.settings
+    settings = server.manager.settings
     seconds = settings.drain_timeout
     if seconds is None:  # only a request that never ends can reach this
         seconds = settings.max_call_length + settings.connect_timeout + _AROUND_A_CALL

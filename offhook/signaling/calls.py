@@ -12,9 +12,9 @@ from offhook.core.events import Event
 from offhook.http import access, clients, handlers
 from offhook.http.handlers import Refusal
 from offhook.runtime.reply import MAX_CHARACTERS
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.signaling import offer
-from offhook.transports.webrtc import Line
+from offhook.transports.webrtc import WebRtcTransport
 
 MAX_LISTENERS = 16  # to one call's events
 UNREAD_WAIT = 30.0  # seconds for one of them to read on
@@ -23,8 +23,8 @@ _KEEP_ALIVE = 15.0
 
 
 class CallRoutes:
-    def __init__(self, board: Switchboard) -> None:
-        self._board = board
+    def __init__(self, manager: CallManager) -> None:
+        self._manager = manager
         self._listeners: list[str] = []  # the call of each
 
     def routes(self) -> list[web.RouteDef]:
@@ -39,29 +39,29 @@ class CallRoutes:
     async def _create(self, request: web.Request) -> web.Response:
         if request.content_type != "application/sdp":
             raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
-        self._board.check_room()
+        self._manager.check_room()
         body = await handlers.body(request, offer.MAX_BYTES)
-        line = Line(self._board, body)
+        line = WebRtcTransport(self._manager, body)
         return await line.answer(access.metadata(request), "/v1/calls")
 
     async def _list(self, request: web.Request) -> web.Response:
         """A call's id is the right to control it, so a stranger sees only those of its address."""
-        client, callers = clients.current(), self._board.callers
+        client, callers = clients.current(), self._manager.callers
         calls = [
             {"id": id, "state": session.state, "metadata": session.call.metadata}
-            for id, session in self._board.calls.items()
+            for id, session in self._manager.calls.items()
             if not client.stranger or (client.address and client.address == callers[id].address)
         ]
         return web.json_response({"object": "list", "data": calls})
 
     async def _hang_up(self, request: web.Request) -> web.Response:
         by_caller = access.GRANT in request or request.query.get("by") == "caller"
-        self._board.find(request.match_info["id"]).end("caller" if by_caller else "api")
+        self._manager.find(request.match_info["id"]).end("caller" if by_caller else "api")
         return web.Response(status=204)
 
     async def _say(self, request: web.Request) -> web.Response:
         """Speak the body as it arrives: plain text, or JSON with a `text`."""
-        session = self._board.find(request.match_info["id"])
+        session = self._manager.find(request.match_info["id"])
         interruptible = request.query.get("interruptible", "true")
         if interruptible not in ("true", "false"):
             raise Refusal(400, "interruptible must be true or false", "interruptible")
@@ -94,7 +94,7 @@ class CallRoutes:
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         """The call's events from now to its `hangup`, as server-sent events."""
-        session = self._board.find(request.match_info["id"])
+        session = self._manager.find(request.match_info["id"])
         if self._listeners.count(session.call.id) >= MAX_LISTENERS:
             raise Refusal(429, f"a call's events may have at most {MAX_LISTENERS} listeners")
         unread: asyncio.Queue[Event] = asyncio.Queue()

@@ -9,7 +9,7 @@ from offhook.core.call import Agent
 from offhook.http import access, handlers
 from offhook.http.handlers import Refusal
 from offhook.http.tokens import MAX_CALLS, Tokens
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.signaling import offer
 from offhook.speech_api.planning import Planner
 from offhook.transports.realtime.config import Config
@@ -37,11 +37,11 @@ class _SecretRequest(Strict):
 
 class RealtimeRoutes:
     def __init__(
-        self, board: Switchboard, tokens: Tokens, agent: Agent, default_agent: bool
+        self, manager: CallManager, tokens: Tokens, agent: Agent, default_agent: bool
     ) -> None:
-        self._board = board
+        self._manager = manager
         self._agent = agent
-        self._rules = Rules(board, Planner(board), default_agent)
+        self._rules = Rules(manager, Planner(manager), default_agent)
         self._tokens = tokens
 
     def routes(self) -> list[web.RouteDef]:
@@ -54,7 +54,7 @@ class RealtimeRoutes:
 
     async def _socket(self, request: web.Request) -> web.StreamResponse:
         rules, config = await self._admit(request)
-        call = SocketCall(self._board, rules, await rules.agree(config, self._agent))
+        call = SocketCall(self._manager, rules, await rules.agree(config, self._agent))
         return await call.serve(request, access.metadata(request))
 
     async def _call(self, request: web.Request) -> web.Response:
@@ -67,16 +67,16 @@ class RealtimeRoutes:
             config = config.updated(read_json(parts.get("session", b"{}"), "the session"))
         else:
             raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
-        line = PeerLine(self._board, sdp, rules, await rules.agree(config, self._agent))
+        line = PeerLine(self._manager, sdp, rules, await rules.agree(config, self._agent))
         return await line.answer(access.metadata(request), CALLS)
 
     async def _hang_up(self, request: web.Request) -> web.Response:
         reason = "caller" if access.GRANT in request else "api"
-        self._board.find(request.match_info["id"]).end(reason)
+        self._manager.find(request.match_info["id"]).end(reason)
         return web.Response()
 
     async def _secret(self, request: web.Request) -> web.Response:
-        self._board.check_open()
+        self._manager.check_open()
         body = read_json(await handlers.body(request, MAX_EVENT) or b"{}", "the body")
         asked = checked(_SecretRequest, body)
         config = Config().updated(asked.session)
@@ -89,7 +89,7 @@ class RealtimeRoutes:
 
     async def _admit(self, request: web.Request) -> tuple[Rules, Config]:
         """What a new session's client may ask for, and the configuration that it starts with."""
-        self._board.check_room()
+        self._manager.check_room()
         for name in ("call_id", "intent"):
             if name in request.query:
                 raise Fault("unknown_parameter", "this server does not support it", name)

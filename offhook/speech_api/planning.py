@@ -13,7 +13,7 @@ from offhook.core.languages import code_of
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.http.handlers import Refusal
 from offhook.media.containers import Format
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.speech_api import languages, limits, wire
 from offhook.speech_api.models import Speech
 from offhook.speech_api.remote import OPENAI_MODEL, Remote
@@ -83,14 +83,14 @@ Plan = Local | Forwarded
 
 
 class Planner:
-    def __init__(self, board: Switchboard) -> None:
-        self.board = board
+    def __init__(self, manager: CallManager) -> None:
+        self.manager = manager
         self.in_progress = 0
 
     @contextmanager
     def admit(self) -> Iterator[None]:
-        self.board.check_open()
-        settings = self.board.settings
+        self.manager.check_open()
+        settings = self.manager.settings
         most = settings.max_calls if settings.speech_only else limits.IN_PROGRESS
         if self.in_progress >= most:
             raise Refusal(503, f"the server is full: it takes {most} speech requests")
@@ -103,16 +103,16 @@ class Planner:
     @cached_property
     def remote(self) -> Remote | None:
         """First asked for once the engines are loaded, since `admit` refuses until then."""
-        service = self.board.engines.speech_service
-        return Remote(service, self.board.settings) if service else None
+        service = self.manager.engines.speech_service
+        return Remote(service, self.manager.settings) if service else None
 
     def refusal(self, error: Exception) -> Refusal:
-        return wire.refusal(error, self.board.candid)
+        return wire.refusal(error, self.manager.debug_errors)
 
     @property
     def _engine(self) -> Synthesizer | None:
         """The one whose voices are served. A fallback only stands in for it."""
-        synthesizer = self.board.engines.synthesizer
+        synthesizer = self.manager.engines.synthesizer
         return synthesizer.primary if isinstance(synthesizer, FallbackVoice) else synthesizer
 
     def remote_for(self, what: str, param: str | None) -> Remote:
@@ -150,7 +150,7 @@ class Planner:
             voice, told, speech.speed or 1.0, speech.seed, self._first_window(speech)
         )
         rate = speech.sample_rate or (PCM_RATE if speech.format == "pcm" else None)
-        synthesizer, words = self.board.engines.synthesizer, bool(speech.word_timestamps)
+        synthesizer, words = self.manager.engines.synthesizer, bool(speech.word_timestamps)
         assert synthesizer
         local = Local(synthesizer, options, language, speech.format, rate, words, unused)
         if not (remote and (beyond or hinted)):
@@ -168,7 +168,7 @@ class Planner:
 
     async def serve(self, plan: Plan, attempt: Callable[[Plan], Awaitable[T]]) -> T:
         """Run `attempt`, and again with the spare plan if it raises `BackendError`."""
-        voice = self.board.engines.synthesizer
+        voice = self.manager.engines.synthesizer
         if not (isinstance(plan, Forwarded) and plan.spare and isinstance(voice, FallbackVoice)):
             return await attempt(plan)
         if voice.failover.usable():
@@ -183,7 +183,7 @@ class Planner:
 
     def _default_voice(self) -> dict[str, Any]:
         """The fields that make the remote speak as it does in calls."""
-        fields = {"voice": self.board.settings.voice, **(self.board.settings.tts_options or {})}
+        fields = {"voice": self.manager.settings.voice, **(self.manager.settings.tts_options or {})}
         delivery = ("stream", "stream_format", "word_timestamps")
         return {k: value for k, value in fields.items() if value is not None and k not in delivery}
 
@@ -213,7 +213,7 @@ class Planner:
 
         A named voice speaks its own. Our engine fits its default voice to any other.
         """
-        configured = languages.configured_tag(self.board.settings)
+        configured = languages.configured_tag(self.manager.settings)
         own = languages.voice_tag(voice or getattr(self._engine, "default", None))
         if voice:
             spoken = own or configured
@@ -223,7 +223,7 @@ class Planner:
         return language if (asked or configured) else None, language
 
     def _first_window(self, speech: Speech) -> int | None:
-        asked, workers = speech.initial_codec_chunk_frames, self.board.engines.workers
+        asked, workers = speech.initial_codec_chunk_frames, self.manager.engines.workers
         if not isinstance(self._engine, _Embedded):
             return asked
         if asked is not None:

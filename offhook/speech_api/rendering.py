@@ -21,7 +21,7 @@ from offhook.speech_api import wire
 from offhook.speech_api.planning import Forwarded, Local, Plan
 from offhook.speech_api.sizes import Allowance
 from offhook.speech_api.words import Timestamp, WrittenWords
-from offhook.tts.text.script import Line, Script
+from offhook.tts.text.script import Clause, Script
 from offhook.tts.word_times import PACE
 
 _TEXT_SLICE = 48  # characters, and seconds, that the event loop takes in one go
@@ -97,7 +97,7 @@ async def _convert(plan: Forwarded, text: str) -> AsyncGenerator[Piece, None]:
 
 async def _synthesize(plan: Local, text: str) -> AsyncGenerator[Piece, None]:
     """Works only as far ahead as it is read. It ends with a pause, so that clips can be joined."""
-    lines: dict[int, Line] = {}  # asked for and not yet finished
+    lines: dict[int, Clause] = {}  # asked for and not yet finished
     written = WrittenWords() if plan.words else None
     source = _lines(plan, text, written)
     if (first := await anext(source, None)) is None:
@@ -138,11 +138,11 @@ async def _synthesize(plan: Local, text: str) -> AsyncGenerator[Piece, None]:
     yield Piece(ending, joiner.rate)
 
 
-def _usual_seconds(line: Line, speed: float) -> float:
+def _usual_seconds(line: Clause, speed: float) -> float:
     return (len(line.spoken) * PACE + PAUSES[line.pause]) / speed
 
 
-async def _lines(plan: Plan, text: str, written: WrittenWords | None) -> AsyncIterator[Line]:
+async def _lines(plan: Plan, text: str, written: WrittenWords | None) -> AsyncIterator[Clause]:
     script = Script(language(plan.language))
     for start in range(0, len(text), _TEXT_SLICE):
         part, last = text[start : start + _TEXT_SLICE], start + _TEXT_SLICE >= len(text)

@@ -13,7 +13,7 @@ from pydantic.json_schema import models_json_schema
 from offhook.core.errors import OffhookError
 from offhook.http import keepalive
 from offhook.media.containers import CONTAINERS
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.speech_api import models, sockets, synthesis, transcriptions, voices, wire
 from offhook.speech_api.planning import Planner
 
@@ -96,11 +96,11 @@ class Refusal(BaseModel):
     error: Error
 
 
-def routes(board: Switchboard) -> list[web.RouteDef]:
-    planner = Planner(board)
+def routes(manager: CallManager) -> list[web.RouteDef]:
+    planner = Planner(manager)
 
     async def handle(route: _Route, request: web.Request) -> web.StreamResponse:
-        with planner.admit(), keepalive.watched(request):
+        with planner.admit(), keepalive.current_call(request):
             try:
                 return await route.handler(planner, request)
             except OffhookError as error:

@@ -31,7 +31,9 @@ async def stream(planner: Planner, request: web.Request) -> web.StreamResponse:
     try:
         async with asyncio.TaskGroup() as tasks:
             await _Session(planner, socket, tasks).run()
-        await socket.close(code=WSCloseCode.GOING_AWAY if planner.board.closed else WSCloseCode.OK)
+        await socket.close(
+            code=WSCloseCode.GOING_AWAY if planner.manager.closed else WSCloseCode.OK
+        )
     except* (ConnectionError, TimeoutError):  # the client is gone, or reads no more
         cut_off(request)
     return socket
@@ -81,7 +83,7 @@ class _Session:
         loop = asyncio.get_running_loop()
         since = loop.time()
         while loop.time() < since + patience:
-            if self._planner.board.closed and not (self._writing or self._owing):
+            if self._planner.manager.closed and not (self._writing or self._owing):
                 return None
             try:
                 async with asyncio.timeout(patience * _TICK):

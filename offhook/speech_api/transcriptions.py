@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from aiohttp import web
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.http.handlers import Refusal
@@ -40,7 +40,7 @@ class _Recording:
         decoder = uploads.decode(self._file, limits.RECORDING_SECONDS)
         with closing(decoder), _blaming_the_file():
             while (block := await wire.off_loop(next, decoder, None)) is not None:
-                self.seconds += len(block) / HEARING_RATE
+                self.seconds += len(block) / STT_RATE
                 yield block
 
     @property
@@ -59,7 +59,7 @@ def _blaming_the_file() -> Iterator[None]:
 
 
 async def transcribe(planner: Planner, request: web.Request) -> web.StreamResponse:
-    transcriber = planner.board.engines.transcriber
+    transcriber = planner.manager.engines.transcriber
     if not transcriber:
         raise Refusal(400, "this server's recogniser hears only live calls, and takes no files")
     async with wire.read_form(request, "file", limits.RECORDING_BYTES) as form:
@@ -69,7 +69,7 @@ async def transcribe(planner: Planner, request: web.Request) -> web.StreamRespon
         language = asked.languages[0] if len(asked.languages) == 1 else asked.language
         hints = [*asked.keywords, *filter(None, [asked.prompt])]
         options = RecogniserOptions(languages.asked_tag(language), hints)
-        headers = wire.unused_header(_unused(asked, planner.board.settings.stt_model))
+        headers = wire.unused_header(_unused(asked, planner.manager.settings.stt_model))
         recording, words = _Recording(form.file), "word" in asked.timestamp_granularities
         await recording.survey()
         headers |= {"X-Offhook-Truncated": "true"} if recording.truncated else {}

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 import aiohttp
 from aiohttp import web
 
-from offhook.core.audio import HEARING_RATE
+from offhook.core.audio import STT_RATE
 from offhook.core.errors import OffhookError
 from offhook.http.handlers import Refusal
 from offhook.media import uploads
@@ -44,7 +44,7 @@ def _check_sample(sample: bytes) -> None:
     try:
         if uploads.survey(io.BytesIO(sample), 30):
             raise OffhookError("the file was cut short")
-        if sum(map(len, uploads.decode(io.BytesIO(sample), 30))) < HEARING_RATE:
+        if sum(map(len, uploads.decode(io.BytesIO(sample), 30))) < STT_RATE:
             raise OffhookError("the audio must last at least 1 s")
     except OffhookError as error:
         raise Refusal(400, f"audio_sample: {error}", "audio_sample") from None

@@ -59,18 +59,18 @@ def is_the_clients_fault(error: Exception) -> bool:
     return isinstance(error, Refused) and error.status in _OF_THE_REQUEST
 
 
-def refusal(error: Exception, candid: bool = False) -> Refusal:
-    """What to tell a client of any failure. Only a `candid` server gives the whole cause."""
+def refusal(error: Exception, debug_errors: bool = False) -> Refusal:
+    """What to tell a client of any failure. Only a `debug_errors` server gives the whole cause."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, Refused) and error.status in _OF_THE_REQUEST + _BUSY:
-        whole = candid or is_the_clients_fault(error)
+        whole = debug_errors or is_the_clients_fault(error)
         return Refusal(error.status, for_client("the backend", error, whole))
     if isinstance(error, OffhookError) and not isinstance(error, BackendError):
         return Refusal(400, describe(error))
     log.error("a speech request failed", exc_info=error)
     if isinstance(error, BackendError):
-        return Refusal(502, for_client("the backend", error, candid))
+        return Refusal(502, for_client("the backend", error, debug_errors))
     return Refusal(500, "the server failed; its log has the cause")
 
 

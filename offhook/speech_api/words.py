@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from offhook.core.synthesizer import Word
 from offhook.tts.text.markup import Markup
-from offhook.tts.text.script import Line
+from offhook.tts.text.script import Clause
 
 
 class Timestamp(TypedDict):
@@ -30,7 +30,7 @@ class WrittenWords:
         self._plain += plain
         self._offsets += offsets
 
-    def place(self, line: Line, words: Sequence[Word], origin: float) -> list[Timestamp]:
+    def place(self, line: Clause, words: Sequence[Word], origin: float) -> list[Timestamp]:
         """`origin` is where the line's own time zero falls in the audio."""
         stamps = []
         for end, group in groupby(words, lambda word: line.written_end(word.end)):

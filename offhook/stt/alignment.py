@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.media import vad
 from offhook.stt.transcriber import TimedWord
 
 _STEP = 0.02  # seconds in one of the encoder's positions
-_VAD_STEP = vad.HOP / HEARING_RATE
+_VAD_STEP = vad.HOP / STT_RATE
 
 
 def timed_words(

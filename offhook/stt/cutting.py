@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.languages import code_of
 
-_STEP = HEARING_RATE // 100
+_STEP = STT_RATE // 100
 _UNSPACED = frozenset({"bo", "ja", "km", "lo", "my", "th", "yue", "zh"})
 
 
 def samples(seconds: float) -> int:
-    return round(seconds * HEARING_RATE)
+    return round(seconds * STT_RATE)
 
 
 def best_cut(audio: Samples, earliest: int, latest: int) -> int:

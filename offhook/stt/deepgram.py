@@ -14,7 +14,7 @@ from deepgram.listen.v1.socket_client import AsyncV1SocketClient
 from deepgram.listen.v1.types import ListenV1Results
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import BackendError, describe
 from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
 from offhook.engines.service import Service
@@ -68,7 +68,7 @@ class Deepgram:
                         model=model,
                         language=language,
                         encoding="linear16",
-                        sample_rate=HEARING_RATE,
+                        sample_rate=STT_RATE,
                         interim_results="true",
                         punctuate="true",
                         endpointing=500,  # our own flush comes sooner; its default cuts up phrases
@@ -124,7 +124,7 @@ class _Stream:
             self.fail(self._service.error(f"is over {_BACKLOG:g} s behind the caller"))
         elif len(audio):  # an empty message would close the stream
             self._outbox.put_nowait(to_pcm16(audio))
-            self._pushed += len(audio) / HEARING_RATE
+            self._pushed += len(audio) / STT_RATE
             self._speech_end = self._pushed if speech else self._speech_end
 
     def flush(self, mark: int) -> None:
@@ -204,7 +204,7 @@ class _Stream:
                 await socket.send_finalize()
             else:
                 await socket.send_media(audio)
-                self._sent += len(audio) / 2 / HEARING_RATE
+                self._sent += len(audio) / 2 / STT_RATE
 
     async def _receive(self, socket: AsyncV1SocketClient, origin: float) -> None:
         async for message in socket:

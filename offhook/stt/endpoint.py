@@ -6,14 +6,14 @@ import wave
 
 import aiohttp
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
 from offhook.engines.service import Service, error_message
 from offhook.media.pcm import to_pcm16
 from offhook.stt.languages import iso_code
 from offhook.stt.transcriber import TimedWord, Transcription
 
-_SHORTEST = HEARING_RATE // 5  # samples: OpenAI refuses a clip under 0.1 s
+_SHORTEST = STT_RATE // 5  # samples: OpenAI refuses a clip under 0.1 s
 _MAX_BODY = 2**20
 
 
@@ -58,7 +58,7 @@ class TranscriptionEndpoint:
 def _wav(audio: Samples) -> bytes:
     file = io.BytesIO()
     with wave.open(file, "wb") as writer:
-        writer.setparams((1, 2, HEARING_RATE, 0, "NONE", ""))
+        writer.setparams((1, 2, STT_RATE, 0, "NONE", ""))
         writer.writeframes(to_pcm16(audio).ljust(2 * _SHORTEST, b"\0"))
     return file.getvalue()
 

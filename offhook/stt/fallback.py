@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream
 from offhook.engines.failover import Failover
 from offhook.media.pcm import silence
@@ -31,7 +31,7 @@ class FallbackTranscriber:
         return await self._fallback.transcribe(audio, options, live=live, words=words)
 
     async def _probe(self) -> None:
-        await self._primary.transcribe(silence(HEARING_RATE // 2), RecogniserOptions())
+        await self._primary.transcribe(silence(STT_RATE // 2), RecogniserOptions())
 
 
 class FallbackRecogniser:

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 
 HOP = 160
 _FFT = 400
@@ -16,9 +16,9 @@ _HANN = np.hanning(_FFT + 1)[:-1].astype(np.float32)
 def _filters(bands: int) -> Samples:
     """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz (mel 15)."""
     step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(HEARING_RATE / 2000) / step, bands + 2)
+    mels = np.linspace(0, 15 + np.log(STT_RATE / 2000) / step, bands + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))
-    hertz = np.fft.rfftfreq(_FFT, 1 / HEARING_RATE)
+    hertz = np.fft.rfftfreq(_FFT, 1 / STT_RATE)
     triangles = [np.interp(hertz, edges[n : n + 3], (0, 1, 0)) for n in range(bands)]
     return np.asarray(np.array(triangles) * (2 / (edges[2:] - edges[:-2]))[:, None], np.float32)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
 from offhook.media import vad
 from offhook.stt.cutting import best_cut, samples
@@ -40,12 +40,12 @@ async def transcribe_recording(
     async for offset, clip, speech in _clips(blocks):
         heard = await transcriber.transcribe(clip, options, live=False, words=words)
         if heard.text:
-            at = offset / HEARING_RATE
+            at = offset / STT_RATE
             timed = [
                 replace(word, start=round(at + word.start, 3), end=round(at + word.end, 3))
                 for word in heard.words
             ]
-            start, end = (round(at + edge / HEARING_RATE, 3) for edge in speech)
+            start, end = (round(at + edge / STT_RATE, 3) for edge in speech)
             if timed:
                 start, end = min(start, timed[0].start), max(end, timed[-1].end)
             yield Segment(heard.text, start, end, heard.language, timed)

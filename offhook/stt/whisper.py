@@ -20,7 +20,7 @@ import numpy as np
 from ctranslate2 import StorageView
 from tokenizers import Tokenizer
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import BackendError, OffhookError, first_line
 from offhook.core.languages import code_of
 from offhook.core.languages import language as language_table
@@ -141,7 +141,7 @@ class Whisper:
                 intra_threads=self._workers.width,
             )
             self._vocabulary: dict[str, int] = self._tokenizer.get_vocab()
-            noise = np.random.default_rng(0).normal(0, 0.1, HEARING_RATE).astype(np.float32)
+            noise = np.random.default_rng(0).normal(0, 0.1, STT_RATE).astype(np.float32)
             encoded = self._encode_frames(noise, _WINDOW)
             self._padding: Samples | None = None
             if kind == "cpu" and encoded.shape[2] <= _WIDEST_SHORTENED:
@@ -169,7 +169,7 @@ class Whisper:
         """None when there is no speech to encode."""
         audio = np.nan_to_num(audio, posinf=0, neginf=0)
         speech = vad.probabilities(audio)
-        if not audio.any() or not guard.Voicing.of(speech).probable:
+        if not audio.any() or not guard.SpeechStats.of(speech).probable:
             return None
         level = audio * np.float32(_PEAK / np.abs(audio).max())
         frames = len(audio) // mel.HOP + _MARGIN
@@ -198,14 +198,14 @@ class Whisper:
         language = language or self._model.detect_language(clip.encoded)[0][0][0].strip("<|>")
         # About twice what fast speech needs. Other languages take many more tokens a word.
         rate = (8 if language == "en" else 24) * (1 if first else 2)
-        budget = min(_MOST_TOKENS, 10 + math.ceil(rate * len(clip.audio) / HEARING_RATE))
+        budget = min(_MOST_TOKENS, 10 + math.ceil(rate * len(clip.audio) / STT_RATE))
         decoded = self._decode(clip.encoded, language, hints, budget)
         if not decoded.ended:
             decoded = replace(decoded, tokens=guard.without_loop(decoded.tokens))
         text = guard.spoken(self._tokenizer.decode(decoded.tokens))
-        voicing = guard.Voicing.of(clip.speech)
-        sound = not voicing.clear or (decoded.ended and not guard.repeats_itself(text, voicing))
-        if not text or guard.is_invented(text, voicing, decoded.log_probability, decoded.no_speech):
+        stats = guard.SpeechStats.of(clip.speech)
+        sound = not stats.clear or (decoded.ended and not guard.repeats_itself(text, stats))
+        if not text or guard.is_invented(text, stats, decoded.log_probability, decoded.no_speech):
             return Transcription("", language), sound
         if over_agent and (primed := self._second_opinion(clip, decoded, text, hints, budget)):
             return Transcription(primed, language), True
@@ -219,7 +219,7 @@ class Whisper:
         """The phrase that a doubtful sound over the agent proves to be, if any."""
         talk = language_table(decoded.language).talk
         plain = overlap.Reading(text, decoded.beams[0][1])
-        voiced = guard.Voicing.of(clip.speech).probable
+        voiced = guard.SpeechStats.of(clip.speech).probable
         if not overlap.is_doubtful(plain, voiced, talk, hints):
             return None
         beams = self._decode(clip.encoded, decoded.language, talk.primer, budget).beams

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from offhook.core.app import App
-from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.call import Agent, Call
 from offhook.core.chat import ChatModel
 from offhook.core.events import Event
@@ -18,12 +18,12 @@ from offhook.core.turn_options import TurnOptions
 from offhook.engines.service import Service
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.session import Senses, Session
+from offhook.runtime.session import CallEngines, Session
 from offhook.testing.chat import ScriptedChat
 from offhook.testing.clock import VirtualClock
 from offhook.testing.speech import RATE, WORD, AnySound, ToldRecogniser, ToneVoice
 
-_SOUND = np.full(round(HEARING_RATE * FRAME), 0.1, np.float32)
+_SOUND = np.full(round(STT_RATE * FRAME_SECONDS), 0.1, np.float32)
 _QUIET = np.zeros_like(_SOUND)
 _LONGEST_LISTEN = 3600.0  # seconds of the call
 
@@ -71,8 +71,8 @@ class Conversation:
         self._clock = VirtualClock()
         self._recogniser = ToldRecogniser()
         self._voice = ToneVoice()
-        senses = Senses(self._recogniser, self._voice, AnySound, guard_echo=False)
-        self._session = Session(call, app, senses, self._clock, RATE, candid=True)
+        call_engines = CallEngines(self._recogniser, self._voice, AnySound, guard_echo=False)
+        self._session = Session(call, app, call_engines, self._clock, RATE, debug_errors=True)
         self._session.listeners.append(self.events.append)
         self._listened = 0  # events already reported by `listen`
 
@@ -113,12 +113,12 @@ class Conversation:
 
     async def noise(self, seconds: float = 0.3) -> None:
         """Make a sound that holds no words, such as a cough."""
-        for _ in range(round(seconds / FRAME)):
+        for _ in range(round(seconds / FRAME_SECONDS)):
             await self._tick(_SOUND)
 
     async def wait(self, seconds: float) -> None:
         """Keep silent for this long, whatever the agent does."""
-        for _ in range(round(seconds / FRAME)):
+        for _ in range(round(seconds / FRAME_SECONDS)):
             await self._tick(_QUIET)
 
     async def listen(self, words: int | None = None) -> str:
@@ -129,7 +129,7 @@ class Conversation:
                 await self.wait(WORD * 0.6)  # the last word has only just begun
                 break
             if await self._tick(_QUIET) is None:
-                until = time.monotonic() + FRAME
+                until = time.monotonic() + FRAME_SECONDS
                 while self._session.working and time.monotonic() < until:
                     await asyncio.sleep(0.0005)
             assert self._clock.time() < start + _LONGEST_LISTEN, "the agent never finished"
@@ -140,8 +140,8 @@ class Conversation:
     async def hang_up(self) -> None:
         """Returns once running tools and the end hook have finished."""
         self._session.end("caller")
-        while not (await asyncio.wait([self._running], timeout=FRAME))[0]:
-            self._clock.advance(FRAME)
+        while not (await asyncio.wait([self._running], timeout=FRAME_SECONDS))[0]:
+            self._clock.advance(FRAME_SECONDS)
         await self._running
 
     @property
@@ -177,10 +177,10 @@ class Conversation:
         return await self.listen()
 
     async def _tick(self, sound: Samples) -> Samples | None:
-        self._session.hear(sound)
+        self._session.push_audio(sound)
         for _ in range(1 if self._session.settled else 8):
             await asyncio.sleep(0)
-        self._clock.advance(FRAME)
+        self._clock.advance(FRAME_SECONDS)
         return self._session.frame()
 
     def _heard(self) -> str:

@@ -1,4 +1,4 @@
-"""Every use of the private parts of aiortc and aioice. `tests/transports/test_rtc.py` names them."""
+"""Every use of the private parts of aiortc and aioice. `test_rtc.py` names them."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ from aiortc.rtcicetransport import connection_kwargs
 from aiortc.rtcrtpreceiver import StreamStatistics
 from aiortc.rtp import RtpPacket, is_rtcp
 
-from offhook.core.audio import FRAME
+from offhook.core.audio import FRAME_SECONDS
 from offhook.core.errors import OffhookError
 from offhook.media.codecs import CODECS
 from offhook.media.inbound import Packet
@@ -274,7 +274,7 @@ def tap(receiver: RTCRtpReceiver, on_packet: Callable[[Packet], None]) -> None:
     _Tap(receiver, on_packet)
 
 
-class Outlet:
+class RtpSender:
     """Puts 20 ms payloads on the wire for a sender that has no track, with no task in between."""
 
     def __init__(self, sender: RTCRtpSender) -> None:
@@ -295,7 +295,7 @@ class Outlet:
         if codec is None or not sender._enabled or dtls._state is not State.CONNECTED:
             return None
         self._sequence = (self._sequence + 1) & 0xFFFF
-        self._timestamp = (self._timestamp + round(codec.clockRate * FRAME)) & 0xFFFFFFFF
+        self._timestamp = (self._timestamp + round(codec.clockRate * FRAME_SECONDS)) & 0xFFFFFFFF
         kind, self._marker = self._marker | codec.payloadType, 0
         header = _RTP_HEADER.pack(0x80, kind, self._sequence, self._timestamp, sender._ssrc)
         sender._RTCRtpSender__packet_count += 1

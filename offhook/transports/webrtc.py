@@ -20,7 +20,7 @@ from offhook.media.codecs import CODECS, Encoder
 from offhook.media.inbound import Inbound, Packet
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.session import Session
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.signaling import ice, offer
 from offhook.transports import rtc
 
@@ -38,24 +38,24 @@ class _Numbered(BaseModel):
     id: StrictInt
 
 
-class Line:
+class WebRtcTransport:
     session: Session
     label = "events"
     far_side: FarSide | None = None
 
-    def __init__(self, board: Switchboard, sdp: bytes) -> None:
+    def __init__(self, manager: CallManager, sdp: bytes) -> None:
         """Raises a `Refusal` for a bad offer. Callers may relay, but this side never needs to."""
-        settings = board.settings
+        settings = manager.settings
         servers = [RTCIceServer(settings.stun_url)] if settings.stun_url else []
         public_ip = str(settings.public_ip) if settings.public_ip else None
-        host = ice.media_host(settings, board.address)
-        self._board = board
+        host = ice.media_host(settings, manager.address)
+        self._manager = manager
         self._offer = offer.read(sdp, host)
         self._loop = asyncio.get_running_loop()
         self._peer = rtc.new_peer(
             self._offer.addresses, servers, settings.port_range, public_ip, self._offer.local_only
         )
-        self._inbound = Inbound(self._loop, lambda samples: self.session.hear(samples))
+        self._inbound = Inbound(self._loop, lambda samples: self.session.push_audio(samples))
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
         self._deadline = Alarm(self._loop, self._on_deadline)
@@ -69,14 +69,14 @@ class Line:
         try:
             await self._accept()
             hertz = CODECS[self._offer.codec].rate
-            self.session = await self._board.open(metadata, hertz, self._release, self.far_side)
+            self.session = await self._manager.open(metadata, hertz, self._release, self.far_side)
         except BaseException:
             await rtc.close(self._peer)
             raise
         self._listen()
         self._peer.on("connectionstatechange", self._on_state)
         self._peer.on("datachannel", self._on_channel)
-        self._deadline.set(self._loop.time() + self._board.settings.connect_timeout)
+        self._deadline.set(self._loop.time() + self._manager.settings.connect_timeout)
         headers = {"Content-Type": "application/sdp", "Location": f"{under}/{self.session.call.id}"}
         sdp = self._peer.localDescription.sdp
         return web.Response(status=201, body=sdp.encode(), headers=headers)
@@ -92,7 +92,7 @@ class Line:
 
     async def _accept(self) -> None:
         line = self._peer.addTransceiver("audio")
-        self._outlet = rtc.Outlet(line.sender)
+        self._sender = rtc.RtpSender(line.sender)
         codecs = RTCRtpSender.getCapabilities("audio").codecs
         line.setCodecPreferences([c for c in codecs if c.name.lower() == self._offer.codec])
         rtc.tap(line.receiver, self._hear)
@@ -115,7 +115,7 @@ class Line:
 
     def _beat(self) -> None:
         try:
-            self._outlet.send(self._encoder.encode(self.session.frame()))
+            self._sender.send(self._encoder.encode(self.session.frame()))
         except Exception as error:
             self._fail(error)
 
@@ -126,7 +126,7 @@ class Line:
             self._fail(error)
 
     def _fail(self, error: Exception) -> None:
-        self._board.metronome.remove(self._beat)
+        self._manager.metronome.remove(self._beat)
         if not self.session.ended.is_set():
             self.session.crash(error)
 
@@ -141,7 +141,7 @@ class Line:
 
     def _on_state(self) -> None:
         if self._peer.connectionState == "connected" and not self.session.ended.is_set():
-            self._board.metronome.add(self._beat)
+            self._manager.metronome.add(self._beat)
             self._look()
         match self._peer.connectionState:
             case "connected" if self._offer.has_channel and not self._channel:
@@ -191,6 +191,6 @@ class Line:
             if self._peer.connectionState == "connected":
                 await asyncio.sleep(_LINGER)
         finally:
-            self._board.metronome.remove(self._beat)
+            self._manager.metronome.remove(self._beat)
         await rtc.close(self._peer)
         self._inbound.close()

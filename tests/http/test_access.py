@@ -241,7 +241,7 @@ async def test_used_tokens_are_forgotten_once_expired(light, dial, tmp_path, mon
     for life in (60, 7200):
         assert (await dial(server, minted(exp=now + life))).status == 201
     monkeypatch.setattr(time, "time", lambda: now + 3600)
-    SpentTokens(server.board.settings).sweep()
+    SpentTokens(server.manager.settings).sweep()
     assert {p.name.partition("-")[0] for p in tmp_path.iterdir()} == {"1", str(int(now + 7200))}
 
 

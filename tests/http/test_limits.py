@@ -32,7 +32,7 @@ async def exchange(server, request):
 
 def test_a_bucket_fills_at_its_rate_and_no_further_than_its_burst():
     now = 0.0
-    bucket = rate_limit.Rate("things", 0.25, 2, lambda: now)
+    bucket = rate_limit.RateLimit("things", 0.25, 2, lambda: now)
     assert [bucket.take() for _ in range(4)] == [0, 0, 4, 4]
     now = 1.5
     with pytest.raises(Refusal, match="too many things") as refusal:

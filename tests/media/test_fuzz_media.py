@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
-from offhook.core.audio import HEARING_RATE
+from offhook.core.audio import STT_RATE
 from offhook.core.languages import language
 from offhook.media import streams, uploads
 from offhook.media.codecs import CODECS, Encoder
@@ -95,7 +95,7 @@ def test_rtp_packets_with_any_numbers_and_payloads(codec):
                 inbound.receive(packet)
                 clock.advance(chance.choice([0, 0.02, 0.3]))
         check_audio(audio := np.concatenate(heard))
-        assert 0 < len(audio) < 40 * 2 * HEARING_RATE
+        assert 0 < len(audio) < 40 * 2 * STT_RATE
         heard.clear()
     assert not outcomes.errors
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from offhook.media import files, vad
-from offhook.media.vad import FRAME, VoiceActivity
+from offhook.media.vad import FRAME_SAMPLES, VoiceActivity
 
 
 def silence(seconds):
@@ -13,7 +13,7 @@ def silence(seconds):
 
 
 def frames(audio):
-    return audio[: len(audio) // FRAME * FRAME].reshape(-1, FRAME)
+    return audio[: len(audio) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
 
 
 def trace(*parts):

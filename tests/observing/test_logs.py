@@ -178,7 +178,7 @@ async def test_a_client_is_told_no_address(unused_tcp_port):
         await service.check()
     await service.aclose()
     assert for_client("the agent", raised.value) == "the chat service cannot be reached"
-    assert str(unused_tcp_port) in for_client("the agent", raised.value, candid=True)
+    assert str(unused_tcp_port) in for_client("the agent", raised.value, debug_errors=True)
     with pytest.raises(OffhookError) as raised:
         raise OffhookError(SAID)
     assert for_client("the agent", raised.value) == "the agent failed"

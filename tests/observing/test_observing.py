@@ -14,10 +14,10 @@ from prometheus_client.parser import text_string_to_metric_families
 import offhook
 from offhook.client.webrtc import Caller
 from offhook.core.errors import BackendError, OffhookError
-from offhook.core.observer import Witness, note, watched
+from offhook.core.observer import CallObserver, current_call, note
 from offhook.core.settings import Settings
 from offhook.llm.fallback import FallbackChat
-from offhook.observing.telemetry import Observer
+from offhook.observing.telemetry import Telemetry
 from offhook.server.engine_loader import Engines
 from offhook.testing import Conversation, ScriptedChat, tool_call
 from offhook.testing.speech import ToldRecogniser, ToneVoice
@@ -27,7 +27,7 @@ from tests.support.standin_chat import HANG, StandinChat
 ROOT = Path(__file__).parents[2]
 
 
-class Notes(Witness):
+class Notes(CallObserver):
     def __init__(self):
         self.all = []
 
@@ -39,20 +39,20 @@ class Notes(Witness):
 
 
 @asynccontextmanager
-async def seen(agent, observer=None, **options):
+async def seen(agent, telemetry=None, **options):
     caller, notes = Conversation(agent, strict=False, **options), Notes()
-    witnesses = caller._session.witnesses
-    witnesses._all += [notes, *(observer.witnesses(caller.call) if observer else ())]
+    observers = caller._session.observers
+    observers._all += [notes, *(telemetry.observers(caller.call) if telemetry else ())]
     async with caller:
         yield caller, notes
-    await witnesses.aclose()
+    await observers.aclose()
     assert sorted(e["id"] for e in notes.of("request")) == sorted(
         e["id"] for e in notes.of("response")
     )
 
 
-def observer(**settings):
-    return Observer(Settings(**settings), Engines(), lambda: 0)
+def telemetry(**settings):
+    return Telemetry(Settings(**settings), Engines(), lambda: 0)
 
 
 def values(body):
@@ -151,7 +151,7 @@ async def test_code_runs_for_its_own_call_and_no_other():
 
     def check(call, *_):
         calls.append(call)
-        if watched.get() is not call.controls.witnesses:
+        if current_call.get() is not call.controls.observers:
             wrong.append(call)
 
     async def agent(call, said):
@@ -168,28 +168,28 @@ async def test_code_runs_for_its_own_call_and_no_other():
         await second.say("Hello.")
         await second.send(1)
         assert await first.listen() == "Psst."
-        assert watched.get() is None
+        assert current_call.get() is None
     assert len(calls) == 7 and not wrong
 
 
 async def test_metrics_count_what_happened():
-    watching = observer()
-    async with seen(teller, watching) as (caller, _):
+    on_behalf_of = telemetry()
+    async with seen(teller, on_behalf_of) as (caller, _):
         await caller.speak("A story.")
         await caller.listen(words=2)
         await caller.speak("No, another story.")
         await caller.listen(words=2)  # and hangs up in mid-reply, which is no barge-in
-    async with seen(recording([], early=True), watching) as (caller, _):
+    async with seen(recording([], early=True), on_behalf_of) as (caller, _):
         await caller.speak("A latte.")
         await caller.wait(0.3)
         await caller.say("Large.")
     chat = FallbackChat(ScriptedChat(), ScriptedChat("Fine."))
-    async with seen(offhook.ChatAgent(), watching, chat=chat) as (caller, _):
+    async with seen(offhook.ChatAgent(), on_behalf_of, chat=chat) as (caller, _):
         await caller.type("Hello.")
         await caller.type("Again.")
         caller._recogniser.out.put_nowait(BackendError("deaf"))
         await caller.wait(0.1)
-    found = values(watching.exposition()[0])
+    found = values(on_behalf_of.exposition()[0])
     expected = {
         ("offhook_calls_started_total",): 3,
         ("offhook_calls_ended_total", "caller"): 3,
@@ -203,7 +203,7 @@ async def test_metrics_count_what_happened():
         ("offhook_failures_total", "recogniser"): 1,
     }
     assert {name: found[name] for name in expected} == expected
-    assert values(observer().exposition()[0])["offhook_calls_started_total",] == 0
+    assert values(telemetry().exposition()[0])["offhook_calls_started_total",] == 0
 
 
 async def test_a_server_times_its_loop_only_during_calls(serve, http):
@@ -216,13 +216,13 @@ async def test_a_server_times_its_loop_only_during_calls(serve, http):
 
     (await http.delete(f"{server.url}/v1/calls/none")).close()
     assert (await scrape())["offhook_refusals_total", "404"] == 1
-    assert server.board.observer._due is None
+    assert server.manager.telemetry._due is None
     async with asyncio.timeout(30):
         async with Caller(server.url):
             while not (found := await scrape())["offhook_event_loop_lag_seconds_count",]:
                 await asyncio.sleep(0.05)
             assert found["offhook_calls",] == 1
-        while server.board.observer._due is not None:
+        while server.manager.telemetry._due is not None:
             await asyncio.sleep(0.05)
     assert (await scrape())["offhook_calls",] == 0
 
@@ -238,7 +238,7 @@ async def test_a_server_times_its_loop_only_during_calls(serve, http):
     ],
 )
 def test_only_a_developers_own_server_is_candid(exposed):
-    assert observer(**exposed).candid == (not exposed)
+    assert telemetry(**exposed).debug_errors == (not exposed)
 
 
 class Collector(StandinChat):
@@ -274,7 +274,7 @@ async def test_a_span_a_turn(patient, content):
 
     seller = barista()
     async with Collector(lambda _: web.Response()) as collector:
-        tracing = observer(otlp_url=collector.url.removesuffix("/v1"), log_content=content)
+        tracing = telemetry(otlp_url=collector.url.removesuffix("/v1"), log_content=content)
         async with seen(agent, tracing) as (caller, _):
             await caller.speak("A story.")
             await caller.listen(words=2)
@@ -296,7 +296,7 @@ async def test_a_span_a_turn(patient, content):
 
 async def test_a_wasted_reply_is_part_of_its_turns_span(patient):
     async with Collector(lambda _: web.Response()) as collector:
-        tracing = observer(otlp_url=f"{collector.url}/traces")
+        tracing = telemetry(otlp_url=f"{collector.url}/traces")
         async with seen(recording([], early=True), tracing) as (caller, _):
             await caller.speak("A latte.")
             await caller.wait(0.3)
@@ -338,4 +338,4 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delattr(offhook.observing, "spans", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
     with pytest.raises(OffhookError, match="needs the otel extra"):
-        observer(otlp_url="http://127.0.0.1:4318")
+        telemetry(otlp_url="http://127.0.0.1:4318")

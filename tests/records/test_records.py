@@ -93,25 +93,25 @@ class Line:
         self.call = SimpleNamespace(
             id=id, metadata=metadata, agent=None, recording=True, usage=Usage(), end_reason="caller"
         )
-        self.witness = recorder.witness(self.call, self.clock, rate, paced)
-        self.witness.note({"type": "connected"})
+        self.observer = recorder.observer(self.call, self.clock, rate, paced)
+        self.observer.note({"type": "connected"})
 
     def run(self, seconds, heard=None, played=None):
         for _ in range(round(seconds * 50)):
-            self.witness.played(played)
+            self.observer.played(played)
             self.clock.advance(0.02)
             if heard is not None:
-                self.witness.heard(heard)
+                self.observer.heard(heard)
 
     def burst(self, seconds, heard=None, played=None):
         for _ in range(round(seconds * 50)):
-            self.witness.played(played)
+            self.observer.played(played)
             if heard is not None:
-                self.witness.heard(heard)
+                self.observer.heard(heard)
 
     async def end(self):
-        self.witness.note({"type": "hangup", "reason": "caller"})
-        await self.witness.aclose()
+        self.observer.note({"type": "hangup", "reason": "caller"})
+        await self.observer.aclose()
 
 
 @pytest.fixture(autouse=True)
@@ -139,9 +139,9 @@ def recorded(tmp_path, monkeypatch):
     async def recorded(agent, **options):
         records = Recorder(tmp_path)
 
-        def session(call, app, senses, clock, rate, **more):
-            witnesses = [records.witness(call, clock, rate)]
-            return Session(call, app, senses, clock, rate, witnesses=witnesses, **more)
+        def session(call, app, call_engines, clock, rate, **more):
+            observers = [records.observer(call, clock, rate)]
+            return Session(call, app, call_engines, clock, rate, observers=observers, **more)
 
         monkeypatch.setattr(conversation, "Session", session)
         async with Conversation(agent, **options) as caller:
@@ -238,10 +238,10 @@ async def test_requests_grow_in_a_line_and_read_back_whole(scripted, kind):
             requests = [[system, *history[-99 if kind == "sliding" else 0 :]]]
             requests += [[{"role": "user", "content": f"aside {turn}"}]] * (kind == "two agents")
             for messages in requests:
-                line.witness.note({"type": "request", "messages": messages, "tools": ["a"]})
+                line.observer.note({"type": "request", "messages": messages, "tools": ["a"]})
                 sent.append(json.loads(json.dumps(messages)))
             for _ in range(10):
-                line.witness.note({"type": "request"})  # a clause, for the voice
+                line.observer.note({"type": "request"})  # a clause, for the voice
             history[-1]["content"] = "Yes"  # as when a reply is cut
 
     record = await scripted(script)
@@ -251,7 +251,7 @@ async def test_requests_grow_in_a_line_and_read_back_whole(scripted, kind):
 
 async def test_any_value_is_written_as_strict_json(scripted):
     event = {"type": "odd", "text": "half \ud83d\n\u2028", "x": float("nan"), "y": Path("a")}
-    record = await scripted(lambda line: line.witness.note(event))
+    record = await scripted(lambda line: line.observer.note(event))
     assert record.all("odd") == [{**event, "t": 0, "x": "NaN", "y": "a"}]
 
 
@@ -278,11 +278,11 @@ async def test_a_greeting_is_not_placed_before_it_played(scripted):
 @pytest.mark.parametrize("data", [{"card": 49295313}, {"id": CARD}, {CARD: True}])
 async def test_a_number_from_a_pause_stays_out_of_any_app_data(scripted, data):
     def script(line):
-        line.witness.note({"type": "paused"})
-        line.witness.note({"type": "transcript", "text": CARD})
-        line.witness.note({"type": "resumed"})
-        line.witness.note({"type": "app", "data": data})
-        line.witness.note({"type": "app", "data": {"id": 1111}})
+        line.observer.note({"type": "paused"})
+        line.observer.note({"type": "transcript", "text": CARD})
+        line.observer.note({"type": "resumed"})
+        line.observer.note({"type": "app", "data": data})
+        line.observer.note({"type": "app", "data": {"id": 1111}})
 
     assert [each["data"] for each in (await scripted(script)).all("app")] == [HIDDEN, {"id": 1111}]
 
@@ -296,11 +296,11 @@ async def test_a_call_that_is_rejected_or_never_connects_leaves_nothing(serve, t
     app = offhook.App(parrot, on_start=on_start)
     server = await serve(app, light_engines(), record_dir=tmp_path)
     with pytest.raises(OffhookError, match="no"):
-        await server.board.open({"refuse": ""}, 8000, lambda: asyncio.sleep(0))
-    session = await server.board.open({}, 8000, lambda: asyncio.sleep(0))
+        await server.manager.open({"refuse": ""}, 8000, lambda: asyncio.sleep(0))
+    session = await server.manager.open({}, 8000, lambda: asyncio.sleep(0))
     session.end("never_connected")
-    await server.board.drain()
-    await server.board.recorder.aclose()
+    await server.manager.drain()
+    await server.manager.recorder.aclose()
     assert not list(tmp_path.iterdir())
 
 
@@ -355,11 +355,11 @@ async def test_audio_sent_ahead_and_cleared_was_never_played(scripted):
     def script(line):
         line.burst(1, played=LOUD)
         line.run(2, played=LOUD)
-        line.witness.note({"type": "state", "state": "hearing"})
+        line.observer.note({"type": "state", "state": "hearing"})
         line.run(0.5)
         line.burst(1, played=LOUD)
         line.run(0.3)
-        line.witness.note({"type": "interruption"})
+        line.observer.note({"type": "interruption"})
         line.run(2)
 
     assert (await scripted(script)).agent == near([0, 2, 2.5, 2.8])
@@ -370,7 +370,7 @@ async def test_clips_sent_at_once_take_their_own_time(scripted):
         for _ in range(2):
             line.burst(5, LOUD)
             line.run(0.5)
-            line.witness.note({"type": "latency"})
+            line.observer.note({"type": "latency"})
             line.run(3, played=LOUD)
 
     record = await scripted(script, paced=False)
@@ -424,7 +424,7 @@ async def test_a_real_line_is_cut_where_it_was_interrupted(serve, tmp_path, way)
     app = offhook.App(parrot, on_start=on_start)
     server = await serve(app, light_engines(), record_dir=tmp_path, audiosocket_port=0)
     port = {"audiosocket_port": server.phones.audiosocket_port}
-    settings = server.board.settings.model_copy(update=port)
+    settings = server.manager.settings.model_copy(update=port)
     async with (
         Caller(server.url) if way == "webrtc" else CALLERS[way](server.url, settings) as line
     ):
@@ -434,8 +434,8 @@ async def test_a_real_line_is_cut_where_it_was_interrupted(serve, tmp_path, way)
         for digit in "5#":
             line.send({"type": "dtmf", "digit": digit})
         await line.next("reply")
-    await server.board.drain()
-    await server.board.recorder.aclose()
+    await server.manager.drain()
+    await server.manager.recorder.aclose()
     record = Opened(tmp_path)
     cut, answer = record.at("interruption"), record.at("latency")
     assert record.agent[0] == near(record.at("state", state="speaking"), 0.07)
@@ -455,8 +455,8 @@ async def test_an_unpaced_realtime_client_is_answered_after_it_spoke(
         for word in ("Tea.", "Coffee."):
             await client.append(sound(4.0, word, 1.0))
             await client.response()
-    await server.board.drain()
-    await server.board.recorder.aclose()
+    await server.manager.drain()
+    await server.manager.recorder.aclose()
     record = Opened(tmp_path)
     assert sum(np.diff(record.caller)[::2]) == near(0.6)
     assert 4 <= record.caller[0] < record.agent[0] < record.caller[-1] < record.agent[-1]
@@ -644,7 +644,7 @@ async def test_the_disk_is_never_a_second_behind(tmp_path):
     line = Line(records := Recorder(tmp_path))
     for beat in range(1, 20):
         line.run(0.18, LOUD if beat % 3 else None, LOUD)
-        line.witness.note({"type": "beat"})
+        line.observer.note({"type": "beat"})
         await until(lambda: records._queued == records._written)
         if (now := line.clock.time()) > 1:
             record = Opened(tmp_path)

@@ -244,10 +244,10 @@ async def test_a_reply_that_is_cut_inside_the_secret(recorded, tmp_path):
 
 
 def with_secret(line):
-    line.witness.note({"type": "paused"})
-    line.witness.note({"type": "transcript", "text": "swordfish 4711", "final": True})
-    line.witness.note({"type": "tool_call", "id": "slow", "name": "look", "arguments": "{}"})
-    line.witness.note({"type": "resumed"})
+    line.observer.note({"type": "paused"})
+    line.observer.note({"type": "transcript", "text": "swordfish 4711", "final": True})
+    line.observer.note({"type": "tool_call", "id": "slow", "name": "look", "arguments": "{}"})
+    line.observer.note({"type": "resumed"})
 
 
 async def test_every_other_kind_of_line(scripted):
@@ -265,7 +265,7 @@ async def test_every_other_kind_of_line(scripted):
         {"type": "app", "data": {"name": "swordfish"}},
         {"type": "app", "data": {"pin": [4, 7, 1, 1]}},
     ]
-    record = await scripted(lambda line: (with_secret(line), [*map(line.witness.note, events)]))
+    record = await scripted(lambda line: (with_secret(line), [*map(line.observer.note, events)]))
     assert not re.search("4711|4,7|swordfish|tuna|marlin", record.text.lower())
     assert [each["type"] for each in record.events[3:-2]] == [each["type"] for each in events]
 
@@ -273,9 +273,9 @@ async def test_every_other_kind_of_line(scripted):
 async def test_talk_that_never_rests_is_still_written(scripted, monkeypatch):
     def script(line):
         with_secret(line)
-        line.witness.note({"type": "state", "state": "speaking"})
+        line.observer.note({"type": "state", "state": "speaking"})
         line.run(8, played=LOUD)
-        line.witness.stopped = True  # as if the process were killed
+        line.observer.stopped = True  # as if the process were killed
 
     monkeypatch.setattr(redaction, "MAX_HELD", 3)
     record = await scripted(script)

@@ -256,9 +256,9 @@ async def test_a_long_record_plays_and_seeks_while_written_and_once_killed(tmp_p
     async def talk(turns):
         for turn in turns:
             line.run(0.2, LOUD)
-            line.witness.note({"type": "transcript", "turn": turn, "text": "Hi", "final": True})
+            line.observer.note({"type": "transcript", "turn": turn, "text": "Hi", "final": True})
             for _ in range(15):
-                line.witness.note({"type": "word", "turn": turn, "text": f" w{turn}"})
+                line.observer.note({"type": "word", "turn": turn, "text": f" w{turn}"})
             line.clock.advance(5.8)
         line.clock.advance(0.01)
         await until(lambda: records._queued == records._written)

@@ -283,7 +283,7 @@ async def test_a_stall_of_the_input_does_not_split_the_turn():
         await caller.wait(0.3)
         caller._clock.advance(0.4)
         await asyncio.sleep(0)
-        caller._session.hear(np.tile(_SOUND, 20))
+        caller._session.push_audio(np.tile(_SOUND, 20))
         assert await caller.say("Two.") == "You said One. Two."
 
 
@@ -475,7 +475,7 @@ async def test_a_joining_word_that_only_a_lesser_reading_has_is_waited_for():
             return offhook.Transcription("A tea wood.", alternatives=["A tea with"])
 
     caller = Conversation(parrot)
-    caller._session._hearing._recogniser = offhook.Utterances(Doubting())
+    caller._session._stt._recogniser = offhook.Utterances(Doubting())
     async with caller:
         await caller.noise(1)
         await caller.wait(2)
@@ -491,7 +491,7 @@ async def test_a_doubtful_sound_stops_the_agent_only_in_a_quiet_room(room, stops
 
     noise = np.random.default_rng(0).normal(0, room, len(_QUIET)).astype(np.float32)
     async with Conversation(parrot, greeting=STORY) as caller:
-        caller._session._ear._detector = Doubtful()
+        caller._session._gate._detector = Doubtful()
         for _ in range(30):
             await caller._tick(noise)
         frames = [await caller._tick(_SOUND + noise) for _ in range(3)]

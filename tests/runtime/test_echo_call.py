@@ -11,7 +11,7 @@ from offhook.core.synthesizer import AudioDelta
 from offhook.media.pcm import silence
 from offhook.media.vad import VoiceActivity
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.session import Senses, Session
+from offhook.runtime.session import CallEngines, Session
 from offhook.testing import ScriptedChat
 from offhook.testing.clock import VirtualClock
 from offhook.testing.speech import ToldRecogniser
@@ -31,8 +31,8 @@ async def first_onset(greeting, caller, guard_echo):
 
     clock, line = VirtualClock(), deque(silence(2400))
     call = LiveCall("echo", parrot, ScriptedChat(), greeting="Hello")
-    senses = Senses(ToldRecogniser(), Recorded(), VoiceActivity, guard_echo)
-    session = Session(call, App(parrot), senses, clock, 16000)
+    call_engines = CallEngines(ToldRecogniser(), Recorded(), VoiceActivity, guard_echo)
+    session = Session(call, App(parrot), call_engines, clock, 16000)
     running = asyncio.create_task(session.run())
     session.connect()
     caller = np.concatenate([silence(CUT_IN * 320), caller, silence(8 * 16000)])
@@ -43,7 +43,7 @@ async def first_onset(greeting, caller, guard_echo):
             frame = session.frame()
             line.extend(silence(320) if frame is None else 0.1 * frame)
             echo = np.array([line.popleft() for _ in range(320)])
-            session.hear(echo + caller[n * 320 : (n + 1) * 320])
+            session.push_audio(echo + caller[n * 320 : (n + 1) * 320])
             if session.state == "hearing":
                 return n
         return None

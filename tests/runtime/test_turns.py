@@ -56,10 +56,10 @@ class World:
         match command:
             case do.Recognise(mark):
                 self.marks.append(mark)
-            case do.Onset():
+            case do.SpeechStarted():
                 assert not self.speaking
                 self.speaking = True
-            case do.Forget(said):
+            case do.ResetStt(said):
                 assert self.speaking or not said
                 self.marks.clear()
                 self.speaking = False

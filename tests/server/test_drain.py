@@ -54,7 +54,7 @@ offhook.serve(agent, **engines, port=0, greeting="", drain_timeout=sys.argv[1])
 
 async def draining(server):
     task = asyncio.create_task(server.drain())
-    await server.board.draining.wait()
+    await server.manager.draining.wait()
     return task
 
 

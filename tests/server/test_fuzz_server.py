@@ -245,7 +245,7 @@ async def test_json_bodies(server, http, outcomes):
         path, valid = chance.choice(posts)
         with outcomes.of((path, body := damaged(chance, valid))):
             await ask(server, http, path, body)
-        server.calls[server.bystander].steering.cancel()
+        server.calls[server.bystander].turn_control.cancel()
     outcomes.check_both()
 
 

@@ -124,8 +124,8 @@ async def test_a_full_server_says_so_and_its_call_goes_on(serve):
     engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
     server, machine = await serve(parrot, engines), Machine(models=1)
     async with Caller(server.url) as caller, aiohttp.ClientSession() as http:
-        server.board.load.close()
-        server.board.load = machine.load
+        server.manager.load.close()
+        server.manager.load = machine.load
         machine.offer()
         machine.run(20)
         response = await http.get(server.url + "/readyz")
@@ -144,7 +144,7 @@ async def test_simultaneous_offers_cannot_all_slip_in(serve):
     engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
     server = await serve(parrot, engines)
     calls = server.calls
-    server.board.load = Load(SlowClock(), lambda: len(calls), lambda: 0, model_guess=2)
+    server.manager.load = Load(SlowClock(), lambda: len(calls), lambda: 0, model_guess=2)
     tried = await asyncio.gather(
         *(Caller(server.url).__aenter__() for _ in range(5)), return_exceptions=True
     )

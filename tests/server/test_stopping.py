@@ -43,24 +43,24 @@ async def hooked(light, dial, tmp_path, monkeypatch):
 async def test_a_stop_waits_for_the_end_hook_and_closes_the_record_after(hooked):
     server, stop, go_on = await hooked()
     await asyncio.wait([stop], timeout=1)  # a hundred times its patience with other tasks
-    assert not stop.done() and server.board.recorder.open
+    assert not stop.done() and server.manager.recorder.open
     go_on.set()
     await stop
-    assert not server.board.recorder.open
+    assert not server.manager.recorder.open
 
 
 async def test_a_hook_that_ignores_its_deadline_does_not_hold_the_stop(hooked, monkeypatch):
     monkeypatch.setattr(tasks, "HOOK_DEADLINE", 0.05)
     server, stop, _ = await hooked()
     await stop
-    assert not server.board.recorder.open
+    assert not server.manager.recorder.open
 
 
 async def test_a_stop_that_is_cancelled_still_closes_the_records(hooked):
     server, stop, _ = await hooked()
     stop.cancel()
     await asyncio.wait([stop])
-    assert not server.board.recorder.open
+    assert not server.manager.recorder.open
 
 
 @pytest.mark.parametrize("speech_only", [False, True])

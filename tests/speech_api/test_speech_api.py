@@ -132,7 +132,7 @@ async def test_what_it_says_it_can_hear(client):
 
 async def test_a_speech_only_server_has_no_chat_model(serve):
     server = await serve(speech_only=True)
-    assert server.board.engines.chat is None
+    assert server.manager.engines.chat is None
     async with aiohttp.ClientSession(server.url) as session:
         assert (await session.get("/readyz")).status == 200
         document = await (await session.get("/openapi.json")).json()

@@ -234,7 +234,7 @@ async def test_leaving_stops_the_voice_and_frees_the_place(server, session, hum,
         async with session.post(f"/v1/audio/speech{route}", json=body) as response:
             await response.read()
 
-    server.board.settings.max_calls = 1
+    server.manager.settings.max_calls = 1
     listening = asyncio.create_task(listen())
     await hum.hanging.wait()
     assert (await speak(session)).status == 503

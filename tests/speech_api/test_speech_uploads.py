@@ -208,5 +208,5 @@ async def test_bad_uploads(session, server, monkeypatch):  # noqa: F811
         assert (await refusal(cut, headers={"Content-Type": kind}))[0] == 400
     monkeypatch.setattr(limits, "RECORDING_BYTES", 1000)
     assert await refusal(form(wav)) == (413, "file")
-    server.board.engines.transcriber = None
+    server.manager.engines.transcriber = None
     assert await refusal(form(b"")) == (400, None)

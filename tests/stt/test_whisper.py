@@ -16,7 +16,7 @@ from offhook.core.synthesizer import VoiceOptions
 from offhook.engines.hub import fetch
 from offhook.media import files
 from offhook.media.resampler import resample
-from offhook.media.vad import FRAME, VoiceActivity
+from offhook.media.vad import FRAME_SAMPLES, VoiceActivity
 from offhook.runtime.turns.endpointing import is_backchannel
 from offhook.stt import guard
 from offhook.stt.convert import model_folder
@@ -157,7 +157,9 @@ async def test_unbroken_speech_is_heard_whole_live_and_as_a_recording(whisper, s
     audio = framed(await say(STORY))
     activity = VoiceActivity()
     async with Utterances(whisper).open(ENGLISH) as stream:
-        for frame in audio[: len(audio) // FRAME * FRAME].reshape(-1, FRAME):
+        for frame in audio[: len(audio) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(
+            -1, FRAME_SAMPLES
+        ):
             stream.push(frame, activity.feed(frame) > 0.35)
         stream.flush(1)
         transcripts = aiter(stream)
@@ -293,14 +295,14 @@ def test_only_a_loop_is_cut(tokens, kept):
 
 
 def test_a_repeat_is_judged_by_the_time_it_would_take():
-    assert guard.repeats_itself("9... 9...", guard.Voicing(0.5, 0.4))
+    assert guard.repeats_itself("9... 9...", guard.SpeechStats(0.5, 0.4))
     twice = "Hello. " + "I would like a large coffee. " * 2
-    assert guard.repeats_itself(twice, guard.Voicing(1.4, 1.3))
-    assert not guard.repeats_itself(twice, guard.Voicing(2.8, 2.6))
+    assert guard.repeats_itself(twice, guard.SpeechStats(1.4, 1.3))
+    assert not guard.repeats_itself(twice, guard.SpeechStats(2.8, 2.6))
 
 
 def test_thank_you_needs_a_voice_behind_it():
-    assert guard.is_invented("Thank you.", guard.Voicing(0.2, 0.0), -0.7, 0.7)
-    assert not guard.is_invented("Thank you.", guard.Voicing(0.5, 0.4), -0.7, 0.7)
+    assert guard.is_invented("Thank you.", guard.SpeechStats(0.2, 0.0), -0.7, 0.7)
+    assert not guard.is_invented("Thank you.", guard.SpeechStats(0.5, 0.4), -0.7, 0.7)
     assert guard.spoken("[Music] ♪ ...") == ""
     assert guard.spoken(" (coughs) Yes.") == "Yes."

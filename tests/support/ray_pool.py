@@ -220,7 +220,7 @@ class _Engines(Engines):
         _note("load")
         return _Voice()
 
-    async def load_hearing(self, settings):
+    async def load_recogniser(self, settings):
         return _Transcriber()
 
 

@@ -43,7 +43,7 @@ async def test_the_private_parts_are_where_they_were(peer):
 
 
 async def test_messages_past_the_rate_get_an_error_and_the_call_goes_on(light, monkeypatch):
-    monkeypatch.setattr(rate_limit, "messages", lambda: rate_limit.Rate("messages", 1e-6, 2))
+    monkeypatch.setattr(rate_limit, "messages", lambda: rate_limit.RateLimit("messages", 1e-6, 2))
     async with Caller((await light()).url) as caller:
         for message in ({"type": "app", "data": 1}, {"type": "text", "text": "hi"}, "one more"):
             caller.send(message)
@@ -67,7 +67,7 @@ async def test_damaged_datagrams_do_no_harm(light):
     server = await light()
     async with Caller(server.url) as caller:
         for junk in (b"\x80", b"\x80\x60" + bytes(40), b"\x80\x60" + bytes(4000), b"\xff" * 30):
-            caller._outlet.post(junk)
+            caller._sender.post(junk)
         assert await ask(caller, "hi") == "You said hi"
 
 

@@ -41,7 +41,7 @@ async def offer_of(peer, audio=True):
 
 
 async def all_ended(server):
-    await asyncio.gather(*server.board._tasks)
+    await asyncio.gather(*server.manager._tasks)
     assert not server.calls
 
 

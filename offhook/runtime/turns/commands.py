@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Onset:
+class SpeechStarted:
     """The caller has begun a turn, or a sound that no reply will be resumed after."""
 
 
@@ -17,7 +17,7 @@ class Recognise:
 
 
 @dataclass(frozen=True)
-class Forget:
+class ResetStt:
     """The speech so far is dealt with: reset the recogniser."""
 
     said: str = ""
@@ -85,7 +85,7 @@ class Cancel:
 
 
 @dataclass(frozen=True)
-class Deaf:
+class SttTimeout:
     """The recogniser did not answer in time."""
 
 
@@ -100,9 +100,9 @@ class HangUp:
 
 
 Command = (
-    Onset
+    SpeechStarted
     | Recognise
-    | Forget
+    | ResetStt
     | Transcribed
     | Begin
     | Enter
@@ -112,7 +112,7 @@ Command = (
     | Pause
     | Drop
     | Cancel
-    | Deaf
+    | SttTimeout
     | Apologise
     | HangUp
 )

@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Literal
 
-from offhook.core.audio import FRAME
+from offhook.core.audio import FRAME_SECONDS
 from offhook.core.events import State
 from offhook.core.languages.table import Language
 from offhook.core.recogniser import Transcript
@@ -108,8 +108,8 @@ class TurnFacts:
             if not voiced or self._leaving:
                 return
             speech = self._speech = Speech(self._next_turn(), self._reply is not None, asked)
-        speech.length += FRAME
-        speech.quiet = 0.0 if voiced else speech.quiet + FRAME
+        speech.length += FRAME_SECONDS
+        speech.quiet = 0.0 if voiced else speech.quiet + FRAME_SECONDS
         if voiced and not speech.closed(self.options):
             speech.mark, speech.text, speech.ended = None, None, False
 

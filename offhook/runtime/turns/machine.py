@@ -101,7 +101,7 @@ class TurnMachine(TurnFacts):
                 if speech.text and not is_backchannel(speech.text, self.language.talk, False):
                     self._typed.appendleft(speech.text)
                 self._speech = None
-                yield do.Forget()
+                yield do.ResetStt()
             said = " ".join(self._typed)
             self._typed.clear()
             turn = speech.turn if speech else self._next_turn()
@@ -128,7 +128,7 @@ class TurnMachine(TurnFacts):
             speech.over_reply = reply is not None and not cuts
         if not (speech.over_reply or speech.announced):
             speech.announced = True
-            yield do.Onset()
+            yield do.SpeechStarted()
         if cuts:
             yield self._end_reply()
 
@@ -146,7 +146,7 @@ class TurnMachine(TurnFacts):
                 yield do.Recognise(next(self._marks))
         elif speech.text is None and now + TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
             yield from self._dismiss(now)
-            yield do.Deaf()
+            yield do.SttTimeout()
 
     def _give_up(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """The recogniser lost these words. The caller may finish, and is then told so once."""
@@ -238,7 +238,7 @@ class TurnMachine(TurnFacts):
         self._speech = None
         self.active(now)
         yield do.Transcribed(turn, said, final=True)
-        yield do.Forget(said)
+        yield do.ResetStt(said)
 
     def _start(self, command: do.Begin | do.Respond | do.Announce) -> do.Command:
         self._reply = reply = Answer(command.turn)
@@ -275,4 +275,4 @@ class TurnMachine(TurnFacts):
                 self._excused = True
             if speech.latest:
                 yield do.Transcribed(speech.turn, "", final=True)
-            yield do.Forget()
+            yield do.ResetStt()

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from offhook.http import clients, handlers
 from offhook.http.handlers import Refusal
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.signaling.phone.tickets import Tickets, checked, new_uuid
 from offhook.signaling.phone.webhooks import (
     MAX_FORM,
@@ -32,15 +32,15 @@ _TCP = (socket.AF_INET, socket.AF_INET6)  # our own balancer uses Unix sockets
 
 
 class Phones:
-    def __init__(self, board: Switchboard) -> None:
+    def __init__(self, manager: CallManager) -> None:
         self.audiosocket_port: int | None = None
-        self._board = board
-        self._settings = board.settings
-        self._carriers = (TwilioWebhooks(board), TelnyxWebhooks(board))
+        self._manager = manager
+        self._settings = manager.settings
+        self._carriers = (TwilioWebhooks(manager), TelnyxWebhooks(manager))
         self._asterisk_tickets = Tickets[dict[str, str]]()
         self._bridges: dict[asyncio.Task[None], Bridge] = {}
         self._listener: asyncio.Server | None = None
-        board.expecting = self._expecting
+        manager.expecting = self._expecting
 
     def routes(self) -> list[web.RouteDef]:
         routes = [web.post("/v1/asterisk/calls", self._announce)]
@@ -83,7 +83,7 @@ class Phones:
             await held.closed.wait()
         else:
             carrier, way_back = webhooks.carrier(announced), webhooks.way_back(request)
-            bridge = Stream(self._board, request.transport, stream, carrier, way_back)
+            bridge = Stream(self._manager, request.transport, stream, carrier, way_back)
             bridge.promised |= announced is not None
             # A closed socket cancels its handler, while its `stop` may still be unread.
             await asyncio.shield(self._run(bridge))
@@ -91,7 +91,7 @@ class Phones:
 
     async def _announce(self, request: web.Request) -> web.Response:
         """AudioSocket carries only a UUID, so a dialplan trades the call's details for one."""
-        self._board.check_room()
+        self._manager.check_room()
         details = checked({**request.query, **dict(form(await handlers.body(request, MAX_FORM)))})
         return web.Response(
             text=self._asterisk_tickets.issue(new_uuid(self._settings.node), details)
@@ -110,7 +110,7 @@ class Phones:
             log.warning("refused a call from asterisk: %s", refusal)
             writer.close()
         else:
-            self._run(AudioSocket(self._board, reader, writer, self._asterisk_tickets, strict))
+            self._run(AudioSocket(self._manager, reader, writer, self._asterisk_tickets, strict))
 
     def _expecting(self) -> bool:
         patience = self._settings.connect_timeout
@@ -118,7 +118,7 @@ class Phones:
         return bool(self._bridges) or streams or self._asterisk_tickets.waiting(patience)
 
     def _check_room(self, promised: bool) -> None:
-        self._board.check_room(promised)
+        self._manager.check_room(promised)
         if len(self._bridges) >= self._settings.max_calls + SPARE_SOCKETS:
             raise Refusal(503, "too many phone sockets are open without a call")
 

@@ -14,7 +14,7 @@ from offhook.core.errors import OffhookError, Private
 from offhook.core.settings import secret
 from offhook.http import clients, handlers
 from offhook.http.handlers import Refusal
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.signaling.phone.tickets import Tickets, checked
 from offhook.transports.phone import carriers, transfers
 from offhook.transports.phone.carriers import Form, Telnyx, Twilio
@@ -42,11 +42,11 @@ class Webhooks(ABC):
     name: str
     _flags: str  # those that hold the carrier's credentials
 
-    def __init__(self, board: Switchboard, guarded: bool) -> None:
+    def __init__(self, manager: CallManager, guarded: bool) -> None:
         """`guarded`: the server has credentials of this carrier's."""
         self.tickets = Tickets[Announced]()
-        self._board = board
-        self._settings = board.settings
+        self._manager = manager
+        self._settings = manager.settings
         self._guarded = guarded
         self._transfers = Transfers(self._new_ticket)
 
@@ -64,7 +64,7 @@ class Webhooks(ABC):
     async def voice(self, request: web.Request) -> web.Response:
         body = await handlers.body(request, MAX_FORM)
         signature = self._admit_webhook(request, body)
-        self._board.check_room()
+        self._manager.check_room()
         return self._connect(request, Announced(_metadata(request, body), signature))
 
     async def transfer(self, request: web.Request) -> web.Response:
@@ -108,7 +108,7 @@ class Webhooks(ABC):
         return self.tickets.find(lambda each: each.signature == signature) if signature else None
 
     def _new_ticket(self) -> str:
-        return self._board.mark(secrets.token_hex(16))
+        return self._manager.mark(secrets.token_hex(16))
 
     def _admit(self, request: web.Request, proven: bool, why: str = "") -> None:
         if proven or not (self._guarded or self._exposed(request)):
@@ -122,7 +122,7 @@ class Webhooks(ABC):
 
     def _exposed(self, request: web.Request) -> bool:
         """Whether a stranger may have sent it. A server with a key may well be behind a proxy."""
-        local = clients.is_loopback(self._board.address) and clients.current().local
+        local = clients.is_loopback(self._manager.address) and clients.current().local
         return bool(self._settings.public_url or self._settings.api_key or not local)
 
     def _base(self, request: web.Request) -> str:
@@ -145,8 +145,8 @@ class TwilioWebhooks(Webhooks):
 
     name, _flags = "twilio", "--twilio-auth-token"
 
-    def __init__(self, board: Switchboard) -> None:
-        super().__init__(board, guarded=bool(secret(board.settings.twilio_auth_token)))
+    def __init__(self, manager: CallManager) -> None:
+        super().__init__(manager, guarded=bool(secret(manager.settings.twilio_auth_token)))
 
     def carrier(self, announced: Announced | None) -> Twilio:
         return Twilio(self._settings, announced.metadata if announced else {})
@@ -172,15 +172,15 @@ class TelnyxWebhooks(Webhooks):
 
     name, _flags = "telnyx", "--telnyx-public-key or --telnyx-stream-token"
 
-    def __init__(self, board: Switchboard) -> None:
-        settings = board.settings
+    def __init__(self, manager: CallManager) -> None:
+        settings = manager.settings
         token = secret(settings.telnyx_stream_token)
         if token and not secret(settings.telnyx_api_key):
             raise OffhookError(
                 "--telnyx-stream-token needs --telnyx-api-key: under Call Control a call outlives "
                 "its stream, so without the key a caller would be left on a dead line"
             )
-        super().__init__(board, guarded=bool(settings.telnyx_public_key or token))
+        super().__init__(manager, guarded=bool(settings.telnyx_public_key or token))
         self._spent: dict[str, float] = {}  # signatures, oldest first, and when to forget each
 
     def carrier(self, announced: Announced | None) -> Telnyx:

@@ -4,12 +4,12 @@ import asyncio
 import uuid
 from collections.abc import Callable, Mapping
 
-from offhook.core.audio import FRAME, HEARING_RATE, Samples
+from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.media.formats import FORMATS, LINEAR, Format
 from offhook.media.pcm import silence, to_pcm16
 from offhook.runtime.session import Session
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.signaling.phone.tickets import Tickets
 from offhook.transports.phone.bridge import Bridge
 
@@ -35,7 +35,7 @@ async def unpack(reader: asyncio.StreamReader) -> tuple[int, bytes]:
 class AudioSocket(Bridge):
     def __init__(
         self,
-        board: Switchboard,
+        manager: CallManager,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         tickets: Tickets[dict[str, str]],
@@ -43,7 +43,7 @@ class AudioSocket(Bridge):
     ) -> None:
         """A `strict` one takes only a UUID that is among the tickets."""
         assert isinstance(writer.transport, asyncio.Transport)
-        super().__init__(board, writer.transport, "asterisk")
+        super().__init__(manager, writer.transport, "asterisk")
         self._reader = reader
         self._writer = writer  # it would close the socket if it were collected
         self._tickets = tickets
@@ -93,16 +93,16 @@ class AudioSocket(Bridge):
     def _decoder(self, kind: int) -> Callable[[bytes], Samples]:
         if kind not in self._decoders:
             # Asterisk gives the first kind to any audio that has none of its own.
-            labelled = FORMATS[self._board.settings.audiosocket_format]
+            labelled = FORMATS[self._manager.settings.audiosocket_format]
             format = labelled if kind == AUDIO else Format(LINEAR, RATES[kind])
-            self._decoders[kind] = format.decoder(HEARING_RATE)
+            self._decoders[kind] = format.decoder(STT_RATE)
         return self._decoders[kind]
 
     def _speak(self) -> None:
         """Silence is sent too, since Asterisk gives up on a line that is quiet both ways."""
         frame = self._session.frame() if self._session else None
         if frame is None:
-            frame = silence(round(RATES[self._kind] * FRAME))
+            frame = silence(round(RATES[self._kind] * FRAME_SECONDS))
         self._writer.write(pack(self._kind, to_pcm16(frame)))
 
     async def _hang_up(self) -> None:

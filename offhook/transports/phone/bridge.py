@@ -7,15 +7,15 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError, Private, own_words
-from offhook.core.observer import watching
+from offhook.core.observer import on_behalf_of
 from offhook.http.handlers import Refusal
-from offhook.runtime.event_bus import Outlet
+from offhook.runtime.event_bus import EventBus
 from offhook.runtime.far_side import FarSide
-from offhook.runtime.observers import Witnesses
+from offhook.runtime.observers import CallObservers
 from offhook.runtime.session import Session
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ SEND_BUFFER = 32 * 1024  # or the kernel would hold minutes of audio, which no b
 BURST = 60.0  # seconds of audio that may come at once, as after a stall or a slow start hook
 _MAX_PACE = 2.0  # times real time, beyond that burst
 _MESSAGE = 0.005  # seconds of audio that any message counts as
-_SLICE = HEARING_RATE // 25  # samples that the event loop takes in one go
+_SLICE = STT_RATE // 25  # samples that the event loop takes in one go
 _LINGER = 0.2  # seconds for the last frames to get through the jitter buffers beyond the carrier
 _CLOSE_SECONDS = 15.0  # for a hang-up through the carrier's API, and its retries
 
@@ -32,10 +32,10 @@ _CLOSE_SECONDS = 15.0  # for a hang-up through the carrier's API, and its retrie
 class Bridge(FarSide, ABC):
     """One call on one socket. A subclass reads and writes its carrier's messages."""
 
-    def __init__(self, board: Switchboard, transport: asyncio.Transport, carrier: str) -> None:
-        self.promised = not board.closed
+    def __init__(self, manager: CallManager, transport: asyncio.Transport, carrier: str) -> None:
+        self.promised = not manager.closed
         """Whether it came, or was announced, before any drain."""
-        self._board = board
+        self._manager = manager
         self._transport = transport
         self._carrier = carrier
         self._loop = asyncio.get_running_loop()
@@ -67,7 +67,7 @@ class Bridge(FarSide, ABC):
         self._reading = asyncio.create_task(self._read(self._open))
         try:
             await self._over.wait()
-            self._board.metronome.remove(self._beat)
+            self._manager.metronome.remove(self._beat)
             self._reading.cancel()
             await asyncio.wait([self._reading])
             self.end("error")  # reaches a session that opened only as the line ended
@@ -90,8 +90,8 @@ class Bridge(FarSide, ABC):
 
     def _not_hung_up(self, error: OffhookError) -> None:
         """The caller may still be on the line, so the metrics and the record show it too."""
-        witnesses = self._session.witnesses if self._session else Witnesses("")
-        Outlet(witnesses, candid=False).failure("hang-up", error)
+        observers = self._session.observers if self._session else CallObservers("")
+        EventBus(observers, debug_errors=False).failure("hang-up", error)
 
     def end(self, reason: str, cause: str = "", detail: str = "") -> None:
         if self._reason is None:
@@ -103,15 +103,15 @@ class Bridge(FarSide, ABC):
             self._session.end(self._reason)
 
     async def _open(self) -> Session:
-        board = self._board
+        manager = self._manager
         try:
-            async with asyncio.timeout(board.settings.connect_timeout):
+            async with asyncio.timeout(manager.settings.connect_timeout):
                 metadata, rate = await self._introduction()
         except TimeoutError:
             raise OffhookError("no call started within --connect-timeout") from None
-        board.metronome.add(self._beat)
+        manager.metronome.add(self._beat)
         metadata = {**metadata, "carrier": self._carrier}
-        self._session = await board.open(metadata, rate, self._release, self, self.promised)
+        self._session = await manager.open(metadata, rate, self._release, self, self.promised)
         self._session.connect()
         return self._session
 
@@ -169,8 +169,8 @@ class Bridge(FarSide, ABC):
     async def _hear(self, session: Session, samples: Samples) -> None:
         for start in range(0, len(samples), _SLICE):
             piece = samples[start : start + _SLICE]
-            session.hear(piece)
-            await self._count(len(piece) / HEARING_RATE)
+            session.push_audio(piece)
+            await self._count(len(piece) / STT_RATE)
 
     def _press(self, session: Session, digit: str) -> None:
         session.receive(json.dumps({"type": "dtmf", "digit": digit.upper()}))
@@ -180,5 +180,5 @@ class Bridge(FarSide, ABC):
         if cause not in self._warned:
             self._warned.add(cause)
             more = (": ", Private(repr(detail[:200]))) if detail else ("", "")
-            with watching(self._session.witnesses if self._session else None):
+            with on_behalf_of(self._session.observers if self._session else None):
                 log.warning("a line from %s: %s%s%s", self._carrier, cause, *more)

@@ -6,7 +6,7 @@ count of frames before it, so that each one makes up for any that were lost.
 
 from collections import deque
 
-from offhook.core.audio import FRAME
+from offhook.core.audio import FRAME_SECONDS
 from offhook.core.clock import Clock
 
 LEAD = 0.08  # seconds of audio kept ahead of the carrier, against jitter
@@ -27,16 +27,16 @@ class Marks:
 
     @property
     def unplayed(self) -> float:
-        return (self._sent - self._played) * FRAME
+        return (self._sent - self._played) * FRAME_SECONDS
 
     @property
     def room(self) -> bool:
         """Whether another frame should be sent now. Only the clock says: marks may be late."""
-        return self._runs_out - self._clock.time() < LEAD + FRAME / 2
+        return self._runs_out - self._clock.time() < LEAD + FRAME_SECONDS / 2
 
     def sent(self) -> None:
         self._sent += 1
-        self._runs_out = max(self._runs_out, self._clock.time()) + FRAME
+        self._runs_out = max(self._runs_out, self._clock.time()) + FRAME_SECONDS
 
     def due(self, sound_ended: bool) -> str | None:
         """The name of a mark to send now, if any."""

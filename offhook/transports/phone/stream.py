@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from aiohttp import WSMsgType, web
 
-from offhook.core.audio import FRAME, HEARING_RATE
+from offhook.core.audio import FRAME_SECONDS, STT_RATE
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.languages import language
 from offhook.media.jitter import JitterBuffer
 from offhook.runtime.session import Session
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.transports.phone.bridge import Bridge
 from offhook.transports.phone.carriers import RING, Refused, Telnyx, Twilio, destination
 from offhook.transports.phone.marks import Marks
@@ -41,13 +41,13 @@ class Stream(Bridge):
 
     def __init__(
         self,
-        board: Switchboard,
+        manager: CallManager,
         transport: asyncio.Transport,
         socket: web.WebSocketResponse,
         carrier: Twilio | Telnyx,
         way_back: WayBack,
     ) -> None:
-        super().__init__(board, transport, carrier.name)
+        super().__init__(manager, transport, carrier.name)
         self._peer = carrier
         self._way_back = way_back
         self._call: Mapping[str, str] = {}
@@ -97,7 +97,7 @@ class Stream(Bridge):
     async def transfer(self, number: str) -> str:
         number = destination(number)
         while self.unplayed and not self._reason:  # a word counts as heard when half has played
-            await asyncio.sleep(FRAME)
+            await asyncio.sleep(FRAME_SECONDS)
         if self.away:
             raise OffhookError("the call is already being transferred")
         if self._reason or self._gone:
@@ -163,7 +163,7 @@ class Stream(Bridge):
             if isinstance(self._peer, Telnyx) and self._peer.call_control:
                 url = self._way_back.stream_url(self)
                 await self._peer.stream_again(self._call, url, self._outbound)
-            await asyncio.wait_for(self._back.wait(), self._board.settings.connect_timeout)
+            await asyncio.wait_for(self._back.wait(), self._manager.settings.connect_timeout)
         except (BackendError, TimeoutError) as error:
             self._gone = "dropped"
             raise OffhookError("the transfer failed, and the caller did not come back") from error
@@ -204,7 +204,7 @@ class Stream(Bridge):
         if not self._session:  # else the caller is back from a transfer
             self._call, self._outbound = start.metadata, start.outbound
         self._envelope = start.envelope
-        self._decode, self._encode = start.inbound.decoder(HEARING_RATE), self._outbound.encoder()
+        self._decode, self._encode = start.inbound.decoder(STT_RATE), self._outbound.encoder()
         return self._call, self._outbound.rate
 
     async def _listen(self, session: Session) -> None:

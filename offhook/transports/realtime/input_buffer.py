@@ -4,7 +4,7 @@ import asyncio
 import binascii
 from collections import deque
 
-from offhook.core.audio import FRAME, HEARING_RATE
+from offhook.core.audio import FRAME_SECONDS, STT_RATE
 from offhook.media.formats import LINEAR
 from offhook.runtime.session import Session
 from offhook.transports.realtime.config import Input
@@ -18,52 +18,52 @@ _PADDING = 300
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 
 
-class Intake:
+class InputBuffer:
     def __init__(self, session: Session, items: Items, send: Send) -> None:
         self._session = session
-        self._steering = session.steering
+        self._turn_control = session.turn_control
         self._items = items
         self._send = send
         self._config = Input()
-        self._decode = self._config.format.line.decoder(HEARING_RATE)
+        self._decode = self._config.format.line.decoder(STT_RATE)
         self._start = 0  # of the buffer, in milliseconds of the session's audio
         self._item_id = new_id("item")
         self._speaking = False
 
     def configure(self, config: Input) -> None:
         if config.format != self._config.format:
-            self._decode = config.format.line.decoder(HEARING_RATE)
+            self._decode = config.format.line.decoder(STT_RATE)
         self._config = config
 
     async def append(self, audio: str) -> None:
         """A frame at a time, so that other calls go on and each turn is judged before the next."""
         format = self._config.format.line
         second = format.rate * (2 if format.codec == LINEAR else 1)
-        size, pieces = round(second * FRAME), await _decoded(audio)
+        size, pieces = round(second * FRAME_SECONDS), await _decoded(audio)
         next_in = min(sum(map(len, pieces)) / second, _LONGEST_GAP)
         while pieces and not self._session.ended.is_set():
             piece = pieces.popleft()
             for start in range(0, len(piece), size):
-                await self._steering.caught_up()
-                self._session.hear(self._decode(piece[start : start + size]), next_in)
+                await self._turn_control.caught_up()
+                self._session.push_audio(self._decode(piece[start : start + size]), next_in)
                 await asyncio.sleep(0)
 
     async def commit(self) -> None:
         if self._now <= self._start:
             raise Fault("input_audio_buffer_commit_empty", "the input audio buffer is empty")
         item_id = self._item_id
-        await self._steering.commit()
+        await self._turn_control.commit()
         if item_id == self._item_id:  # it held no words
             self._committed("")
 
     def clear(self) -> None:
-        self._steering.clear()
+        self._turn_control.clear()
         self._start = self._now
         self._send("input_audio_buffer.cleared")
 
     def speech_began(self) -> None:
         if vad := self._config.turn_detection:
-            padding = getattr(vad, "prefix_padding_ms", _PADDING) + round(1000 * FRAME)
+            padding = getattr(vad, "prefix_padding_ms", _PADDING) + round(1000 * FRAME_SECONDS)
             self._speaking, self._start = True, max(self._start, self._now - padding)
             self._item_id = new_id("item")
             self._event("speech_started", audio_start_ms=self._start)
@@ -86,7 +86,7 @@ class Intake:
 
     @property
     def _now(self) -> int:
-        return round(1000 * self._steering.position)
+        return round(1000 * self._turn_control.position)
 
     def _committed(self, said: str) -> None:
         usage = {"type": "duration", "seconds": (self._now - self._start) / 1000}

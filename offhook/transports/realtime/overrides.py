@@ -24,7 +24,7 @@ class Outcome:
     cut_short: bool = False
 
 
-class Direction:
+class SessionOverrides:
     """Sets only what a configuration changes, so what a hook or a tool has set stands till then."""
 
     def __init__(self, call: Call) -> None:

@@ -5,11 +5,11 @@ import copy
 
 from offhook.http import rate_limit
 from offhook.runtime.reply import Reply
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.transports.realtime.rules import Plan, Rules
 from offhook.transports.realtime.translator import Translator
 from offhook.transports.realtime.wire import Fault
-from offhook.transports.webrtc import Line
+from offhook.transports.webrtc import WebRtcTransport
 
 
 class _PeerCall(Translator):
@@ -47,11 +47,11 @@ class _PeerCall(Translator):
                 self.cut(item, round(1000 * item.seconds))
 
 
-class PeerLine(Line):
+class PeerLine(WebRtcTransport):
     label = "oai-events"
 
-    def __init__(self, board: Switchboard, sdp: bytes, rules: Rules, plan: Plan) -> None:
-        super().__init__(board, sdp)
+    def __init__(self, manager: CallManager, sdp: bytes, rules: Rules, plan: Plan) -> None:
+        super().__init__(manager, sdp)
         # An event may wait for the channel, and the items in it change.
         self.far_side = self._call = _PeerCall(
             rules, plan, lambda event: self._send(event if self._channel else copy.deepcopy(event))
@@ -59,7 +59,7 @@ class PeerLine(Line):
 
     def _listen(self) -> None:
         self._running = asyncio.create_task(self._call.run())
-        self._call.attach(self.session, self._board.settings.greeting)
+        self._call.attach(self.session, self._manager.settings.greeting)
 
     def _on_message(self, message: str | bytes) -> None:
         if self._messages.take():

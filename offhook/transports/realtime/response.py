@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from offhook.core.audio import FRAME, Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.chat import Tokens, ToolCall
 from offhook.media.formats import Format
 from offhook.media.pcm import silence
@@ -56,7 +56,7 @@ class Response:
 
     def sounded(self) -> None:
         """Another frame has left."""
-        self._message().seconds += FRAME
+        self._message().seconds += FRAME_SECONDS
 
     def audio(self, frames: list[Samples]) -> None:
         delta = base64.b64encode(b"".join(map(self._encode, frames))).decode()

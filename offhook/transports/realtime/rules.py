@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from offhook.agents.chat import ChatAgent
 from offhook.core.call import Agent
 from offhook.http.handlers import Refusal
-from offhook.server.call_manager import Switchboard
+from offhook.server.call_manager import CallManager
 from offhook.speech_api.planning import Planner
 from offhook.transports.realtime.config import Config
 from offhook.transports.realtime.requests import CallItem, MessageItem, OutputItem
@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Rules:
-    board: Switchboard
+    manager: CallManager
     voices: Planner
     default_agent: bool
     operator: bool = False
@@ -32,7 +32,7 @@ class Rules:
 
     def for_operator(self) -> Self:
         """Without a key anyone can make a secret, so it carries no authority."""
-        return replace(self, operator=bool(self.board.settings.api_key))
+        return replace(self, operator=bool(self.manager.settings.api_key))
 
     async def for_holder(self, secret: Config, agent: Agent) -> Self:
         await self.for_operator().agree(secret, agent)  # another node may have made it
@@ -66,7 +66,7 @@ class Rules:
 
     def _under_secret(self, config: Config) -> Config:
         """Stock clients send empty values and "inf" unasked, so those leave the secret's own."""
-        if self.board.settings.realtime_overrides:
+        if self.manager.settings.realtime_overrides:
             return config
         secret = self.secret
         limits = [n for n in (config.max_output_tokens, secret.max_output_tokens) if n != "inf"]
@@ -81,7 +81,7 @@ class Rules:
     def _check_tools(self, config: Config, agent: Agent, param: str) -> None:
         if config.tools != self.secret.tools:  # their descriptions are instructions too
             self._check_directable(agent, param, in_secret=bool(self.secret.tools))
-        chat = getattr(agent, "model", None) or self.board.engines.chat
+        chat = getattr(agent, "model", None) or self.manager.engines.chat
         if not getattr(chat, "calls_tools", True):
             why = "the embedded chat model cannot call tools; start offhook with --llm-url"
             raise Fault("unsupported_value", why, param)
@@ -89,7 +89,7 @@ class Rules:
             raise Fault("invalid_value", "two tools have the same name", param)
 
     def _check_directable(self, agent: Agent, param: str, in_secret: bool = False) -> None:
-        settings, why = self.board.settings, None
+        settings, why = self.manager.settings, None
         if not self.default_agent:
             why = "this server runs its own agent"
         elif in_secret or self.secret.instructions:

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from offhook.core.audio import FRAME
+from offhook.core.audio import FRAME_SECONDS
 from offhook.core.events import Event
 from offhook.http import handlers, keepalive
-from offhook.http.rate_limit import Rate
-from offhook.server.call_manager import Switchboard
+from offhook.http.rate_limit import RateLimit
+from offhook.server.call_manager import CallManager
 from offhook.transports.realtime.config import RATE
 from offhook.transports.realtime.rules import Plan, Rules
 from offhook.transports.realtime.translator import Translator
@@ -34,9 +34,9 @@ class SocketCall(Translator):
 
     paced = False
 
-    def __init__(self, board: Switchboard, rules: Rules, plan: Plan) -> None:
+    def __init__(self, manager: CallManager, rules: Rules, plan: Plan) -> None:
         super().__init__(rules, plan, self._post)
-        self._board = board
+        self._manager = manager
         self._outbox: asyncio.Queue[str] = asyncio.Queue()
         self._unsent = 0
         self._plays_until = 0.0
@@ -51,17 +51,17 @@ class SocketCall(Translator):
         )
         if not socket.can_prepare(request):
             raise Fault("invalid_request", "this route takes a WebSocket")
-        session = await self._board.open(metadata, RATE, self._release, self)
+        session = await self._manager.open(metadata, RATE, self._release, self)
         tasks: list[asyncio.Task[None]] = []
         try:
-            self.attach(session, self._board.settings.greeting)
+            self.attach(session, self._manager.settings.greeting)
             await socket.prepare(request)
             writer = asyncio.create_task(self._write_out(socket))
             tasks += [writer, *map(asyncio.create_task, (self.run(), self._read(socket)))]
             if not session.ended.is_set():
                 session.connect()
-                self._board.metronome.add(self._beat)
-            with keepalive.watched(request):
+                self._manager.metronome.add(self._beat)
+            with keepalive.current_call(request):
                 await session.ended.wait()
             self._outbox.put_nowait("")
             await asyncio.wait([writer], timeout=_LAST_WORDS)
@@ -79,11 +79,11 @@ class SocketCall(Translator):
 
     def wants(self, queued: float) -> bool:
         # A playout that is drained fades out, so its last frames stay until they are needed.
-        return self.unplayed < (LEAD if queued > 2 * FRAME else _LOW)
+        return self.unplayed < (LEAD if queued > 2 * FRAME_SECONDS else _LOW)
 
     def taken(self) -> None:
         super().taken()
-        self._plays_until = max(self._plays_until, self._loop.time()) + FRAME
+        self._plays_until = max(self._plays_until, self._loop.time()) + FRAME_SECONDS
 
     def clear(self) -> bool:
         self._plays_until = 0.0
@@ -116,18 +116,18 @@ class SocketCall(Translator):
             await socket.close(code=code, message=reason.encode())
 
     async def _read(self, socket: web.WebSocketResponse) -> None:
-        rate = Rate("events", EVENTS, _BURST)
+        rate = RateLimit("events", EVENTS, _BURST)
         async for message in socket:
             if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                 self.receive(message.data)
                 while not self.has_room or rate.take():
-                    await asyncio.sleep(FRAME)
+                    await asyncio.sleep(FRAME_SECONDS)
                     if not socket.closed:
                         socket._reset_heartbeat()  # its pong may be behind what we leave unread
         self.session.end(_why_closed(socket))
 
     async def _release(self) -> None:
-        self._board.metronome.remove(self._beat)
+        self._manager.metronome.remove(self._beat)
 
 
 def _why_closed(socket: web.WebSocketResponse) -> str:

@@ -11,15 +11,15 @@ from offhook.core.chat import Tokens
 from offhook.core.errors import Private
 from offhook.core.events import Event
 from offhook.core.languages import language
-from offhook.core.observer import watching
+from offhook.core.observer import on_behalf_of
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.reply import Reply
 from offhook.runtime.session import Session
 from offhook.transports.realtime import expiry
 from offhook.transports.realtime import requests as asks
-from offhook.transports.realtime.input_buffer import Intake
+from offhook.transports.realtime.input_buffer import InputBuffer
 from offhook.transports.realtime.items import Item, Items
-from offhook.transports.realtime.overrides import Direction
+from offhook.transports.realtime.overrides import SessionOverrides
 from offhook.transports.realtime.response import Response
 from offhook.transports.realtime.rules import Plan, Rules
 from offhook.transports.realtime.wire import Fault, Json, new_id
@@ -58,8 +58,8 @@ class Translator(FarSide):
         self.session, call = session, session.call
         call.greeting = "" if call.greeting == greeting else call.greeting
         self._items = Items(call.history, self.send)
-        self._intake = Intake(session, self._items, self.send)
-        self._direction = Direction(call)
+        self._input = InputBuffer(session, self._items, self.send)
+        self._overrides = SessionOverrides(call)
         self._configure(self._plan)
         session.listeners.append(self._on_event)
         self.send("session.created", session=self._plan.config.shown(call.id))
@@ -93,15 +93,15 @@ class Translator(FarSide):
             expiring.cancel()
 
     async def _expire(self) -> None:
-        why = await expiry.expiry(self._rules.board.draining, self._idle)
+        why = await expiry.expiry(self._rules.manager.draining, self._idle)
         self.refuse(Fault("session_expired", why))
         self.session.end("expired")
 
     def _idle(self) -> bool:
         """Clients stream silence and send updates all the time, so neither counts as activity."""
         session, now = self.session, self._loop.time()
-        if session.steering.position != self._heard:
-            self._heard, self._heard_at = session.steering.position, now
+        if session.turn_control.position != self._heard:
+            self._heard, self._heard_at = session.turn_control.position, now
         if self._items.awaits_output:
             limit = expiry.IDLE_WITH_TOOL
         elif self._items.last_id or self._heard:
@@ -118,7 +118,7 @@ class Translator(FarSide):
     # From the client
 
     async def append(self, audio: str) -> None:
-        await self._intake.append(audio)
+        await self._input.append(audio)
 
     def clear_output(self) -> None:
         raise Fault("invalid_event", "output_audio_buffer.clear is only for WebRTC", "type")
@@ -126,7 +126,7 @@ class Translator(FarSide):
     def stop(self) -> None:
         if self.response:
             self.response.reason = "client_cancelled"
-            self.session.steering.cancel()
+            self.session.turn_control.cancel()
 
     def cut(self, item: Item, ms: int) -> None:
         self._items.truncate(item, ms / 1000)
@@ -147,22 +147,22 @@ class Translator(FarSide):
             case asks.Append():
                 await self.append(request.audio)
             case asks.Commit():
-                await self._intake.commit()
+                await self._input.commit()
             case asks.ClearInput():
                 self._cut_off = False
-                self._intake.clear()
+                self._input.clear()
             case asks.ClearOutput():
                 self.clear_output()
             case asks.Update():
                 config = self._plan.config.updated(request.session)
-                self._configure(await self._rules.agree(config, self._direction.agent))
+                self._configure(await self._rules.agree(config, self._overrides.agent))
                 self.send("session.updated", session=self._plan.config.shown(self.session.call.id))
-                self.session.steering.reconsider()
+                self.session.turn_control.reconsider()
             case asks.Create(item=item):
-                self._rules.check_item(item, self._direction.agent)
+                self._rules.check_item(item, self._overrides.agent)
                 self._items.create(item, request.previous_item_id)
                 self._active_at, self._unheard = self._loop.time(), False
-                self.session.steering.reconsider()
+                self.session.turn_control.reconsider()
             case asks.Retrieve():
                 found = self._items.find(request.item_id, "retrieve")
                 self.send("conversation.item.retrieved", item=found.body)
@@ -171,7 +171,7 @@ class Translator(FarSide):
                 if self.response and self.response.item is found:
                     self.stop()
                 self._items.delete(found)
-                self.session.steering.reconsider()
+                self.session.turn_control.reconsider()
             case asks.Truncate():
                 self._truncate(request)
             case asks.Respond():
@@ -181,21 +181,21 @@ class Translator(FarSide):
 
     def _configure(self, plan: Plan) -> None:
         self._plan = plan
-        self._intake.configure(plan.config.audio.input)
-        self._direction.listen(plan.config.audio.input)
+        self._input.configure(plan.config.audio.input)
+        self._overrides.listen(plan.config.audio.input)
         if not self.response:
             self._prepare(plan, None)
 
     def _prepare(self, plan: Plan, metadata: Json | None) -> None:
         self._speaking, self._metadata = plan, metadata
         self.text_only = plan.config.output_modalities == ["text"]
-        self._direction.speak(plan)
+        self._overrides.speak(plan)
 
     async def _respond(self, overrides: asks.Overrides) -> None:
         plan = self._plan
         if changes := overrides.changes:
             config = plan.config.updated(changes, "response")
-            plan = await self._rules.agree(config, self._direction.agent, "response")
+            plan = await self._rules.agree(config, self._overrides.agent, "response")
         if self._apology == "playing":  # the client has its own answer to the failure
             self.stop()
         if self.response:
@@ -209,7 +209,7 @@ class Translator(FarSide):
         if unheard:
             self.session.call.say(language(self.session.call.language).talk.apology)
         else:
-            self.session.steering.request()
+            self.session.turn_control.request()
 
     def _cancel(self, id: str | None) -> None:
         stopped, self._stopped = self._stopped, None
@@ -231,15 +231,15 @@ class Translator(FarSide):
             self._stopped = playing.id
             self.stop()
         self.cut(item, request.audio_end_ms)
-        self.session.steering.reconsider()
+        self.session.turn_control.reconsider()
 
     # From the call
 
     def speech_began(self) -> None:
-        self._intake.speech_began()
+        self._input.speech_began()
 
     def speech_ended(self, said: str) -> None:
-        self._intake.speech_ended(said)
+        self._input.speech_ended(said)
         if said:
             self._active_at, self._cut_off, self._unheard = self._loop.time(), False, False
         elif self._cut_off:
@@ -247,16 +247,16 @@ class Translator(FarSide):
 
     def speech_lost(self) -> None:
         """A client that asks for each reply itself gets the apology when it asks."""
-        self._intake.speech_lost(self._error)
+        self._input.speech_lost(self._error)
         self._cut_off, self._unheard = False, not self.session.call.turns.respond
         self._apologise(not (self._unheard or self.text_only))
 
     def _answer_again(self) -> None:
         """A cough has cost the caller their answer. A chat agent can safely be asked again."""
         cut_off, self._cut_off = self._cut_off, False
-        again = self.session.call.turns.respond and isinstance(self._direction.agent, ChatAgent)
+        again = self.session.call.turns.respond and isinstance(self._overrides.agent, ChatAgent)
         if cut_off and again and not self.response:
-            self.session.steering.request()
+            self.session.turn_control.request()
 
     def _apologise(self, aloud: bool) -> None:
         """Say whether the call is to apologise for the failure that it has just told of."""
@@ -266,7 +266,7 @@ class Translator(FarSide):
 
     def reply_began(self, reply: Reply, idle: bool) -> None:
         if idle:
-            self._intake.timed_out()
+            self._input.timed_out()
         self._apology = "playing" if self._apology else None
         config = self._speaking.config
         self.response = Response(reply, config, self._metadata, self._items, self.send)
@@ -281,11 +281,11 @@ class Translator(FarSide):
         )
         used = Tokens(now.prompt - before.prompt, now.completion - before.completion)
         self._cut_off = reply.cancelled and self.response.reason == "turn_detected"
-        body = self.response.finish(self._direction.outcome(reply), used)
+        body = self.response.finish(self._overrides.outcome(reply), used)
         if self._plan.config.tracing:
             trace = {name: body[name] for name in ("id", "status", "usage")}
             tracing = self._plan.config.model_dump_json(include={"tracing"})[:2000]
-            with watching(self.session.witnesses):
+            with on_behalf_of(self.session.observers):
                 log.info("response %s, %s", json.dumps(trace), Private(tracing))
         self.response, self._active_at = None, self._loop.time()
         self._prepare(self._plan, None)

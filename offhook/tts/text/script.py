@@ -30,7 +30,7 @@ _WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
-class Line:
+class Clause:
     """One request to the synthesizer, and where it stands in the agent's text."""
 
     spoken: str
@@ -60,15 +60,15 @@ class Script:
         self._clause = 0  # the last clause break that was passed over
         self._count = 0
         self._earlier = ""
-        self._lines: list[Line] = []
+        self._lines: list[Clause] = []
 
-    def feed(self, text: str) -> list[Line]:
+    def feed(self, text: str) -> list[Clause]:
         """The lines that `text` completes."""
         for start in range(0, len(text), _SLICE):
             self._advance(text[start : start + _SLICE])
         return self._take()
 
-    def stall(self) -> list[Line]:
+    def stall(self) -> list[Clause]:
         """Release what more text is unlikely to change, because the agent has gone quiet."""
         text = self._text
         if pause := self._closing_pause(text.rstrip().rstrip(CLOSERS)):
@@ -78,7 +78,7 @@ class Script:
             self._release(gaps[-1], "clause" if at_mark else "none")
         return self._take()
 
-    def flush(self) -> list[Line]:
+    def flush(self) -> list[Clause]:
         """Release everything. Text fed afterwards starts afresh, and its offsets continue."""
         self._advance("", last=True)
         self._cap(self._start + len(self._text))
@@ -88,7 +88,7 @@ class Script:
         self._begin(self._markup.position)
         return lines
 
-    def _take(self) -> list[Line]:
+    def _take(self) -> list[Clause]:
         lines, self._lines = self._lines, []
         return lines
 
@@ -195,7 +195,7 @@ class Script:
             self._lines.append(line)
             self._count += 1
 
-    def _line(self, plain: str, offsets: list[int], pause: Pause) -> Line | None:
+    def _line(self, plain: str, offsets: list[int], pause: Pause) -> Clause | None:
         """`offsets` holds one more than `plain`: where whatever follows begins."""
         # One space between words, and none left before a mark by something that was removed.
         spare = re.finditer(r"^[\s,;:)\]”’»]+|\s+(?=[,.;:!?]+(?:\s|\Z)|\Z)|(?<=\s)\s+", plain)
@@ -222,4 +222,4 @@ class Script:
         spoken += text[done:]
         if not any(char.isalnum() for char in spoken):
             return None
-        return Line(spoken, offsets[-1], pause, tuple(mapped + reach[done:]))
+        return Clause(spoken, offsets[-1], pause, tuple(mapped + reach[done:]))

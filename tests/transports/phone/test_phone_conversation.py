@@ -110,7 +110,7 @@ async def on_every_line(serve, api):
             settings = {"api_key": KEY, **api.settings, **LINES[name]}
             server = await serve(app, engines, greeting, **settings)
         port = {"audiosocket_port": server.phones.audiosocket_port}
-        settings = server.board.settings.model_copy(update=port)
+        settings = server.manager.settings.model_copy(update=port)
         if carrier == "webrtc":
             caller = Caller(server.url, KEY)
         else:

@@ -117,7 +117,7 @@ async def test_a_failure_is_apologised_for_if_its_reply_was_cancelled(ring):
     carrier, server, [call] = await ring("twilio")
     await carrier.press("0#")
     await until(lambda: carrier.dialled)
-    server.calls[call.id].steering.cancel()
+    server.calls[call.id].turn_control.cancel()
     carrier.outcomes.put_nowait("busy")
     await until(lambda: said(call)[-1].startswith("Sorry"))
     assert "result" not in call.state and not call.end_reason

@@ -186,7 +186,7 @@ async def test_carriers_without_credentials_are_let_in_only_on_a_toy(light, http
         public_without_key=exposure != "none",
     )
     if exposure == "bind":
-        server.board.address = "0.0.0.0"
+        server.manager.address = "0.0.0.0"
     headers = {"X-Forwarded-For": "203.0.113.7"} if exposure == "tunnel" else {}
     for carrier in ("twilio", "telnyx"):
         root = f"{server.url}/v1/{carrier}"
@@ -286,7 +286,7 @@ def operator(number, results):
 
 def phone(carrier, server):
     port = {"audiosocket_port": server.phones.audiosocket_port}
-    return CALLERS[carrier](server.url, server.board.settings.model_copy(update=port))
+    return CALLERS[carrier](server.url, server.manager.settings.model_copy(update=port))
 
 
 @pytest.mark.parametrize(
@@ -463,7 +463,7 @@ async def test_a_carriers_words_and_digits_stay_out_of_the_log(light, http, call
 
 async def test_an_exposed_audiosocket_takes_only_announced_calls(light, http, connect, calls):
     server = await light(api_key=KEY)
-    server.board.settings.audiosocket_host = "0.0.0.0"
+    server.manager.settings.audiosocket_host = "0.0.0.0"
     reader, writer = await connect(server)
     writer.write(HELLO)
     assert await reader.read() == pack(audiosocket.HANG_UP) and not calls

@@ -61,7 +61,7 @@ async def connect(light, http):
         url, headers = server.url + "/v1/realtime?model=m", {"Authorization": f"Bearer {key}"}
         clients.append(client := Client(await http.ws_connect(url, headers=headers)))
         client.session = (await client.until("session.created"))["session"]
-        client.server, client.engines = server, server.board.engines
+        client.server, client.engines = server, server.manager.engines
         client.call = server.calls[client.session["id"]].call
         return client
 
@@ -609,5 +609,5 @@ async def test_a_client_that_leaves_mid_append_or_stops_reading_is_let_go(connec
     item = await deaf.write("x" * 200_000)
     for _ in range(250):
         await deaf.send("conversation.item.retrieve", item_id=item)
-    await asyncio.gather(*leaver.server.board._tasks, *deaf.server.board._tasks)
+    await asyncio.gather(*leaver.server.manager._tasks, *deaf.server.manager._tasks)
     assert (leaver.call.end_reason, deaf.call.end_reason) == ("caller", "dropped")

@@ -128,7 +128,7 @@ async def test_a_drain_waits_for_speech_and_its_answer(connect, hasty):
     await client.append(sound("Tea."))
     await client.update()
     other = await connect(client.server)
-    client.server.board.draining.set()
+    client.server.manager.draining.set()
     await expires(other)
     await client.listen(turn_detection={"type": "server_vad"})
     await client.append(sound(0.6))
@@ -141,7 +141,7 @@ async def test_a_drain_waits_for_a_clients_tool(connect, hasty, monkeypatch):
     await client.update(tools=[PRICE], **TEXT)
     (call,) = (await client.respond())["output"]
     other = await connect(client.server)
-    client.server.board.draining.set()
+    client.server.manager.draining.set()
     await expires(other)
     monkeypatch.setattr(expiry, "IDLE", 30.0)
     output = {"type": "function_call_output", "call_id": call["call_id"], "output": "2"}
@@ -159,5 +159,5 @@ async def test_a_turn_that_is_never_committed_does_not_hold_a_drain(connect, has
     await client.append(sound("Tea."))
     await client.append(sound(1.0))
     await client.update()
-    client.server.board.draining.set()
+    client.server.manager.draining.set()
     await expires(client)

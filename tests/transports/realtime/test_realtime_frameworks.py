@@ -134,7 +134,7 @@ async def test_failures_are_apologised_for_and_the_call_goes_on(bot, chat, monke
     assert bot.seen("error")
     chat.scripts = [waiter]
     with monkeypatch.context() as broken:
-        broken.setattr(bot.server.board.engines.transcriber, "transcribe", deaf)
+        broken.setattr(bot.server.manager.engines.transcriber, "transcribe", deaf)
         assert await bot.answer("Tea.") == APOLOGY
     assert await bot.answer("Coffee.") == "No coffee."
 
@@ -145,12 +145,12 @@ async def test_livekit_carries_on_after_a_drain_closes_its_session(bot, chat, mo
         lambda body: says("Two.") if body["messages"][-1]["role"] == "tool" else waiter(body)
     ]
     assert await bot.answer("Tea.") == "Two."
-    board = bot.server.board
-    (session,) = board.calls.values()
+    manager = bot.server.manager
+    (session,) = manager.calls.values()
     monkeypatch.setattr(expiry, "IDLE", 0.5)
-    board.draining.set()
+    manager.draining.set()
     await session.ended.wait()
-    board.draining.clear()  # as if it were the next node
+    manager.draining.clear()  # as if it were the next node
     assert await bot.answer("Coffee.") == "No coffee."
     said = [each["content"] for each in chat.requests[-1].body["messages"]]
     assert said[0] == "Sell drinks."

@@ -100,13 +100,13 @@ async def test_cancelling_stops_between_windows(piper, voice, monkeypatch):
     workers, loop, rendering = Workers(4), asyncio.get_running_loop(), asyncio.Event()
     render, windows, cancelled = voice.model.render, [], threading.Event()
 
-    def watched(batch):
+    def current_call(batch):
         windows.extend(batch)
         loop.call_soon_threadsafe(rendering.set)
         cancelled.wait(10)
         return render(batch)
 
-    monkeypatch.setattr(voice.model, "render", watched)
+    monkeypatch.setattr(voice.model, "render", current_call)
     monkeypatch.setattr(voice.renderer, "_scheduler", Scheduler(workers))
     task = asyncio.create_task(say(piper, "and so on " * 10_000))
     await rendering.wait()

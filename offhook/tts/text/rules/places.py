@@ -48,7 +48,7 @@ class Addresses(Speller):
                 self._state,
             ),
             rule(rf"(?P<short>{any_of(places.streets)})(?:\.|\b)", self._street_or_title),
-            rule(rf"(?P<short>{direction})(?:\.|\b)", self._direction),
+            rule(rf"(?P<short>{direction})(?:\.|\b)", self._overrides),
             rule(
                 rf"(?P<short>{part})\.?(?= #?(?:\d|[A-Z]\d*\b))",
                 lambda found: places.parts[found["short"]],
@@ -112,7 +112,7 @@ class Addresses(Speller):
     def _on_a_day(self, found: Match[str]) -> bool:
         return word_before(found).title() in self._reading.months + self._reading.weekdays
 
-    def _direction(self, found: Match[str]) -> str | None:
+    def _overrides(self, found: Match[str]) -> str | None:
         left, right = before(found), after(found)
         numbered = re.search(r"\b\d{2,5} \Z", left) and re.match(r" (?:[A-Z][a-z]|\d+[a-z])", right)
         leads = numbered or (self._road.match(right) and not name_before(found))
