@@ -24,7 +24,24 @@ class OffhookError(Exception):
         return error
 
 
-class BackendError(OffhookError):
+class Failure(OffhookError):
+    """An error in three parts, each for its own readers. `str()` joins them all.
+
+    Everyone sees `summary`, so it holds only fixed words, counts and names from the program or its
+    settings. Logs also show `where`, an address. Whatever came from a caller, a model, a carrier,
+    a service or a library goes in `detail`, which a log shows only with --log-content.
+    """
+
+    def __init__(self, summary: str, detail: str = "", where: str = "") -> None:
+        self.summary, self.detail, self.where = summary, detail, where
+        super().__init__(f"{self.for_log}: {detail}" if detail else self.for_log)
+
+    @property
+    def for_log(self) -> str:
+        return f"{self.summary} at {self.where}" if self.where else self.summary
+
+
+class BackendError(Failure):
     """A model or a remote service failed, stalled or answered nonsense."""
 
 
@@ -43,11 +60,15 @@ def first_line(error: BaseException) -> str:
 
 def is_ours(error: BaseException) -> bool:
     """Whether this package wrote the message. An agent may raise an `OffhookError` too."""
+    if isinstance(error, Failure):
+        return True
     return isinstance(error, OffhookError) and error._made_in.startswith("offhook.")
 
 
 def own_words(error: BaseException) -> str:
-    """As much of the cause as holds nothing that anyone said."""
+    """The cause as a log shows it by default, with nothing that anyone said."""
+    if isinstance(error, Failure):
+        return _FOREIGN.sub("", error.for_log).strip()
     return _FOREIGN.sub("", describe(error)).strip() if is_ours(error) else type(error).__name__
 
 
@@ -56,6 +77,8 @@ def for_client(who: str, error: BaseException, debug_errors: bool = False) -> st
     if debug_errors:
         known = isinstance(error, OffhookError)
         return describe(error) if known else f"{who} failed: {describe(error)}"
+    if isinstance(error, Failure):
+        return _INTERNAL.sub("", _FOREIGN.sub("", error.summary).strip())
     return _INTERNAL.sub("", own_words(error)) if is_ours(error) else f"{who} failed"
 
 
