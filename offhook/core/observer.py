@@ -17,11 +17,13 @@ class CallObserver:
     def note(self, event: Event) -> None:
         """An event that the client is sent, or one given to `note`."""
 
-    def heard(self, samples: Samples) -> None:
+    def on_caller_audio(self, samples: Samples) -> None:
         """Audio from the caller, at 16 kHz."""
+        getattr(self, "heard", id)(samples)
 
-    def played(self, frame: Samples | None) -> None:
-        """The 20 ms that went to the caller, at the call's rate. None is silence."""
+    def on_agent_audio(self, frame: Samples | None) -> None:
+        """The 20 ms that went to the caller, at the call's sample rate. None is silence."""
+        getattr(self, "played", id)(frame)
 
     async def aclose(self) -> None:
         """The call has ended, and so have its tools and hooks."""
@@ -53,7 +55,7 @@ def note(type: str, **facts: Any) -> None:
         call.note({"type": type, **facts})
 
 
-class Request:
+class ModelRequest:
     """Notes a `request` to a model now, and its one `response` on `end` or on leaving a `with`."""
 
     _ids = itertools.count(1)
@@ -85,3 +87,6 @@ class Request:
 
     def _ms(self) -> int:
         return round((time.monotonic() - self._began) * 1000)
+
+
+Request = ModelRequest

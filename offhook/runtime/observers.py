@@ -25,11 +25,11 @@ class CallObservers(CallObserver):
         else:  # a tool's thread
             self._loop.call_soon_threadsafe(self.note, event)
 
-    def heard(self, samples: Samples) -> None:
-        self._tell(lambda observer: observer.heard(samples))
+    def on_caller_audio(self, samples: Samples) -> None:
+        self._tell(lambda observer: observer.on_caller_audio(samples))
 
-    def played(self, frame: Samples | None) -> None:
-        self._tell(lambda observer: observer.played(frame))
+    def on_agent_audio(self, frame: Samples | None) -> None:
+        self._tell(lambda observer: observer.on_agent_audio(frame))
 
     async def aclose(self) -> None:
         # A kept-alive connection may refer to this object for long after.

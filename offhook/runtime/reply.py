@@ -9,15 +9,16 @@ from typing import Any
 
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.call import Call, ToolRound, is_speculative
+from offhook.core.chat import Message
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import OffhookError
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.runtime.event_bus import EventBus
-from offhook.runtime.far_side import FarSide
 from offhook.runtime.history import HistoryEntry, Spoken, unanswered
 from offhook.runtime.reply_audio import ReplyAudio
 from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
 from offhook.runtime.underruns import Underruns
 from offhook.tts.text.script import Clause, Script
 
@@ -40,7 +41,9 @@ class ReplyContext:
     clock: Clock
     rate: int
     synthesizer: Synthesizer
-    far_side: FarSide
+    playout: PlayoutQueue
+    control: CallControl
+    listener: TurnListener
     toolbox: Toolbox
     bus: EventBus
     spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
@@ -67,7 +70,7 @@ class Reply:
         self.writing = True
         self.times = {"begun": context.clock.time()}
         self.audio = ReplyAudio(context.rate, self._on_audio)
-        self.text_only = context.far_side.text_only
+        self.text_only = context.listener.text_only
         self.record = HistoryEntry(context.call.history, said)
         self._underruns = Underruns(turn, self.audio, context.toolbox, context.bus.observers)
         self._context = context
@@ -85,8 +88,12 @@ class Reply:
 
     @property
     def done(self) -> bool:
-        left = self.audio.playout.queued + self._context.far_side.unplayed
+        left = self.audio.playout.queued + self._context.playout.unplayed
         return self._playing.is_set() and self._rendered and not left
+
+    @property
+    def messages(self) -> list[Message]:
+        return self.record.entries
 
     @property
     def asking(self) -> bool:
@@ -113,11 +120,11 @@ class Reply:
         return self.pause()
 
     def read(self) -> Samples | None:
-        wanted = self._playing.is_set() and self._context.far_side.wants(self.audio.playout.queued)
+        wanted = self._playing.is_set() and self._context.playout.wants(self.audio.playout.queued)
         frame = self.audio.read() if wanted else None
         if frame is not None:
             self._underruns.sound()
-        elif wanted and self._context.far_side.paced and not self._context.far_side.unplayed:
+        elif wanted and self._context.playout.paced and not self._context.playout.unplayed:
             self._underruns.silence()
         return frame
 
@@ -126,7 +133,7 @@ class Reply:
         if not self._playing.is_set():
             return
         before = self.audio.heard
-        self.audio.follow(self._context.far_side.unplayed)
+        self.audio.follow(self._context.playout.unplayed)
         if self.text_only or (self.done and not self.error):
             self.audio.shown = self.audio.heard = len(self.text)
         if self.audio.heard > before:
@@ -218,7 +225,7 @@ class Reply:
         clock = self._context.clock
 
         def fill() -> None:
-            if self.audio.pending or self._context.far_side.away:
+            if self.audio.pending or self._context.control.away:
                 slow.set(clock.time() + self.audio.playout.queued + FILLER_AFTER)
             else:
                 self.interject(phrase)
@@ -279,7 +286,7 @@ class Reply:
             self._writer.cancel()
 
     def _timed_out(self) -> None:
-        if self._context.far_side.away:
+        if self._context.control.away:
             self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
             return
         self._fail("agent", OffhookError(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))

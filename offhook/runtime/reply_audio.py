@@ -11,7 +11,7 @@ import numpy as np
 
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
-from offhook.core.observer import Request
+from offhook.core.observer import ModelRequest
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions, Word
 from offhook.media.joiner import Joiner
 from offhook.media.pcm import fade_in, fade_out
@@ -55,7 +55,7 @@ class ReplyAudio:
         self._word_start = 0.0
         self._end = 0
         self._room = asyncio.Event()
-        self._requests: deque[Request] = deque()  # of the lines that the synthesizer has taken
+        self._requests: deque[ModelRequest] = deque()  # of the lines that the synthesizer has taken
         self.owed = 0
         """Lines whose audio is not yet whole."""
         self.rest = 0.0
@@ -89,7 +89,7 @@ class ReplyAudio:
             nonlocal upcoming
             while upcoming and upcoming.voice == voice:
                 self._jobs.append(upcoming)
-                self._requests.append(Request("voice", text=upcoming.line.spoken))
+                self._requests.append(ModelRequest("voice", text=upcoming.line.spoken))
                 yield upcoming.line.spoken
                 upcoming = await self._waiting.get()
 

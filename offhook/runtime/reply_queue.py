@@ -66,12 +66,12 @@ class ReplyQueue:
             self.reply.play()
             if self._held:
                 self._held = False
-                self._context.far_side.reply_began(self.reply, self._idle)
+                self._context.listener.reply_began(self.reply, self._idle)
 
     def pause(self) -> None:
         if self.reply:
             fade = self.reply.pause()
-            if not self._context.far_side.clear() and fade is not None:
+            if not self._context.playout.clear() and fade is not None:
                 self._fade = fade
 
     def drop(self) -> None:
@@ -92,7 +92,7 @@ class ReplyQueue:
             self._emit(
                 {"type": "interruption", "turn": reply.turn, "heard": heard, "unheard": unheard}
             )
-            self._context.far_side.reply_ended(reply)
+            self._context.listener.reply_ended(reply)
 
     def read(self) -> Samples | None:
         """The next 20 ms."""
@@ -105,7 +105,7 @@ class ReplyQueue:
             if not self._say:
                 self._emit(latency.report(reply.turn, reply.times, self._context.clock.time()))
         if frame is not None:
-            self._context.far_side.taken()
+            self._context.playout.taken()
         reply.follow()
         if reply.audio.shown > self._shown:
             text = reply.text[self._shown : reply.audio.shown]
@@ -123,7 +123,7 @@ class ReplyQueue:
         self._report_error(reply)
         heard = reply.text[: reply.audio.heard].strip()
         self._emit({"type": "reply", "turn": reply.turn, "text": heard})
-        self._context.far_side.reply_ended(reply)
+        self._context.listener.reply_ended(reply)
         return bool(reply.error) and not (self._say and self._say.apology)
 
     def _take(self, reply: Reply, say: Say | None) -> Reply:

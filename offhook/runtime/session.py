@@ -4,7 +4,9 @@ It tells the turn machine what happens and carries out the commands that come ba
 """
 
 import asyncio
+import json
 from collections.abc import AsyncIterable, Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from offhook.agents.observed import observed
@@ -26,11 +28,12 @@ from offhook.runtime.far_side import FarSide
 from offhook.runtime.history import HistoryEntry
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.observers import CallObservers
-from offhook.runtime.reply import Reply, ReplyContext
+from offhook.runtime.reply import Reply, ReplyContext, current
 from offhook.runtime.reply_queue import ReplyQueue, Say
 from offhook.runtime.stt_session import SttSession
 from offhook.runtime.tasks import Hooks, Tasks
 from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.transport import CallControl, PlayoutQueue, ReplyView, TurnListener
 from offhook.runtime.turn_control import TurnControl
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.machine import TurnMachine
@@ -56,10 +59,14 @@ class Session:
         app: App,
         call_engines: CallEngines,
         clock: Clock,
-        rate: int,
+        sample_rate: int,
         far_side: FarSide | None = None,
         observers: Iterable[CallObserver] = (),
         debug_errors: bool = False,
+        *,
+        playout: PlayoutQueue | None = None,
+        control: CallControl | None = None,
+        listener: TurnListener | None = None,
     ) -> None:
         self.call = call
         self.observers = CallObservers(call.id, observers)
@@ -69,26 +76,30 @@ class Session:
         self.finished = asyncio.Event()
         """Set once its tools and its end hook are done too, or have passed their deadlines."""
         call.controls, call.chat = self, observed(call.chat, call.usage)
-        self._far_side = far_side or FarSide()
+        playout = playout or far_side or PlayoutQueue()
+        self._control = control or far_side or CallControl()
+        self._listener = listener or far_side or TurnListener()
         self._clock = clock
         self._connected_at: float | None = None
-        self._tasks = Tasks(self.observers, self.crash)
+        self._tasks = Tasks(self.observers, self.fail)
         self._hooks = Hooks(app, call, self._tasks, self._bus)
         self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
         self._alarm = Alarm(clock, self._step)
-        echo = EchoGuard(rate) if call_engines.guard_echo and self._far_side.paced else None
+        echo = EchoGuard(sample_rate) if call_engines.guard_echo and playout.paced else None
         self._gate = VadGate(
             clock, call_engines.detector, echo, self._on_frame, self._awaits_silence
         )
         self.turn_control = TurnControl(self._machine, self._gate, clock, self._step, self.ended)
         self._stt = SttSession(clock, call_engines.recogniser)
-        self._toolbox = Toolbox(clock, self._far_side, self._tasks.spawn)
+        self._toolbox = Toolbox(clock, self._control, self._tasks.spawn)
         context = ReplyContext(
             call,
             clock,
-            rate,
+            sample_rate,
             call_engines.synthesizer,
-            self._far_side,
+            playout,
+            self._control,
+            self._listener,
             self._toolbox,
             self._bus,
             self._tasks.spawn,
@@ -136,14 +147,14 @@ class Session:
     def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
         """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
-            self.observers.heard(samples)
+            self.observers.on_caller_audio(samples)
             with on_behalf_of(self.observers):
                 self._gate.push_audio(samples, next_in)
 
-    def frame(self) -> Samples | None:
+    def pull_frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
         frame = self._replies.read()
-        self.observers.played(frame)
+        self.observers.on_agent_audio(frame)
         self._gate.played(frame)
         self._gate.wary = self._replies.reply is not None
         if reply := self._replies.reply:
@@ -179,6 +190,9 @@ class Session:
             self.emit(events.error(str(error)))
         self._step()
 
+    def press_key(self, digit: str) -> None:
+        self.receive(json.dumps({"type": "dtmf", "digit": digit}))
+
     def end(self, reason: str) -> None:
         if self.ended.is_set():
             return
@@ -195,10 +209,25 @@ class Session:
         self.ended.set()
         self.turn_control.stepped.set()
 
-    def crash(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
         """A fault that the call cannot survive: log it, count it, tell the client and hang up."""
         self._bus.report("call", error)
         self.end("error")
+
+    frame, crash = pull_frame, fail
+
+    def report(self, source: str, error: BaseException) -> None:
+        self._bus.report(source, error)
+
+    def context(self) -> AbstractContextManager[None]:
+        return on_behalf_of(self.observers)
+
+    async def aclose(self) -> None:
+        await self.observers.aclose()
+
+    @property
+    def current_reply(self) -> ReplyView | None:
+        return current.get()
 
     @property
     def settled(self) -> bool:
@@ -245,7 +274,7 @@ class Session:
             await by.played()
             if by.cancelled:
                 raise OffhookError("the caller cut in, so the call was not transferred")
-        return await self._far_side.transfer(number)
+        return await self._control.transfer(number)
 
     # Into the machine
 
@@ -280,7 +309,7 @@ class Session:
             self._step()
 
     def _apologise(self) -> None:
-        if self._far_side.apologies and not self._replies.apologising:
+        if self._listener.apologies and not self._replies.apologising:
             apology = language(self.call.language).talk.apology
             self._queue(Say(apology, first=True, reusable=True, apology=True))
 
@@ -297,7 +326,7 @@ class Session:
         self._stepping = True
         try:
             self._follow_settings()
-            if self._far_side.away:
+            if self._control.away:
                 machine.active(self._clock.time())
             while not self.ended.is_set() and (commands := machine.decide(self._clock.time())):
                 with on_behalf_of(self.observers):
@@ -308,7 +337,7 @@ class Session:
                 self.state = machine.state
                 self.emit({"type": "state", "turn": machine.turn, "state": self.state})
         except Exception as error:  # such as a setting of the wrong type
-            self.crash(error)
+            self.fail(error)
         finally:
             self._stepping = False
             self.turn_control.stepped.set()
@@ -328,13 +357,13 @@ class Session:
     def _obey(self, command: do.Command) -> None:
         match command:
             case do.SpeechStarted():
-                self._far_side.speech_began()
+                self._listener.speech_began()
             case do.Recognise(mark):
                 self._times["flushed"] = self._clock.time()
                 self._stt.flush(mark)
             case do.ResetStt(said):
                 self._stt.reset()
-                self._far_side.speech_ended(said)
+                self._listener.speech_ended(said)
             case do.Transcribed(turn, text, final):
                 if final and text:
                     self.call.usage.turns += 1
@@ -363,10 +392,10 @@ class Session:
             case do.SttTimeout():
                 late = BackendError("the recogniser did not answer in time")
                 self._bus.report("recogniser", late)
-                self._far_side.speech_lost()
+                self._listener.speech_lost()
                 self._apologise()
             case do.Apologise():
-                self._far_side.speech_lost()
+                self._listener.speech_lost()
                 self._apologise()
             case do.HangUp(reason):
                 self.end(reason)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError
-from offhook.core.observer import Request
+from offhook.core.observer import ModelRequest
 from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream, Transcript
 
 _RETRY = 1.0  # least seconds from one opening to the next
@@ -23,7 +23,7 @@ class SttSession:
         self._recogniser = recogniser
         self._stream: RecogniserStream | None = None
         self._backlog: deque[Callable[[RecogniserStream], None]] = deque(maxlen=_BACKLOG)
-        self._request: Request | None = None  # the last flush
+        self._request: ModelRequest | None = None  # the last flush
         self._mark: int | None = None
 
     def push(self, audio: Samples, speech: bool) -> None:
@@ -32,7 +32,7 @@ class SttSession:
     def flush(self, mark: int) -> None:
         self._end_request("cancelled")
         language, hints = self.options.language, list(self.options.hints)
-        self._request, self._mark = Request("recogniser", language=language, hints=hints), mark
+        self._request, self._mark = ModelRequest("recogniser", language=language, hints=hints), mark
         self._do(lambda stream: stream.flush(mark))
 
     def reset(self) -> None:

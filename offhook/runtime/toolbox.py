@@ -11,7 +11,7 @@ from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
 from offhook.core.observer import note
-from offhook.runtime.far_side import FarSide
+from offhook.runtime.transport import CallControl
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +25,13 @@ class Toolbox:
     def __init__(
         self,
         clock: Clock,
-        far_side: FarSide,
+        control: CallControl,
         spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"],
     ) -> None:
         self.filler: str | None = None
         """That of the latest round."""
         self._clock = clock
-        self._far_side = far_side
+        self._control = control
         self._spawn = spawn
         self._awaited: set[asyncio.Future[None]] = set()
         self._timeouts: dict[asyncio.Task[None], float] = {}  # of every tool that is running
@@ -89,7 +89,7 @@ class Toolbox:
             note("tool_result", id=call.id, name=call.name, result=content, outcome=outcome, ms=ms)
 
         def time_out() -> None:
-            if self._far_side.away:  # a transfer may ring for longer, and nobody is kept waiting
+            if self._control.away:  # a transfer may ring for longer, and nobody is kept waiting
                 timers.append(self._clock.call_at(self._clock.time() + tools.timeout, time_out))
                 return
             log.warning("the tool %.64s gave no result within %g s", call.name, tools.timeout)

@@ -11,22 +11,8 @@ from offhook.core.errors import BackendError
 from offhook.core.recogniser import Transcript
 from offhook.testing import Conversation, ScriptedChat
 from offhook.testing.conversation import _QUIET, _SOUND
+from tests.support.calls import APOLOGY, STORY, contents, of, recording, teller
 from tests.support.light import parrot
-
-STORY = "One is first. Two comes after that one. Three is next. Four is last."
-APOLOGY = "Sorry, something went wrong. Could you say that again?"
-
-
-async def teller(call, said):
-    yield STORY if "story" in said else "Stopped."
-
-
-def of(caller, kind):
-    return [event for event in caller.events if event["type"] == kind]
-
-
-def contents(caller):
-    return [message["content"] for message in caller.call.history]
 
 
 async def test_the_default_greeting_is_in_the_call_s_language():
@@ -207,14 +193,6 @@ async def test_an_uninterruptible_reply_plays_out_and_the_caller_is_answered_aft
 # Start early, commit late
 
 
-def recording(asked, early):
-    async def agent(call, said):
-        asked.append(said)
-        yield "Fine."
-
-    return offhook.speculative(agent) if early else agent
-
-
 async def test_a_reply_begun_at_a_pause_leaves_no_trace():
     asked = []
     async with Conversation(recording(asked, early=True)) as caller:
@@ -293,7 +271,7 @@ async def test_typed_text_needs_no_audio():
         for _ in range(100):
             await asyncio.sleep(0)
             caller._clock.advance(0.02)
-            caller._session.frame()
+            caller._session.pull_frame()
         assert contents(caller) == ["hi", "You said hi"]
 
 

@@ -15,7 +15,7 @@ from offhook.runtime.session import CallEngines, Session
 from offhook.testing import ScriptedChat
 from offhook.testing.clock import VirtualClock
 from offhook.testing.speech import ToldRecogniser
-from tests.runtime.test_conversation import parrot
+from tests.support.light import parrot
 
 GREETING = "Hello and welcome to the coffee shop where we are happy to take your order all day."
 CUT_IN = 150  # frames
@@ -40,7 +40,7 @@ async def first_onset(greeting, caller, guard_echo):
         for n in range(400):
             await asyncio.sleep(0)
             clock.advance(0.02)
-            frame = session.frame()
+            frame = session.pull_frame()
             line.extend(silence(320) if frame is None else 0.1 * frame)
             echo = np.array([line.popleft() for _ in range(320)])
             session.push_audio(echo + caller[n * 320 : (n + 1) * 320])
