@@ -15,7 +15,7 @@ from offhook.core.settings import Settings, flag, secret
 from offhook.http import clients, handlers
 from offhook.http.clients import Client
 from offhook.http.clients import is_loopback as is_loopback
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.http.quotas import Quotas
 from offhook.http.spent_tokens import USED, SpentTokens
 from offhook.http.tokens import SECRET_PREFIX, Grant, TokenRequest, Tokens, problem
@@ -70,7 +70,7 @@ class Access:
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.method == "OPTIONS" and self._shared(request):
             return web.Response(status=204)
-        path, client = handlers.route(request), clients.current()
+        path, client = _path(request), clients.current()
         route = f"{request.method} {path}"
         if self._weak_stream and _STREAM_TOKEN in request.headers and not client.local:
             why = "--telnyx-stream-token is too short for requests from other machines"
@@ -93,7 +93,7 @@ class Access:
 
     def _authorize(self, request: web.Request, route: str, client: Client) -> Grant | None:
         """Refuse the request, or return the token that lets it in, if it is not the key."""
-        path, given = handlers.route(request), _credential(request)
+        path, given = _path(request), _credential(request)
         if self._weak and not client.local:
             why = "this request came through a proxy or tunnel, and --api-key is too short for that"
             raise Refusal(403, f"{why}: {_LONGER_KEY}")
@@ -239,3 +239,8 @@ def _listed(settings: Settings, name: str, scheme: str, example: str) -> set[str
     if bad := [each for each in given if not re.fullmatch(rf"{scheme}[\w.:\[\]-]+", each)]:
         raise OffhookError(f"{flag(name)} takes entries such as {example}, not {min(bad)!r}")
     return given
+
+
+def _path(request: web.Request) -> str:
+    resource = request.match_info.route.resource
+    return resource.canonical if resource else ""

@@ -18,7 +18,7 @@ from aiohttp.typedefs import Handler
 
 from offhook.core.settings import Settings
 from offhook.http import clients
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.http.rate_limit import RateLimit
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from aiohttp import web
 
-from offhook.http import handlers
+from offhook.http import bodies
 
 PERIOD = 2  # seconds between looks, and between probes of a silent connection
 UNANSWERED = 5  # probes, or repeats of a segment, in a row
@@ -29,7 +29,7 @@ def current_call(request: web.Request) -> Iterator[None]:
                 connection.setsockopt(socket.IPPROTO_TCP, option, PERIOD)
             _, _, repeats, probes = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 4)
             if max(repeats, probes) >= UNANSWERED:
-                handlers.cut_off(request)
+                bodies.cut_off(request)
             timer = loop.call_later(PERIOD, look)
 
     if connection and sys.platform == "linux":

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from offhook.http.clients import Client
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.http.rate_limit import RateLimit
 
 GUESSES = 30  # wrong keys at once, and then one a second

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 
 MESSAGES = 100  # a second, on a call's data channel
 MESSAGE_BURST = 500

@@ -16,7 +16,7 @@ import platformdirs
 
 from offhook.core.settings import Settings
 from offhook.http.clients import Client
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.http.tokens import Grant
 
 log = logging.getLogger(__name__)

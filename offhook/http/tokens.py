@@ -14,7 +14,7 @@ from typing import Any
 import jwt
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 
 AUDIENCE = "offhook"
 SECRET_PREFIX = "ek_"

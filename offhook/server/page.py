@@ -4,7 +4,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 
 _FOLDER = Path(__file__).parents[1] / "web"
 _TYPES = {
