@@ -18,7 +18,7 @@ UNANSWERED = 5  # probes, or repeats of a segment, in a row
 
 
 @contextmanager
-def current_call(request: web.Request) -> Iterator[None]:
+def watch(request: web.Request) -> Iterator[None]:
     connection, loop = request.get_extra_info("socket"), asyncio.get_running_loop()
     timer: asyncio.TimerHandle | None = None
 
@@ -39,3 +39,6 @@ def current_call(request: web.Request) -> Iterator[None]:
     finally:
         if timer:
             timer.cancel()
+
+
+current_call = watch

@@ -39,8 +39,13 @@ class Load:
         models: Callable[[], float],
         model_guess: float,
         loop_seconds: Callable[[], float] = time.thread_time,
+        on_lag: Callable[[float], None] = lambda seconds: None,
     ) -> None:
-        """`models` reads their use, 0 to 1. They are trusted with `model_guess` calls at first."""
+        """`models` reads their use, 0 to 1. They are trusted with `model_guess` calls at first.
+
+        `on_lag` is told how late each timer rings during calls.
+        """
+        self._on_lag = on_lag
         self._clock = clock
         self._calls = calls
         self._read_models = models
@@ -87,6 +92,8 @@ class Load:
         self._models.used += weight * (self._read_models() - self._models.used)
         self._measured += weight * (self._calls() - self._measured)
         self._late += weight * ((elapsed > _INTERVAL + _LATE) - self._late)
+        if self._calls():
+            self._on_lag(max(0.0, elapsed - _INTERVAL))
         if self._calls() or self._measured > 0.1:
             self._mark()
         else:
