@@ -1,34 +1,29 @@
 """A server's metrics and traces."""
 
-import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from prometheus_client import exposition
 
 from offhook.core.call import Call
-from offhook.core.clock import Alarm
 from offhook.core.errors import OffhookError
 from offhook.core.observer import CallObserver
 from offhook.core.settings import Settings
+from offhook.core.workers import Workers
 from offhook.observing.metrics import CallMetrics, Metrics
-from offhook.server.engine_loader import Engines
 
 if TYPE_CHECKING:
     from offhook.observing.spans import Tracing
 
-_LAG_EVERY = 0.25  # seconds, while there are calls
-
 
 class Telemetry:
-    def __init__(self, settings: Settings, engines: Engines, calls: Callable[[], int]) -> None:
-        """`calls` reads how many are in progress."""
+    def __init__(
+        self, settings: Settings, workers: Callable[[], Workers | None], calls: Callable[[], int]
+    ) -> None:
+        """`workers` reads the models' threads, and `calls` how many calls are in progress."""
         self.debug_errors = _is_a_developers(settings)
         """Whether a client may be told the whole cause of a failure."""
-        self._metrics = Metrics(calls, lambda: engines.workers)
-        self._calls = calls
-        self._due: float | None = None
-        self._alarm: Alarm | None = None
+        self._metrics = Metrics(calls, workers if callable(workers) else lambda: workers.workers)
         self._tracing: Tracing | None = None
         if settings.otlp_url:
             try:
@@ -39,12 +34,9 @@ class Telemetry:
             self._tracing = spans.Tracing(settings.otlp_url, settings.log_content)
 
     def start(self) -> None:
-        """Called on the event loop, before the server listens."""
-        self._alarm = Alarm(asyncio.get_running_loop(), self._time_the_loop)
+        pass
 
     def observers(self, call: Call) -> list[CallObserver]:
-        if self._due is None:
-            self._sleep()
         traced = [self._tracing.observer(call)] if self._tracing else []
         return [CallMetrics(self._metrics, call), *traced]
 
@@ -52,28 +44,18 @@ class Telemetry:
         """A request was answered with this error status."""
         self._metrics.refusals.labels(status).inc()
 
+    def loop_lag(self, seconds: float) -> None:
+        """A timer rang this late during a call."""
+        self._metrics.lag.observe(max(0.0, seconds))
+
     def exposition(self) -> tuple[bytes, str]:
         """The body of `/metrics`, and its content type."""
         encode, content_type = exposition.choose_encoder("")
         return encode(self._metrics.registry), content_type
 
     async def aclose(self) -> None:
-        if self._alarm:
-            self._alarm.set(None)
         if self._tracing:
             await self._tracing.aclose()
-
-    def _sleep(self) -> None:
-        if self._alarm:
-            self._due = asyncio.get_running_loop().time() + _LAG_EVERY
-            self._alarm.set(self._due)
-
-    def _time_the_loop(self) -> None:
-        assert self._due is not None
-        self._metrics.lag.observe(max(0.0, asyncio.get_running_loop().time() - self._due))
-        self._due = None
-        if self._calls():
-            self._sleep()
 
 
 def _is_a_developers(settings: Settings) -> bool:

@@ -16,7 +16,7 @@ from offhook.commands import main
 from offhook.records import format, viewer
 from offhook.records.recorder import Recorder
 from tests.records.test_records import LOUD, SAMPLE, Line, until
-from tests.web.test_browser import CHROMIUM, FLAGS
+from tests.support.browser import CHROMIUM, FLAGS, needs_chromium
 
 MARKUP = '<img src=x onerror="alert(1)">'
 # Keeps the texts of the last drawing of the waveform, each with its share of the way along.
@@ -32,7 +32,6 @@ pen.fillText = function (text, left, top) {
   fillText.call(this, text, left, top);
 };
 """
-in_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 
 
 def copy(folder, name, old="", new=""):
@@ -113,7 +112,7 @@ async def test_a_long_list_comes_in_pages(tmp_path, url, http, monkeypatch):
         assert ("".join(each["name"] for each in found["records"]), found["more"]) == (names, more)
 
 
-@in_chromium
+@needs_chromium
 async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, url, page):
     copy(tmp_path, "a whole #1", "Un café?", json.dumps(MARKUP)[1:-1])
     copy(tmp_path, "b", '"version":1', '"version":2')
@@ -169,7 +168,7 @@ async def drawn(page, url):
     return [(text, 12 * share) for text, share in await page.evaluate("drawn")]
 
 
-@in_chromium
+@needs_chromium
 @pytest.mark.parametrize(
     ("states", "keys", "expected"),
     [
@@ -187,14 +186,14 @@ async def test_a_cut_is_drawn_where_the_sound_stopped(tmp_path, url, page, state
     assert dict(await drawn(page, url))["cut off"] == pytest.approx(expected, abs=0.1)
 
 
-@in_chromium
+@needs_chromium
 @pytest.mark.parametrize("seconds", [0.3, 4])
 async def test_a_pause_is_labelled_only_within_its_own_band(tmp_path, url, page, seconds):
     rewrite(copy(tmp_path, "a"), {"t": 2, "type": "paused"}, {"t": 2 + seconds, "type": "resumed"})
     assert ("not recorded" in dict(await drawn(page, url))) == (seconds > 1)
 
 
-@in_chromium
+@needs_chromium
 @pytest.mark.parametrize("step", [0.01, 0.1, 0.3, 0.8])
 async def test_words_left_off_the_waveform_leave_a_sign(tmp_path, url, page, step):
     text = "Your order of sandwiches is already on its way. It should arrive before noon."
@@ -205,7 +204,7 @@ async def test_words_left_off_the_waveform_leave_a_sign(tmp_path, url, page, ste
     assert (shown == text) == (step > 0.2)
 
 
-@in_chromium
+@needs_chromium
 async def test_a_call_is_followed_through_a_failed_poll_and_a_stall(tmp_path, url, page):
     tool = {"id": "a", "name": "book"}
     began = {"t": 1, "type": "tool_call", **tool, "arguments": '{"day": "Monday"}'}
@@ -234,7 +233,7 @@ async def test_a_call_is_followed_through_a_failed_poll_and_a_stall(tmp_path, ur
         await expect(page.locator(place)).to_contain_text("ended: caller · 1 failure")
 
 
-@in_chromium
+@needs_chromium
 async def test_the_list_takes_a_double_click_and_a_deleted_record(tmp_path, url, page, monkeypatch):
     monkeypatch.setattr(viewer, "PAGE", 2)
     for name in "abc":
@@ -249,7 +248,7 @@ async def test_the_list_takes_a_double_click_and_a_deleted_record(tmp_path, url,
     await expect(page.locator("#records a")).to_have_count(3)
 
 
-@in_chromium
+@needs_chromium
 async def test_a_long_record_plays_and_seeks_while_written_and_once_killed(tmp_path, url, page):
     line = Line(records := Recorder(tmp_path))
 

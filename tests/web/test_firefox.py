@@ -13,10 +13,19 @@ import pytest
 from playwright.async_api import async_playwright
 
 from offhook.media import files
+from tests.support.browser import (
+    CAPTION,
+    CHROMIUM,
+    HEARD,
+    QUIET,
+    WATCH,
+    emptied,
+    needs_chromium,
+    until,
+)
 from tests.support.firefox import FIREFOX, firefox
 from tests.support.namespaces import CALLER, Internet, program
 from tests.transports.test_webrtc import SDP, offer_of, peer  # noqa: F401
-from tests.web.test_browser import CHROMIUM, QUIET, WATCH, emptied
 
 # ruff: noqa: F811
 
@@ -26,9 +35,6 @@ SOUND_CARD = [
     "module-null-sink sink_name=mouth norewinds=1",
     "module-remap-source master=mouth.monitor source_name=microphone",
 ]
-HEARD = """peers[0].getStats().then((stats) => [...stats.values()]
-  .some((report) => report.type === "inbound-rtp" && report.totalAudioEnergy > 0.001))"""
-CAPTION = """[...document.querySelectorAll(".agent:not(.live) .heard")].at(-1)?.textContent"""
 PRESS_CALL = "document.getElementById('call').click()"
 
 pytestmark = pytest.mark.skipif(
@@ -36,7 +42,6 @@ pytestmark = pytest.mark.skipif(
     reason="needs root on Linux, with iproute2",
 )
 needs_firefox = pytest.mark.skipif(not FIREFOX, reason="needs Firefox on PATH")
-needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 in_both = pytest.mark.parametrize(
     "page",
     [pytest.param("firefox", marks=needs_firefox), pytest.param("chromium", marks=needs_chromium)],
@@ -77,14 +82,6 @@ async def page(laptop, request, tmp_path):
             browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
             yield await browser.new_page()
             await browser.close()
-
-
-async def until(page, script, expected=True):
-    for _ in range(300):
-        if await page.evaluate(script) == expected:
-            return
-        await asyncio.sleep(0.1)
-    pytest.fail(f"{script} is not {expected}: {await page.evaluate('document.body.innerText')}")
 
 
 @in_both

@@ -4,9 +4,9 @@ import pytest
 from playwright.async_api import expect
 
 from offhook.http.tokens import Tokens
-from tests.web.test_browser import (  # noqa: F401
-    CHROMIUM,
+from tests.support.browser import (  # noqa: F401
     emptied,
+    needs_chromium,
     notice,
     press,
     quiet_call,
@@ -17,7 +17,7 @@ from tests.web.test_browser import (  # noqa: F401
 
 # ruff: noqa: F811
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+pytestmark = needs_chromium
 
 KEY = "k" * 32
 # As on a line that has died unnoticed, the channel stays open and what it is given goes nowhere.
