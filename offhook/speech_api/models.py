@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from offhook.media.containers import CONTAINERS, Format
+from offhook.media.files import CONTAINERS, Format
 from offhook.speech_api import limits
 from offhook.tts.text.splitter import Mode
 

@@ -12,7 +12,7 @@ from offhook.core.errors import BackendError
 from offhook.core.languages import code_of
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.http.handlers import Refusal
-from offhook.media.containers import Format
+from offhook.media.files import Format
 from offhook.server.call_manager import CallManager
 from offhook.speech_api import languages, limits, wire
 from offhook.speech_api.models import Speech

@@ -12,7 +12,7 @@ from offhook.core.errors import BackendError
 from offhook.core.languages import language
 from offhook.core.synthesizer import Word
 from offhook.http.handlers import Refusal
-from offhook.media.containers import CONTAINERS, Writer
+from offhook.media.files import CONTAINERS, Writer
 from offhook.media.joiner import Joiner
 from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler

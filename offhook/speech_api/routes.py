@@ -12,7 +12,7 @@ from pydantic.json_schema import models_json_schema
 
 from offhook.core.errors import OffhookError
 from offhook.http import keepalive
-from offhook.media.containers import CONTAINERS
+from offhook.media.files import CONTAINERS
 from offhook.server.call_manager import CallManager
 from offhook.speech_api import models, sockets, synthesis, transcriptions, voices, wire
 from offhook.speech_api.planning import Planner

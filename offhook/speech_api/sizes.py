@@ -1,7 +1,7 @@
 """Refuses a clip that will be too large before the work of making it is done."""
 
 from offhook.http.handlers import Refusal
-from offhook.media.containers import CONTAINERS, Format
+from offhook.media.files import CONTAINERS, Format
 
 _QUICKEST = 0.7  # the time that a quick voice takes, as a share of the usual
 _LOWEST_RATE = 16_000  # of a voice

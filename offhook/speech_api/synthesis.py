@@ -11,7 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
-from offhook.media.containers import CONTAINERS, endless_wav_header
+from offhook.media.files import CONTAINERS, endless_wav_header
 from offhook.media.pcm import to_pcm16
 from offhook.speech_api import limits, wire
 from offhook.speech_api.models import BatchItem, BatchRequest, SpeechRequest

@@ -10,12 +10,12 @@ from offhook.core.audio import STT_RATE
 from offhook.core.languages import language
 from offhook.media import streams, uploads
 from offhook.media.codecs import CODECS, Encoder
-from offhook.media.containers import Writer
 from offhook.media.inbound import Inbound, Packet
 from offhook.media.joiner import Joiner
 from offhook.testing.clock import VirtualClock
 from offhook.tts.text.script import Script
 from offhook.tts.text.splitter import Splitter
+from tests.support.audio_files import encoded, tone
 from tests.support.fuzzing import Outcomes, mangled, rounds, slices
 
 FORMATS = ["wav", "flac", "mp3", "aac", "opus"]
@@ -27,17 +27,6 @@ TEXTS = [
     "# A\n\n1. **b** _c_ `d`\n- [e](http://f.g/h) ![i](j)\n\n| k | l |\n|--|--|\n```m\nn\n```\n",
     "<think>a</think><b>b &amp; c&#233;&#x41;</b><br/> > d ~~e~~ \\(x^2\\) 😀 雨だ。次、は！",
 ]
-
-
-def tone(rate, seconds=0.2):
-    return (0.3 * np.sin(np.arange(round(rate * seconds)) * 0.1)).astype(np.float32)
-
-
-def encoded(format):
-    writer = Writer(file := io.BytesIO(), format, 24_000)
-    writer.write(tone(24_000))
-    writer.close()
-    return file.getvalue()
 
 
 def check_audio(samples):

@@ -21,6 +21,7 @@ from offhook.media.pcm import silence
 from offhook.media.playout import Playout
 from offhook.media.resampler import Resampler, resample
 from offhook.testing.clock import VirtualClock
+from tests.support.slow_clock import SlowClock
 
 
 def tone(seconds, rate, pitch=200):
@@ -68,18 +69,6 @@ def test_a_stop_fades_and_a_resume_can_go_back():
     assert largest_step(np.concatenate(frames)) < 0.1 and playout.stop() is None
     playout.rewind(0.1)
     assert playout.read()[0] == 0 and playout.position == pytest.approx(0.12)
-
-
-class SlowClock(VirtualClock):
-    """Its timers ring late, by whatever `stall` says."""
-
-    def __init__(self, stall=lambda: 0.0):
-        super().__init__()
-        self.stall, self.timers = stall, 0
-
-    def call_at(self, when, callback):
-        self.timers += 1
-        return super().call_at(max(when, self.time()) + self.stall(), callback)
 
 
 def beats(seconds, stall):

@@ -8,13 +8,11 @@ import aiohttp
 import pytest
 
 from offhook.speech_api import limits
-from tests.speech_api.test_speech_rules import hum, server  # noqa: F401
-
-PCM = {"response_format": "pcm", "stream_audio": True}
+from tests.support.speech_api import PCM, of, until, write
 
 
 @pytest.fixture
-async def connect(server):  # noqa: F811
+async def connect(server):
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(aiohttp.ClientSession(server.url))
 
@@ -25,27 +23,6 @@ async def connect(server):  # noqa: F811
             return socket
 
         yield connect
-
-
-async def write(socket, *texts, done=True):
-    for text in texts:
-        await socket.send_json({"type": "input.text", "text": text})
-    if done:
-        await socket.send_json({"type": "input.done"})
-
-
-async def until(socket, type="session.done"):
-    """The messages up to one of a type. Binary ones become {"type": "bytes"}."""
-    got = []
-    while not got or got[-1]["type"] != type:
-        message = await socket.receive(30)
-        binary = message.type is aiohttp.WSMsgType.BINARY
-        got.append({"type": "bytes", "data": message.data} if binary else message.json())
-    return got
-
-
-def of(messages, type, field):
-    return [message[field] for message in messages if message["type"] == type]
 
 
 async def test_sentences_are_spoken_as_they_end(connect):
@@ -102,7 +79,7 @@ async def test_word_times_come_with_their_audio_and_only_once(connect):
     assert [message["type"] for message in await until(socket)] == ["error", "session.done"]
 
 
-async def test_a_cancel_stops_the_voice_and_keeps_the_socket(connect, hum):  # noqa: F811
+async def test_a_cancel_stops_the_voice_and_keeps_the_socket(connect, hum):
     socket = await connect(**PCM)
     await write(socket, "Now hang here. Never said.")
     await write(socket, "Nor this. Nor", done=False)
@@ -151,7 +128,7 @@ async def test_a_bad_message_is_fatal_only_before_a_config(connect, bad):
     assert of(await until(late), "audio.start", "format") == ["pcm"]
 
 
-async def test_silent_clients_are_dropped_but_waiting_ones_are_not(connect, hum, monkeypatch):  # noqa: F811
+async def test_silent_clients_are_dropped_but_waiting_ones_are_not(connect, hum, monkeypatch):
     monkeypatch.setattr(limits, "IDLE", 0.3)
     waiting = await connect(**PCM)
     await write(waiting, "Now hang")
@@ -164,7 +141,7 @@ async def test_silent_clients_are_dropped_but_waiting_ones_are_not(connect, hum,
     assert of(await until(waiting), "audio.done", "error") == [False]
 
 
-async def test_waiting_configs_and_whole_units_are_bounded(connect, hum, monkeypatch):  # noqa: F811
+async def test_waiting_configs_and_whole_units_are_bounded(connect, hum, monkeypatch):
     monkeypatch.setattr(limits, "CONFIGS", 100_000)
     monkeypatch.setattr(limits, "UNIT_BYTES", 100_000)
     large = {"type": "session.config", "extra_params": {"notes": "a" * 40_000}}
@@ -183,7 +160,7 @@ async def test_waiting_configs_and_whole_units_are_bounded(connect, hum, monkeyp
     assert "100,000 bytes" in complaint
 
 
-async def test_a_client_that_does_not_read_holds_up_the_voice(connect, hum):  # noqa: F811
+async def test_a_client_that_does_not_read_holds_up_the_voice(connect, hum):
     socket = await connect(**PCM, sample_rate=96_000)
     await write(socket, "Some more words to say. " * 4000)
     await hum.settled()
@@ -195,7 +172,7 @@ async def test_a_client_that_does_not_read_holds_up_the_voice(connect, hum):  # 
     assert (await until(socket))[-1]["cancelled"]
 
 
-async def test_a_drain_closes_idle_sockets_and_lets_speech_finish(server, connect, hum):  # noqa: F811
+async def test_a_drain_closes_idle_sockets_and_lets_speech_finish(server, connect, hum):
     idle, waiting, writing = [await connect(**PCM) for _ in range(3)]
     await write(writing, "First. And", done=False)
     await until(writing, "audio.done")

@@ -14,7 +14,7 @@ from offhook.core.settings import Settings
 from offhook.http import keepalive
 from offhook.server.app import Server
 from offhook.server.engine_loader import Engines
-from tests.speech_api.test_speech_rules import Hum
+from tests.support.speech_api import Hum
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 LOSE_ALL = "table ip t { chain c { type filter hook input priority 0; policy drop; }; }"
@@ -25,7 +25,7 @@ def test_a_vanished_client_is_dropped_and_one_that_does_not_read_is_not():
         pytest.skip("needs unshare, ip and nft")
     if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode:
         pytest.skip("needs the right to make a network namespace")
-    command = ["unshare", "--net", sys.executable, "-m", "tests.speech_api.test_speech_presence"]
+    command = ["unshare", "--net", sys.executable, "-m", "tests.speech_api.test_keepalive"]
     root, environment = Path(__file__).parents[2], os.environ | {"PATH": PATH}
     subprocess.run(command, cwd=root, env=environment, check=True, timeout=200)
 

@@ -10,27 +10,10 @@ import pytest
 
 from offhook.core.errors import OffhookError
 from offhook.media import uploads
-from offhook.media.containers import Writer
+from offhook.media.files import Writer
 from offhook.speech_api import limits
-from tests.speech_api.test_speech_rules import hum, server, session  # noqa: F401
 from tests.support import standin_speech
-
-
-def saved(muxer, codec, rate=44_100, layout="stereo", cover=False, **options):
-    """Two seconds of 440 Hz, in the first channel alone."""
-    file = io.BytesIO()
-    with av.open(file, "w", muxer, container_options=options) as output:
-        stream = output.add_stream(codec, rate, layout=layout)
-        if cover:
-            art = output.add_stream("mjpeg", width=64, height=64, pix_fmt="yuvj420p")
-            art.disposition = av.stream.Disposition.attached_pic
-            output.mux(art.encode(av.VideoFrame(64, 64, "yuvj420p")) + art.encode(None))
-        planes = np.zeros((stream.layout.nb_channels, 2 * rate), np.float32)
-        planes[0] = 0.5 * np.sin(2 * np.pi * 440 * np.arange(2 * rate) / rate)
-        frame = av.AudioFrame.from_ndarray(planes, "fltp", layout)
-        frame.sample_rate, frame.pts = rate, 0
-        output.mux(stream.encode(frame) + stream.encode(None))
-    return file.getvalue()
+from tests.support.audio_files import saved
 
 
 def decoded(data, longest=60):
@@ -122,7 +105,7 @@ def test_audio_beyond_a_wav_files_stated_length_is_kept():
         assert len(decoded(wav(second, 16_000) + trailer)) == 16_000
 
 
-async def test_the_answer_says_that_a_file_was_cut(session):  # noqa: F811
+async def test_the_answer_says_that_a_file_was_cut(session):
     whole = saved("wav", "pcm_s16le")
     for data, cut in ((whole, False), (whole[:99_000], True)):
         for fields in ({}, {"response_format": "verbose_json"}, {"stream": "true"}):
@@ -131,7 +114,7 @@ async def test_the_answer_says_that_a_file_was_cut(session):  # noqa: F811
             assert (response.status, "X-Offhook-Truncated" in response.headers) == (200, cut)
 
 
-async def test_a_form_that_stops_inside_its_file_is_refused(session):  # noqa: F811
+async def test_a_form_that_stops_inside_its_file_is_refused(session):
     body = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
     body += standin_speech.wav(standin_speech.pcm(9), length=0xFFFFFFFF)
     headers = {"Content-Type": "multipart/form-data; boundary=b"}
@@ -140,7 +123,7 @@ async def test_a_form_that_stops_inside_its_file_is_refused(session):  # noqa: F
 
 
 @pytest.mark.parametrize("header", ["true", "too short", "no length"])
-async def test_a_recording_that_is_too_long_is_not_decoded(session, monkeypatch, header):  # noqa: F811
+async def test_a_recording_that_is_too_long_is_not_decoded(session, monkeypatch, header):
     writer = Writer(file := io.BytesIO(), "flac", 8000)
     writer.write(np.zeros(100 * 8000, np.float32))
     writer.close()
@@ -175,7 +158,7 @@ def form(data, **fields):
     return form
 
 
-async def test_a_long_recording_becomes_subtitles(session, say):  # noqa: F811
+async def test_a_long_recording_becomes_subtitles(session, say):
     speech, file = await say("This is a test."), io.BytesIO()
     audio = np.concatenate([speech, np.zeros(61 * 16_000 - len(speech)), speech])
     with wave.open(file, "wb") as wav:
@@ -193,7 +176,7 @@ async def test_a_long_recording_becomes_subtitles(session, say):  # noqa: F811
     assert (await get("vtt")).startswith("WEBVTT\n\n00:00:00.")
 
 
-async def test_bad_uploads(session, server, monkeypatch):  # noqa: F811
+async def test_bad_uploads(session, server, monkeypatch):
     async def refusal(data, **options):
         response = await session.post("/v1/audio/transcriptions", data=data, **options)
         return response.status, (await response.json())["error"]["param"]

@@ -15,9 +15,8 @@ from offhook.core.recogniser import RecogniserOptions
 from offhook.engines.service import Service
 from offhook.server.engine_loader import Engines
 from offhook.stt.endpoint import TranscriptionEndpoint
-from tests.speech_api.test_speech_rules import CLIP, Hum, speak
-from tests.speech_api.test_speech_socket import PCM, of, until, write
-from tests.speech_api.test_speech_uploads import saved
+from tests.support.audio_files import saved
+from tests.support.speech_api import CLIP, PCM, Hum, of, speak, until, write
 from tests.support.standin_speech import StandinSpeech, native, pcm, refusal, tone, typed, wav
 
 CLONE = {"ref_audio": CLIP, "ref_text": "Hi"}

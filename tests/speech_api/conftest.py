@@ -1,0 +1,1 @@
+from tests.support.speech_api import hum, server, session  # noqa: F401
