@@ -25,7 +25,7 @@ from offhook.media import files
 from offhook.signaling import ice
 from tests.support.firefox import FIREFOX, firefox
 from tests.support.namespaces import CLOUD, RELAY, SERVER, STRICT, Internet, program
-from tests.transports.test_rtc import parts
+from tests.support.webrtc import parts
 from tests.web.test_browser import CHROMIUM, ENERGY, WATCH, press
 from tests.web.test_firefox import CAPTION, HEARD, until
 

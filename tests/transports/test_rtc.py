@@ -11,15 +11,9 @@ from aiortc import RTCSessionDescription
 from offhook.client.webrtc import Caller
 from offhook.http import rate_limit
 from offhook.transports import rtc, webrtc
-from tests.transports.test_webrtc import SDP, all_ended, ask, peer  # noqa: F401
+from tests.support.webrtc import SDP, all_ended, ask, parts, peer  # noqa: F401
 
 # ruff: noqa: F811
-
-
-def parts(peer):
-    line = peer.getTransceivers()[0]
-    dtls = line.sender.transport
-    return line.sender, line.receiver, dtls, dtls.transport._connection
 
 
 async def test_the_private_parts_are_where_they_were(peer):

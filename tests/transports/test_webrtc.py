@@ -21,33 +21,9 @@ from offhook.signaling import offer
 from offhook.transports import rtc
 from tests.runtime.test_conversation import STORY, parrot, teller
 from tests.support.standin_chat import HANG, StandinChat, delta, says
+from tests.support.webrtc import SDP, all_ended, ask, offer_of, peer  # noqa: F401
 
-SDP = {"Content-Type": "application/sdp"}
-
-
-@pytest.fixture
-async def peer():
-    peer = rtc.new_peer(["127.0.0.1"])
-    yield peer
-    await rtc.close(peer)
-
-
-async def offer_of(peer, audio=True):
-    if audio:
-        peer.addTransceiver("audio")
-    peer.createDataChannel("events")
-    await peer.setLocalDescription()
-    return peer.localDescription.sdp
-
-
-async def all_ended(server):
-    await asyncio.gather(*server.manager._tasks)
-    assert not server.calls
-
-
-async def ask(caller, text):
-    caller.send({"type": "text", "text": text})
-    return (await caller.next("reply"))["text"]
+# ruff: noqa: F811
 
 
 async def test_a_spoken_turn_with_the_real_models(serve, say, whisper):

@@ -2,11 +2,9 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from aiohttp import web
 
 import offhook
 from offhook.client import clips
@@ -20,9 +18,10 @@ from offhook.media.resampler import resample
 from offhook.testing.speech import ToldRecogniser
 from offhook.transports import webrtc
 from tests.support.light import light_engines
+from tests.support.phone import KEY, STORY, agent, api, press, until  # noqa: F401
 
-KEY = "k" * 32
-STORY = "One two three four five six seven eight nine ten eleven twelve."
+# ruff: noqa: F811
+
 PARAMETERS = {"from": "+15550123", "to": "+15550456", "table": '<a&b> "é" 100%'}
 LINES = {
     "webrtc": {},
@@ -36,23 +35,6 @@ LINES = {
     "telnyx linear": {"telnyx_format": "l16-16k", "api_key": None},
     "asterisk": {"audiosocket_port": 0},
 }
-
-
-async def agent(call, said):
-    if said == "9":
-        call.hang_up()
-    yield {"1": STORY, "4*2": "Got them.", "9": "Thanks and goodbye."}.get(said, f"Heard {said}")
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
-def press(caller, keys):
-    for key in keys:
-        caller.send({"type": "dtmf", "digit": key})
 
 
 @dataclass
@@ -73,24 +55,6 @@ class Line:
     @property
     def sounded(self):
         return sum(packet.seconds for packet in self.caller.packets if packet.level > 0.05)
-
-
-@pytest.fixture
-async def api():
-    """A carrier's API, which gives one answer to everything."""
-
-    async def handle(request):
-        api.requests.append(dict(await request.post()))
-        return web.json_response(api.body, status=api.status)
-
-    api, app = SimpleNamespace(requests=[], status=200, body={}), web.Application()
-    app.router.add_post("/{path:.*}", handle)
-    await (runner := web.AppRunner(app)).setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-    api.settings = {"twilio_api_url": url, "telnyx_api_url": url}
-    yield api
-    await runner.cleanup()
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from offhook.core.errors import OffhookError
 from offhook.testing import ScriptedChat, tool_call
 from offhook.transports.phone import carriers, stream
 from tests.support.light import light_engines
+from tests.support.phone import until
 from tests.support.standin_carrier import Carrier
-from tests.transports.phone.test_phone_conversation import until
 
 KINDS = ["twilio", "texml", "call control"]
 

@@ -24,10 +24,8 @@ from offhook.signaling.phone import tickets
 from offhook.transports.phone import audiosocket, bridge, marks
 from offhook.transports.phone.audiosocket import pack, unpack
 from tests.support.light import light_engines
-from tests.transports.phone.test_phone_conversation import KEY, STORY, agent, api, press, until  # noqa: F401
+from tests.support.phone import FORM, KEY, START, STORY, agent, api, keys, press, until, upgrade  # noqa: F401
 
-FORM = {"CallSid": "CA1", "AccountSid": "AC1", "From": "+15550100", "To": "+15550199", "Zip": ""}
-START = {"event": "start", "streamSid": "MZ1", "start": {"callSid": "CA1", "accountSid": "AC1"}}
 HELLO = pack(audiosocket.ID, uuid.UUID(int=7).bytes)
 
 
@@ -79,19 +77,6 @@ async def started(http, server):
     stream = await http.ws_connect(server.url + "/v1/twilio/stream")
     await stream.send_json(START)
     return stream
-
-
-async def keys(stream, digits):
-    for digit in digits:
-        await stream.send_json({"event": "dtmf", "dtmf": {"digit": digit}})
-
-
-async def upgrade(http, url, headers=None):
-    try:
-        async with http.ws_connect(url, headers=headers):
-            return 101
-    except aiohttp.WSServerHandshakeError as error:
-        return error.status
 
 
 # Credentials and markup

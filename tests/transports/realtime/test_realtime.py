@@ -12,66 +12,19 @@ import pytest
 
 import offhook
 from offhook.media.codecs import Decoder, Encoder
-from offhook.server import call_manager
-from offhook.server.engine_loader import Engines
 from offhook.testing import ScriptedChat, tool_call
-from offhook.testing.speech import ToneVoice
 from offhook.transports.realtime import expiry, translator
-from tests.support.realtime_client import Client, Loudness, PitchReader, sound, words
+from tests.support.realtime import PRICE, TEXT, connect, contents, light, parrot  # noqa: F401
+from tests.support.realtime_client import sound, words
 from tests.support.standin_chat import HANG, StandinChat, calls, delta, says
 
+# ruff: noqa: F811
+
 LONG = "One two three four five six seven eight nine ten eleven twelve " * 4 + "end."
-TEXT = {"output_modalities": ["text"]}
-PRICE = {"type": "function", "name": "price", "parameters": {"type": "object"}}
-
-
-async def parrot(call, said):
-    yield f"Heard {said}"
 
 
 async def talker(call, said):
     yield "Stopped." if "Stop" in said else LONG
-
-
-@pytest.fixture
-async def http():
-    async with aiohttp.ClientSession() as session:
-        yield session
-
-
-@pytest.fixture
-def light(serve, monkeypatch):
-    monkeypatch.setattr(call_manager, "VoiceActivity", Loudness)
-
-    async def light(agent=None, chat=None, **settings):
-        chat = chat or (None if "llm_url" in settings else ScriptedChat())
-        engines = Engines(synthesizer=ToneVoice(), transcriber=PitchReader(), chat=chat)
-        return await serve(agent, engines, **{"greeting": "Not for Realtime.", **settings})
-
-    return light
-
-
-@pytest.fixture
-async def connect(light, http):
-    """Connects to a server, or to a new one with this agent."""
-    clients = []
-
-    async def connect(to=parrot, key="any", **settings):
-        server = to if hasattr(to, "board") else await light(to, **settings)
-        url, headers = server.url + "/v1/realtime?model=m", {"Authorization": f"Bearer {key}"}
-        clients.append(client := Client(await http.ws_connect(url, headers=headers)))
-        client.session = (await client.until("session.created"))["session"]
-        client.server, client.engines = server, server.manager.engines
-        client.call = server.calls[client.session["id"]].call
-        return client
-
-    yield connect
-    for client in clients:
-        await client.socket.close()
-
-
-def contents(history):
-    return [message["content"] for message in history]
 
 
 async def test_a_spoken_turn_has_openais_events_in_order(connect):

@@ -11,8 +11,8 @@ from offhook.core.errors import BackendError
 from offhook.core.languages import language
 from offhook.testing import ScriptedChat, tool_call
 from offhook.transports.realtime import expiry
+from tests.support.realtime import PRICE, TEXT, connect, light  # noqa: F401
 from tests.support.realtime_client import sound, words
-from tests.transports.realtime.test_realtime import PRICE, TEXT, connect, light  # noqa: F401
 
 APOLOGY = language("en").talk.apology
 

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from offhook.testing import ScriptedChat
-from tests.transports.realtime.test_realtime import PRICE, TEXT, connect, contents, light  # noqa: F401
+from tests.support.realtime import PRICE, TEXT, connect, contents, light  # noqa: F401
 
 SYSTEM = {"type": "message", "role": "system", "content": [{"type": "input_text", "text": "x"}]}
 CALL = {"type": "function_call", "name": "price", "arguments": "{}"}

@@ -1,0 +1,40 @@
+"""Peers and offers for tests that call over WebRTC."""
+
+import asyncio
+
+import pytest
+
+from offhook.transports import rtc
+
+SDP = {"Content-Type": "application/sdp"}
+
+
+@pytest.fixture
+async def peer():
+    peer = rtc.new_peer(["127.0.0.1"])
+    yield peer
+    await rtc.close(peer)
+
+
+async def offer_of(peer, audio=True):
+    if audio:
+        peer.addTransceiver("audio")
+    peer.createDataChannel("events")
+    await peer.setLocalDescription()
+    return peer.localDescription.sdp
+
+
+async def all_ended(server):
+    await asyncio.gather(*server.manager._tasks)
+    assert not server.calls
+
+
+async def ask(caller, text):
+    caller.send({"type": "text", "text": text})
+    return (await caller.next("reply"))["text"]
+
+
+def parts(peer):
+    line = peer.getTransceivers()[0]
+    dtls = line.sender.transport
+    return line.sender, line.receiver, dtls, dtls.transport._connection
