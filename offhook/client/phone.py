@@ -105,9 +105,9 @@ class PhoneCaller(Caller, ABC):
         with suppress(aiohttp.ClientError):
             while not (call := await self._listed()):
                 await asyncio.sleep(0.1)
-            self.location = f"/v1/calls/{call['id']}"
-            url = self._url / "v1/calls" / call["id"] / "events"
-            async with self._http.get(url, headers=self._headers) as events:
+            url = self._url / "v1/calls" / call["id"]
+            self.location = url.raw_path
+            async with self._http.get(url / "events", headers=self._headers) as events:
                 # In place of the events that were missed. Behind a balancer, ask the call's node.
                 if call := await self._listed(call["id"].partition("_")[2].rpartition("_")[0]):
                     self.events.append({"type": "state", "state": call["state"] or "listening"})

@@ -14,7 +14,7 @@ from offhook.core.observer import on_behalf_of
 from offhook.core.settings import Settings
 from offhook.core.workers import usable_cores
 from offhook.http import clients
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.http.rate_limit import RateLimit
 from offhook.media.metronome import Metronome
 from offhook.media.vad import VoiceActivity
@@ -34,7 +34,9 @@ _DRAIN_LOOK = 0.05  # seconds
 
 
 class CallManager:
-    def __init__(self, app: App, settings: Settings, engines: Engines) -> None:
+    def __init__(
+        self, app: App, settings: Settings, engines: Engines, load: Load | None = None
+    ) -> None:
         self.settings = settings
         self.engines = engines
         self.calls: dict[str, Session] = {}
@@ -47,8 +49,10 @@ class CallManager:
         """Whether a call that was promised a place has yet to start."""
         self.address = "127.0.0.1"
         """The IP address that the server is bound to."""
-        self.telemetry = Telemetry(settings, engines, lambda: len(self.calls))
+        self.telemetry = Telemetry(settings, lambda: engines.workers, lambda: len(self.calls))
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
+        if load:
+            self.load = load
         self._app = app
         self._rate = RateLimit("new calls", settings.call_rate)
         self._tasks: dict[asyncio.Task[None], Session] = {}
@@ -60,6 +64,7 @@ class CallManager:
 
     @functools.cached_property
     def load(self) -> Load:
+        """Made on first use, when the engines have loaded."""
         settings, engines = self.settings, self.engines
         cores = max(2, settings.threads or usable_cores())
         return Load(
@@ -67,6 +72,7 @@ class CallManager:
             calls=lambda: len(self.calls),
             models=lambda: engines.workers.live_load if engines.workers else 0.0,
             model_guess=cores * _CALLS_A_CORE / engines.embedded if engines.embedded else math.inf,
+            on_lag=self.telemetry.loop_lag,
         )
 
     @property

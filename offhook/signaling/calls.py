@@ -9,8 +9,9 @@ from aiohttp import web
 
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
-from offhook.http import access, clients, handlers
-from offhook.http.handlers import Refusal
+from offhook.http import access, bodies, clients
+from offhook.http.errors import Refusal
+from offhook.http.routes import Allow, allow
 from offhook.runtime.reply import MAX_CHARACTERS
 from offhook.server.call_manager import CallManager
 from offhook.signaling import offer
@@ -29,9 +30,9 @@ class CallRoutes:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.post("/v1/calls", self._create),
+            web.post("/v1/calls", allow(Allow.TOKEN | Allow.NEW_CALL, self._create)),
             web.get("/v1/calls", self._list),
-            web.delete("/v1/calls/{id}", self._hang_up),
+            web.delete("/v1/calls/{id}", allow(Allow.TOKEN | Allow.HANG_UP, self._hang_up)),
             web.post("/v1/calls/{id}/say", self._say),
             web.get("/v1/calls/{id}/events", self._events),
         ]
@@ -40,9 +41,9 @@ class CallRoutes:
         if request.content_type != "application/sdp":
             raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
         self._manager.check_room()
-        body = await handlers.body(request, offer.MAX_BYTES)
+        body = await bodies.read(request, offer.MAX_BYTES)
         line = WebRtcTransport(self._manager, body)
-        return await line.answer(access.metadata(request), "/v1/calls")
+        return await line.answer(access.metadata(request), request.rel_url.raw_path)
 
     async def _list(self, request: web.Request) -> web.Response:
         """A call's id is the right to control it, so a stranger sees only those of its address."""
@@ -103,9 +104,9 @@ class CallRoutes:
             if unread.qsize() < _MAX_UNREAD:
                 unread.put_nowait(event)
             else:
-                handlers.cut_off(request)
+                bodies.cut_off(request)
 
-        response = web.StreamResponse(headers=handlers.NO_STORE)
+        response = web.StreamResponse(headers=bodies.NO_STORE)
         response.content_type = "text/event-stream"
         session.listeners.append(listen)
         self._listeners.append(session.call.id)
@@ -119,7 +120,7 @@ class CallRoutes:
                 async with asyncio.timeout(UNREAD_WAIT):
                     await response.write(f"{text}\n\n".encode())
         except TimeoutError:
-            handlers.cut_off(request)
+            bodies.cut_off(request)
         finally:
             session.listeners.remove(listen)
             self._listeners.remove(session.call.id)
@@ -129,7 +130,7 @@ class CallRoutes:
 async def _text(request: web.Request) -> AsyncIterator[str]:
     try:
         if request.content_type == "application/json":
-            match json.loads(await handlers.body(request, 12 * MAX_CHARACTERS)):
+            match json.loads(await bodies.read(request, 12 * MAX_CHARACTERS)):
                 case {"text": str(text)}:
                     yield text
                 case _:
@@ -137,7 +138,7 @@ async def _text(request: web.Request) -> AsyncIterator[str]:
         else:
             decoder = codecs.getincrementaldecoder("utf-8-sig")()
             while not request.content.at_eof():
-                async with handlers.receiving():
+                async with bodies.receiving():
                     chunk = await request.content.readany()
                 yield decoder.decode(chunk)
             yield decoder.decode(b"", final=True)

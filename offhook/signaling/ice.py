@@ -11,7 +11,8 @@ from aiohttp import web
 
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, secret
-from offhook.http import handlers
+from offhook.http import bodies
+from offhook.http.routes import Allow, allow
 
 PATH = "/v1/ice"
 
@@ -25,9 +26,9 @@ def routes(settings: Settings) -> list[web.RouteDef]:
 
     async def listed(request: web.Request) -> web.Response:
         body = {"iceServers": servers(settings, time.time())}
-        return web.json_response(body, headers=handlers.NO_STORE)
+        return web.json_response(body, headers=bodies.NO_STORE)
 
-    return [web.get(PATH, listed)]
+    return [web.get(PATH, allow(Allow.TOKEN | Allow.CLIENT_SECRET, listed))]
 
 
 def media_host(settings: Settings, bound: str) -> str:

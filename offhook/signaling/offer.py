@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from aiortc import sdp
 
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.media.codecs import CODECS
 from offhook.transports import rtc
 

@@ -6,8 +6,9 @@ from aiohttp import BodyPartReader, web
 from pydantic import Field
 
 from offhook.core.call import Agent
-from offhook.http import access, handlers
-from offhook.http.handlers import Refusal
+from offhook.http import access, bodies
+from offhook.http.errors import Refusal
+from offhook.http.routes import Allow, allow
 from offhook.http.tokens import MAX_CALLS, Tokens
 from offhook.server.call_manager import CallManager
 from offhook.signaling import offer
@@ -45,10 +46,13 @@ class RealtimeRoutes:
         self._tokens = tokens
 
     def routes(self) -> list[web.RouteDef]:
+        new_call = Allow.CLIENT_SECRET | Allow.NEW_CALL
         return [
-            web.get(PATH, self._socket, allow_head=False),
-            web.post(CALLS, self._call),
-            web.post(f"{CALLS}/{{id}}/hangup", self._hang_up),
+            web.get(PATH, allow(new_call, self._socket), allow_head=False),
+            web.post(CALLS, allow(new_call | Allow.ANY_SITE, self._call)),
+            web.post(
+                f"{CALLS}/{{id}}/hangup", allow(Allow.CLIENT_SECRET | Allow.HANG_UP, self._hang_up)
+            ),
             web.post(f"{PATH}/client_secrets", self._secret),
         ]
 
@@ -60,7 +64,7 @@ class RealtimeRoutes:
     async def _call(self, request: web.Request) -> web.Response:
         rules, config = await self._admit(request)
         if request.content_type == "application/sdp":
-            sdp = await handlers.body(request, offer.MAX_BYTES)
+            sdp = await bodies.read(request, offer.MAX_BYTES)
         elif request.content_type == "multipart/form-data":
             parts = await _parts(request)
             sdp = parts.get("sdp", b"")
@@ -68,7 +72,7 @@ class RealtimeRoutes:
         else:
             raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
         line = PeerLine(self._manager, sdp, rules, await rules.agree(config, self._agent))
-        return await line.answer(access.metadata(request), CALLS)
+        return await line.answer(access.metadata(request), request.rel_url.raw_path)
 
     async def _hang_up(self, request: web.Request) -> web.Response:
         reason = "caller" if access.GRANT in request else "api"
@@ -77,7 +81,7 @@ class RealtimeRoutes:
 
     async def _secret(self, request: web.Request) -> web.Response:
         self._manager.check_open()
-        body = read_json(await handlers.body(request, MAX_EVENT) or b"{}", "the body")
+        body = read_json(await bodies.read(request, MAX_EVENT) or b"{}", "the body")
         asked = checked(_SecretRequest, body)
         config = Config().updated(asked.session)
         await self._rules.for_operator().agree(config, self._agent)
@@ -85,7 +89,7 @@ class RealtimeRoutes:
             asked.expires_after.seconds, dict(request.query), asked.session, asked.calls
         )
         made = {"value": value, "expires_at": expires_at, "session": config.shown(new_id("sess"))}
-        return web.json_response(made, headers=handlers.NO_STORE)
+        return web.json_response(made, headers=bodies.NO_STORE)
 
     async def _admit(self, request: web.Request) -> tuple[Rules, Config]:
         """What a new session's client may ask for, and the configuration that it starts with."""
@@ -103,7 +107,7 @@ class RealtimeRoutes:
 
 async def _parts(request: web.Request) -> dict[str, bytes]:
     parts: dict[str, bytes] = {}
-    async with handlers.receiving():
+    async with bodies.receiving():
         async for part in await request.multipart():
             if not isinstance(part, BodyPartReader) or part.name in parts:
                 raise Refusal(400, "the form takes one `sdp` and one `session`")

@@ -15,7 +15,7 @@ from offhook.core.clock import Alarm
 from offhook.core.errors import describe
 from offhook.core.events import Event
 from offhook.http import rate_limit
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.media.codecs import CODECS, Encoder
 from offhook.media.inbound import Inbound, Packet
 from offhook.runtime.far_side import FarSide

@@ -23,11 +23,10 @@ from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.media import files
 from offhook.signaling import ice
+from tests.support.browser import CAPTION, CHROMIUM, ENERGY, HEARD, WATCH, press, until
 from tests.support.firefox import FIREFOX, firefox
 from tests.support.namespaces import CLOUD, RELAY, SERVER, STRICT, Internet, program
 from tests.support.webrtc import parts
-from tests.web.test_browser import CHROMIUM, ENERGY, WATCH, press
-from tests.web.test_firefox import CAPTION, HEARD, until
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux"

@@ -8,8 +8,9 @@ from functools import partial
 
 from aiohttp import web
 
-from offhook.http import clients, handlers
-from offhook.http.handlers import Refusal
+from offhook.http import bodies, clients
+from offhook.http.errors import Refusal
+from offhook.http.routes import Allow, allow
 from offhook.server.call_manager import CallManager
 from offhook.signaling.phone.tickets import Tickets, checked, new_uuid
 from offhook.signaling.phone.webhooks import (
@@ -45,10 +46,11 @@ class Phones:
     def routes(self) -> list[web.RouteDef]:
         routes = [web.post("/v1/asterisk/calls", self._announce)]
         for webhooks in self._carriers:
-            root, stream = f"/v1/{webhooks.name}", partial(self._stream, webhooks)
+            root, rule = f"/v1/{webhooks.name}", Allow[webhooks.name.upper()]
+            stream = allow(rule, partial(self._stream, webhooks))
             routes += [
-                web.post(f"{root}/voice", webhooks.voice),
-                web.post(f"{root}/transfer/{{ticket}}", webhooks.transfer),
+                web.post(f"{root}/voice", allow(rule, webhooks.voice)),
+                web.post(f"{root}/transfer/{{ticket}}", allow(rule, webhooks.transfer)),
                 web.get(f"{root}/stream", stream),
                 web.get(f"{root}/stream/{{ticket}}", stream),
             ]
@@ -92,7 +94,7 @@ class Phones:
     async def _announce(self, request: web.Request) -> web.Response:
         """AudioSocket carries only a UUID, so a dialplan trades the call's details for one."""
         self._manager.check_room()
-        details = checked({**request.query, **dict(form(await handlers.body(request, MAX_FORM)))})
+        details = checked({**request.query, **dict(form(await bodies.read(request, MAX_FORM)))})
         return web.Response(
             text=self._asterisk_tickets.issue(new_uuid(self._settings.node), details)
         )

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 
 LIFE = 60.0
 MAX_TICKETS = 2_000

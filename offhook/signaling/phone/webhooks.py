@@ -12,8 +12,9 @@ from aiohttp import web
 
 from offhook.core.errors import OffhookError, Private
 from offhook.core.settings import secret
-from offhook.http import clients, handlers
-from offhook.http.handlers import Refusal
+from offhook.http import bodies, clients
+from offhook.http.errors import Refusal
+from offhook.http.routes import prefix
 from offhook.server.call_manager import CallManager
 from offhook.signaling.phone.tickets import Tickets, checked
 from offhook.transports.phone import carriers, transfers
@@ -62,13 +63,13 @@ class Webhooks(ABC):
         """Returns its signature, or raises a `Refusal`."""
 
     async def voice(self, request: web.Request) -> web.Response:
-        body = await handlers.body(request, MAX_FORM)
+        body = await bodies.read(request, MAX_FORM)
         signature = self._admit_webhook(request, body)
         self._manager.check_room()
         return self._connect(request, Announced(_metadata(request, body), signature))
 
     async def transfer(self, request: web.Request) -> web.Response:
-        return self._transfer_news(request, await handlers.body(request, MAX_FORM))
+        return self._transfer_news(request, await bodies.read(request, MAX_FORM))
 
     def _transfer_news(self, request: web.Request, body: bytes) -> web.Response:
         """The dialled party has answered, or the `<Dial>` is over and the carrier wants markup."""
@@ -131,7 +132,7 @@ class Webhooks(ABC):
             return self._settings.public_url.rstrip("/")
         scheme = request.headers.get("Offhook-Scheme", request.scheme)  # from our own balancer
         secure = request.headers.get("X-Forwarded-Proto", scheme).startswith(("https", "wss"))
-        return f"{'https' if secure else 'http'}://{request.host}"
+        return f"{'https' if secure else 'http'}://{request.host}{prefix(request)}"
 
     def _stream_url(self, base: str, ticket: str) -> str:
         return f"ws{base.removeprefix('http')}/v1/{self.name}/stream/{ticket}"
@@ -162,7 +163,7 @@ class TwilioWebhooks(Webhooks):
         return announced
 
     def _admit_webhook(self, request: web.Request, body: bytes) -> str:
-        url = self._base(request) + request.raw_path
+        url = self._base(request) + request.raw_path.removeprefix(prefix(request))
         self._admit(request, self.carrier(None).signed(url, form(body), request.headers))
         return request.headers.get(Twilio.SIGNATURE, "")
 

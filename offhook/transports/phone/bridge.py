@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError, Private, own_words
 from offhook.core.observer import on_behalf_of
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.far_side import FarSide
 from offhook.runtime.observers import CallObservers

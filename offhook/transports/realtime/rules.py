@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from offhook.agents.chat import ChatAgent
 from offhook.core.call import Agent
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.server.call_manager import CallManager
 from offhook.speech_api.planning import Planner
 from offhook.transports.realtime.config import Config

@@ -9,7 +9,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from offhook.core.audio import FRAME_SECONDS
 from offhook.core.events import Event
-from offhook.http import handlers, keepalive
+from offhook.http import bodies, keepalive
 from offhook.http.rate_limit import RateLimit
 from offhook.server.call_manager import CallManager
 from offhook.transports.realtime.config import RATE
@@ -61,12 +61,12 @@ class SocketCall(Translator):
             if not session.ended.is_set():
                 session.connect()
                 self._manager.metronome.add(self._beat)
-            with keepalive.current_call(request):
+            with keepalive.watch(request):
                 await session.ended.wait()
             self._outbox.put_nowait("")
             await asyncio.wait([writer], timeout=_LAST_WORDS)
             if not writer.done() or socket.exception():
-                handlers.cut_off(request)
+                bodies.cut_off(request)
         finally:
             session.end(_why_closed(socket))
             for task in tasks:

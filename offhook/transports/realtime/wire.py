@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 
 Json = dict[str, Any]
 M = TypeVar("M", bound=BaseModel)

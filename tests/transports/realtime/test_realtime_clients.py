@@ -15,9 +15,9 @@ from openai.types.realtime import ClientSecretCreateResponse
 from offhook.media import files
 from offhook.media.pcm import silence, to_pcm16
 from offhook.transports import rtc
+from tests.support.browser import CHROMIUM, ENERGY, visit  # noqa: F401
 from tests.support.realtime_client import validate
 from tests.support.standin_chat import StandinChat, calls, says
-from tests.web.test_browser import CHROMIUM, ENERGY, visit  # noqa: F401
 
 QUESTION, INTERRUPTION = "What is the weather in Paris?", "Please stop talking now."
 FORECAST = "It is sunny in Paris. " + "The wind is light and the sky is clear. " * 8
