@@ -29,11 +29,11 @@ from offhook.core.errors import BackendError, OffhookError, own_words
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import AudioDelta, VoiceOptions
+from offhook.core.transcriber import Transcription
 from offhook.observing import logs
 from offhook.server import gc_tuning
 from offhook.server.app import Server
 from offhook.server.engine_loader import Engines
-from offhook.stt.transcriber import Transcription
 
 log = logging.getLogger(__name__)
 

@@ -4,6 +4,8 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
+from offhook.core.capabilities import Capabilities
+
 Message = dict[str, Any]
 Carrier = TypeVar("Carrier", "Text", "AttachedDict")
 
@@ -70,6 +72,8 @@ class Tokens:
 
 
 class ChatModel(Protocol):
+    capabilities: Capabilities = Capabilities()
+
     def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
     ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
@@ -77,3 +81,8 @@ class ChatModel(Protocol):
 
         `tools` are in OpenAI's shape. Cancelling or closing the generator stops the request.
         """
+
+
+def is_throttled(model: ChatModel) -> bool:
+    """Whether its service has asked for a pause, in which no reply should begin early."""
+    return getattr(model, "throttled", False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from offhook.core.audio import Samples
+from offhook.core.capabilities import Capabilities
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Transcript:
 
 
 class RecogniserStream(Protocol):
-    """One call's hearing. The three plain methods run on the event loop and must not block."""
+    """One call's recognition. The three plain methods run on the event loop and must not block."""
 
     def push(self, audio: Samples, speech: bool) -> None:
         """Take the next audio of the call, at 16 kHz.
@@ -61,5 +62,7 @@ class RecogniserStream(Protocol):
 
 
 class Recogniser(Protocol):
+    capabilities: Capabilities = Capabilities()
+
     def open(self, options: RecogniserOptions) -> AbstractAsyncContextManager[RecogniserStream]:
         """Open the stream of one call."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from offhook.core.audio import Samples
+from offhook.core.capabilities import Capabilities
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class AudioDelta:
 
 
 class Synthesizer(Protocol):
+    capabilities: Capabilities = Capabilities()
+
     def stream(
         self, clauses: AsyncIterator[str], options: VoiceOptions
     ) -> AsyncGenerator[AudioDelta, None]:

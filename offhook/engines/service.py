@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import json as jsonlib
 import re
 import time
 import urllib.request
@@ -15,6 +14,7 @@ import aiohttp
 from yarl import URL
 
 from offhook.core.errors import BackendError, OffhookError
+from offhook.core.validation import read_json
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Refused(BackendError):
     def __init__(
         self, error: BackendError, status: int, body: str = "", retry_after: float | None = None
     ) -> None:
-        super().__init__(str(error))
+        super().__init__(error.summary, error.detail, error.where)
         self.status = status
         self.body = body
         """All that it said, secrets included, so it is never shown."""
@@ -147,11 +147,14 @@ class Service:
         if session:
             await session.close()
 
-    def error(self, cause: str) -> BackendError:
-        """The error to raise for a cause such as "sent no audio": one line, with no secret."""
+    def error(self, summary: str, detail: str = "", where: str = "") -> BackendError:
+        """The error to raise for a cause such as "sent no audio": one line, with no secret.
+
+        Whatever the service itself said goes in `detail`.
+        """
         for secret in self._secrets:
-            cause = cause.replace(secret, "***")
-        return BackendError(f"{self.name} {' '.join(cause.split())[:_MAX_CAUSE]}")
+            detail = detail.replace(secret, "***")
+        return BackendError(f"{self.name} {summary}", " ".join(detail.split())[:_MAX_CAUSE], where)
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -192,7 +195,7 @@ class Service:
             text = (await response.read(_MAX_ERROR_BODY)).decode(errors="replace")
         text = "" if raw.content_type == "text/html" else text.strip()
         cause = error_message(text) if text else raw.reason or "no reason given"
-        error = self.error(f"answered {raw.status}: {cause}")
+        error = self.error(f"answered {raw.status}", cause)
         return Refused(error, raw.status, text, _retry_after(raw.headers))
 
 
@@ -248,7 +251,7 @@ class Response:
                 raise service.error(f"stalled for {self._stall:g} s") from None
             raise service.error(f"did not answer within {self._first_byte:g} s") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise service.error(_connection_fault(error)) from None  # its text may hold the URL
+            raise _connection_fault(service, error) from None  # its text may hold the URL
         finally:
             spent = loop.time() - start
             self._patience -= spent
@@ -258,8 +261,8 @@ class Response:
 def error_message(error: Any) -> str:
     """The words of an error, given as JSON text or as parsed, in any of the usual shapes."""
     if isinstance(error, str):
-        with suppress(ValueError, RecursionError):
-            error = jsonlib.loads(error)
+        with suppress(ValueError):
+            error = read_json(error, lenient=True)
     if isinstance(error, list) and len(error) == 1 and isinstance(error[0], dict):
         error = error[0]  # Gemini's
     if isinstance(error, dict):
@@ -309,14 +312,14 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return None
 
 
-def _connection_fault(error: Exception) -> str:
+def _connection_fault(service: Service, error: Exception) -> BackendError:
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"cannot be reached, since its proxy answered {error.status}"
+        return service.error(f"cannot be reached, since its proxy answered {error.status}")
     if isinstance(error, aiohttp.ClientConnectorError):
         refused = isinstance(error.os_error, ConnectionRefusedError)
         why = "connection refused" if refused else error.os_error.strerror or error.os_error
         proxy = "the proxy: " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
-        return f"cannot be reached at {error.host}:{error.port} ({proxy}{why})"
+        return service.error("cannot be reached", where=f"{error.host}:{error.port} ({proxy}{why})")
     if isinstance(error, aiohttp.ClientResponseError):
-        return "did not answer in HTTP"
-    return "dropped the connection"
+        return service.error("did not answer in HTTP")
+    return service.error("dropped the connection")

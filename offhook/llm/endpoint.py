@@ -22,10 +22,11 @@ from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.observer import current_call
 from offhook.engines.service import Refused, Service
+from offhook.engines.sse import DONE
 from offhook.llm.completion import Completion
 from offhook.llm.cures import cures, guesses, is_general, shorter
 from offhook.llm.dialect import Dialect, Quirk
-from offhook.llm.events import DONE, LINGER, events
+from offhook.llm.events import LINGER, events
 from offhook.llm.request import build_request
 
 log = logging.getLogger(__name__)

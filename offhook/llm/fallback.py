@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 
+from offhook.core.capabilities import Capabilities
 from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
 from offhook.engines.failover import Failover
 
@@ -25,6 +26,7 @@ class FallbackChat:
         self.failover = Failover("chat", self._probe)
         self._primary = primary
         self._fallback = fallback
+        self.capabilities = Capabilities(tools=self.calls_tools)
 
     @property
     def throttled(self) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from offhook.agents.chat import ChatAgent
+from offhook.core.capabilities import Capabilities
 from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.functions import invoke
@@ -18,15 +19,16 @@ from offhook.core.languages import language
 from offhook.core.recogniser import Recogniser
 from offhook.core.settings import DEFAULT_RECOGNISER, Settings, secret
 from offhook.core.synthesizer import Synthesizer
+from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
 from offhook.engines.failover import Failover
+from offhook.engines.loaded import LoadedEngines
 from offhook.engines.service import Service
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.llm.fallback import FallbackChat
 from offhook.media import vad
 from offhook.stt.endpoint import TranscriptionEndpoint
 from offhook.stt.fallback import FallbackRecogniser, FallbackTranscriber
-from offhook.stt.transcriber import Transcriber
 from offhook.stt.utterances import Utterances
 from offhook.tts.fallback import FallbackVoice
 from offhook.tts.remote.endpoint import SpeechEndpoint
@@ -72,18 +74,9 @@ def _sources(settings: Settings, kind: str, name: str) -> tuple[_Source, _Source
 
 
 @dataclass
-class Engines:
+class Engines(LoadedEngines):
     """Give any of them, and `load` builds the rest."""
 
-    synthesizer: Synthesizer | None = None
-    transcriber: Transcriber | None = None
-    recogniser: Recogniser | None = None
-    chat: ChatModel | None = None
-    workers: Workers | None = None
-    speech_service: Service | None = None
-    """The service at `--tts-url`, for the requests that are forwarded whole."""
-    embedded: int = field(default=0, init=False)
-    """How many embedded models were loaded for calls to share."""
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
     _services: dict[_Source, Service] = field(default_factory=dict, init=False)
     _checks: dict[_Source, Callable[[], Awaitable[object]]] = field(
@@ -115,7 +108,7 @@ class Engines:
         failover = None
         if fallback:
             voice = FallbackVoice(voice, await self._voice(fallback, settings, None))
-            failover = voice.failover
+            failover = self.speech_failover = voice.failover
         await self._check(primary, fallback, failover)
         self.synthesizer = voice
         return voice
@@ -282,6 +275,7 @@ def _embedded_chat(source: _Source, workers: Workers, settings: Settings) -> "Em
 
 class _ChatOnDemand:
     calls_tools = False
+    capabilities = Capabilities(tools=False)
 
     def __init__(self, source: _Source, workers: Workers, settings: Settings) -> None:
         self._arguments = (source, workers, settings)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from offhook.core.audio import STT_RATE, Samples
+from offhook.core.transcriber import TimedWord
 from offhook.media import vad
-from offhook.stt.transcriber import TimedWord
 
 _STEP = 0.02  # seconds in one of the encoder's positions
 _VAD_STEP = vad.HOP / STT_RATE

@@ -8,10 +8,10 @@ import aiohttp
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.transcriber import TimedWord, Transcription
 from offhook.engines.service import Service, error_message
 from offhook.media.pcm import to_pcm16
 from offhook.stt.languages import iso_code
-from offhook.stt.transcriber import TimedWord, Transcription
 
 _SHORTEST = STT_RATE // 5  # samples: OpenAI refuses a clip under 0.1 s
 _MAX_BODY = 2**20

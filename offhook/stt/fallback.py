@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream
+from offhook.core.transcriber import Transcriber, Transcription
 from offhook.engines.failover import Failover
 from offhook.media.pcm import silence
-from offhook.stt.transcriber import Transcriber, Transcription
 
 
 class FallbackTranscriber:

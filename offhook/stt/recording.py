@@ -8,9 +8,9 @@ import numpy as np
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.transcriber import TimedWord, Transcriber
 from offhook.media import vad
 from offhook.stt.cutting import best_cut, samples
-from offhook.stt.transcriber import TimedWord, Transcriber
 
 _LOOK_AHEAD = samples(20)  # audio held at a time, and so the longest segment
 _SHORTEST_PIECE = samples(8)  # when speech has to be cut for want of a silence
@@ -27,6 +27,7 @@ class Segment:
     end: float
     language: str | None
     words: Sequence[TimedWord] = ()
+    alternatives: Sequence[str] = ()
 
 
 async def transcribe_recording(
@@ -48,7 +49,7 @@ async def transcribe_recording(
             start, end = (round(at + edge / STT_RATE, 3) for edge in speech)
             if timed:
                 start, end = min(start, timed[0].start), max(end, timed[-1].end)
-            yield Segment(heard.text, start, end, heard.language, timed)
+            yield Segment(heard.text, start, end, heard.language, timed, heard.alternatives)
 
 
 async def _clips(

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offhook.core.audio import Samples
+from offhook.core.capabilities import capabilities_of
 from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
+from offhook.core.transcriber import Transcriber, Transcription
 from offhook.stt.cutting import best_cut, join, samples
-from offhook.stt.transcriber import Transcriber, Transcription
 
 _PRE_ROLL = samples(0.5)  # kept from before speech is confirmed
 _TAIL = samples(0.3)  # kept from after it; the rest of a silence is dropped
@@ -32,6 +33,7 @@ class Utterances:
 
     def __init__(self, transcriber: Transcriber) -> None:
         self._transcriber = transcriber
+        self.capabilities = replace(capabilities_of(transcriber), partials=True)
 
     @asynccontextmanager
     async def open(self, options: RecogniserOptions) -> AsyncIterator[RecogniserStream]:
@@ -148,9 +150,9 @@ class _Stream:
             if tape.end - tape.start > samples(_BACKLOG_SECONDS):
                 raise BackendError(f"the recogniser is over {_BACKLOG_SECONDS} s behind the caller")
             if flush and self._answer and self._answer[0] == flush.question:
-                self._flush, heard = None, self._answer[1]
+                self._flush, result = None, self._answer[1]
                 yield Transcript(
-                    "final", heard.text, heard.language, flush.mark, heard.alternatives
+                    "final", result.text, result.language, flush.mark, result.alternatives
                 )
             elif flush and flush.end - tape.start <= _LONGEST_PIECE:
                 await self._find_answer(flush)
@@ -167,43 +169,43 @@ class _Stream:
     async def _find_answer(self, flush: _Flush) -> None:
         if flush.end <= self._tape.start:
             self._answer = flush.question, self._settled
-        elif heard := await self._hear(self._tape.clip(flush.end), flush):
-            self._answer = flush.question, heard
+        elif result := await self._transcribe(self._tape.clip(flush.end), flush):
+            self._answer = flush.question, result
 
     async def _settle(self, end: int) -> bool:
         audio = self._tape.clip(min(end, self._tape.start + _LONGEST_PIECE))
         cut = best_cut(audio, _SHORTEST_PIECE, len(audio) - _SHORTEST_REST)
-        heard = await self._hear(audio[:cut], None)
+        result = await self._transcribe(audio[:cut], None)
         # Whisper may leave out a sentence that the cut left unfinished: cut before it instead.
-        last = samples(heard.words[-1].start) if heard and heard.words else cut
+        last = samples(result.words[-1].start) if result and result.words else cut
         if _LONGEST_WORD < last < cut - _LONGEST_WORD * 3 // 2:
             cut = best_cut(audio, last + _LONGEST_WORD // 4, last + _LONGEST_WORD)
-            heard = await self._hear(audio[:cut], None)
-        if heard:
+            result = await self._transcribe(audio[:cut], None)
+        if result:
             self._tape.settle(cut)
-            self._settled = heard
-        return heard is not None
+            self._settled = result
+        return result is not None
 
-    async def _hear(self, audio: Samples, flush: _Flush | None) -> Transcription | None:
+    async def _transcribe(self, audio: Samples, flush: _Flush | None) -> Transcription | None:
         """The settled words and then those of `audio`, or None if they went out of date."""
         tape = self._tape
         self._answering = flush
         # Ask for word times only where they are sure to work. A service may refuse them, and a
         # user's `transcribe` need take no more than the audio and the options.
-        if flush is None and getattr(self._transcriber, "has_word_times", False):
-            hearing = self._transcriber.transcribe(audio, self._options, words=True)
+        if flush is None and capabilities_of(self._transcriber).word_times:
+            transcribing = self._transcriber.transcribe(audio, self._options, words=True)
         else:
-            hearing = self._transcriber.transcribe(audio, self._options)
-        self._run = run = asyncio.create_task(hearing)
+            transcribing = self._transcriber.transcribe(audio, self._options)
+        self._run = run = asyncio.create_task(transcribing)
         await asyncio.wait([run])
         self._run = None
         if run.cancelled() or tape is not self._tape:
             await asyncio.gather(run, return_exceptions=True)
             return None
-        heard = run.result()
-        language = heard.language if heard.text else self._settled.language or heard.language
-        text = join((self._settled.text, heard.text.strip()), language)
-        return replace(heard, text=text, language=language)
+        result = run.result()
+        language = result.language if result.text else self._settled.language or result.language
+        text = join((self._settled.text, result.text.strip()), language)
+        return replace(result, text=text, language=language)
 
     def _cancel_run(self) -> None:
         if self._run and not self._run.cancelling():  # a second cancel would cut its clean-up

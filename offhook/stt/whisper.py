@@ -21,17 +21,18 @@ from ctranslate2 import StorageView
 from tokenizers import Tokenizer
 
 from offhook.core.audio import STT_RATE, Samples
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError, OffhookError, first_line
 from offhook.core.languages import code_of
 from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.transcriber import LONGEST_CLIP, TimedWord, Transcription
 from offhook.core.workers import Workers
 from offhook.media import vad
 from offhook.stt import cublas, guard, mel, overlap
 from offhook.stt.alignment import timed_words
 from offhook.stt.convert import model_folder
 from offhook.stt.cutting import samples, spaced
-from offhook.stt.transcriber import LONGEST_CLIP, TimedWord, Transcription
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ class _Decoded:
 class Whisper:
     """A `Transcriber`. The constructor blocks: it downloads, converts, loads and warms."""
 
-    has_word_times = True
+    capabilities = Capabilities(word_times=True, alternatives=True, embedded=True)
 
     def __init__(self, model: str, workers: Workers, device: str = "auto") -> None:
         self._name = model

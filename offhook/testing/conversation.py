@@ -72,7 +72,7 @@ class Conversation:
         self._recogniser = ToldRecogniser()
         self._voice = ToneVoice()
         call_engines = CallEngines(self._recogniser, self._voice, AnySound, guard_echo=False)
-        self._session = Session(call, app, call_engines, self._clock, RATE, debug_errors=True)
+        self._session = self._open_session(call, app, call_engines)
         self._session.listeners.append(self.events.append)
         self._listened = 0  # events already reported by `listen`
 
@@ -170,6 +170,9 @@ class Conversation:
         if uses := [use for use in self.tool_calls if use.name == name]:
             raise AssertionError(f"{name} was called: {uses}")
 
+    def _open_session(self, call: LiveCall, app: App, engines: CallEngines) -> Session:
+        return Session(call, app, engines, self._clock, RATE, debug_errors=True)
+
     async def _message(self, *messages: Event) -> str:
         self._listened = len(self.events)
         for message in messages:
@@ -181,7 +184,7 @@ class Conversation:
         for _ in range(1 if self._session.settled else 8):
             await asyncio.sleep(0)
         self._clock.advance(FRAME_SECONDS)
-        return self._session.frame()
+        return self._session.pull_frame()
 
     def _heard(self) -> str:
         turns: dict[int, str] = {}

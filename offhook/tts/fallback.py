@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
 
+from offhook.core.capabilities import capabilities_of
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
 from offhook.engines.failover import Failover
 
@@ -22,6 +23,7 @@ class FallbackVoice:
         self.failover = Failover("voice", self._probe)
         self.primary = primary
         self._fallback = fallback
+        self.capabilities = capabilities_of(primary)
 
     async def stream(
         self, clauses: AsyncIterator[str], options: VoiceOptions

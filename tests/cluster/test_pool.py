@@ -112,11 +112,12 @@ def test_every_port_is_on_loopback(pool):
 
 async def test_a_failure_is_the_requests_alone_and_no_speech_is_logged(pool, connect):
     voice, before = await connect(), pool.loaded()
-    with pytest.raises(BackendError, match="502: a speech replica failed: RuntimeError"):
+    with pytest.raises(BackendError, match=r"502: a speech replica failed$"):
         await spoken(voice, "Crash on marmalade.")
     assert await spoken(voice, "More marmalade.")
     assert before <= pool.loaded()
     logs = await eventually(lambda: "a speech request failed" in (logs := pool.logs()) and logs)
+    assert "RuntimeError" in logs
     assert not [secret for secret in ("marmalade", HEARD, KEY) if secret in logs]
 
 
@@ -144,11 +145,12 @@ async def test_a_clause_that_had_made_no_sound_goes_to_another_replica(pool, con
 
 async def test_a_replica_out_of_gpu_memory_is_replaced(pool, connect):
     voice = await connect()
-    with pytest.raises(BackendError, match="the device failed"):
+    with pytest.raises(BackendError, match=r"502: a speech replica failed$"):
         await spoken(voice, "Exhaust it.")
     (victim,) = [pid for pid, *what in pool.notes() if what == ["begin", "Exhaust"]]
     assert await spoken(voice, "Still here.")
     await eventually(lambda: not psutil.pid_exists(victim) and len(pool.loaded()) >= 2)
+    assert "the device failed" in pool.logs()
 
 
 async def test_load_adds_a_replica(pool, connect):

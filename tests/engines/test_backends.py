@@ -16,12 +16,12 @@ from offhook.core.errors import BackendError, OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
+from offhook.core.transcriber import TimedWord, Transcription
 from offhook.llm.fallback import FallbackChat
 from offhook.media import files
 from offhook.media.pcm import to_pcm16
 from offhook.server.engine_loader import Engines
 from offhook.speech_api import wire
-from offhook.stt.transcriber import TimedWord, Transcription
 from tests.support.standin_chat import DROP, HANG, StandinChat, calls, delta, says
 from tests.support.standin_speech import StandinSpeech, audio_of, pcm, spoken, tone
 
@@ -84,7 +84,7 @@ from offhook.server.app import Server
 async def main():
     server = Server(None, Settings(port=0, **{remote}))
     await server.start()
-    assert server.board.engines.speech_service
+    assert server.manager.engines.speech_service
     await server.stop()
 
 asyncio.run(main())

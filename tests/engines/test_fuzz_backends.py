@@ -1,22 +1,18 @@
 """Whatever a service answers gives a result, or our own error."""
+# ruff: noqa: F811
 
 import base64
 import json
 
 import numpy as np
-import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer
 
 from offhook.core.chat import Tokens, ToolCall
 from offhook.core.recogniser import RecogniserOptions
-from offhook.core.synthesizer import VoiceOptions
-from offhook.engines.service import Service
 from offhook.llm.endpoint import ChatEndpoint
-from offhook.media.joiner import Joiner
 from offhook.stt.endpoint import TranscriptionEndpoint
 from offhook.tts.remote.endpoint import SpeechEndpoint
 from offhook.tts.remote.websocket import SpeechSocket
+from tests.support.fuzzed_service import backend, speak  # noqa: F401
 from tests.support.fuzzing import Outcomes, damaged, mangled, rounds
 
 AUDIO = base64.b64encode(b"\x00\x10\x00\xf0" * 200).decode()
@@ -46,40 +42,6 @@ UTTERANCE = [
     {"type": "session.done"},
 ]
 HEARD = {"text": "Hi", "language": "en", "words": [{"word": "Hi", "start": 0, "end": 0.5}]}
-ERROR = {"error": {"message": "no", "detail": [{"msg": "voice"}]}}
-
-
-class Backend:
-    status, headers, body, messages = 200, None, b"", ()
-
-    async def handle(self, request):
-        if request.method == "POST":
-            await request.read()
-            return web.Response(status=self.status, headers=self.headers, body=self.body)
-        await (socket := web.WebSocketResponse()).prepare(request)
-        for _ in ("session.config", "input.text", "input.done"):
-            await socket.receive()
-        for message in self.messages:
-            await socket.send_str(message.decode(errors="replace"))
-        await socket.close()
-        return socket
-
-    def answer(self, chance, kind, body):
-        self.status, self.headers, self.body = 200, {"Content-Type": kind}, body
-        if chance.random() < 0.1:
-            self.status, self.body = chance.choice([200, 400, 500]), damaged(chance, ERROR)
-        return self.status, self.body
-
-
-@pytest.fixture
-async def backend():
-    backend, app = Backend(), web.Application()
-    app.router.add_route("*", "/{path:.*}", backend.handle)
-    async with TestServer(app) as server:
-        backend.url = str(server.make_url("/v1"))
-        backend.service = Service("the service", backend.url, first_byte=60, stall=60)
-        yield backend
-        await backend.service.aclose()
 
 
 def one_damaged(chance, events):
@@ -90,16 +52,6 @@ def one_damaged(chance, events):
 def stream_of(chance, events):
     body = b"".join(b"data: %s\n\n" % event for event in [*one_damaged(chance, events), b"[DONE]"])
     return mangled(chance, body) if chance.random() < 0.2 else body
-
-
-async def speak(voice):
-    async def clauses():
-        yield "Hi you"
-
-    joiner = Joiner(8_000)
-    async for delta in voice.stream(clauses(), VoiceOptions()):
-        assert np.isfinite(joiner.feed(delta.audio, delta.rate, 0)).all()
-        json.dumps([vars(word) for word in delta.words], allow_nan=False)
 
 
 async def test_a_chat_stream(backend, caplog):

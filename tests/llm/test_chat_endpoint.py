@@ -125,7 +125,7 @@ async def test_a_server_that_does_not_stream(indent):
         ([b"data: nonsense\n\n", delta("a"), HANG], "not a chat completion"),
         ([{"choices": [7]}], "not a chat completion"),
         ([delta("a"), delta(7)], "not a chat completion"),
-        ([b"data: " + b"x" * 2**21, HANG], "a line of over"),
+        ([b"data: " + b"x" * 2**21, HANG], "an event of over"),
         (web.Response(text="<html>", content_type="text/html"), "a web page"),
         (web.Response(text="OK"), "not a chat completion"),
         (web.json_response({"error": {"message": "no model"}}), "failed: no model"),

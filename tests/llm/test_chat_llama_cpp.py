@@ -15,8 +15,8 @@ from offhook.core.errors import BackendError
 from offhook.engines.service import Service
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.testing import Conversation
-from tests.llm.test_chat_request import order
 from tests.support import llama_cpp
+from tests.support.chat_tools import order
 
 pytestmark = pytest.mark.skipif(
     not llama_cpp.available(), reason="needs llama-server, gguf and trl"

@@ -1,13 +1,9 @@
 """Whatever the history, the request is one that a strict service takes."""
 
 import copy
-import datetime
-import enum
 import json
-from typing import Annotated, Literal
 
 import jsonschema
-import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,29 +14,7 @@ from offhook.llm.dialect import Dialect, Quirk
 from offhook.llm.request import build_request
 from offhook.llm.schemas import portable
 from tests.support import chat_rules as rules
-
-
-class Size(enum.Enum):
-    SMALL = "small"
-    LARGE = "large"
-
-
-class Item(pydantic.BaseModel):
-    title: Literal["tea"]
-    size: Size = Size.SMALL
-    extras: list["Item"] = []
-
-
-def order(
-    items: list[Item],
-    shots: Literal[1, 2],
-    tip: Annotated[float, pydantic.Field(gt=0)] | None = None,
-    when: datetime.date | None = None,
-    notes: dict[str, str] | None = None,
-    table: tuple[int, str] = (1, "a"),
-    anything: list = (),
-):
-    """Places an order."""
+from tests.support.chat_tools import order
 
 
 def hang_up():

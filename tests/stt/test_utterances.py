@@ -4,10 +4,11 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.transcriber import TimedWord, Transcription
 from offhook.stt.cutting import best_cut, samples
-from offhook.stt.transcriber import TimedWord, Transcription
 from offhook.stt.utterances import Utterances
 
 
@@ -190,7 +191,7 @@ async def test_words_that_the_transcriber_leaves_off_a_piece_are_not_lost():
         return Transcription(" ".join(kept), "en", timed)
 
     async with connect() as line:
-        line.levels.transcribe, line.levels.has_word_times = forgetful, True
+        line.levels.transcribe, line.levels.capabilities = forgetful, Capabilities(word_times=True)
         for number in range(100):
             gap = np.zeros(samples(0.08), np.float32)
             level = word(number)

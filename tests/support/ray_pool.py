@@ -25,8 +25,8 @@ from pathlib import Path
 import psutil
 import yaml
 
+from offhook.core.transcriber import Transcription
 from offhook.server.engine_loader import Engines
-from offhook.stt.transcriber import Transcription
 from offhook.testing.speech import ToneVoice
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.media.pcm import to_pcm16
 from offhook.server.engine_loader import Engines
-from tests.speech_api.test_speech_rules import hum, server  # noqa: F401
+from tests.support.speech_api import hum, server  # noqa: F401
 from tests.support.standin_speech import audio_of, clauses, pcm, seconds_of, spoken, wav
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import OffhookError
 from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 from offhook.core.workers import Workers
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_GUESTS = 3
 """How many voices stay loaded only because a request named them."""
+_KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 
 
 class PiperSynthesizer:
@@ -60,6 +62,17 @@ class PiperSynthesizer:
     @property
     def voices(self) -> list[str]:
         return list(self._loaded)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            word_times=True,
+            voices=tuple(dict.fromkeys([*self._loaded, *_KNOWN_VOICES])),
+            default_voice=self.default,
+            any_language=True,
+            first_window=True,
+            embedded=True,
+        )
 
     def load(self, voice: str) -> str:
         """Load a Piper name or an .onnx file for good, and return the name to ask for. Blocks."""

@@ -1,0 +1,33 @@
+"""What an engine can do. Callers ask this, and never the engine's type."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """An engine's `capabilities` attribute. It sets the fields of its own kind."""
+
+    partials: bool = False
+    """A recogniser yields `partial` transcripts."""
+    end_of_turn: bool = False
+    """A recogniser yields `end_of_turn` transcripts."""
+    alternatives: bool = False
+    """A recogniser gives other likely readings."""
+    word_times: bool = False
+    """A synthesizer gives `Word`s, or a transcriber is sure to take `words=True`."""
+    tools: bool = True
+    """A chat model can call tools."""
+    voices: tuple[str, ...] = ()
+    """The voices that clients of the speech API may ask a synthesizer for."""
+    default_voice: str | None = None
+    any_language: bool = False
+    """A synthesizer changes to a voice that speaks `VoiceOptions.language`."""
+    first_window: bool = False
+    """A synthesizer lets the speech API set `VoiceOptions.first_window` by the load."""
+    embedded: bool = False
+    """The model runs in this process, so it limits how many calls the server takes."""
+
+
+def capabilities_of(engine: object) -> Capabilities:
+    """An engine that declares nothing has the defaults."""
+    return getattr(engine, "capabilities", Capabilities())
