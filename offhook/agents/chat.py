@@ -16,7 +16,7 @@ from offhook.core.chat import (
     attach,
     attachments_of,
 )
-from offhook.core.errors import BackendError, OffhookError
+from offhook.core.errors import BackendError, Failure
 from offhook.core.functions import invoke
 from offhook.llm.markup import MarkupFilter
 
@@ -100,9 +100,9 @@ class ChatAgent:
         return text
 
 
-def _bad_instructions(given: object) -> OffhookError:
+def _bad_instructions(given: object) -> Failure:
     wanted = "text, or a function of the call that returns text"
-    return OffhookError(f"instructions must be {wanted}, not {type(given).__name__}")
+    return Failure(f"instructions must be {wanted}, not {type(given).__name__}")
 
 
 def _recent(history: list[Message], limit: int) -> list[Message]:

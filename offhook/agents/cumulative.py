@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 from offhook.core.call import Agent, Call, ToolRound
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.core.outputs import attribute, completion, payload
 
 
@@ -36,6 +36,6 @@ def _text(output: Any) -> str:
         return output
     found = payload(output)
     if not (found or output is None or isinstance(output, dict) or hasattr(output, "outputs")):
-        raise OffhookError(f"a cumulative agent must yield text, not {type(output).__name__}")
+        raise Failure(f"a cumulative agent must yield text, not {type(output).__name__}")
     texts = found.get("text"), found.get("llm_output_text"), attribute(completion(output), "text")
     return next((text for text in texts if isinstance(text, str) and text), "")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from offhook.agents.tools import Tool
 from offhook.core.call import Call
-from offhook.core.errors import BackendError, OffhookError, describe
+from offhook.core.errors import BackendError, Failure, OffhookError, describe
 
 if TYPE_CHECKING:
     import mcp
@@ -51,7 +51,7 @@ class MCPTools:
             async with connection.client():
                 listed = connection.tools
             if missing := set(self._only or ()) - {tool.name for tool in listed}:
-                raise OffhookError(f"the MCP server has no tool named {min(missing)}")
+                raise Failure(f"the MCP server has no tool named {min(missing)}")
             self._tools = [
                 Tool(
                     re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64],  # all that chat services allow
@@ -83,7 +83,7 @@ class MCPTools:
             raise BackendError("the MCP server lost its session, so the tool did not run")
         text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
         if result.is_error:
-            raise OffhookError(f"the tool failed: {text or 'no reason given'}")
+            raise Failure("the tool failed", text or "no reason given")
         return text or json.dumps(result.structured_content)
 
     async def _call(
@@ -99,13 +99,13 @@ class MCPTools:
             except (mcp.ConnectionClosedError, OSError) as error:
                 connection.retired = True
                 cause = "the connection to the MCP server closed, and the tool may have acted"
-                raise OffhookError(cause) from error
+                raise Failure(cause) from error
             except mcp.MCPError as error:
                 if isinstance(error, mcp.SessionNotFoundError) or _NO_SESSION.match(error.message):
                     connection.retired = True
                     return None
                 if error.code == mcp.types.INVALID_PARAMS:
-                    raise OffhookError(f"bad arguments: {error.message}") from None
+                    raise Failure("bad arguments", error.message) from None
                 # The SDK's code for an HTTP error with no JSON-RPC body, as from a proxy.
                 connection.retired |= "error response" in error.message
                 raise
@@ -172,6 +172,4 @@ class _Connection:
                 cause = cause.exceptions[0]
         finally:
             if not self._client.done():
-                self._client.set_result(
-                    BackendError(f"cannot use the MCP server: {describe(cause)}")
-                )
+                self._client.set_result(BackendError("cannot use the MCP server", describe(cause)))

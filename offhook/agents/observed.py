@@ -1,4 +1,4 @@
-"""A call's view of a chat model: its witnesses see each request, and its usage counts it."""
+"""A call's view of a chat model: its observers see each request, and its usage counts it."""
 
 import json
 from collections.abc import AsyncGenerator, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 from offhook.core.call import Usage
 from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
-from offhook.core.observer import Request
+from offhook.core.observer import ModelRequest
 
 _BYTES_PER_TOKEN = 4  # bytes follow tokens across scripts better than characters do
 
@@ -39,8 +39,9 @@ class CallChat:
     ) -> AsyncGenerator[str | ToolCall, None]:
         """Yield the reply's text, and its calls even of tools that do not exist."""
         names = [tool.get("function", {}).get("name") for tool in tools]
-        with Request("chat", messages=[dict(each) for each in messages], tools=names) as request:
-            facts, meter = request.facts, _Meter(self._usage, [*messages, *tools])
+        sent = [dict(each) for each in messages]
+        with ModelRequest("chat", messages=sent, tools=names) as request:
+            facts, meter = request.facts, _UsageMeter(self._usage, [*messages, *tools])
             facts |= {"text": "", "tool_calls": []}
             try:
                 async with aclosing(self._model.stream(messages, tools)) as stream:
@@ -64,7 +65,7 @@ class CallChat:
                 raise
 
 
-class _Meter:
+class _UsageMeter:
     """One request's share of the usage: an estimate from its start, until the service reports."""
 
     def __init__(self, usage: Usage, sent: Sequence[object]) -> None:

@@ -1,7 +1,6 @@
 """Tools for a chat model, from typed functions and from other sources."""
 
 import inspect
-import json
 import re
 import typing
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -13,13 +12,14 @@ import pydantic_core
 
 from offhook.core.call import Call
 from offhook.core.chat import ToolCall
-from offhook.core.errors import OffhookError, describe
+from offhook.core.errors import Failure, OffhookError, describe
 from offhook.core.functions import invoke
+from offhook.core.validation import problems, read_object
 
 MAX_RESULT = 32_000  # characters
 
 
-class UnknownTool(OffhookError):
+class UnknownTool(Failure):
     """The model made a name up."""
 
 
@@ -65,13 +65,13 @@ class Tools:
         async def run(asked: ToolCall) -> str:
             if asked.name not in tools:
                 known = ", ".join(tools) or "none"
-                raise UnknownTool(f"there is no tool named {asked.name!r}; the tools are: {known}")
+                why = f"there is no tool named {asked.name!r}; the tools are: {known}"
+                raise UnknownTool("unknown tool", why)
             try:
-                arguments = json.loads(asked.arguments.strip() or "{}")
+                text = asked.arguments.strip() or "{}"
+                arguments = read_object(text, "the input", lenient=True)
             except ValueError as error:
-                raise OffhookError(f"the arguments are not valid JSON: {error}") from None
-            if not isinstance(arguments, dict):
-                raise OffhookError("the arguments must be a JSON object")
+                raise Failure("bad arguments", str(error)) from None
             result = await tools[asked.name].run(call, arguments)
             if len(result) > MAX_RESULT:
                 return f"{result[:MAX_RESULT]}\n[cut from {len(result)} characters]"
@@ -116,17 +116,13 @@ def from_function(function: Callable[..., Any]) -> Tool:
         try:
             values = model.model_validate(arguments)
         except pydantic.ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise OffhookError(f"bad arguments: {'; '.join(faults)}") from None
+            faults = map(str, problems(error, arguments))
+            raise Failure("bad arguments", "; ".join(faults)) from None
         given = {each.name: getattr(values, key) for key, each in asked.items()}
         result = await invoke(function, **given, **dict.fromkeys(for_call, call))
-        if result is None:
-            return "Done."
-        return (
-            result
-            if isinstance(result, str)
-            else pydantic_core.to_json(result, fallback=str).decode()
-        )
+        if result is None or isinstance(result, str):
+            return "Done." if result is None else result
+        return pydantic_core.to_json(result, fallback=str).decode()
 
     return Tool(name, inspect.getdoc(function) or "", schema, run)
 
@@ -135,5 +131,5 @@ def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     named: dict[str, Tool] = {}
     for tool in tools:
         if named.setdefault(tool.name, tool) is not tool:
-            raise OffhookError(f"two tools are named {tool.name}")
+            raise Failure(f"two tools are named {tool.name}")
     return named

@@ -8,7 +8,8 @@ import logging
 import re
 import textwrap
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
@@ -23,7 +24,14 @@ from offhook.core.settings import Settings
 _WITHHELD = str(Private(None))
 # These put the values of arguments, requests and exceptions into their messages.
 _LIBRARIES = re.compile(r"(asyncio|aiohttp\.(server|web|websocket)|aiortc|mcp)(\.|$)")
-_VALUES = re.compile(r"""(\n|: |\((?!client\)|server\))|['"{<]).*""", re.DOTALL)
+_SERVING_CALLS = re.compile(r"(offhook|aiortc|mcp)(\.|$)")
+# How the commonest of their messages begin, up to where a value may follow.
+_OPENINGS = re.compile(
+    r"(Task|Future) exception was never retrieved|Exception in callback|Task was destroyed"
+    r"|Unclosed (client session|connector|connection|response)|Fatal( read| write)? error"
+    r"|socket\.accept\(\) out of system resource|Unhandled exception"
+    r"|Error handling request( from [\da-f.:]+$)?"
+)
 _CREDENTIALS = (
     r"(?<=://)[^\s/@]+(?=@)",
     r"""(?<=[\w/]\?)[\w.-]+=[^\s'"]*""",
@@ -39,26 +47,48 @@ def configure(settings: Settings) -> None:
     root = logging.getLogger()
     if not logging.getLogger("offhook").hasHandlers():
         handler = logging.StreamHandler()
-        handler.setFormatter(_Lines(settings.log_format == "json"))
+        handler.setFormatter(_Formatter(settings.log_format == "json"))
         root.addHandler(handler)
         logging.getLogger("offhook").setLevel(logging.INFO)
         logging.getLogger("opentelemetry").setLevel(logging.ERROR)  # or a line for each lost span
         logging.captureWarnings(True)
-    ours = any(isinstance(handler.formatter, _Lines) for handler in root.handlers)
+    ours = any(isinstance(handler.formatter, _Formatter) for handler in root.handlers)
+    if isinstance(earlier := logging.getLogRecordFactory(), _Cleaner):
+        earlier.retired = True
+    logging.setLogRecordFactory(_Cleaner(settings, lambda name: ours or _is_risky(name)))
+
+
+@contextmanager
+def redacting(settings: Settings) -> Iterator[None]:
+    """For a server inside another application, whose logging is otherwise left as it is."""
+    cleaner = _Cleaner(settings, _SERVING_CALLS.match)
+    logging.setLogRecordFactory(cleaner)
+    try:
+        yield
+    finally:
+        cleaner.retired = True  # another may have been set over it
+        logging.setLogRecordFactory(_record_factory())
+
+
+def _is_risky(name: str) -> bool:
+    return bool(_SERVING_CALLS.match(name) or _LIBRARIES.match(name))
+
+
+def _record_factory() -> Callable[..., logging.LogRecord]:
     make = logging.getLogRecordFactory()
-    make = make.make if isinstance(make, _Cleaner) else make
-    logging.setLogRecordFactory(_Cleaner(make, settings, everything=ours))
+    while isinstance(make, _Cleaner) and make.retired:
+        make = make.make
+    return make
 
 
 class _Cleaner:
-    """Unless it cleans `everything`, an application's own records only gain the call's id."""
+    """Gives every record its call's id, and cleans those of the loggers that `cleans` names."""
 
-    def __init__(
-        self, make: Callable[..., logging.LogRecord], settings: Settings, everything: bool
-    ) -> None:
-        self.make = make
+    def __init__(self, settings: Settings, cleans: Callable[[str], object]) -> None:
+        self.make = _record_factory()
+        self.retired = False
         self._content = settings.log_content
-        self._everything = everything
+        self._cleans = cleans
         keys = {value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)}
         headers = (
             (settings.llm_headers or {}).values(),
@@ -76,21 +106,21 @@ class _Cleaner:
         record = self.make(*args, **kwargs)
         call, name = current_call.get(), record.name or ""
         record.offhook_call = call.id if call else ""
-        library = bool(_LIBRARIES.match(name))
-        if self._everything or library or name.partition(".")[0] == "offhook":
-            self._clean(record, library)
+        if not self.retired and self._cleans(name):
+            self._clean(record)
         return record
 
-    def _clean(self, record: logging.LogRecord, library: bool) -> None:
-        if isinstance(record.args, tuple):
-            record.args = tuple(map(self._argument, record.args))
-        record.msg = self._argument(record.msg)
+    def _clean(self, record: logging.LogRecord) -> None:
         try:
-            message = record.getMessage()
+            if _LIBRARIES.match(record.name or "") and not self._content:
+                message = _without_values(record)
+            else:
+                if isinstance(record.args, tuple):
+                    record.args = tuple(map(self._argument, record.args))
+                record.msg = self._argument(record.msg)
+                message = record.getMessage()
         except Exception:  # logging would print the arguments
-            message = f"{record.msg} (its arguments do not fit)"
-        if library and not self._content:
-            message = _VALUES.sub("", message)
+            message = f"{record.name} logged arguments that do not fit, in {record.funcName}"
         if error := record.exc_info and record.exc_info[1]:
             message += f": {self._cause(error)}"
             if not (is_ours(error) or isinstance(error, HttpProcessingError)):
@@ -129,7 +159,17 @@ class _Cleaner:
         return self._secrets.sub("***", text)
 
 
-class _Lines(logging.Formatter):
+def _without_values(record: logging.LogRecord) -> str:
+    """A library's message. One with no arguments may have had its values written into it."""
+    if opening := _OPENINGS.match(record.getMessage()):
+        return opening[0]
+    if not (record.args and isinstance(record.args, tuple)):
+        return f"{record.name}, in {record.funcName}: {_WITHHELD}"
+    args = tuple(each if isinstance(each, int | float) else Private(each) for each in record.args)
+    return (str(record.msg) % args).partition("\n")[0]  # aiortc puts tracebacks in its format
+
+
+class _Formatter(logging.Formatter):
     """Only a record starts a line at the margin, so no text can pass for another record."""
 
     def __init__(self, as_json: bool) -> None:

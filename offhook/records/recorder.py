@@ -15,7 +15,7 @@ import numpy as np
 from offhook.core.audio import Samples
 from offhook.core.call import Call
 from offhook.core.clock import Alarm, Clock
-from offhook.core.errors import OffhookError, describe
+from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.observer import CallObserver
 from offhook.records.format import FORMAT, RATE, VERSION
@@ -84,10 +84,10 @@ class Recorder:
                     self.failing = False
         except Exception as error:
             recording.writer = None
-            self._give_up(recording, describe(error))
+            self._give_up(recording, error.strerror if isinstance(error, OSError) else error)
         self._written += size
 
-    def _give_up(self, recording: "Recording", why: str) -> None:
+    def _give_up(self, recording: "Recording", why: object) -> None:
         """A record with a hole in it would mislead, so it ends here. A spell is logged once."""
         recording.stopped = True
         if not self.failing:
@@ -142,11 +142,11 @@ class Recording(CallObserver):
                 self._length = self._tape.length
         self._add(event, self._is_paused())
 
-    def heard(self, samples: Samples) -> None:
+    def on_caller_audio(self, samples: Samples) -> None:
         if not self.stopped and len(samples):
             self._tape.heard(np.zeros_like(samples) if self._is_paused() else samples)
 
-    def played(self, frame: Samples | None) -> None:
+    def on_agent_audio(self, frame: Samples | None) -> None:
         if not self.stopped and frame is not None and not self._is_paused():
             self._tape.played(frame)
 

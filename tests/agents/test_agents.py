@@ -11,7 +11,8 @@ import offhook
 from offhook.agents.tools import from_function
 from offhook.core.chat import ToolCall
 from offhook.testing import Conversation, ScriptedChat, tool_call
-from tests.runtime.test_conversation import STORY, contents, of, parrot
+from tests.support.calls import STORY, contents, of
+from tests.support.light import parrot
 from tests.support.standin_chat import StandinChat, calls, says
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import sys
+from contextlib import ExitStack
 
 import pytest
 from aiohttp import web
@@ -163,6 +164,38 @@ def test_private_arguments_and_credentials(configured, caplog, content):
     assert caplog.text.count("+1555") == 2 * content
     assert caplog.messages[1:3] == ["wss://***@a.example/v1?*** Bearer ***", "***, but not upward"]
     assert LLM_KEY not in caplog.text
+
+
+def test_a_librarys_values_are_withheld_whatever_their_punctuation(configured, caplog):
+    configured()
+    logging.getLogger("mcp.client").warning(f"Tool {SAID} not listed")
+    logging.getLogger("aiortc.rtp").warning("no frame %d of %s", 7, SAID)
+    logging.getLogger("aiortc.dtls").warning(f"(%d) Traceback\nValueError {SAID}", 1)
+    logging.getLogger("asyncio").error(f"Exception in callback {SAID}")
+    logging.getLogger("aiohttp.server").error("Error handling request from %s", "127.0.0.1")
+    assert caplog.messages[0].startswith("mcp.client, in test_a_librarys_values")
+    assert caplog.messages[1:] == [
+        "no frame 7 of [shown with --log-content]",
+        "(1) Traceback",
+        "Exception in callback",
+        "Error handling request from 127.0.0.1",
+    ]
+    assert SAID not in caplog.text
+
+
+def test_mounted_servers_clean_their_own_records_until_the_last_has_stopped(caplog):
+    before = logging.getLogRecordFactory()
+    with ExitStack() as first, ExitStack() as last:
+        first.enter_context(logs.redacting(Settings()))
+        last.enter_context(logs.redacting(Settings(llm_key=LLM_KEY)))
+        first.close()
+        logging.getLogger("offhook.any").warning(LLM_KEY, exc_info=KeyError(SAID))
+        logging.getLogger("asyncio").warning(f"theirs {SAID}")
+    assert caplog.messages == [
+        "***: KeyError: [shown with --log-content]",
+        f"theirs {SAID}",
+    ]
+    assert logging.getLogRecordFactory() is before
 
 
 def test_a_key_in_a_services_header_is_masked(configured, caplog):

@@ -21,7 +21,8 @@ from offhook.observing.telemetry import Telemetry
 from offhook.server.engine_loader import Engines
 from offhook.testing import Conversation, ScriptedChat, tool_call
 from offhook.testing.speech import ToldRecogniser, ToneVoice
-from tests.runtime.test_conversation import parrot, recording, teller
+from tests.support.calls import recording, teller
+from tests.support.light import parrot
 from tests.support.standin_chat import HANG, StandinChat
 
 ROOT = Path(__file__).parents[2]

@@ -86,7 +86,7 @@ def near(times, within=0.025):
 
 
 class Line:
-    """Plays a call's part towards its witness, on a virtual clock."""
+    """Plays a call's part towards its observer, on a virtual clock."""
 
     def __init__(self, recorder, rate=16000, paced=True, id="call_a", metadata=()):
         self.clock = VirtualClock()
@@ -98,16 +98,16 @@ class Line:
 
     def run(self, seconds, heard=None, played=None):
         for _ in range(round(seconds * 50)):
-            self.observer.played(played)
+            self.observer.on_agent_audio(played)
             self.clock.advance(0.02)
             if heard is not None:
-                self.observer.heard(heard)
+                self.observer.on_caller_audio(heard)
 
     def burst(self, seconds, heard=None, played=None):
         for _ in range(round(seconds * 50)):
-            self.observer.played(played)
+            self.observer.on_agent_audio(played)
             if heard is not None:
-                self.observer.heard(heard)
+                self.observer.on_caller_audio(heard)
 
     async def end(self):
         self.observer.note({"type": "hangup", "reason": "caller"})
@@ -578,14 +578,14 @@ from offhook.records.recorder import Recorder
 async def main():
     loop, loud = asyncio.get_running_loop(), np.full(320, 0.5, np.float32)
     call = SimpleNamespace(id="call_a", metadata={}, agent=None, recording=True)
-    witness = Recorder(Path(sys.argv[1])).witness(call, loop, 16000)
-    witness.note({"type": "connected"})
+    observer = Recorder(Path(sys.argv[1])).observer(call, loop, 16000)
+    observer.note({"type": "connected"})
     began = loop.time()
     for beat in range(1, 3000):
         await asyncio.sleep(began + beat * 0.02 - loop.time())
-        witness.heard(loud)
-        witness.played(loud)
-        witness.note({"type": "beat"})
+        observer.on_caller_audio(loud)
+        observer.on_agent_audio(loud)
+        observer.note({"type": "beat"})
 
 asyncio.run(main())
 """

@@ -25,7 +25,7 @@ from tests.support.browser import (
 )
 from tests.support.firefox import FIREFOX, firefox
 from tests.support.namespaces import CALLER, Internet, program
-from tests.transports.test_webrtc import SDP, offer_of, peer  # noqa: F401
+from tests.support.webrtc import SDP, offer_of, peer  # noqa: F401
 
 # ruff: noqa: F811
 
