@@ -1,4 +1,4 @@
-"""One reply's entries in the call's history, which hold only what is heard."""
+"""One reply's messages in the call's history, which hold only what is heard."""
 
 import itertools
 from collections.abc import Sequence
@@ -30,29 +30,34 @@ def unanswered(history: list[Message]) -> str:
     return " ".join(reversed([message["content"] for message in last]))
 
 
-class HistoryEntry:
+def append_user(history: list[Message], said: str | None) -> list[Message]:
+    """Make room for a turn, and add the caller's words if it has any. Returns what was added."""
+    if len(history) >= MAX_MESSAGES:
+        del history[: MAX_MESSAGES // 10]
+        while history and history[0].get("role") == "tool":
+            del history[0]
+    added: list[Message] = [] if said is None else [{"role": "user", "content": said}]
+    history += added
+    return added
+
+
+class ReplyHistory:
     def __init__(self, history: list[Message], said: str | None) -> None:
-        self.entries: list[Message] = []
+        self.messages: list[Message] = []
         """The reply's own messages, with its tools' results."""
         self._history = history
         self._parts = [_Part(0)]
-        self._question = None if said is None else {"role": "user", "content": said}
-        if len(history) >= MAX_MESSAGES:
-            del history[: MAX_MESSAGES // 10]
-            while history and history[0].get("role") == "tool":
-                del history[0]
-        if self._question:
-            history.append(self._question)
+        self._question = append_user(history, said)
 
     def withdraw(self) -> None:
-        remove(self._history, [self._question] if self._question else [])
+        remove(self._history, self._question)
 
-    def written(self, piece: str) -> None:
+    def keep_attachments(self, piece: str) -> None:
         """Keep what a chat service attached to a piece of text, for the message that holds it."""
         part = self._parts[-1]
         part.attachments = attachments_of(piece) or part.attachments
 
-    def heard(self, text: str) -> None:
+    def set_heard(self, text: str) -> None:
         """`text` is all that has been heard of the reply."""
         ends = [part.start for part in self._parts[1:]]
         for part, end in zip(self._parts, [*ends, len(text)], strict=True):
@@ -63,9 +68,9 @@ class HistoryEntry:
                 if "tool_calls" not in message:
                     part.message = None
                     remove(self._history, [message])
-                    remove(self.entries, [message])
+                    remove(self.messages, [message])
 
-    def tools(self, calls: Sequence[ToolCall], offset: int) -> list[Message]:
+    def add_tool_calls(self, calls: Sequence[ToolCall], offset: int) -> list[Message]:
         """Enter calls made at this offset of the text. Returns their results, to be filled in."""
         self._message(self._parts[-1])["tool_calls"] = [call.as_json() for call in calls]
         self._parts.append(_Part(offset))
@@ -73,22 +78,22 @@ class HistoryEntry:
             {"role": "tool", "tool_call_id": call.id, "content": "Still running."} for call in calls
         ]
         self._history += results
-        self.entries += results
+        self.messages += results
         return results
 
     def _message(self, part: _Part) -> Message:
         if part.message is None:
             part.message = AttachedDict(role="assistant", content=None)
             self._history.append(part.message)
-            self.entries.append(part.message)
+            self.messages.append(part.message)
         return attach(part.message, part.attachments)
 
 
 @dataclass(frozen=True)
 class Spoken:
-    """What is kept of a reply that is over, in case the far side says where it really stopped."""
+    """What is kept of a reply that is over, in case the client says where it really stopped."""
 
-    record: HistoryEntry
+    history: ReplyHistory
     text: str
     middles: Sequence[tuple[float, int]]
     """For each word, when half of it has played and where it ends in the text."""
@@ -96,5 +101,5 @@ class Spoken:
     def cut(self, seconds: float) -> str:
         """Leave in the history what this much of its audio holds, and return that."""
         heard = self.text[: max((end for at, end in self.middles if at <= seconds), default=0)]
-        self.record.heard(heard)
+        self.history.set_heard(heard)
         return heard.strip()

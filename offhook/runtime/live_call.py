@@ -5,26 +5,14 @@ import json
 import threading
 from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 from offhook.core.call import Agent, Usage
 from offhook.core.chat import ChatModel, Message
-from offhook.core.events import Event
 from offhook.core.turn_options import TurnOptions
-from offhook.runtime.reply import Reply, current
-
-
-class Controls(Protocol):
-    """Each takes the reply on whose behalf it is called, if any."""
-
-    def say(
-        self, by: Reply | None, text: str | AsyncIterable[str], interruptible: bool
-    ) -> None: ...
-    def protect(self, by: Reply | None) -> None: ...
-    def hang_up(self, by: Reply | None) -> None: ...
-    async def transfer(self, by: Reply | None, number: str) -> str: ...
-    def emit(self, event: Event) -> None: ...
-    def pause_record(self) -> None: ...
+from offhook.runtime.event_bus import EventBus
+from offhook.runtime.reply import calling_reply
+from offhook.runtime.reply_queue import ReplyQueue
 
 
 @dataclass(eq=False)
@@ -48,11 +36,22 @@ class LiveCall:
     end_reason: str | None = None
 
     def __post_init__(self) -> None:
-        self.controls: Controls
+        self.controls: Any  # TEMP
+        self.record_paused = False
+        """From `recording = False` until `resume_record`."""
         self.expected: tuple[Sequence[str], TurnOptions] | None = None
         self._loop = asyncio.get_running_loop()
         self._thread = threading.current_thread()
         self._recording = True
+
+    def attach(self, replies: ReplyQueue, bus: EventBus) -> None:
+        self._replies, self._bus = replies, bus
+
+    def resume_record(self) -> None:
+        """No turn is in progress, so the record may go on if `recording` allows."""
+        if self._recording:
+            self.record_paused = False
+            self._bus.observers.note({"type": "resumed"})
 
     @property
     def recording(self) -> bool:
@@ -62,36 +61,40 @@ class LiveCall:
     def recording(self, on: bool) -> None:
         self._recording = on
         if not on:
-            self._on_loop(lambda by: self.controls.pause_record())
+            self._on_loop(self._pause_record)
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
         if not isinstance(text, str | AsyncIterable):
             raise TypeError(f"say() takes text or an async iterable, not {type(text).__name__}")
-        self._on_loop(lambda by: self.controls.say(by, text, interruptible))
+        self._on_loop(self._replies.say, text, interruptible)
 
     def expect(self, *, hints: Sequence[str] = (), **turns: Any) -> None:
         self.expected = ([hints] if isinstance(hints, str) else hints, replace(self.turns, **turns))
 
     def uninterruptible(self) -> None:
-        self._on_loop(self.controls.protect)
+        self._on_loop(self._replies.uninterruptible)
 
     def hand_off(self, agent: Agent) -> None:
         self.agent = agent
-        if reply := current.get():
+        if reply := calling_reply.get():
             reply.handed_off = True
 
     def send(self, data: Any) -> None:
         event = {"type": "app", "data": json.loads(json.dumps(data, allow_nan=False))}
-        self._on_loop(lambda by: self.controls.emit(event))
+        self._on_loop(self._bus.emit, event)
 
     def hang_up(self) -> None:
-        self._on_loop(self.controls.hang_up)
+        self._on_loop(self._replies.hang_up)
 
     async def transfer(self, number: str) -> str:
-        return await self.controls.transfer(current.get(), number)
+        return await self._replies.transfer(number)
 
-    def _on_loop(self, action: Callable[[Reply | None], None]) -> None:
+    def _pause_record(self) -> None:
+        self.record_paused = True
+        self._bus.observers.note({"type": "paused"})
+
+    def _on_loop(self, action: Callable[..., None], *args: Any) -> None:
         if threading.current_thread() is self._thread:
-            action(current.get())
-        else:
-            self._loop.call_soon_threadsafe(action, current.get())
+            action(*args)
+        else:  # the thread's context goes along, and `calling_reply` with it
+            self._loop.call_soon_threadsafe(action, *args)

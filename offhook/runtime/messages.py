@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError
 
 from offhook.core.errors import OffhookError
+from offhook.core.validation import problems
 
 MAX_MESSAGE = 65_536
 MAX_TEXT = 4_000
@@ -42,6 +43,6 @@ def parse(message: str | bytes) -> ClientMessage:
     try:
         return _ANY.validate_json(message)
     except ValidationError as error:
-        first = error.errors()[0]
-        field = f"{first['loc'][-1]}: " if first["loc"] else ""
-        raise OffhookError(f"bad message: {field}{first['msg'][:200]}") from None
+        first = problems(error)[0]
+        field = f"{first.path[-1]}: " if first.path else ""  # what is before it is the union's tag
+        raise OffhookError(f"bad message: {field}{first.message}") from None

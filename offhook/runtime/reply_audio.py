@@ -1,4 +1,4 @@
-"""The audio half of a reply: lines in, frames out, and how much of the text has been heard."""
+"""The audio half of a reply: clauses in, frames out, and how much of the text has been heard."""
 
 import asyncio
 from collections import deque
@@ -32,21 +32,21 @@ class _Cue(NamedTuple):
 
 
 class _Job(NamedTuple):
-    line: Clause
-    base: int  # where in the agent's text the line's own offsets count from
+    clause: Clause
+    base: int  # where in the agent's text the clause's own offsets count from
     voice: VoiceOptions
 
 
 class ReplyAudio:
-    def __init__(self, rate: int, on_audio: Callable[[], None]) -> None:
-        self.playout = Playout(rate)
-        self.shown = 0
+    def __init__(self, sample_rate: int, on_audio: Callable[[], None]) -> None:
+        self.playout = Playout(sample_rate)
+        self.begun = 0
         """The offset in the agent's text of the end of the last word that has begun to sound."""
         self.heard = 0
         """The same for the last word of which at least half has played."""
-        self._rate = rate
+        self._sample_rate = sample_rate
         self._on_audio = on_audio
-        self._joiner = Joiner(rate)
+        self._joiner = Joiner(sample_rate)
         self._waiting: asyncio.Queue[_Job | None] = asyncio.Queue()
         self._jobs: list[_Job] = []
         self._words: list[Word] = []  # of the current clause, until its origin is known
@@ -55,19 +55,19 @@ class ReplyAudio:
         self._word_start = 0.0
         self._end = 0
         self._room = asyncio.Event()
-        self._requests: deque[ModelRequest] = deque()  # of the lines that the synthesizer has taken
+        self._requests: deque[ModelRequest] = deque()  # one for each clause being synthesized
         self.owed = 0
-        """Lines whose audio is not yet whole."""
+        """Clauses whose audio is not yet whole."""
         self.rest = 0.0
         """Seconds of silence that belong after the audio so far."""
 
-    def add(self, line: Clause, base: int, voice: VoiceOptions) -> None:
-        self._end = base + line.end
+    def add(self, clause: Clause, base: int, voice: VoiceOptions) -> None:
+        self._end = base + clause.end
         self.owed += 1
-        self._waiting.put_nowait(_Job(line, base, voice))
+        self._waiting.put_nowait(_Job(clause, base, voice))
 
     def finish(self) -> None:
-        """There will be no more lines."""
+        """There will be no more clauses."""
         self._waiting.put_nowait(None)
 
     async def render(self, synthesizer: Synthesizer) -> None:
@@ -82,15 +82,15 @@ class ReplyAudio:
                 self._requests.popleft().end("cancelled")
 
     async def _render(self, synthesizer: Synthesizer) -> None:
-        """Synthesize every line. A change of voice, as at a hand-off, opens a new stream."""
+        """Synthesize every clause. A change of voice, as at a hand-off, opens a new stream."""
         upcoming = await self._waiting.get()
 
         async def clauses(voice: VoiceOptions) -> AsyncIterator[str]:
             nonlocal upcoming
             while upcoming and upcoming.voice == voice:
                 self._jobs.append(upcoming)
-                self._requests.append(ModelRequest("voice", text=upcoming.line.spoken))
-                yield upcoming.line.spoken
+                self._requests.append(ModelRequest("voice", text=upcoming.clause.spoken))
+                yield upcoming.clause.spoken
                 upcoming = await self._waiting.get()
 
         while upcoming:
@@ -105,14 +105,14 @@ class ReplyAudio:
 
     def beep(self) -> None:
         """Two falling tones, for when not even an apology can be spoken."""
-        time = np.arange(self._rate // 5, dtype=np.float32) / self._rate
+        time = np.arange(self._sample_rate // 5, dtype=np.float32) / self._sample_rate
         for pitch in (620, 480):
             tone = (0.15 * np.sin(2 * np.pi * pitch * time)).astype(np.float32)
             self.playout.add(fade_out(fade_in(tone, len(tone) // 20), len(tone) // 20), whole=True)
 
     @property
     def pending(self) -> bool:
-        """Whether a line has yet to be heard."""
+        """Whether a clause has yet to be heard."""
         return self.heard < self._end
 
     def read(self) -> Samples | None:
@@ -122,10 +122,10 @@ class ReplyAudio:
         return frame
 
     def follow(self, unplayed: float) -> None:
-        """Move `shown` and `heard` on to what has played: all that was read but `unplayed`."""
+        """Move `begun` and `heard` on to what has played: all that was read but `unplayed`."""
         position = self.playout.position - unplayed
         while self._cues and (cue := self._cues[0]).at < position:
-            self.shown, self._word_start = max(self.shown, cue.end), cue.at
+            self.begun, self._word_start = max(self.begun, cue.end), cue.at
             if (cue.at + cue.until) / 2 > position:
                 break
             self.heard = max(self.heard, cue.end)
@@ -136,8 +136,8 @@ class ReplyAudio:
 
     def release(self) -> None:
         """Free the audio of a reply that is over, which timers and tools may still refer to."""
-        self.playout = Playout(self._rate)
-        self._joiner = Joiner(self._rate)
+        self.playout = Playout(self._sample_rate)
+        self._joiner = Joiner(self._sample_rate)
 
     def rewind(self) -> None:
         """Go back to the start of the word that a pause cut."""
@@ -151,7 +151,7 @@ class ReplyAudio:
             self.rest = 0.0
         step = round(_SLICE * delta.rate)
         for start in range(0, len(delta.audio), step):
-            pause = PAUSES[self._jobs[index - 1].line.pause] - self.playout.dry if index else 0.0
+            pause = PAUSES[self._jobs[index - 1].clause.pause] - self.playout.dry if index else 0.0
             piece = delta.audio[start : start + step]
             self.playout.add(self._joiner.feed(piece, delta.rate, max(0.0, pause)))
             self._place_words(job)
@@ -161,7 +161,7 @@ class ReplyAudio:
         self._place_words(job)
         if delta.last:
             self.playout.add(self._joiner.end_clause(), whole=True)
-            self._end_line(job)
+            self._end_clause(job)
             self._on_audio()
         while self.playout.queued >= AHEAD:
             self._room.clear()
@@ -170,16 +170,16 @@ class ReplyAudio:
     def _place_words(self, job: _Job) -> None:
         if (origin := self._joiner.origin) is not None:
             for word in self._words:
-                end = job.base + job.line.written_end(word.end)
+                end = job.base + job.clause.written_end(word.end)
                 self._cues.append(_Cue(origin + word.at, origin + word.until, end))
             self._words.clear()
 
-    def _end_line(self, job: _Job) -> None:
-        """Whatever the word times said, a line has been heard once its audio has."""
+    def _end_clause(self, job: _Job) -> None:
+        """Whatever the word times said, a clause has been heard once its audio has."""
         if self._requests:
             self._requests.popleft().end("done")
-        self.owed, self.rest = self.owed - 1, PAUSES[job.line.pause]
+        self.owed, self.rest = self.owed - 1, PAUSES[job.clause.pause]
         last = self._joiner.position - 0.02
         self._words.clear()
         self._cues = deque(_Cue(min(at, last), min(to, last), end) for at, to, end in self._cues)
-        self._cues.append(_Cue(last, last, job.base + job.line.end))
+        self._cues.append(_Cue(last, last, job.base + job.clause.end))

@@ -1,144 +1,151 @@
-"""The agent's side of the line: the one reply that may sound, and what the client is told of it."""
+"""Plays a call's replies one after another, and tells the client what was heard of each.
 
-from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Mapping
-from typing import NamedTuple
+The turn machine decides which is next, and holds what waits to be said.
+"""
+
+from collections.abc import AsyncIterable, Callable, Mapping
 
 from offhook.core import events
 from offhook.core.audio import Samples
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.core.languages import language
 from offhook.runtime import latency
-from offhook.runtime.reply import Reply, ReplyContext
-
-MAX_SAYS = 100
-
-
-class Say(NamedTuple):
-    text: str | AsyncIterable[str]
-    interruptible: bool = True
-    first: bool = False
-    reusable: bool = False  # a fixed phrase, whose audio may be kept
-    apology: bool = False
+from offhook.runtime.reply import Reply, ReplyContext, calling_reply
+from offhook.runtime.turns.machine import TurnMachine
+from offhook.runtime.turns.reply_state import ReplyState, Say
 
 
 class ReplyQueue:
-    def __init__(self, context: ReplyContext) -> None:
-        self.reply: Reply | None = None
-        self.sounded = False
+    """Calls `step` when it has told the machine something that cannot wait for the next frame."""
+
+    def __init__(
+        self, context: ReplyContext, machine: TurnMachine, step: Callable[[], None]
+    ) -> None:
+        self.current: Reply | None = None
         self._context = context
+        self._machine = machine
+        self._step = step
         self._emit = context.bus.emit
-        self._says: deque[Say] = deque()
-        self._say: Say | None = None
-        self._fade: Samples | None = None
-        self._shown = 0
+        self._fade: Samples | None = None  # the last frame of a reply that was stopped
         self._last: Reply | None = None
-        self._held = self._idle = self._may_beep = False
 
-    @property
-    def apologising(self) -> bool:
-        """An apology is being said, or is waiting to be."""
-        current = self._say if self.reply else None
-        return any(say and say.apology for say in (current, *self._says))
+    # The turn machine's commands
 
-    def queue(self, say: Say) -> None:
-        if say.first:
-            self._says.appendleft(say)
-        elif len(self._says) < MAX_SAYS:
-            self._says.append(say)
-        else:
-            raise OffhookError(f"at most {MAX_SAYS} texts may wait to be said")
-
-    def answer(self, turn: int, said: str | None, times: Mapping[str, float]) -> None:
-        self._take(Reply(self._context, turn, said), None).times.update(times)
-
-    def announce(self, turn: int, what: str) -> bool:
-        """Start the oldest `say`, or a built-in phrase. Returns whether it may be interrupted."""
-        phrases = language(self._context.call.language).talk
-        say = self._says.popleft() if what == "say" else Say(getattr(phrases, what), reusable=True)
-        source = _once(say.text) if isinstance(say.text, str) else say.text
-        self._take(Reply(self._context, turn, None, source, say.reusable), say)
-        self._idle = what != "say"
-        return say.interruptible
+    def start(self, state: ReplyState, times: Mapping[str, float]) -> None:
+        if self._last:
+            self._last.audio.release()
+        self.current = self._last = Reply(self._context, state, self._on_ready)
+        self.current.times.update(times)
 
     def play(self) -> None:
-        if self.reply:
-            self.reply.play()
-            if self._held:
-                self._held = False
-                self._context.listener.reply_began(self.reply, self._idle)
+        if reply := self.current:
+            reply.play()
+            self._context.listener.reply_began(reply, reply.state.idle)
 
     def pause(self) -> None:
-        if self.reply:
-            fade = self.reply.pause()
+        if self.current:
+            fade = self.current.pause()
             if not self._context.playout.clear() and fade is not None:
                 self._fade = fade
 
+    def resume(self) -> None:
+        if self.current:
+            self.current.play()
+
     def drop(self) -> None:
-        if reply := self.reply:
-            self.reply = None
-            reply.cancel(trace=False)
+        if reply := self.current:
+            self.current = None
+            reply.cancel()
+            reply.history.withdraw()
             self._context.call.usage.wasted_replies += 1
-            self._context.bus.observers.note({"type": "wasted", "turn": reply.turn})
+            self._context.bus.observers.note({"type": "wasted", "turn": reply.state.turn})
 
     def cancel(self) -> None:
+        """A barge-in: the reply falls silent, and `Reply.cancel` stops its agent and synthesis."""
         self.pause()
-        if reply := self.reply:
-            self.reply = None
+        if reply := self.current:
             reply.cancel()
-            self._report_error(reply)
             cut = reply.audio.heard
             heard, unheard = reply.text[:cut].strip(), reply.text[cut:].rstrip()
-            self._emit(
-                {"type": "interruption", "turn": reply.turn, "heard": heard, "unheard": unheard}
-            )
-            self._context.listener.reply_ended(reply)
+            self._retire(reply, "interruption", heard=heard, unheard=unheard)
+
+    def close(self) -> None:
+        if self._machine.holding:
+            self.drop()
+        self._machine.call_ended()
+        self.cancel()
+
+    # To the transport
 
     def read(self) -> Samples | None:
         """The next 20 ms."""
         frame, self._fade = self._fade, None
-        if frame is not None or not (reply := self.reply):
+        if frame is not None or not (reply := self.current):
             return frame
-        frame = reply.read()
-        if frame is not None and not self.sounded:
-            self.sounded = True
-            if not self._say:
-                self._emit(latency.report(reply.turn, reply.times, self._context.clock.time()))
+        state, frame = reply.state, reply.read()
         if frame is not None:
+            if not state.sounded:
+                self._machine.reply_sounded()
+                if not state.say:
+                    self._emit(latency.report(state.turn, reply.times, self._context.clock.time()))
             self._context.playout.taken()
-        reply.follow()
-        if reply.audio.shown > self._shown:
-            text = reply.text[self._shown : reply.audio.shown]
-            self._shown = reply.audio.shown
-            self._emit({"type": "word", "turn": reply.turn, "text": text})
-        if reply.done and self._may_beep and (reply.error or not self.sounded):
-            self._may_beep = False
-            reply.audio.beep()
+        if caption := reply.follow():
+            self._emit({"type": "word", "turn": state.turn, "text": caption})
         return frame
 
-    def finish(self) -> bool:
-        """Retire the reply, which is done. Returns whether the caller is owed an apology."""
-        assert self.reply
-        reply, self.reply = self.reply, None
-        self._report_error(reply)
-        heard = reply.text[: reply.audio.heard].strip()
-        self._emit({"type": "reply", "turn": reply.turn, "text": heard})
-        self._context.listener.reply_ended(reply)
-        return bool(reply.error) and not (self._say and self._say.apology)
+    def advance(self) -> None:
+        """A frame has been read: go on to the next reply if this one has played out."""
+        if not (reply := self.current):
+            return
+        if reply.played_out:
+            self._machine.reply_ended(self._context.clock.time())
+            self._retire(reply, "reply", text=reply.text[: reply.audio.heard].strip())
+            if reply.error and not reply.state.apology:
+                self.apologise()
+        self._step()
 
-    def _take(self, reply: Reply, say: Say | None) -> Reply:
-        if self._last:
-            self._last.audio.release()
-        self.reply = self._last = reply
-        self._say, self.sounded, self._shown = say, False, 0
-        self._held, self._idle = True, False
-        self._may_beep = bool(say and say.apology)
-        return reply
+    def apologise(self) -> None:
+        if self._context.listener.apologies:
+            self._machine.say(Say(language(self._context.call.language).talk.apology, "apology"))
 
-    def _report_error(self, reply: Reply) -> None:
+    def _on_ready(self, reply: Reply) -> None:
+        if reply is self.current:
+            self._machine.reply_ready()
+            self._step()
+
+    def _retire(self, reply: Reply, event: str, **fields: str) -> None:
+        self.current = None
         if reply.error:
             self._emit(events.error(reply.error))
+        self._emit({"type": event, "turn": reply.state.turn, **fields})
+        self._context.listener.reply_ended(reply)
 
+    # For `LiveCall`. What each does depends on which reply's agent or tool is calling, if any.
 
-async def _once(text: str) -> AsyncIterator[str]:
-    yield text
+    def say(self, text: str | AsyncIterable[str], interruptible: bool) -> None:
+        by = calling_reply.get()
+        if by and by is self.current and by.writing and isinstance(text, str):
+            by.interject(text)
+            if not interruptible:
+                self.uninterruptible()
+        else:
+            self._machine.say(Say(text, interruptible=interruptible))
+            self._step()
+
+    def uninterruptible(self) -> None:
+        if calling_reply.get() in (None, self.current):
+            self._machine.reply_uninterruptible()
+            self._step()
+
+    def hang_up(self) -> None:
+        by = calling_reply.get()
+        if not (by and by.cancelled and self._context.toolbox.busy):  # the caller cut in on a tool
+            self._machine.hang_up(with_reply=by is not None and by is self.current)
+            self._step()
+
+    async def transfer(self, number: str) -> str:
+        if by := calling_reply.get():
+            await by.wait_for_playout()
+            if by.cancelled:
+                raise Failure("the caller cut in, so the call was not transferred")
+        return await self._context.control.transfer(number)

@@ -7,7 +7,7 @@ from typing import Any
 
 from offhook.core.app import App
 from offhook.core.call import Call
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.core.functions import invoke
 from offhook.core.observer import ObservedCall, on_behalf_of
 from offhook.runtime.event_bus import EventBus
@@ -16,11 +16,11 @@ HOOK_DEADLINE = 30.0
 
 
 class Tasks:
-    """Each runs on the call's behalf, whoever starts it. One that raises goes to `crash`."""
+    """Each runs on the call's behalf, whoever starts it. One that raises goes to `fail`."""
 
-    def __init__(self, call: ObservedCall, crash: Callable[[BaseException], None]) -> None:
+    def __init__(self, call: ObservedCall, fail: Callable[[BaseException], None]) -> None:
         self._call = call
-        self._crash = crash
+        self._fail = fail
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
@@ -37,7 +37,7 @@ class Tasks:
     def _reap(self, task: "asyncio.Task[None]") -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            self._crash(error)
+            self._fail(error)
 
 
 class Hooks:
@@ -83,5 +83,5 @@ class Hooks:
         finally:
             running.cancel()  # and not awaited, since a hook may ignore it
         if not done:
-            raise OffhookError(f"a hook did not return within {HOOK_DEADLINE:g} s")
+            raise Failure(f"a hook did not return within {HOOK_DEADLINE:g} s")
         running.result()

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
-from typing import Any
 
 from offhook.agents.tools import UnknownTool
 from offhook.core.call import ToolRound
@@ -11,6 +9,7 @@ from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
 from offhook.core.observer import note
+from offhook.runtime.tasks import Tasks
 from offhook.runtime.transport import CallControl
 
 log = logging.getLogger(__name__)
@@ -22,17 +21,12 @@ LATE_AT_END = 30.0  # the most of that which is left once the call has ended
 class Toolbox:
     """A tool that passes its timeout is no longer waited for, but runs on, since it may act."""
 
-    def __init__(
-        self,
-        clock: Clock,
-        control: CallControl,
-        spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"],
-    ) -> None:
+    def __init__(self, clock: Clock, control: CallControl, tasks: Tasks) -> None:
         self.filler: str | None = None
         """That of the latest round."""
         self._clock = clock
         self._control = control
-        self._spawn = spawn
+        self._tasks = tasks
         self._awaited: set[asyncio.Future[None]] = set()
         self._timeouts: dict[asyncio.Task[None], float] = {}  # of every tool that is running
 
@@ -53,7 +47,7 @@ class Toolbox:
             answered = asyncio.get_running_loop().create_future()
             self._awaited.add(answered)
             answered.add_done_callback(self._awaited.discard)
-            task = self._spawn(self._run(tools, call, result, answered))
+            task = self._tasks.spawn(self._run(tools, call, result, answered))
             self._timeouts[task] = tools.timeout
             task.add_done_callback(self._timeouts.pop)
 

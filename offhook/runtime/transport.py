@@ -6,7 +6,7 @@ As they stand, they describe one that plays each frame as it is pulled and can d
 from typing import Protocol
 
 from offhook.core.chat import Message
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.runtime.history import Spoken
 
 
@@ -39,7 +39,7 @@ class CallControl:
 
     async def transfer(self, number: str) -> str:
         """Returns the carrier's result once the other party has answered."""
-        raise OffhookError("this kind of call cannot be transferred")
+        raise Failure("this kind of call cannot be transferred")
 
     async def hang_up(self) -> None:
         """The call has ended, for whatever reason: close its connection."""

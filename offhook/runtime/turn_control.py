@@ -1,65 +1,220 @@
-"""For a transport whose client may run the turns itself, and send audio faster than it is said."""
+"""Runs the turn machine: tells it what the caller does, and carries out its commands.
+
+In order, the caller's audio comes from `VadGate` to `_on_frame`, its words from `SttSession` to
+`_on_transcript`, and `step` passes what the machine decides to `_obey`, and so to `ReplyQueue`.
+"""
 
 import asyncio
 from collections.abc import Callable
 
-from offhook.core.clock import Clock
+from offhook.core.audio import Samples
+from offhook.core.call import is_speculative
+from offhook.core.clock import Alarm
+from offhook.core.errors import BackendError
+from offhook.core.events import State
+from offhook.core.languages import language
+from offhook.core.observer import on_behalf_of
+from offhook.core.recogniser import Recogniser, Transcript
+from offhook.media.echo import EchoGuard
+from offhook.runtime.history import append_user
+from offhook.runtime.live_call import LiveCall
+from offhook.runtime.reply import ReplyContext
+from offhook.runtime.reply_queue import ReplyQueue
+from offhook.runtime.stt_session import SttSession
+from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.machine import TurnMachine
-from offhook.runtime.vad_gate import VadGate
+from offhook.runtime.vad_gate import Detector, VadGate
 
 
 class TurnControl:
+    """Decides nothing before `start` or after `stop`."""
+
     def __init__(
         self,
-        machine: TurnMachine,
-        gate: VadGate,
-        clock: Clock,
-        step: Callable[[], None],
-        ended: asyncio.Event,
+        call: LiveCall,
+        context: ReplyContext,
+        recogniser: Recogniser,
+        detector: Callable[[], Detector],
+        echo: EchoGuard | None,
+        end_call: Callable[[str], None],
     ) -> None:
-        self.stepped = asyncio.Event()
-        """Set by the session whenever anything may have changed."""
-        self._machine = machine
-        self._gate = gate
-        self._clock = clock
-        self._step = step
-        self._ended = ended
+        self._call = call
+        self._context = context
+        self._clock, self._bus, self._listener = context.clock, context.bus, context.listener
+        self._end_call = end_call
+        self.machine = TurnMachine(self._clock.time(), call.turns, language(call.language))
+        self.gate = VadGate(self._clock, detector, echo, self._on_frame, self._awaits_silence)
+        self.replies = ReplyQueue(context, self.machine, self.step)
+        self.state: State | None = None
+        """As the client was last told."""
+        self._stt = SttSession(self._clock, recogniser)
+        self._alarm = Alarm(self._clock, self.step)
+        self._times: dict[str, float] = {}  # of the speech that the next reply will answer
+        self._expected = call.expected  # as it was before a held reply could change it
+        self._stepped = asyncio.Event()
+        self._started = self._stopped = self._stepping = self._stt_down = False
+
+    async def recognise(self) -> None:
+        """Runs until it is cancelled."""
+        await self._stt.run(self._on_transcript, self._on_stt_failure)
+
+    def start(self) -> None:
+        self._started = True
+        self.machine.active(self._clock.time())
+        self.step()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.replies.close()
+        self._alarm.set(None)
+        self.gate.close()
+        self._stepped.set()
+
+    # Into the machine
+
+    def _awaits_silence(self) -> bool:
+        return self.machine.turn_open and not self.machine.options.manual
+
+    def _on_frame(self, audio: Samples, voiced: bool) -> None:
+        if voiced:
+            self._times["spoken"] = self._clock.time()
+        reply = self.replies.current
+        self.machine.frame(voiced, asked=voiced and reply is not None and reply.asking)
+        self._stt.push(audio, self.machine.in_speech)
+        if self.machine.turn_open:
+            self.step()
+
+    def _on_transcript(self, transcript: Transcript) -> None:
+        self._times["recognised"] = self._clock.time()
+        self._stt_down = False
+        self.machine.transcript(transcript)
+        self.step()
+
+    def _on_stt_failure(self, error: Exception) -> None:
+        """A recogniser that is down fails every second. Only what is news is reported."""
+        if self.machine.recogniser_failed() or not self._stt_down:
+            self._bus.report("recogniser", error)
+        self._stt_down = True
+        self.step()
+
+    # Out of it
+
+    def step(self) -> None:
+        """Carry out all that follows from the events so far."""
+        if self._stepping or self._stopped or not self._started:
+            return
+        machine = self.machine
+        self._stepping = True
+        try:
+            self._follow_settings()
+            if self._context.control.away:
+                machine.active(self._clock.time())
+            while not self._stopped and (commands := machine.decide(self._clock.time())):
+                with on_behalf_of(self._bus.observers):
+                    for command in commands:
+                        self._obey(command)
+            self._alarm.set(None if self._stopped else machine.deadline)
+            if machine.state != self.state:
+                self.state = machine.state
+                self._bus.emit({"type": "state", "turn": machine.turn, "state": self.state})
+        except Exception as error:  # such as a setting of the wrong type
+            self._bus.report("call", error)
+            self._end_call("error")
+        finally:
+            self._stepping = False
+            self._stepped.set()
+
+    def _follow_settings(self) -> None:
+        machine, call, options = self.machine, self._call, self._stt.options
+        if not machine.holding:
+            self._expected = call.expected
+        hints, machine.options = self._expected or ((), call.turns)
+        machine.language = language(call.language)
+        self.gate.threshold = machine.options.threshold
+        throttled = getattr(call.chat, "throttled", False)  # its service has answered 429
+        machine.speculative = is_speculative(call.agent) and not throttled
+        options.language, options.hints = call.language, [*call.hints, *hints]
+        options.over_agent = machine.overlapping
+
+    def _obey(self, command: do.Command) -> None:
+        call = self._call
+        match command:
+            case do.SpeechStarted():
+                self._listener.speech_began()
+            case do.FlushStt(mark):
+                self._times["flushed"] = self._clock.time()
+                self._stt.flush(mark)
+            case do.Transcribed(turn, text, final):
+                if final and text:
+                    call.usage.turns += 1
+                    if call.expected is self._expected:
+                        call.expected = None
+                self._bus.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
+            case do.AddToHistory(said):
+                append_user(call.history, said)
+            case do.ResetStt(said):
+                self._stt.reset()
+                self._listener.speech_ended(said)
+            case do.StartReply(state, after_speech):
+                self.replies.start(state, self._times if after_speech else {})
+            case do.PlayReply():
+                self.replies.play()
+            case do.PauseReply():
+                self.replies.pause()
+            case do.ResumeReply():
+                self.replies.resume()
+            case do.DropReply():
+                call.expected = self._expected
+                self.replies.drop()
+            case do.CancelReply():
+                call.usage.interruptions += 1
+                self.replies.cancel()
+            case do.SttTimeout():
+                late = BackendError("the recogniser did not answer in time")
+                self._bus.report("recogniser", late)
+            case do.SpeechLost():
+                self._listener.speech_lost()
+                self.replies.apologise()
+            case do.HangUp(reason):
+                self._end_call(reason)
+
+    # For a transport whose client may run the turns itself, and send audio faster than it is said
 
     @property
     def position(self) -> float:
-        """Seconds of the caller's audio heard so far."""
-        return self._gate.position
+        """Seconds of the caller's audio received so far."""
+        return self.gate.position
 
     async def caught_up(self) -> None:
         """Await it before each frame, and turns end at the same places at any pace."""
-        while self._machine.undecided and not self._ended.is_set():
-            self._gate.close()  # the audio has not stopped: it is waiting for us
-            self.stepped.clear()
-            await self.stepped.wait()
+        while self.machine.undecided and not self._stopped:
+            self.gate.close()  # the audio has not stopped: it is waiting for us
+            self._stepped.clear()
+            await self._stepped.wait()
 
     async def commit(self) -> None:
         """End the caller's turn here, with no reply. Returns once its words are in the history."""
-        self._machine.commit()
-        self._gate.restart()
-        self._step()
+        self.machine.commit()
+        self.gate.restart()
+        self.step()
         await self.caught_up()
 
     def clear(self) -> None:
         """Forget what the caller has said since the last turn."""
-        self._machine.clear(self._clock.time())
-        self._gate.restart()
-        self._step()
+        self.machine.clear(self._clock.time())
+        self.gate.restart()
+        self.step()
 
     def request(self) -> None:
         """Have the agent reply to the history as it stands."""
-        self._machine.request()
-        self._step()
+        self.machine.request()
+        self.step()
 
     def cancel(self) -> None:
-        self._machine.cancel()
-        self._step()
+        self.machine.cancel()
+        self.step()
 
     def reconsider(self) -> None:
         """The history or the settings have changed, so a reply begun early is out of date."""
-        self._machine.reconsider()
-        self._step()
+        self.machine.reconsider()
+        self.step()

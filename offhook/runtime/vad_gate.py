@@ -24,7 +24,7 @@ class Detector(Protocol):
 
 
 class VadGate:
-    """When audio stops while a turn is open, the ear hears silence in its place."""
+    """When audio stops while a turn is open, silence is passed on in its place."""
 
     def __init__(
         self,
@@ -35,10 +35,8 @@ class VadGate:
         turn_open: Callable[[], bool],
     ) -> None:
         self.threshold = 0.5
-        self.wary = False
-        """A reply is under way, which a false alarm would stop."""
         self.position = 0.0
-        """Seconds of the caller's own audio heard."""
+        """Seconds of the caller's own audio received."""
         self._clock = clock
         self._new_detector = detector
         self._detector = detector()
@@ -49,8 +47,8 @@ class VadGate:
         self._rest = EMPTY
         self._recent: deque[Samples] = deque(maxlen=round(0.5 / FRAME_SECONDS))
         self._sure = 0  # frames in a row
-        self._voiced = False
-        self._heard_until = 0.0
+        self._voiced = self._in_reply = False
+        self._audio_until = 0.0
 
     def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
         self._rest = np.concatenate([self._rest, samples])
@@ -58,11 +56,12 @@ class VadGate:
             frame, self._rest = self._rest[:_SIZE], self._rest[_SIZE:]
             self.position += FRAME_SECONDS
             self._frame(self._echo.clean(frame) if self._echo else frame)
-        self._heard_until = self._clock.time() + next_in
-        self._alarm.set(self._heard_until + _MUTED)
+        self._audio_until = self._clock.time() + next_in
+        self._alarm.set(self._audio_until + _MUTED)
 
-    def played(self, frame: Samples | None) -> None:
-        """What the agent has just sent, and so may come back."""
+    def on_agent_audio(self, frame: Samples | None, in_reply: bool) -> None:
+        """What was just sent, and so may come back. `in_reply`: a false alarm would stop one."""
+        self._in_reply = in_reply
         if self._echo:
             self._echo.played(frame)
 
@@ -80,14 +79,14 @@ class VadGate:
         if self._voiced:
             self._voiced = probability >= self.threshold * _HOLD
         elif probability >= self.threshold:
-            noisy = self.wary and np.std(self._recent, axis=1).min() > _NOISY
+            noisy = self._in_reply and np.std(self._recent, axis=1).min() > _NOISY
             self._voiced = self._sure >= _SURE_FRAMES or not noisy
         self._on_frame(frame, self._voiced)
 
     def _fill(self) -> None:
         now = self._clock.time()
-        while self._turn_open() and self._heard_until + FRAME_SECONDS / 2 < now:
-            self._heard_until += FRAME_SECONDS
+        while self._turn_open() and self._audio_until + FRAME_SECONDS / 2 < now:
+            self._audio_until += FRAME_SECONDS
             self._frame(silence(_SIZE))
         if self._turn_open():
             self._alarm.set(now + FRAME_SECONDS)

@@ -453,7 +453,7 @@ async def test_a_joining_word_that_only_a_lesser_reading_has_is_waited_for():
             return offhook.Transcription("A tea wood.", alternatives=["A tea with"])
 
     caller = Conversation(parrot)
-    caller._session._stt._recogniser = offhook.Utterances(Doubting())
+    caller._session.turn_control._stt._recogniser = offhook.Utterances(Doubting())
     async with caller:
         await caller.noise(1)
         await caller.wait(2)

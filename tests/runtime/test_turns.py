@@ -13,6 +13,7 @@ from offhook.core.turn_options import TurnOptions
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns import endpointing
 from offhook.runtime.turns.machine import TurnMachine
+from offhook.runtime.turns.reply_state import Say
 from offhook.testing import Conversation
 
 TEXTS = ["", "Mm-hm.", "Yes.", "Stop.", "A latte with", "um", "A tea please.", "so"]
@@ -21,16 +22,19 @@ TEXTS = ["", "Mm-hm.", "Yes.", "Stop.", "A latte with", "um", "A tea please.", "
 class World:
     """Obeys a machine's commands, and checks that each one makes sense."""
 
-    def __init__(self, rng, steered=False):
+    def __init__(self, rng, client_driven=False):
         self.rng, self.now, self.reply, self.marks, self.over = rng, 0.0, None, [], False
         self.typed = self.answered = 0
-        self.steered, self.requested, self.speaking = steered, False, False
+        self.states = []
+        self.client_driven, self.requested, self.speaking = client_driven, False, False
         self.machine = TurnMachine(0.0, TurnOptions(max_turn=8), language("en"))
         self.machine.speculative = rng.random() < 0.5
 
     def decide(self):
         for _ in range(10):
             if self.over or not (commands := self.machine.decide(self.now)):
+                live = [s.phase for s in self.states if s.phase not in ("done", "cancelled")]
+                assert live == ([self.reply] if self.reply else [])
                 deadline = self.machine.deadline
                 assert self.over or deadline is None or deadline > self.now
                 return
@@ -40,13 +44,12 @@ class World:
 
     def obey(self, command):
         steps = {
-            do.Begin: ({None}, "held"),
-            do.Respond: ({None}, "held"),
-            do.Announce: ({None}, "held"),
-            do.Play: ({"held", "paused"}, "playing"),
-            do.Pause: ({"playing"}, "paused"),
-            do.Drop: ({"held"}, None),
-            do.Cancel: ({"playing", "paused"}, None),
+            do.StartReply: ({None}, "held"),
+            do.PlayReply: ({"held"}, "playing"),
+            do.PauseReply: ({"playing"}, "paused"),
+            do.ResumeReply: ({"paused"}, "playing"),
+            do.DropReply: ({"held"}, None),
+            do.CancelReply: ({"playing", "paused"}, None),
             do.HangUp: ({None}, None),
         }
         if type(command) in steps:
@@ -54,7 +57,7 @@ class World:
             assert self.reply in before, command
             self.reply = after
         match command:
-            case do.Recognise(mark):
+            case do.FlushStt(mark):
                 self.marks.append(mark)
             case do.SpeechStarted():
                 assert not self.speaking
@@ -63,12 +66,12 @@ class World:
                 assert self.speaking or not said
                 self.marks.clear()
                 self.speaking = False
-            case do.Respond():
-                self.requested = False
-            case do.Enter():
+            case do.AddToHistory():
                 assert self.reply != "held"
-            case do.Begin(said=said):
-                self.answered += said.count("typed")
+            case do.StartReply(reply):
+                self.states.append(reply)
+                self.answered += (reply.said or "").count("typed")
+                self.requested &= bool(reply.said or reply.say)
             case do.HangUp():
                 self.over = True
 
@@ -113,13 +116,13 @@ class World:
             self.type: 3,
             machine.reply_ready: 8,
             machine.reply_uninterruptible: 3,
-            machine.say: 2,
+            lambda: machine.say(Say("Hello.")): 2,
             lambda: machine.hang_up(rng.random() < 0.8): 1,
             lambda: machine.digit(rng.choice("12#"), self.now): 3,
             machine.recogniser_failed: 1,
             lambda: machine.typing(self.now): 1,
         }
-        if self.steered:
+        if self.client_driven:
             actions |= {
                 self.configure: 8,
                 self.request: 5,
@@ -132,10 +135,10 @@ class World:
         self.decide()
 
 
-@pytest.mark.parametrize("steered", [False, True])
-def test_never_two_replies_and_never_stuck(steered):
+@pytest.mark.parametrize("client_driven", [False, True])
+def test_never_two_replies_and_never_stuck(client_driven):
     for seed in range(400):
-        world = World(random.Random(seed), steered)
+        world = World(random.Random(seed), client_driven)
         for _ in range(60):
             world.anything()
         for _ in range(200):

@@ -1,23 +1,27 @@
 """What the turn machine asks a call to do."""
 
 from dataclasses import dataclass
-from typing import Literal
+
+from offhook.runtime.turns.reply_state import ReplyState
 
 
-@dataclass(frozen=True)
-class SpeechStarted:
+class Command:
+    """`TurnControl` carries each one out."""
+
+
+class SpeechStarted(Command):
     """The caller has begun a turn, or a sound that no reply will be resumed after."""
 
 
 @dataclass(frozen=True)
-class Recognise:
+class FlushStt(Command):
     """Ask the recogniser for the words so far."""
 
     mark: int
 
 
 @dataclass(frozen=True)
-class ResetStt:
+class ResetStt(Command):
     """The speech so far is dealt with: reset the recogniser."""
 
     said: str = ""
@@ -25,7 +29,7 @@ class ResetStt:
 
 
 @dataclass(frozen=True)
-class Transcribed:
+class Transcribed(Command):
     """Show the caller's words. Final and empty, they were no turn after all."""
 
     turn: int
@@ -34,85 +38,48 @@ class Transcribed:
 
 
 @dataclass(frozen=True)
-class Begin:
-    """Start the agent's reply, held: it makes no sound and runs no tool."""
-
-    turn: int
-    said: str
-    spoken: bool = True
-
-
-@dataclass(frozen=True)
-class Enter:
+class AddToHistory(Command):
     """Put the caller's words in the history, with no reply."""
 
     said: str
 
 
 @dataclass(frozen=True)
-class Respond:
-    """Start the agent's reply to the history as it stands, held."""
+class StartReply(Command):
+    """Start the agent and the voice on a reply, which is held."""
 
-    turn: int
-
-
-@dataclass(frozen=True)
-class Announce:
-    """Start a reply that nobody asked for, held: the oldest `say`, or a built-in phrase."""
-
-    turn: int
-    what: Literal["say", "idle_prompt", "goodbye"]
+    reply: ReplyState
+    after_speech: bool = False
 
 
-@dataclass(frozen=True)
-class Play:
-    """Let the reply sound: for the first time, which commits it, or after a pause."""
+class PlayReply(Command):
+    """Let a held reply sound, which commits it."""
 
 
-@dataclass(frozen=True)
-class Pause:
-    pass
+class PauseReply(Command):
+    """Fall silent, until the caller's words are known."""
 
 
-@dataclass(frozen=True)
-class Drop:
+class ResumeReply(Command):
+    """Go on from the word that the pause cut."""
+
+
+class DropReply(Command):
     """End a held reply and leave no trace of it."""
 
 
-@dataclass(frozen=True)
-class Cancel:
+class CancelReply(Command):
     """End a committed reply. The history keeps what was heard."""
 
 
-@dataclass(frozen=True)
-class SttTimeout:
-    """The recogniser did not answer in time."""
+class SttTimeout(Command):
+    """The recogniser did not answer in time. `SpeechLost` follows."""
+
+
+class SpeechLost(Command):
+    """The caller has finished a turn that the recogniser lost, and is owed an apology."""
 
 
 @dataclass(frozen=True)
-class Apologise:
-    """The caller has finished a turn that the recogniser lost."""
-
-
-@dataclass(frozen=True)
-class HangUp:
+class HangUp(Command):
     reason: str
-
-
-Command = (
-    SpeechStarted
-    | Recognise
-    | ResetStt
-    | Transcribed
-    | Begin
-    | Enter
-    | Respond
-    | Announce
-    | Play
-    | Pause
-    | Drop
-    | Cancel
-    | SttTimeout
-    | Apologise
-    | HangUp
-)

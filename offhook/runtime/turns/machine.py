@@ -1,50 +1,54 @@
 """Whose turn it is: a pure state machine. Events and the time go in, commands come out.
 
-An event only records a fact (`turn_facts.py`). `decide` reads them and returns what must change:
+An event only records a fact (`state.py`). `decide` reads them and returns what must change:
 
     reply      caller's speech                      does
-    none       paused, words known                  Begin (held), and Play once the turn is over
-    held       goes on                              Drop
-    playing    starts                               Pause
-    paused     paused, a backchannel or a noise     Play
-    paused     real words                           Cancel
+    none       paused, words known                  StartReply, and PlayReply once the turn is over
+    held       goes on                              DropReply
+    playing    starts                               PauseReply
+    paused     paused, a backchannel or a noise     ResumeReply
+    paused     real words                           CancelReply
 
 Silence is counted in the caller's own audio, so a stall on the network never ends a turn.
 """
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Literal
 
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.endpointing import has_words, is_backchannel
-from offhook.runtime.turns.facts import TICK, Answer, Speech, TurnFacts
+from offhook.runtime.turns.reply_state import ReplyState, Say
+from offhook.runtime.turns.state import TICK, Speech, TurnState
 
 RECOGNISER_DEADLINE = 30.0
 _PEEK = 1.0  # seconds of unbroken speech over the agent between looks at its words
 _LEAD = 1.0  # a reply is begun at most this long before it could play
 
 
-class TurnMachine(TurnFacts):
+class TurnMachine(TurnState):
     # Events that end something at once
 
     def typing(self, now: float) -> None:
         """The caller is writing a message, so is not idle, even if the goodbye has begun."""
         self.active(now)
         if self._reply and self._reply.hang_up == "idle":
-            self._notes.append(self._end_reply())
+            self._commands.append(self._end_reply())
 
     def clear(self, now: float) -> None:
         if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
-            self._notes += [do.Recognise(next(self._marks)), *self._dismiss(now)]
+            self._commands += [do.FlushStt(next(self._marks)), *self._dismiss(now)]
 
     def cancel(self) -> None:
         if self._reply and not self.holding:
-            self._notes.append(self._end_reply())
+            self._commands.append(self._end_reply())
 
     def reconsider(self) -> None:
         if self.holding:
-            self._notes.append(self._end_reply())
+            self._commands.append(self._end_reply())
+
+    def call_ended(self) -> None:
+        if self._reply:
+            self._end_reply()
 
     # Decisions
 
@@ -54,7 +58,7 @@ class TurnMachine(TurnFacts):
         times = []
         if self._digits:
             times.append(self._digit_at + self.options.digit_timeout)
-        if (speech := self._speech) and speech.mark is not None and speech.text is None:
+        if (speech := self._speech) and speech.flushing:
             times.append(speech.flushed_at + RECOGNISER_DEADLINE)
         if self.settled:
             limits = [
@@ -65,16 +69,18 @@ class TurnMachine(TurnFacts):
         return min(times, default=None)
 
     def decide(self, now: float) -> list[do.Command]:
-        commands, self._notes = self._notes, []
+        commands, self._commands = self._commands, []
         if self._leaving:  # no more turns: only what is being said is finished
             self._digits, self._typed, self._requested = "", deque(), False
             commands += self._dismiss(now)
         commands += self._keys(now)
         if self._requested and (self.holding or not self._reply):
             commands += self._respond()
-        if self._speech:
-            commands += self._onset(self._speech)
-            commands += self._listen(self._speech, now)
+        if speech := self._speech:
+            commands += self._onset(speech)
+            commands += self._listen(speech, now)
+            if speech.flushing and now + TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
+                return [*commands, *self._dismiss(now), do.SttTimeout(), do.SpeechLost()]
         if self._speech and self._speech.lost:
             return [*commands, *self._give_up(self._speech, now)]
         if self._speech and self._speech.over_reply:
@@ -84,7 +90,7 @@ class TurnMachine(TurnFacts):
         if not (self._reply or self._digits or self._typed) and (
             not self._speech or self._speech.noise or self.options.barge_in == "never"
         ):
-            commands += self._free_line(now)
+            commands += self._speak_up(now)
         return commands
 
     def _keys(self, now: float) -> Iterator[do.Command]:
@@ -106,14 +112,14 @@ class TurnMachine(TurnFacts):
             self._typed.clear()
             turn = speech.turn if speech else self._next_turn()
             yield do.Transcribed(turn, said, final=True)
-            yield self._start(do.Begin(turn, said, spoken=False))
+            yield self._start(ReplyState(turn, said))
             yield self._play()
 
     def _respond(self) -> Iterator[do.Command]:
         self._requested = False
         if self._reply:
             yield self._end_reply()
-        yield self._start(do.Respond(self._next_turn()))
+        yield self._start(ReplyState(self._next_turn()))
         yield self._play()
 
     def _onset(self, speech: Speech) -> Iterator[do.Command]:
@@ -133,20 +139,17 @@ class TurnMachine(TurnFacts):
             yield self._end_reply()
 
     def _listen(self, speech: Speech, now: float) -> Iterator[do.Command]:
-        idle = self._idle_step(now) and not has_words(speech.latest)
+        idle = self._idle_phrase(now) and not has_words(speech.latest)
         in_the_way = speech.over_reply or self._says or self._typed or idle
         if speech.mark is None:
             if self.holding:
                 yield self._end_reply()
             if speech.quiet + TICK >= self.options.pause or speech.closed(self.options):
                 speech.mark, speech.flushed_at = next(self._marks), now
-                yield do.Recognise(speech.mark)
+                yield do.FlushStt(speech.mark)
             elif in_the_way and not speech.quiet and speech.length >= speech.looked + _PEEK:
                 speech.looked = speech.length
-                yield do.Recognise(next(self._marks))
-        elif speech.text is None and now + TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
-            yield from self._dismiss(now)
-            yield do.SttTimeout()
+                yield do.FlushStt(next(self._marks))
 
     def _give_up(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """The recogniser lost these words. The caller may finish, and is then told so once."""
@@ -156,7 +159,7 @@ class TurnMachine(TurnFacts):
             yield self._play()
         if speech.waited(self.options.wait_complete, self.options):
             yield from self._dismiss(now)
-            yield do.Apologise()
+            yield do.SpeechLost()
 
     def _overlap(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Pause, then decide."""
@@ -176,7 +179,7 @@ class TurnMachine(TurnFacts):
             yield from self._onset(speech)
         elif reply and reply.phase == "playing":
             reply.phase = "paused"
-            yield do.Pause()
+            yield do.PauseReply()
 
     def _answer(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Start early, commit late."""
@@ -194,42 +197,43 @@ class TurnMachine(TurnFacts):
         if not wanted or (self._reply and not self.holding):
             if over:
                 self._requested |= wanted
-                yield do.Enter(speech.text)
+                yield do.AddToHistory(speech.text)
                 yield from self._close(speech.turn, speech.text, now)
             return
         early = self.speculative and options.speculate
         if not self._reply and (
             over or (early and speech.wasted < options.max_wasted and speech.over(options, -_LEAD))
         ):
-            yield self._start(do.Begin(speech.turn, speech.text))
+            yield self._start(ReplyState(speech.turn, speech.text), after_speech=True)
         patient = early and not speech.over(options, options.grace)
         if self._reply and over and (self._reply.ready or not patient):
             yield from self._close(speech.turn, speech.text, now)
             yield self._play()
 
-    def _free_line(self, now: float) -> Iterator[do.Command]:
-        what: Literal["say", "idle_prompt", "goodbye"]
+    def _speak_up(self, now: float) -> Iterator[do.Command]:
+        """Nobody has the turn: say what is waiting, hang up, or prompt an idle caller."""
         if self._says:
-            self._says -= 1
-            what = "say"
+            say = self._says.popleft()
         elif self._leaving:
             yield do.HangUp(self._leaving)
             return
-        elif (not self._speech or self._speech.noise) and (step := self._idle_step(now)):
-            self._prompted, what = True, step
+        elif (not self._speech or self._speech.noise) and (due := self._idle_phrase(now)):
+            self._prompted, say = True, due
         else:
             return
-        yield self._start(do.Announce(self._next_turn(), what))
+        reply = ReplyState(self._next_turn(), say=say, interruptible=say.interruptible)
+        reply.hang_up = "idle" if say.kind == "goodbye" else None
+        yield self._start(reply)
         yield self._play()
 
-    def _idle_step(self, now: float) -> Literal["idle_prompt", "goodbye"] | None:
+    def _idle_phrase(self, now: float) -> Say | None:
         """What is due to be said to a caller who has done nothing for so long."""
         idle = now - self._idle_since + TICK
         prompt, hangup = self.options.idle_prompt, self.options.idle_hangup
         if hangup is not None and idle >= hangup:
-            return "goodbye"
+            return Say(self.language.talk.goodbye, "goodbye")
         if prompt is not None and idle >= prompt and not self._prompted:
-            return "idle_prompt"
+            return Say(self.language.talk.idle_prompt, "idle_prompt")
         return None
 
     # Steps
@@ -240,27 +244,24 @@ class TurnMachine(TurnFacts):
         yield do.Transcribed(turn, said, final=True)
         yield do.ResetStt(said)
 
-    def _start(self, command: do.Begin | do.Respond | do.Announce) -> do.Command:
-        self._reply = reply = Answer(command.turn)
-        if isinstance(command, do.Begin):
-            reply.said = command.said
-        elif isinstance(command, do.Announce) and command.what != "say":
-            reply.idle, reply.hang_up = True, "idle" if command.what == "goodbye" else None
-        return command
+    def _start(self, reply: ReplyState, after_speech: bool = False) -> do.Command:
+        self._reply = reply
+        return do.StartReply(reply, after_speech)
 
     def _play(self) -> do.Command:
         assert self._reply
-        self._reply.phase = "playing"
+        held, self._reply.phase = self.holding, "playing"
         if self._speech:
             self._speech.over_reply = True
-        return do.Play()
+        return do.PlayReply() if held else do.ResumeReply()
 
     def _end_reply(self) -> do.Command:
         assert self._reply
-        held, self._reply = self.holding, None
+        held = self.holding
+        self._reply.phase, self._reply = "cancelled", None
         if held and self._speech:
             self._speech.wasted += 1
-        return do.Drop() if held else do.Cancel()
+        return do.DropReply() if held else do.CancelReply()
 
     def _dismiss(self, now: float) -> Iterator[do.Command]:
         """The speech was no turn."""

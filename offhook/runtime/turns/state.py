@@ -3,16 +3,18 @@
 import itertools
 from collections import deque
 from dataclasses import dataclass
-from typing import Literal
 
 from offhook.core.audio import FRAME_SECONDS
+from offhook.core.errors import Failure
 from offhook.core.events import State
 from offhook.core.languages.table import Language
 from offhook.core.recogniser import Transcript
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns import endpointing
+from offhook.runtime.turns.reply_state import ReplyState, Say
 
+MAX_SAYS = 100
 TICK = 1e-6  # sums of frames are not exact
 _NOISE = 2.0  # seconds without a word after which a sound is taken for noise
 
@@ -39,6 +41,11 @@ class Speech:
     lost: bool = False  # the recogniser failed during it
     wasted: int = 0
 
+    @property
+    def flushing(self) -> bool:
+        """The recogniser has been asked for its words, and has not answered."""
+        return self.mark is not None and self.text is None
+
     def closed(self, options: TurnOptions) -> bool:
         """It is over, whatever the caller says next."""
         return self.committed or self.length >= options.max_turn
@@ -57,28 +64,13 @@ class Speech:
     def undecided(self, options: TurnOptions) -> bool:
         """It may be over by now, and only the recogniser's answer will tell."""
         shortest = min(options.wait_complete, options.wait_unsure, options.wait_unfinished)
-        asked = self.mark is not None and self.text is None and not self.lost
-        return asked and self.waited(shortest, options)
+        return self.flushing and not self.lost and self.waited(shortest, options)
 
     def waited(self, seconds: float, options: TurnOptions) -> bool:
         return self.closed(options) if options.manual else self.quiet_for(seconds, options)
 
 
-@dataclass
-class Answer:
-    """The reply, as far as turns go."""
-
-    turn: int
-    phase: Literal["held", "playing", "paused"] = "held"
-    ready: bool = False
-    sounded: bool = False
-    interruptible: bool = True
-    idle: bool = False
-    said: str | None = None
-    hang_up: str | None = None  # the reason, if the call ends once it has played
-
-
-class TurnFacts:
+class TurnState:
     def __init__(self, now: float, options: TurnOptions, language: Language) -> None:
         self.options = options
         self.language = language
@@ -87,17 +79,17 @@ class TurnFacts:
         self.turn = 0
         self._marks = itertools.count(1)
         self._speech: Speech | None = None
-        self._reply: Answer | None = None
+        self._reply: ReplyState | None = None
         self._typed: deque[str] = deque()
         self._digits = ""
         self._digit_at = 0.0
-        self._says = 0
+        self._says: deque[Say] = deque()
         self._requested = False
         self._leaving: str | None = None
         self._idle_since = now
         self._prompted = False
         self._excused = False  # a sound without words has restarted the idle timers
-        self._notes: list[do.Command] = []
+        self._commands: list[do.Command] = []  # that events have led to since the last `decide`
 
     # Events
 
@@ -125,7 +117,7 @@ class TurnFacts:
         speech.noise = speech.looked >= _NOISE and not endpointing.has_words(text)
         if text != speech.latest:
             speech.latest = text
-            self._notes.append(do.Transcribed(speech.turn, text, final=False))
+            self._commands.append(do.Transcribed(speech.turn, text, final=False))
 
     def active(self, now: float) -> None:
         """Count idleness from now."""
@@ -147,8 +139,14 @@ class TurnFacts:
         if digit == "#" or len(self._digits) >= self.options.max_digits:
             self._end_digits()
 
-    def say(self) -> None:
-        self._says += 1
+    def say(self, say: Say) -> None:
+        """The greeting and an apology go first, and one apology at a time is enough."""
+        if say.kind == "say":
+            if len(self._says) >= MAX_SAYS:
+                raise Failure(f"at most {MAX_SAYS} texts may wait to be said")
+            self._says.append(say)
+        elif say.kind == "greeting" or not self._apologising:
+            self._says.appendleft(say)
 
     def hang_up(self, with_reply: bool) -> None:
         """Asked by the current reply, it stands or falls with it. Otherwise it is final."""
@@ -165,7 +163,6 @@ class TurnFacts:
         self._requested = True
 
     def reply_ready(self) -> None:
-        """The reply has audio to play, or cannot get further while it is held."""
         if self._reply:
             self._reply.ready = True
 
@@ -178,10 +175,11 @@ class TurnFacts:
             self._reply.interruptible = False
 
     def reply_ended(self, now: float) -> None:
-        if self._reply and not self._reply.idle:
-            self.active(now)
-        self._leaving = self._leaving or (self._reply.hang_up if self._reply else None)
-        self._reply = None
+        if reply := self._reply:
+            self._reply, reply.phase = None, "done"
+            self._leaving = self._leaving or reply.hang_up
+            if not reply.idle:
+                self.active(now)
 
     # What follows from them
 
@@ -224,6 +222,11 @@ class TurnFacts:
     @property
     def backlog(self) -> int:
         return len(self._typed)
+
+    @property
+    def _apologising(self) -> bool:
+        waiting = any(say.kind == "apology" for say in self._says)
+        return waiting or (self._reply is not None and self._reply.apology)
 
     def _end_digits(self) -> None:
         self._typed.append(self._digits.removesuffix("#") or "#")
