@@ -12,23 +12,14 @@ import numpy as np
 from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
 from offhook.core.observer import ModelRequest
-from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions, Word
-from offhook.media.joiner import Joiner
+from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
 from offhook.media.pcm import fade_in, fade_out
 from offhook.media.playout import Playout
+from offhook.tts.renderer import PAUSES as PAUSES  # TEMP
+from offhook.tts.renderer import Cue, Renderer
 from offhook.tts.text.script import Clause
 
 AHEAD = 3.0  # seconds rendered beyond playout: more would only be wasted by a barge-in
-PAUSES = {"none": 0.03, "clause": 0.12, "sentence": 0.28, "paragraph": 0.45}
-_SLICE = 1.0  # seconds of a large delta that the event loop resamples in one go
-
-
-class _Cue(NamedTuple):
-    """A word: when it sounds in the reply's audio, and where it ends in the agent's text."""
-
-    at: float
-    until: float
-    end: int
 
 
 class _Job(NamedTuple):
@@ -46,12 +37,11 @@ class ReplyAudio:
         """The same for the last word of which at least half has played."""
         self._sample_rate = sample_rate
         self._on_audio = on_audio
-        self._joiner = Joiner(sample_rate)
+        self._renderer = Renderer(sample_rate)
         self._waiting: asyncio.Queue[_Job | None] = asyncio.Queue()
         self._jobs: list[_Job] = []
-        self._words: list[Word] = []  # of the current clause, until its origin is known
-        self._cues: deque[_Cue] = deque()
-        self._passed: list[_Cue] = []
+        self._cues: deque[Cue] = deque()
+        self._passed: list[Cue] = []
         self._word_start = 0.0
         self._end = 0
         self._room = asyncio.Event()
@@ -98,10 +88,10 @@ class ReplyAudio:
             live = replace(voice, slack=lambda: self.playout.queued)
             async with aclosing(synthesizer.stream(clauses(voice), live)) as deltas:
                 async for delta in deltas:
-                    await self._take(delta, first + delta.clause)
+                    await self._take(delta, self._jobs[first + delta.clause])
             if upcoming and upcoming.voice == voice:
                 raise BackendError("the synthesizer stopped before the end of the reply")
-        self.playout.add(self._joiner.flush(), whole=True)
+        self.playout.add(self._renderer.flush(), whole=True)
 
     def beep(self) -> None:
         """Two falling tones, for when not even an apology can be spoken."""
@@ -137,49 +127,31 @@ class ReplyAudio:
     def release(self) -> None:
         """Free the audio of a reply that is over, which timers and tools may still refer to."""
         self.playout = Playout(self._sample_rate)
-        self._joiner = Joiner(self._sample_rate)
+        self._renderer = Renderer(self._sample_rate)
 
     def rewind(self) -> None:
         """Go back to the start of the word that a pause cut."""
         self.playout.rewind(self._word_start)
 
-    async def _take(self, delta: AudioDelta, index: int) -> None:
-        job = self._jobs[index]
-        self._words += delta.words
+    async def _take(self, delta: AudioDelta, job: _Job) -> None:
         if len(delta.audio) and self._requests:
             self._requests[0].answering()
             self.rest = 0.0
-        step = round(_SLICE * delta.rate)
-        for start in range(0, len(delta.audio), step):
-            pause = PAUSES[self._jobs[index - 1].clause.pause] - self.playout.dry if index else 0.0
-            piece = delta.audio[start : start + step]
-            self.playout.add(self._joiner.feed(piece, delta.rate, max(0.0, pause)))
-            self._place_words(job)
-            self._on_audio()
-            if start + step < len(delta.audio):
-                await asyncio.sleep(0)
-        self._place_words(job)
-        if delta.last:
-            self.playout.add(self._joiner.end_clause(), whole=True)
-            self._end_clause(job)
+        async for audio, cues, last in self._renderer.render(delta, job.clause, self.playout.dry):
+            self.playout.add(audio, whole=last)
+            self._cues += [cue._replace(end=job.base + cue.end) for cue in cues]
+            if last:
+                self._end_clause(job)
             self._on_audio()
         while self.playout.queued >= AHEAD:
             self._room.clear()
             await self._room.wait()
 
-    def _place_words(self, job: _Job) -> None:
-        if (origin := self._joiner.origin) is not None:
-            for word in self._words:
-                end = job.base + job.clause.written_end(word.end)
-                self._cues.append(_Cue(origin + word.at, origin + word.until, end))
-            self._words.clear()
-
     def _end_clause(self, job: _Job) -> None:
         """Whatever the word times said, a clause has been heard once its audio has."""
         if self._requests:
             self._requests.popleft().end("done")
-        self.owed, self.rest = self.owed - 1, PAUSES[job.clause.pause]
-        last = self._joiner.position - 0.02
-        self._words.clear()
-        self._cues = deque(_Cue(min(at, last), min(to, last), end) for at, to, end in self._cues)
-        self._cues.append(_Cue(last, last, job.base + job.clause.end))
+        self.owed, self.rest = self.owed - 1, self._renderer.pause
+        last = self._renderer.position - 0.02
+        self._cues = deque(Cue(min(at, last), min(to, last), end) for at, to, end in self._cues)
+        self._cues.append(Cue(last, last, job.base + job.clause.end))

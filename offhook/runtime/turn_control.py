@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from offhook.core.audio import Samples
 from offhook.core.call import is_speculative
+from offhook.core.chat import is_throttled
 from offhook.core.clock import Alarm
 from offhook.core.errors import BackendError
 from offhook.core.events import State
@@ -131,8 +132,7 @@ class TurnControl:
         hints, machine.options = self._expected or ((), call.turns)
         machine.language = language(call.language)
         self.gate.threshold = machine.options.threshold
-        throttled = getattr(call.chat, "throttled", False)  # its service has answered 429
-        machine.speculative = is_speculative(call.agent) and not throttled
+        machine.speculative = is_speculative(call.agent) and not is_throttled(call.chat)
         options.language, options.hints = call.language, [*call.hints, *hints]
         options.over_agent = machine.overlapping
 

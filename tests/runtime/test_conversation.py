@@ -15,6 +15,14 @@ from tests.support.calls import APOLOGY, STORY, contents, of, recording, teller
 from tests.support.light import parrot
 
 
+def conversation_with(**changes):
+    class Changed(Conversation):
+        def _open_session(self, call, app, engines):
+            return super()._open_session(call, app, replace(engines, **changes))
+
+    return Changed
+
+
 async def test_the_default_greeting_is_in_the_call_s_language():
     async with Conversation(parrot, greeting="Hello! How can I help?", language="es-MX") as caller:
         assert "Hola" in await caller.listen()
@@ -452,9 +460,7 @@ async def test_a_joining_word_that_only_a_lesser_reading_has_is_waited_for():
         async def transcribe(self, audio, options, **_):
             return offhook.Transcription("A tea wood.", alternatives=["A tea with"])
 
-    caller = Conversation(parrot)
-    caller._session.turn_control._stt._recogniser = offhook.Utterances(Doubting())
-    async with caller:
+    async with conversation_with(recogniser=offhook.Utterances(Doubting()))(parrot) as caller:
         await caller.noise(1)
         await caller.wait(2)
         assert contents(caller) == []
@@ -468,8 +474,7 @@ async def test_a_doubtful_sound_stops_the_agent_only_in_a_quiet_room(room, stops
             return 0.7 if audio.mean() > 0.05 else 0.0
 
     noise = np.random.default_rng(0).normal(0, room, len(_QUIET)).astype(np.float32)
-    async with Conversation(parrot, greeting=STORY) as caller:
-        caller._session._gate._detector = Doubtful()
+    async with conversation_with(detector=Doubtful)(parrot, greeting=STORY) as caller:
         for _ in range(30):
             await caller._tick(noise)
         frames = [await caller._tick(_SOUND + noise) for _ in range(3)]
