@@ -15,7 +15,7 @@ from offhook.commands.main import main
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, flag
 from offhook.media import files
-from tests.runtime.test_conversation import parrot
+from tests.support.light import parrot
 from tests.support.standin_speech import StandinSpeech, native
 
 STUBBORN = """
@@ -160,7 +160,7 @@ def test_help_puts_every_setting_under_a_heading(capsys):
 def test_switches_change_their_defaults_and_leave_variables_alone(monkeypatch):
     seen = []
     monkeypatch.setattr(
-        "offhook.commands.main._serve", lambda options, settings: seen.append(settings) or 0
+        "offhook.commands.serve.run", lambda options, settings: seen.append(settings) or 0
     )
     monkeypatch.setenv("OFFHOOK_SPEECH_ONLY", "1")
     assert main(["serve", "--no-speculate", "--log-content"]) == main(["serve"]) == 0
