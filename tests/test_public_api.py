@@ -10,9 +10,11 @@ from offhook.core.settings import Settings, flag
 ROOT = Path(__file__).parents[1]
 MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
 NAMES = {
-    offhook: "App AudioDelta Call ChatAgent CumulativeVoice MCPTools OffhookError Recogniser "
-    "RecogniserOptions Rejected Splitter Synthesizer Transcript Transcription TurnOptions "
-    "Utterances VoiceOptions Word cumulative serve speculative",
+    offhook: "App AudioDelta BackendError Call Capabilities ChatAgent ChatModel CumulativeVoice "
+    "MCPTools OffhookError Recogniser RecogniserOptions RecogniserStream Rejected "
+    "Splitter Synthesizer TimedWord Tokens ToolCall Transcriber Transcript "
+    "Transcription TurnOptions Utterances VoiceOptions Word create_app cumulative serve "
+    "speculative ",
     offhook.testing: "Conversation ScriptedChat tool_call",
 }
 

@@ -176,9 +176,9 @@ class _Cluster:
         finally:
             self._starting.remove(orders.name)
         self._nodes[place] = orders
-        on_behalf_of = asyncio.create_task(_watch(orders.name, child, reader, writer))
-        self._tasks.add(on_behalf_of)
-        on_behalf_of.add_done_callback(self._tasks.discard)
+        watching = asyncio.create_task(_watch(orders.name, child, reader, writer))
+        self._tasks.add(watching)
+        watching.add_done_callback(self._tasks.discard)
         await asyncio.sleep(_CHECKED)
         log.info("node %s is ready, as process %d", orders.name, child.pid)
 

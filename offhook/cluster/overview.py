@@ -17,8 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from offhook.cluster.node import socket_path
-from offhook.http import handlers
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal, refusals
 
 PATIENCE = 5.0  # seconds for a node to answer: half of what Prometheus waits by default
 _PER_HOP = {"connection", "content-length", "transfer-encoding"}
@@ -52,7 +51,7 @@ async def serving(folder: Path, running: Callable[[], dict[str, bool]]) -> Async
                 response.body = _calls(texts, silent)
         return response
 
-    app = web.Application(middlewares=[handlers.refusals])
+    app = web.Application(middlewares=[refusals])
     app.add_routes([web.get("/metrics", answer), web.get("/v1/calls", answer)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()

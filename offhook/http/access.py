@@ -1,4 +1,4 @@
-"""Who may do what. A route that is not named here needs the key."""
+"""Who may do what. Each route declares its rule, as `routes.py` describes."""
 
 import hmac
 import re
@@ -12,44 +12,38 @@ from pydantic import ValidationError
 
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, flag, secret
-from offhook.http import clients, handlers
-from offhook.http.clients import Client
-from offhook.http.clients import is_loopback as is_loopback
+from offhook.core.validation import problems
+from offhook.http import bodies, clients
+from offhook.http.clients import Client, is_loopback
 from offhook.http.errors import Refusal
 from offhook.http.quotas import Quotas
+from offhook.http.routes import Allow, allowed
 from offhook.http.spent_tokens import USED, SpentTokens
-from offhook.http.tokens import SECRET_PREFIX, Grant, TokenRequest, Tokens, problem
-from offhook.signaling import ice
+from offhook.http.tokens import SECRET_PREFIX, Grant, TokenRequest, Tokens
 
 GRANT = web.RequestKey("grant", Grant)
 """The token that let a request in, if one did."""
 
-_OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
-_TWILIO, _TELNYX = "/v1/twilio/", "/v1/telnyx/"  # they check the carriers' own credentials
 _STREAM_TOKEN = "X-Telnyx-Streaming-Auth-Token"
-_SPEECH = "/v1/audio/"
-_STARTS = {"POST /v1/calls", "POST /v1/realtime/calls", "GET /v1/realtime"}
-_HANG_UPS = {"DELETE /v1/calls/{id}", "POST /v1/realtime/calls/{id}/hangup"}
-_FOR_TOKENS = {*_STARTS, *_HANG_UPS, f"GET {ice.PATH}"}
-_REALTIME = "/v1/realtime"  # where a client can rewrite the history, so only a secret gets in
-_FROM_ANY_SITE = "/v1/realtime/calls"  # as at OpenAI, a client secret is all that a page needs
 _KEY_PROTOCOL = "openai-insecure-api-key."
 _MAX_BODY = 64 * 1024
 _STRONG_KEY = 32  # characters
 _LONGER_KEY = f"use {_STRONG_KEY} or more random characters, as from `openssl rand -hex 32`"
+_NOT_LOCAL = "this request came from another machine, or through a proxy or tunnel"
 _KEY_OR_FLAG = "set --api-key, or pass --public-without-key"
 
 
 class Access:
     def __init__(
-        self, settings: Settings, callers: Mapping[str, Client], signing: str | None
+        self, settings: Settings, callers: Mapping[str, Client], signing: str | None, mounted: bool
     ) -> None:
         """`callers` started the calls in progress. With no key, `signing` signs tokens."""
         self._key = secret(settings.api_key)
         self._weak = 0 < len(self._key) < _STRONG_KEY
         self._weak_stream = 0 < len(secret(settings.telnyx_stream_token)) < _STRONG_KEY
+        self._mounted = mounted
         self._public = settings.public_without_key
-        self._carriers = (_TWILIO, _TELNYX) if self._key else _guarded_carriers(settings)
+        self._carriers = Allow.TWILIO | Allow.TELNYX if self._key else _guarded_carriers(settings)
         self.tokens = Tokens(self._key or signing)
         self._callers = callers
         self._spent = SpentTokens(settings)
@@ -62,41 +56,44 @@ class Access:
         self._names = set(map(clients.without_port, sites)) - {""}
 
     def install(self, app: web.Application) -> None:
+        """Call it once the app has its other routes."""
         app.middlewares.append(self._guard)
         app.on_response_prepare.append(self._share)
         app.add_routes([web.post("/v1/tokens", self._issue)])
+        shared = (each for each in app.router.routes() if Allow.ANY_SITE in allowed(each.handler))
+        self._for_any_site = [each.resource for each in shared if each.resource]
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.method == "OPTIONS" and self._shared(request):
             return web.Response(status=204)
-        path, client = _path(request), clients.current()
-        route = f"{request.method} {path}"
+        rule, client = allowed(request.match_info.handler), clients.current()
         if self._weak_stream and _STREAM_TOKEN in request.headers and not client.local:
             why = "--telnyx-stream-token is too short for requests from other machines"
             raise Refusal(403, f"{why}: {_LONGER_KEY}")
-        if path.startswith(self._carriers):
+        if rule & self._carriers:
             if request.method == "GET":  # a stream, of which a carrier's few addresses hold many
                 client.address = None
             return await handler(request)
-        if path in _OPEN:
+        if Allow.ANYONE in rule:
             if not self._key:
                 self._check_host(request)
+                if self._mounted:  # it may be on a public address, where `serve` would not start
+                    self._check_local(client)
             return await handler(request)
-        grant = self._authorize(request, route, client)
+        grant = self._authorize(request, rule, client)
         with ExitStack() as held:
-            if grant and route in _STARTS:
+            if grant and Allow.NEW_CALL in rule:
                 held.enter_context(self._spent.spending(grant, client))
-            if route in _STARTS or path.startswith(_SPEECH):
-                held.enter_context(self._quotas.place(client, is_call=route in _STARTS))
+            if rule & (Allow.NEW_CALL | Allow.SPEECH):
+                held.enter_context(self._quotas.place(client, is_call=Allow.NEW_CALL in rule))
             return await handler(request)
 
-    def _authorize(self, request: web.Request, route: str, client: Client) -> Grant | None:
+    def _authorize(self, request: web.Request, rule: Allow, client: Client) -> Grant | None:
         """Refuse the request, or return the token that lets it in, if it is not the key."""
-        path, given = _path(request), _credential(request)
+        given = _credential(request)
         if self._weak and not client.local:
-            why = "this request came through a proxy or tunnel, and --api-key is too short for that"
-            raise Refusal(403, f"{why}: {_LONGER_KEY}")
+            raise Refusal(403, f"{_NOT_LOCAL}, and --api-key is too short for that: {_LONGER_KEY}")
         # A proxy that names no client stands for many, and one of them must not lock out the rest.
         guessing = bool(self._key and given and (client.address or self._weak))
         if guessing:
@@ -105,30 +102,29 @@ class Access:
             client.address, client.stranger = None, False
             return None
         grant = self.tokens.read(given)
-        fits = path == ice.PATH or path.startswith(_REALTIME) == given.startswith(SECRET_PREFIX)
-        if grant and fits and route in _FOR_TOKENS:
+        kind = Allow.CLIENT_SECRET if given.startswith(SECRET_PREFIX) else Allow.TOKEN
+        if grant and kind in rule and request.method != "HEAD":
             request[GRANT], client.token = grant, grant.id
-            self._check_token(request, route, grant)
+            self._check_token(request, rule, grant)
             return grant
         if self._key:
             if guessing and not grant:
                 self._quotas.guessed(client.address, given)
-            lesser = "a client secret" if path.startswith(_REALTIME) else "a token"
-            wanted = f"the key or {lesser}" if route in _FOR_TOKENS else "the key"
+            wanted = "the key"
+            if rule & (Allow.TOKEN | Allow.CLIENT_SECRET):
+                wanted += " or a token" if Allow.TOKEN in rule else " or a client secret"
             raise Refusal(401, f"this needs {wanted}, as `Authorization: Bearer ...`")
         self._check_host(request)
-        if not (client.local or self._public):
-            why = "this request came through a proxy or tunnel, and the server has no key"
-            raise Refusal(403, f"{why}: {_KEY_OR_FLAG}")
+        self._check_local(client)
         self._check_origin(request)
         if grant:
             raise Refusal(401, "the token or client secret is not for this route")
-        if route in _STARTS and given.startswith(SECRET_PREFIX):  # its session would be lost
+        if Allow.NEW_CALL in rule and kind is Allow.CLIENT_SECRET:  # its session would be lost
             raise Refusal(401, "the client secret was not made by this server for this route")
         return None
 
-    def _check_token(self, request: web.Request, route: str, grant: Grant) -> None:
-        if route in _HANG_UPS:  # a call may outlast its token
+    def _check_token(self, request: web.Request, rule: Allow, grant: Grant) -> None:
+        if Allow.HANG_UP in rule:  # a call may outlast its token
             caller = self._callers.get(request.match_info["id"])
             if caller and caller.token != grant.id:
                 raise Refusal(403, "a token can hang up only a call that it started")
@@ -136,8 +132,12 @@ class Access:
         grant.check_time()
         # Our balancer names the token here if no node, on any machine, has started a call with it.
         unused = request.headers.get("Offhook-Unused-Token", grant.id).lower() == grant.id
-        if route in _STARTS and grant.calls == 1 and not unused:
+        if Allow.NEW_CALL in rule and grant.calls == 1 and not unused:
             raise Refusal(401, USED)
+
+    def _check_local(self, client: Client) -> None:
+        if not (client.local or self._public):
+            raise Refusal(403, f"{_NOT_LOCAL}, and the server has no key: {_KEY_OR_FLAG}")
 
     def _check_host(self, request: web.Request) -> None:
         """A site can point its own name at this machine, and its pages are then no strangers."""
@@ -156,8 +156,10 @@ class Access:
             raise Refusal(403, f"{why} --allow-origins")
 
     def _shared(self, request: web.Request) -> bool:
-        origin = request.headers.get("Origin")
-        return origin is not None and (origin in self._origins or request.path == _FROM_ANY_SITE)
+        if (origin := request.headers.get("Origin")) is None:
+            return False
+        paths = (each.canonical for each in self._for_any_site)  # a preflight matches no route
+        return origin in self._origins or request.path in paths
 
     async def _share(self, request: web.Request, response: web.StreamResponse) -> None:
         if self._shared(request):
@@ -169,14 +171,13 @@ class Access:
 
     async def _issue(self, request: web.Request) -> web.Response:
         try:
-            asked = TokenRequest.model_validate_json(
-                await handlers.body(request, _MAX_BODY) or b"{}"
-            )
+            asked = TokenRequest.model_validate_json(await bodies.read(request, _MAX_BODY) or b"{}")
         except ValidationError as error:
-            raise Refusal(400, problem(error)) from None
+            problem = problems(error)[0]
+            raise Refusal(400, f"{problem.field or 'the body'}: {problem.message}") from None
         token, expires_at = self.tokens.issue(asked.expires_in, asked.metadata, calls=asked.calls)
         return web.json_response(
-            {"token": token, "expires_at": expires_at}, headers=handlers.NO_STORE
+            {"token": token, "expires_at": expires_at}, headers=bodies.NO_STORE
         )
 
 
@@ -206,13 +207,12 @@ def check_exposure(settings: Settings) -> None:
         raise OffhookError(f"--telnyx-stream-token is short enough to guess: {_LONGER_KEY}")
 
 
-def _guarded_carriers(settings: Settings) -> tuple[str, ...]:
-    """The routes of the carriers whose credentials are set."""
-    credentials = {
-        _TWILIO: settings.twilio_auth_token,
-        _TELNYX: settings.telnyx_public_key or settings.telnyx_stream_token,
-    }
-    return tuple(routes for routes, credential in credentials.items() if credential)
+def _guarded_carriers(settings: Settings) -> Allow:
+    """The carriers whose credentials are set."""
+    guarded = Allow.TWILIO if settings.twilio_auth_token else Allow.KEY_ONLY
+    if settings.telnyx_public_key or settings.telnyx_stream_token:
+        guarded |= Allow.TELNYX
+    return guarded
 
 
 def protocols(request: web.Request) -> list[str]:
@@ -239,8 +239,3 @@ def _listed(settings: Settings, name: str, scheme: str, example: str) -> set[str
     if bad := [each for each in given if not re.fullmatch(rf"{scheme}[\w.:\[\]-]+", each)]:
         raise OffhookError(f"{flag(name)} takes entries such as {example}, not {min(bad)!r}")
     return given
-
-
-def _path(request: web.Request) -> str:
-    resource = request.match_info.route.resource
-    return resource.canonical if resource else ""

@@ -75,11 +75,11 @@ class Connections:
     @web.middleware
     async def count(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """Counts a connection under its client, who may be behind a proxy or hold the key."""
-        line = request.get_extra_info("socket")
-        if line and (connection := self._open.pop(line.fileno(), None)):
+        sock = request.get_extra_info("socket")
+        if sock and (connection := self._open.pop(sock.fileno(), None)):
             address = clients.current().address
             fits = address == connection.address or self._make_room_for(address)
-            self._open[line.fileno()] = connection
+            self._open[sock.fileno()] = connection
             if not fits:
                 why = f"one address may have at most {self._most_each} requests in progress"
                 raise Refusal(429, why)
@@ -96,40 +96,40 @@ class Connections:
         while True:
             for _ in range(_AT_A_TIME):
                 try:
-                    line, peer = await loop.sock_accept(listener)
+                    sock, peer = await loop.sock_accept(listener)
                 except ConnectionError:
                     continue
                 except OSError as error:
                     log.error("cannot accept a connection: %s", error.strerror)
                     await asyncio.sleep(_PAUSE)
                     continue
-                if self._admit(line, peer[0] if isinstance(peer, tuple) else ""):
-                    task = asyncio.create_task(self._connect(line, protocol, tls()))
+                if self._admit(sock, peer[0] if isinstance(peer, tuple) else ""):
+                    task = asyncio.create_task(self._connect(sock, protocol, tls()))
                     self._tasks.add(task)
                     task.add_done_callback(self._tasks.discard)
                 else:
-                    line.close()
+                    sock.close()
             await asyncio.sleep(0)
 
     async def _connect(
         self,
-        line: socket.socket,
+        sock: socket.socket,
         protocol: Callable[[], asyncio.Protocol],
         tls: ssl.SSLContext | None,
     ) -> None:
         with suppress(OSError):  # a handshake that failed
             await asyncio.get_running_loop().connect_accepted_socket(
-                protocol, line, ssl=tls, ssl_handshake_timeout=self._handshake_wait if tls else None
+                protocol, sock, ssl=tls, ssl_handshake_timeout=self._handshake_wait if tls else None
             )
 
-    def _admit(self, line: socket.socket, peer: str) -> bool:
+    def _admit(self, sock: socket.socket, peer: str) -> bool:
         address = clients.group(clients.parse(peer))
-        self._open.pop(line.fileno(), None)  # the descriptor's last user has closed
+        self._open.pop(sock.fileno(), None)  # the descriptor's last user has closed
         if not self._make_room_for(address):
             return False
         if len(self._open) >= self._most and not self._make_room(dict(self._open), self._most):
             return False
-        self._open[line.fileno()] = _Connection(line, address)
+        self._open[sock.fileno()] = _Connection(sock, address)
         return True
 
     def _make_room_for(self, address: str | None) -> bool:

@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from offhook.http import bodies
 
 PERIOD = 2  # seconds between looks, and between probes of a silent connection
 UNANSWERED = 5  # probes, or repeats of a segment, in a row
+_CLOSED_LOOK = 0.5  # seconds
 
 
 @contextmanager
@@ -39,6 +41,26 @@ def watch(request: web.Request) -> Iterator[None]:
     finally:
         if timer:
             timer.cancel()
+
+
+@web.middleware
+async def cancel_on_disconnect(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Does what aiohttp's `handler_cancellation` does, which a user's server may leave off."""
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
+    assert task
+
+    def look() -> None:
+        nonlocal timer
+        if request.transport is None:
+            task.cancel()
+        else:
+            timer = loop.call_later(_CLOSED_LOOK, look)
+
+    timer = loop.call_later(_CLOSED_LOOK, look)
+    try:
+        return await handler(request)
+    finally:
+        timer.cancel()
 
 
 current_call = watch

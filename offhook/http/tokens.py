@@ -14,6 +14,7 @@ from typing import Any
 import jwt
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from offhook.core.validation import problems
 from offhook.http.errors import Refusal
 
 AUDIENCE = "offhook"
@@ -106,9 +107,4 @@ class Tokens:
         except jwt.InvalidTokenError as error:
             raise Refusal(401, f"the token cannot be used: {str(error)[:200]}") from None
         except ValidationError as error:
-            raise Refusal(401, f"the token cannot be used: {problem(error)}") from None
-
-
-def problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))[:100] or 'the body'}: {first['msg']}"
+            raise Refusal(401, f"the token cannot be used: {problems(error)[0]}") from None

@@ -1,4 +1,4 @@
-"""When a server collects its garbage. A full collection stalls every call while it runs."""
+"""When Python's collector runs in a server. A full collection stalls every call while it runs."""
 
 import asyncio
 import gc
@@ -13,7 +13,7 @@ _IDLE = (2, 4, 8, 16, 32, 64, 128)
 def freeze() -> None:
     """Call it once the models are loaded."""
     gc.freeze()  # or each full collection would walk the models' objects
-    gc.collect()  # or Python would wait for garbage worth a quarter of those
+    gc.collect()  # or Python would wait for new objects worth a quarter of those
     gc.set_threshold(700, 10, 0)  # it still waits for a quarter of what is in use
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from aiohttp import web
 
 from offhook.http.errors import Refusal
+from offhook.http.routes import Allow, allow
 
 _FOLDER = Path(__file__).parents[1] / "web"
 _TYPES = {
@@ -32,4 +33,5 @@ def routes() -> list[web.RouteDef]:
             raise Refusal(404, "there is no such file")
         return web.FileResponse(path, headers={**_HEADERS, "Content-Type": _TYPES[path.suffix]})
 
-    return [web.get("/", serve), web.get("/web/{name}", serve)]
+    # Under a prefix, the empty path is the prefix without its slash.
+    return [web.get(path, allow(Allow.ANYONE, serve)) for path in ("", "/", "/web/{name}")]

@@ -6,7 +6,6 @@ import contextlib
 import logging
 import os
 import signal
-import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -22,13 +21,13 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer
 from offhook.observing import logs
 from offhook.server import gc_tuning
-from offhook.server.agent_loader import load_agent
+from offhook.server.agent_loader import check_instructions, load_agent
 from offhook.server.app import Server, listen
 from offhook.server.engine_loader import Engines
+from offhook.server.service import Bind
 
 log = logging.getLogger(__name__)
 
-_AROUND_A_CALL = 60.0  # seconds of a drain for a call's start hook, which its length leaves out
 _LOOK = 1.0  # seconds between looks at whether the GPU can still be used
 _LAST_MOMENT = 3.0  # seconds that a forced exit may take
 
@@ -45,7 +44,7 @@ def serve(
     checked = Settings.checked(**settings)
     if checked.nodes:
         raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
-    _check_instructions(agent, checked)
+    check_instructions(agent, checked)
     logs.configure(checked)
     run(Server(agent, checked, Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)))
 
@@ -54,18 +53,13 @@ def load(target: str | None, settings: Settings, signing: str | None = None) -> 
     """The server of `offhook serve TARGET`."""
     logs.configure(settings)
     agent, others = load_agent(target) if target else (None, [])
-    _check_instructions(agent, settings)
+    check_instructions(agent, settings)
     return Server(agent, settings, others=others, signing=signing)
-
-
-def _check_instructions(agent: Agent | App | None, settings: Settings) -> None:
-    if agent and settings.instructions:
-        raise OffhookError("--instructions is for the default agent; give yours its own")
 
 
 def run(
     server: Server,
-    bind: Callable[[str, int], socket.socket] = listen,
+    bind: Bind = listen,
     ready: Callable[[], None] | None = None,
 ) -> None:
     """A supervised node gives `ready`, which is called in place of printing its address.
@@ -92,7 +86,7 @@ def run(
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_LOOK):
                         await terminated.wait()
-            await _drain(server)
+            await server.drain()
             if fault := devices.ruined():  # so that whatever runs this process starts a new one
                 raise OffhookError(fault)
         finally:
@@ -143,16 +137,3 @@ def _leave() -> None:
     """Exit without winding Python down, which waits for threads, and aborts if one is in torch."""
     sys.stdout.flush()
     os._exit(0)
-
-
-async def _drain(server: Server) -> None:
-    settings = server.manager.settings
-    seconds = settings.drain_timeout
-    if seconds is None:  # only a request that never ends can reach this
-        seconds = settings.max_call_length + settings.connect_timeout + _AROUND_A_CALL
-    log.info("draining for up to %g s; calls in progress: %d", seconds, len(server.calls))
-    try:
-        async with asyncio.timeout(seconds):
-            await server.drain()
-    except TimeoutError:
-        log.warning("the drain's time has passed; calls to hang up on: %d", len(server.calls))

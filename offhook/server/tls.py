@@ -3,7 +3,7 @@
 import logging
 import ssl
 
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.core.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -22,8 +22,8 @@ class Certificate:
             try:
                 self._context = tls_context(self._settings)
                 log.info("loaded the renewed certificate")
-            except OffhookError as error:
-                log.warning("keeping the old certificate for now: %s", str(error))
+            except Failure as error:
+                log.warning("keeping the old certificate for now: %s", error)
         return self._context
 
     def _on_disk(self) -> list[tuple[int, int, int, int]]:
@@ -39,7 +39,7 @@ def tls_context(settings: Settings) -> ssl.SSLContext | None:
     cert, key = settings.tls_cert, settings.tls_key
     if cert is None:
         if key:
-            raise OffhookError("--tls-key needs --tls-cert")
+            raise Failure("--tls-key needs --tls-cert")
         return None
     files = f"--tls-cert {cert}" + (f" and --tls-key {key}" if key else "")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -51,7 +51,7 @@ def tls_context(settings: Settings) -> ssl.SSLContext | None:
         why = "they must hold a PEM certificate and its private key, with no passphrase"
         if error.reason == "KEY_VALUES_MISMATCH":
             why = "the key is not the certificate's"
-        raise OffhookError(f"cannot use {files}: {why}") from None
+        raise Failure(f"cannot use {files}: {why}") from None
     except OSError as error:
-        raise OffhookError(f"cannot read {error.filename} for TLS: {error.strerror}") from None
+        raise Failure(f"cannot read {error.filename} for TLS: {error.strerror}") from None
     return context

@@ -33,7 +33,7 @@ from tests.support.cluster import (
     until,
 )
 from tests.support.cluster import speech_url as speech_url
-from tests.transports.phone.test_phone_wire import FORM, START, keys, upgrade
+from tests.support.phone import FORM, START, keys, upgrade
 
 
 async def listed(http, nodes, name):
@@ -161,14 +161,14 @@ async def test_an_offer_that_is_refused_is_tried_on_another_node(tmp_path, speec
     """These nodes say that they are ready, so only the retry can help."""
     agent = """
 from offhook.signaling import calls
-from offhook.http import handlers
+from offhook.http.errors import Refusal
 from offhook.server import load
 load.Load.shortage = None
 create = calls.CallRoutes._create
 
 async def refuse(self, request):
-    if self._board.settings.node == "n1":
-        raise handlers.Refusal(503, "not here")
+    if self._manager.settings.node == "n1":
+        raise Refusal(503, "not here")
     return await create(self, request)
 
 calls.CallRoutes._create = refuse

@@ -1,11 +1,8 @@
 """Who may do what: the key, tokens, other sites' pages, public addresses and TLS."""
 
 import asyncio
-import datetime
 import hashlib
-import ipaddress
 import random
-import re
 import ssl
 import string
 import time
@@ -13,9 +10,6 @@ import time
 import aiohttp
 import jwt
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 import offhook
 from offhook.core.errors import OffhookError
@@ -23,11 +17,11 @@ from offhook.core.settings import Settings
 from offhook.http import access
 from offhook.http.spent_tokens import SpentTokens
 from offhook.server.app import Server
-from offhook.transports import rtc
+from tests.support.access import KEY, OPEN, bearer, dial, issued, pem, walk, write_pem  # noqa: F401
 from tests.support.light import light_engines, parrot
 
-KEY = "a key of thirty-two characters !"
-OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
+# ruff: noqa: F811
+
 CARRIERS = {
     *("/v1/twilio/voice", "/v1/twilio/stream", "/v1/twilio/stream/{ticket}"),
     *("/v1/twilio/transfer/{ticket}", "/v1/telnyx/transfer/{ticket}"),
@@ -40,52 +34,15 @@ FOR_SECRETS = {
 }
 
 
-@pytest.fixture
-async def dial(http):
-    """Offers a call, which then waits to be connected."""
-    peer = rtc.new_peer(["127.0.0.1"])
-    peer.addTransceiver("audio")
-    await peer.setLocalDescription()
-    sdp = peer.localDescription.sdp
-    await rtc.close(peer)
-
-    async def dial(server, key="", path="/v1/calls", headers=()):
-        headers = {**bearer(key), "Content-Type": "application/sdp", **dict(headers)}
-        return await http.post(server.url + path, data=sdp, headers=headers)
-
-    return dial
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
-
-
 def minted(key=KEY, algorithm="HS256", **claims):
     """As the docs tell a backend to."""
     claims = {"aud": "offhook", "exp": int(time.time()) + 600, **claims}
     return jwt.encode({k: v for k, v in claims.items() if v is not None}, key, algorithm)
 
 
-async def issued(http, server, key=KEY, **body):
-    response = await http.post(server.url + "/v1/tokens", json=body, headers=bearer(key))
-    return (await response.json())["token"]
-
-
 async def made_secret(http, server, **metadata):
     url = server.url + "/v1/realtime/client_secrets"
     return (await (await http.post(url, params=metadata, headers=bearer(KEY))).json())["value"]
-
-
-async def walk(http, server, headers):
-    """The status of every route that the server really has."""
-    statuses = {}
-    for route in server._web.router.routes():
-        path = route.resource.canonical
-        url = server.url + re.sub(r"{\w+}", "offhook.js", path)
-        async with http.request(route.method, url, headers=headers) as response:
-            statuses[route.method, path] = response.status
-    assert len(statuses) > 30
-    return statuses
 
 
 @pytest.mark.parametrize("given", ["", "wrong", KEY[:-1], "é", minted("x" * 32)[:20], "ek_x"])
@@ -390,32 +347,6 @@ async def test_a_public_address_needs_a_long_key_before_anything_is_bound_or_loa
             access.check_exposure(Settings(api_key=KEY[:-1], **settings, **more))
     access.check_exposure(Settings(api_key=KEY, **settings))
     access.check_exposure(Settings(public_without_key=True, **settings))
-
-
-@pytest.fixture
-def pem(tmp_path):
-    return write_pem(tmp_path)
-
-
-def write_pem(tmp_path):
-    """A folder with a certificate for 127.0.0.1, its key, and keys that will not do."""
-    tmp_path.mkdir(exist_ok=True)
-    key, other = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    name = x509.Name.from_rfc4514_string("CN=offhook")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(names, critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    (tmp_path / "cert").write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
-    plain, locked = serialization.NoEncryption(), serialization.BestAvailableEncryption(b"x")
-    for file, each, how in [("key", key, plain), ("other", other, plain), ("locked", key, locked)]:
-        form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-        (tmp_path / file).write_bytes(each.private_bytes(*form, how))
-    (tmp_path / "both").write_text((tmp_path / "cert").read_text() + (tmp_path / "key").read_text())
-    return tmp_path
 
 
 @pytest.mark.parametrize("files", [{"tls_cert": "cert", "tls_key": "key"}, {"tls_cert": "both"}])

@@ -16,7 +16,7 @@ import offhook
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.http import access, clients
-from tests.http.test_access import KEY, OPEN, bearer, dial, issued, walk  # noqa: F401
+from tests.support.access import KEY, OPEN, bearer, dial, issued, walk  # noqa: F401
 from tests.support.light import parrot
 
 # ruff: noqa: F811

@@ -9,13 +9,12 @@ import pytest
 from yarl import URL
 
 from offhook.client.webrtc import Caller
-from offhook.http import handlers as plumbing
-from offhook.http import keepalive, rate_limit
-from offhook.http.handlers import Refusal
-from offhook.server import app as serving
+from offhook.http import bodies, keepalive, rate_limit
+from offhook.http.errors import Refusal
+from offhook.server.service import Timeouts
 from offhook.signaling import calls
 from offhook.transports.realtime import socket as realtime
-from tests.http.test_access import dial  # noqa: F401
+from tests.support.access import dial  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -118,13 +117,12 @@ async def test_a_realtime_client_that_tcp_gives_up_on_is_dropped(light, http, mo
 
 
 @pytest.mark.parametrize("sent", ["", "GET / HTTP/1.1\r\nHost: loc"])
-async def test_a_connection_that_brings_no_request_is_closed(light, monkeypatch, sent):
-    monkeypatch.setattr(serving, "HEADERS_WAIT", 0.05)
-    assert await exchange(await light(), sent) == ""
+async def test_a_connection_that_brings_no_request_is_closed(light, sent):
+    assert await exchange(await light(timeouts=Timeouts(headers=0.05)), sent) == ""
 
 
 async def test_a_body_that_stalls_or_is_too_large_is_refused(light, dial, monkeypatch):
-    monkeypatch.setattr(plumbing, "BODY_WAIT", 0.05)
+    monkeypatch.setattr(bodies, "BODY_WAIT", 0.05)
     server = await light()
     say = (await dial(server)).headers["Location"] + "/say"
     for path, kind in [
@@ -181,7 +179,7 @@ async def test_a_listener_that_does_not_read_is_cut_off(light, http, dial, monke
     listen = session.listeners[-1]
     for _ in range(64):
         listen({"type": "app", "data": "x" * 2**20})
-    await asyncio.wait(server._requests, timeout=20)
+    await asyncio.wait(server.requests, timeout=20)
     assert listen not in session.listeners and not session.ended.is_set()
     stream.close()
 

@@ -12,9 +12,9 @@ from yarl import URL
 from offhook.core.settings import Settings
 from offhook.http import connections, quotas
 from offhook.http.clients import Client
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.server.app import Server
-from tests.http.test_access import KEY, bearer, dial, issued, pem  # noqa: F401
+from tests.support.access import KEY, bearer, dial, issued, pem  # noqa: F401
 from tests.support.light import light_engines, parrot
 
 # ruff: noqa: F811
@@ -93,13 +93,12 @@ def test_guesses_are_slowed_but_an_outdated_key_is_no_guess(monkeypatch):
     limits.check_guesses("guesser")  # forgotten, so that memory is bounded
 
 
-async def test_a_short_key_cannot_be_guessed_fast_even_from_this_machine(light, http, monkeypatch):
+async def test_a_short_key_cannot_be_guessed_fast_even_from_this_machine(light, http):
     """Any site's page can try keys on a WebSocket to localhost."""
-    monkeypatch.setattr(quotas, "GUESSES", 3)
     url, statuses = (await light(api_key="short")).url + "/v1/calls", []
-    for n in range(20):
+    for n in range(3 * quotas.GUESSES):
         statuses.append((await http.get(url, headers=bearer(f"guess {n}"))).status)
-    assert statuses[:3] == [401] * 3 and 429 in statuses
+    assert statuses[: quotas.GUESSES] == [401] * quotas.GUESSES and 429 in statuses
 
 
 class Listener(socket.socket):

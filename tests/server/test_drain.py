@@ -14,8 +14,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.transports.phone import audiosocket
 from tests.support.light import light_engines
-from tests.transports.phone.test_phone_conversation import agent, until
-from tests.transports.phone.test_phone_wire import FORM, START, keys, upgrade
+from tests.support.phone import FORM, START, agent, keys, until, upgrade
 
 LIGHT = """
 import asyncio

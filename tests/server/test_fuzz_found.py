@@ -9,14 +9,14 @@ import pytest
 
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.recogniser import RecogniserOptions
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.records.format import TIMELINE, read
 from offhook.signaling import offer
 from offhook.stt.endpoint import TranscriptionEndpoint
 from offhook.tts.remote.websocket import SpeechSocket
-from tests.engines.test_fuzz_backends import backend, speak  # noqa: F401
-from tests.server.test_fuzz_server import SDP
+from tests.support.fuzzed_server import SDP
+from tests.support.fuzzed_service import backend, speak  # noqa: F401
 
 
 @pytest.mark.parametrize("mid", [b"a=mid:0", b"a=mid:1"])

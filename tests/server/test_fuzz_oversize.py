@@ -17,13 +17,13 @@ from offhook.core.languages import language
 from offhook.core.recogniser import RecogniserOptions
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.media import uploads
-from offhook.media.containers import Writer
+from offhook.media.files import Writer
 from offhook.stt.endpoint import TranscriptionEndpoint
 from offhook.tts.remote.endpoint import SpeechEndpoint
 from offhook.tts.text.script import Script
 from offhook.tts.text.splitter import Splitter
-from tests.engines.test_fuzz_backends import backend, speak  # noqa: F401
-from tests.server.test_fuzz_server import BEARER, KEY, answers, ask, proven, server  # noqa: F401
+from tests.support.fuzzed_server import BEARER, KEY, answers, ask, proven, server  # noqa: F401
+from tests.support.fuzzed_service import backend, speak  # noqa: F401
 
 MB = 2**20
 JSON, FORM = "application/json", "multipart/form-data; boundary=b"

@@ -12,8 +12,8 @@ from offhook.server.engine_loader import Engines
 from offhook.server.load import Load
 from offhook.testing import ScriptedChat
 from offhook.testing.speech import ToldRecogniser, ToneVoice
-from tests.media.test_media import SlowClock
-from tests.runtime.test_conversation import parrot
+from tests.support.light import parrot
+from tests.support.slow_clock import SlowClock
 
 
 class Machine:

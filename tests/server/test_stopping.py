@@ -8,17 +8,16 @@ import pytest
 import offhook
 from offhook.core import devices
 from offhook.runtime import tasks
-from offhook.server import app as serving
-from tests.http.test_access import dial  # noqa: F401
+from offhook.server.service import Timeouts
+from tests.support.access import dial  # noqa: F401
 from tests.support.light import parrot
 
 # ruff: noqa: F811
 
 
 @pytest.fixture
-async def hooked(light, dial, tmp_path, monkeypatch):
+async def hooked(light, dial, tmp_path):
     """A server that is stopping, whose call's end hook ignores all but the event."""
-    monkeypatch.setattr(serving, "STOP_PATIENCE", 0.01)
     begun, go_on = asyncio.Event(), asyncio.Event()
 
     async def on_end(call):
@@ -28,7 +27,8 @@ async def hooked(light, dial, tmp_path, monkeypatch):
                 await go_on.wait()
 
     async def stopping():
-        server = await light(offhook.App(parrot, on_end=on_end), record_dir=tmp_path)
+        app = offhook.App(parrot, on_end=on_end)
+        server = await light(app, record_dir=tmp_path, timeouts=Timeouts(tasks=0.01))
         assert (await dial(server)).status == 201
         (session,) = server.calls.values()
         session.connect()  # which opens its record

@@ -1,0 +1,174 @@
+"""The routes of one agent with the calls and engines behind them, whoever listens for it."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from offhook.agents.chat import INSTRUCTIONS, ChatAgent
+from offhook.core.app import App
+from offhook.core.call import Agent, Call
+from offhook.core.devices import ruined
+from offhook.core.settings import Settings
+from offhook.http.access import Access
+from offhook.http.clients import Clients
+from offhook.http.errors import Refusal, refusals
+from offhook.http.routes import Allow, allow
+from offhook.server import page
+from offhook.server.agent_loader import chat_agents
+from offhook.server.call_manager import CallManager
+from offhook.server.engine_loader import Engines
+from offhook.server.load import Load
+from offhook.signaling import ice
+from offhook.signaling.calls import CallRoutes
+from offhook.signaling.phone.routes import Phones
+from offhook.signaling.realtime_routes import RealtimeRoutes
+from offhook.speech_api import routes as speech
+
+log = logging.getLogger(__name__)
+
+Bind = Callable[[str, int], socket.socket]
+
+_AROUND_A_CALL = 60.0  # seconds of a drain for a call's start hook, which its length leaves out
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    """In seconds."""
+
+    headers: float = 30.0
+    """For a new or idle connection to bring a request's headers."""
+    hang_up: float = 15.0
+    """At a stop, for carriers to end their calls."""
+    tasks: float = 3.0
+    """At a stop, for tasks that ignore cancellation, and again for the engines."""
+    responses: float = 0.5
+    """At a stop, for the last responses to be sent."""
+
+
+class Service:
+    """With no agent, it serves the default one. `others` are chat agents it may hand calls to."""
+
+    def __init__(
+        self,
+        agent: Agent | App | None,
+        settings: Settings,
+        engines: Engines | None = None,
+        others: Sequence[ChatAgent] = (),
+        signing: str | None = None,
+        *,
+        mounted: bool = False,
+        load: Load | None = None,
+        timeouts: Timeouts | None = None,
+    ) -> None:
+        """Keyless servers that share a `signing` secret take each other's tokens."""
+        if settings.speech_only:
+            agent, others = _no_agent, ()
+        default = agent is None
+        agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
+        app = agent if isinstance(agent, App) else App(agent)
+        self.settings = settings
+        self.manager = CallManager(app, settings, engines or Engines(), load=load)
+        self.calls = self.manager.calls
+        self.phones = Phones(self.manager)
+        self.requests: set[asyncio.Task[None]] = set()
+        self._timeouts = timeouts or Timeouts()
+        self._chat_agents = chat_agents(app, *others)
+        self.web = web.Application(middlewares=[self._track, refusals, Clients(settings).identify])
+        access = Access(settings, self.manager.callers, signing, mounted)
+        self.web.add_routes(
+            [
+                web.get("/healthz", allow(Allow.ANYONE, self._alive)),
+                web.get("/readyz", allow(Allow.ANYONE, self._ready)),
+                web.get("/metrics", self._metrics),
+                *page.routes(),
+                *ice.routes(settings),
+                *CallRoutes(self.manager).routes(),
+                *RealtimeRoutes(self.manager, access.tokens, app.agent, default).routes(),
+                *self.phones.routes(),
+                *speech.routes(self.manager),
+            ]
+        )
+        access.install(self.web)
+
+    async def open(self, bind: Bind) -> None:
+        """Load and warm the engines, and then take work."""
+        settings = self.settings
+        if settings.audiosocket_port is not None:
+            await self.phones.listen(bind(settings.audiosocket_host, settings.audiosocket_port))
+        for agent in self._chat_agents:
+            await agent.tools.list()
+        await self.manager.engines.load(settings, self._chat_agents)
+        self.manager.closed = None
+
+    async def drain(self) -> None:
+        """Take no more work, and wait for the calls, requests and sockets in progress."""
+        seconds = self.settings.drain_timeout
+        if seconds is None:  # only a request that never ends can reach this
+            seconds = self.settings.max_call_length + self.settings.connect_timeout + _AROUND_A_CALL
+        log.info("draining for up to %g s; calls in progress: %d", seconds, len(self.calls))
+        try:
+            async with asyncio.timeout(seconds):
+                await self.manager.drain()
+                if self.requests:
+                    await asyncio.wait(self.requests)
+        except TimeoutError:
+            log.warning("the drain's time has passed; calls to hang up on: %d", len(self.calls))
+
+    async def stop(self) -> None:
+        """End every call, and give its tools and its end hook until their own deadlines.
+
+        If it is cancelled it abandons them, and still closes the records and the engines.
+        """
+        try:
+            await asyncio.gather(
+                self.manager.close(self._timeouts.tasks), self.phones.close(self._timeouts.hang_up)
+            )
+        finally:
+            await self._end_requests()
+            if self.manager.recorder:
+                await self.manager.recorder.aclose()
+            closing = [self.manager.engines.aclose(), self.manager.telemetry.aclose()]
+            closing += [agent.tools.aclose() for agent in self._chat_agents]
+            await asyncio.wait(map(asyncio.create_task, closing), timeout=self._timeouts.tasks)
+
+    async def _end_requests(self) -> None:
+        if self.requests:
+            await asyncio.wait(self.requests, timeout=self._timeouts.responses)
+        for task in self.requests:
+            task.cancel()
+
+    @web.middleware
+    async def _track(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if task := asyncio.current_task():  # which ends once the response has been sent
+            self.requests.add(task)
+            task.add_done_callback(self.requests.discard)
+        response = await handler(request)
+        if response.status >= 400 and not request.path.endswith(("/healthz", "/readyz")):
+            self.manager.telemetry.refused(response.status)
+        return response
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        body, content_type = self.manager.telemetry.exposition()
+        return web.Response(body=body, headers={"Content-Type": content_type})
+
+    async def _alive(self, request: web.Request) -> web.Response:
+        if fault := ruined():  # only a restart mends it
+            raise Refusal(503, fault)
+        return web.json_response({"status": "alive"})
+
+    async def _ready(self, request: web.Request) -> web.Response:
+        if self.settings.speech_only:
+            self.manager.check_open()
+        else:
+            self.manager.check_room()
+        return web.json_response({"status": "ready", "calls": len(self.calls)})
+
+
+async def _no_agent(call: Call, said: str) -> AsyncIterator[str]:
+    """Holds the agent's place on a speech-only server, which takes no calls."""
+    yield ""
