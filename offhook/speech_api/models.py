@@ -60,7 +60,7 @@ _Url = Annotated[str, AfterValidator(_url)]
 _Speed = Annotated[float, Field(ge=0.25, le=4)]
 _Seed = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _Vector = Annotated[list[FiniteFloat], Field(min_length=1, max_length=8192)]
-_Rate = Annotated[int, Field(ge=8_000, le=96_000)]
+_SampleRate = Annotated[int, Field(ge=8_000, le=96_000)]
 
 
 class _Request(BaseModel):
@@ -79,7 +79,7 @@ class _Options(_Request):
     instructions: Annotated[str, Field(max_length=limits.INSTRUCTIONS)] | None = None
     response_format: Format | None = None
     """By default wav."""
-    sample_rate: _Rate | None = None
+    sample_rate: _SampleRate | None = None
     """By default 24000 for pcm, and otherwise the voice's own."""
     speed: _Speed | None = None
     task_type: Literal["CustomVoice", "VoiceDesign", "Base"] | None = None

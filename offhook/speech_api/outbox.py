@@ -2,18 +2,13 @@
 
 import asyncio
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiohttp import web
 
 from offhook.speech_api import limits
 
 _OVERHEAD = 256  # bytes that any message counts for
-
-
-class _Letter(NamedTuple):
-    message: dict[str, Any] | bytes
-    audio: int  # bytes
 
 
 class Outbox:
@@ -23,7 +18,7 @@ class Outbox:
         self.finished = 0
         """How many utterances have had their `session.done`."""
         self._socket = socket
-        self._letters: deque[_Letter] = deque()
+        self._queue: deque[tuple[dict[str, Any] | bytes, int]] = deque()  # with bytes of audio
         self._weight = 0
         self._changed = asyncio.Event()
         self._cancelled = 0  # every utterance before this one is to end at once
@@ -33,15 +28,14 @@ class Outbox:
     async def put(self, message: dict[str, Any] | bytes, audio: int = 0) -> None:
         while self._weight >= limits.UNSENT:
             await self._change()
-        self._letters.append(
-            _Letter(message, len(message) if isinstance(message, bytes) else audio)
-        )
-        self._weight += self._letters[-1].audio + _OVERHEAD
+        audio = len(message) if isinstance(message, bytes) else audio
+        self._queue.append((message, audio))
+        self._weight += audio + _OVERHEAD
         self._changed.set()
 
     def cancel(self, utterances: int) -> None:
         """Drop what waits, and end each of the first `utterances` that has not ended."""
-        self._letters.clear()
+        self._queue.clear()
         self._weight, self._cancelled = 0, utterances
         self._changed.set()
 
@@ -51,8 +45,8 @@ class Outbox:
                 if self._sent is not None:
                     await self._send({"type": "audio.done", "error": False, "cancelled": True})
                 await self._send({"type": "session.done", "cancelled": True})
-            elif self._letters:
-                message, audio = self._letters.popleft()
+            elif self._queue:
+                message, audio = self._queue.popleft()
                 self._weight -= audio + _OVERHEAD
                 self._changed.set()
                 if self._sent is not None:

@@ -1,32 +1,28 @@
 """Decides who serves a request, in which voice, and which of its fields go unused."""
 
-import re
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeVar
 
 from offhook.core.errors import BackendError
 from offhook.core.languages import code_of
+from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.media.files import Format
-from offhook.server.call_manager import CallManager
-from offhook.speech_api import languages, limits, wire
+from offhook.server.engine_loader import Engines
+from offhook.speech_api import languages, wire
+from offhook.speech_api.catalog import VoiceCatalog
+from offhook.speech_api.limits import Limits
 from offhook.speech_api.models import Speech
 from offhook.speech_api.remote import OPENAI_MODEL, Remote
 from offhook.tts.fallback import FallbackVoice
 
 T = TypeVar("T")
 
-PCM_RATE = 24_000
+PCM_SAMPLE_RATE = 24_000
 
-_KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
-_OPENAI_VOICE = re.compile(
-    "alloy|ash|ballad|cedar|coral|echo|fable|marin|nova|onyx|sage|shimmer|verse"
-)
 _BEYOND = {
     "ref_audio": "voice cloning",
     "ref_text": "voice cloning",
@@ -42,12 +38,18 @@ _FULL_WINDOW = 64  # frames
 _LONGEST_WINDOW = 172  # two seconds
 
 
-@runtime_checkable
-class _Embedded(Protocol):
-    """Our own voice, in this process or in a pool."""
+class Admission(Protocol):
+    """The server's word on whether work is taken, and on how much its client may be told."""
 
-    default: str
-    voices: Sequence[str]
+    @property
+    def closed(self) -> str | None:
+        """Why no work is taken, or None when it is."""
+
+    @property
+    def debug_errors(self) -> bool: ...
+
+    def check_open(self) -> None:
+        """Raise a `Refusal` until the engines are loaded, and once a drain has begun."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,15 @@ class Local:
     options: VoiceOptions
     language: str
     """The tag by which the text is read."""
-    format: Format
-    rate: int | None
+    format: Format = "wav"
+    sample_rate: int | None = None
     """None is the voice's own."""
-    words: bool
-    unused: Sequence[str]
+    words: bool = False
+    unused: Sequence[str] = ()
+
+    @property
+    def speed(self) -> float:
+        return self.options.speed
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class Forwarded:
     remote: Remote
     body: dict[str, Any]
     format: Format
-    rate: int | None
+    sample_rate: int | None
     """Of `pcm`, which is converted here. None is the voice's own."""
     language: str
     words: bool
@@ -78,45 +84,29 @@ class Forwarded:
     """Serves it, less its hints, if the remote fails."""
     unused: Sequence[str] = ()
 
+    @property
+    def speed(self) -> float:
+        return float(self.body.get("speed") or 1)
+
 
 Plan = Local | Forwarded
 
 
 class Planner:
-    def __init__(self, manager: CallManager) -> None:
-        self.manager = manager
-        self.in_progress = 0
-
-    @contextmanager
-    def admit(self) -> Iterator[None]:
-        self.manager.check_open()
-        settings = self.manager.settings
-        most = settings.max_calls if settings.speech_only else limits.IN_PROGRESS
-        if self.in_progress >= most:
-            raise Refusal(503, f"the server is full: it takes {most} speech requests")
-        self.in_progress += 1
-        try:
-            yield
-        finally:
-            self.in_progress -= 1
-
-    @cached_property
-    def remote(self) -> Remote | None:
-        """First asked for once the engines are loaded, since `admit` refuses until then."""
-        service = self.manager.engines.speech_service
-        return Remote(service, self.manager.settings) if service else None
+    def __init__(
+        self, engines: Engines, settings: Settings, admission: Admission, limits: Limits
+    ) -> None:
+        self.engines = engines
+        self.settings = settings
+        self.admission = admission
+        self.limits = limits
+        self.voices = VoiceCatalog(engines, settings)
 
     def refusal(self, error: Exception) -> Refusal:
-        return wire.refusal(error, self.manager.debug_errors)
-
-    @property
-    def _engine(self) -> Synthesizer | None:
-        """The one whose voices are served. A fallback only stands in for it."""
-        synthesizer = self.manager.engines.synthesizer
-        return synthesizer.primary if isinstance(synthesizer, FallbackVoice) else synthesizer
+        return wire.refusal(error, self.admission.debug_errors)
 
     def remote_for(self, what: str, param: str | None) -> Remote:
-        if remote := self.remote:
+        if remote := self.voices.remote:
             return remote
         raise Refusal(
             400,
@@ -124,11 +114,6 @@ class Planner:
             "with --tts-url set to a server whose model can, such as vLLM-Omni",
             param,
         )
-
-    async def listing(self) -> dict[str, Any]:
-        if remote := self.remote:
-            return await remote.voices(fresh=True) or {"voices": ["default"], "uploaded_voices": []}
-        return {"voices": self._own_voices(), "uploaded_voices": []}
 
     async def plan(self, speech: Speech, body: dict[str, Any]) -> Plan:
         """`speech` is `body`, validated."""
@@ -138,21 +123,22 @@ class Planner:
         for name, what in beyond.items():
             self.remote_for(what, name)
         unused = [name for name in _HINTS if getattr(speech, name) not in (None, "", {})]
-        voice = await self.voice(speech.voice_name)
-        told, language = self._language(voice, asked := languages.asked_tag(speech.language))
+        voice = await self.voices.resolve(speech.voice_name)
+        asked = languages.asked_tag(speech.language)
+        told, language = self.voices.language(voice, asked)
         if asked and code_of(asked) != code_of(language):
             unused.append("language")
-        remote, hinted = self.remote, bool(unused)
-        served = (*self._own_voices(), remote and remote.model)
+        remote, hinted = self.voices.remote, bool(unused)
+        served = (*self.voices.own(), remote and remote.model)
         if speech.model and not (OPENAI_MODEL.fullmatch(speech.model) or speech.model in served):
             unused.append("model")
         options = VoiceOptions(
             voice, told, speech.speed or 1.0, speech.seed, self._first_window(speech)
         )
-        rate = speech.sample_rate or (PCM_RATE if speech.format == "pcm" else None)
-        synthesizer, words = self.manager.engines.synthesizer, bool(speech.word_timestamps)
+        sample_rate = speech.sample_rate or (PCM_SAMPLE_RATE if speech.format == "pcm" else None)
+        synthesizer, words = self.engines.synthesizer, bool(speech.word_timestamps)
         assert synthesizer
-        local = Local(synthesizer, options, language, speech.format, rate, words, unused)
+        local = Local(synthesizer, options, language, speech.format, sample_rate, words, unused)
         if not (remote and (beyond or hinted)):
             return local
 
@@ -164,11 +150,11 @@ class Planner:
             body = body if beyond else self._default_voice() | body
         body = body | {"response_format": speech.format}
         spare = None if beyond or voice else local
-        return Forwarded(remote, body, speech.format, rate, asked or language, words, spare)
+        return Forwarded(remote, body, speech.format, sample_rate, asked or language, words, spare)
 
     async def serve(self, plan: Plan, attempt: Callable[[Plan], Awaitable[T]]) -> T:
         """Run `attempt`, and again with the spare plan if it raises `BackendError`."""
-        voice = self.manager.engines.synthesizer
+        voice = self.engines.synthesizer
         if not (isinstance(plan, Forwarded) and plan.spare and isinstance(voice, FallbackVoice)):
             return await attempt(plan)
         if voice.failover.usable():
@@ -183,48 +169,13 @@ class Planner:
 
     def _default_voice(self) -> dict[str, Any]:
         """The fields that make the remote speak as it does in calls."""
-        fields = {"voice": self.manager.settings.voice, **(self.manager.settings.tts_options or {})}
+        fields = {"voice": self.settings.voice, **(self.settings.tts_options or {})}
         delivery = ("stream", "stream_format", "word_timestamps")
         return {k: value for k, value in fields.items() if value is not None and k not in delivery}
 
-    def _own_voices(self) -> list[str]:
-        known = _KNOWN_VOICES if isinstance(self._engine, _Embedded) else ()
-        return sorted({"default", *getattr(self._engine, "voices", ()), *known}, key=str.lower)
-
-    async def voice(self, name: str) -> str | None:
-        """Only a listed name reaches an engine of ours, so no client chooses what it loads."""
-        if name.lower() in ("", "default"):
-            return None
-        names, openai = self._own_voices(), _OPENAI_VOICE.fullmatch(name.lower())
-        if remote := self.remote:
-            listing = await remote.voices(fresh=False)
-            if listing and not (openai or _find(name, listing["voices"])):
-                listing = await remote.voices(fresh=True)
-            if not listing:  # the remote decides; OpenAI's names go only to OpenAI's models
-                await remote.check({"voice": name})
-                return None if openai and not OPENAI_MODEL.fullmatch(remote.model or "") else name
-            names = listing["voices"]
-        if (listed := _find(name, names)) or openai:
-            return listed
-        raise Refusal(400, f"unknown voice {name!r}; the voices are {', '.join(names)}", "voice")
-
-    def _language(self, voice: str | None, asked: str | None) -> tuple[str | None, str]:
-        """The language to tell the engine, and the one by which the text is read.
-
-        A named voice speaks its own. Our engine fits its default voice to any other.
-        """
-        configured = languages.configured_tag(self.manager.settings)
-        own = languages.voice_tag(voice or getattr(self._engine, "default", None))
-        if voice:
-            spoken = own or configured
-        else:
-            spoken = (asked if isinstance(self._engine, _Embedded) else None) or configured or own
-        language = languages.reading_tag(code_of(spoken) or "en", asked, configured, own)
-        return language if (asked or configured) else None, language
-
     def _first_window(self, speech: Speech) -> int | None:
-        asked, workers = speech.initial_codec_chunk_frames, self.manager.engines.workers
-        if not isinstance(self._engine, _Embedded):
+        asked, workers = speech.initial_codec_chunk_frames, self.engines.workers
+        if not self.voices.embedded:
             return asked
         if asked is not None:
             return min(asked or _FULL_WINDOW, _LONGEST_WINDOW)
@@ -233,7 +184,3 @@ class Planner:
         # The second window waits its turn, so the longer the queue, the more the first must hold.
         rounds = workers.waiting // workers.count
         return min(_FULL_WINDOW, 16 + 16 * rounds) if rounds else None
-
-
-def _find(name: str, names: Sequence[str]) -> str | None:
-    return name if name in names else next((n for n in names if n.lower() == name.lower()), None)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 
 _PROSE = re.compile(r"input|instruct(ions?)?|(.*_)?text|ambient_sound|negative_prompt")
 _NAMES = ("voice", "speaker", "id")  # some services name a voice after its file: "Ann.wav"

@@ -106,7 +106,7 @@ class Remote:
                 asyncio.timeout(_LISTING_WAIT),
                 self._service.request("GET", "audio/voices") as response,
             ):
-                listing = await wire.parse(await response.read())
+                listing = await wire.parse(await response.read(), "the listing")
         except (OffhookError, TimeoutError):
             return self._listing
         names = listing.get("voices")

@@ -1,8 +1,8 @@
 """The routes of the speech API, and the OpenAPI document that is made from them."""
 
-import functools
 import json
 from collections.abc import Awaitable, Callable
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -11,11 +11,14 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from offhook.core.errors import OffhookError
-from offhook.http import keepalive
+from offhook.core.settings import Settings
+from offhook.http import errors, keepalive
+from offhook.http.routes import Allow, allow
 from offhook.media.files import CONTAINERS
-from offhook.server.call_manager import CallManager
+from offhook.server.engine_loader import Engines
 from offhook.speech_api import models, sockets, synthesis, transcriptions, voices, wire
-from offhook.speech_api.planning import Planner
+from offhook.speech_api.limits import IN_PROGRESS, Limits
+from offhook.speech_api.planning import Admission, Planner
 
 _JSON = ("application/json",)
 _EVENTS = ("text/event-stream",)
@@ -96,24 +99,35 @@ class Refusal(BaseModel):
     error: Error
 
 
-def routes(manager: CallManager) -> list[web.RouteDef]:
-    planner = Planner(manager)
+def routes(
+    engines: Engines, settings: Settings, admission: Admission, limits: Limits | None = None
+) -> list[web.RouteDef]:
+    planner = Planner(engines, settings, admission, limits or Limits())
+    in_progress = 0
 
     async def handle(route: _Route, request: web.Request) -> web.StreamResponse:
-        with planner.admit(), keepalive.current_call(request):
-            try:
+        nonlocal in_progress
+        admission.check_open()
+        most = settings.max_calls if settings.speech_only else IN_PROGRESS
+        if in_progress >= most:
+            raise errors.Refusal(503, f"the server is full: it takes {most} speech requests")
+        in_progress += 1
+        try:
+            with keepalive.watch(request):
                 return await route.handler(planner, request)
-            except OffhookError as error:
-                raise planner.refusal(error) from None
+        except OffhookError as error:
+            raise planner.refusal(error) from None
+        finally:
+            in_progress -= 1
 
     async def describe(request: web.Request) -> web.Response:
         return web.json_response(text=await wire.off_loop(_document))
 
-    served = [web.route(r.method, r.path, functools.partial(handle, r)) for r in _ROUTES]
+    served = [web.route(r.method, r.path, allow(Allow.SPEECH, partial(handle, r))) for r in _ROUTES]
     return [*served, web.get("/openapi.json", describe)]
 
 
-@functools.cache
+@cache
 def _document() -> str:
     described = [route.body for route in _ROUTES if route.body]
     described += [models.SessionConfig, Refusal]

@@ -1,6 +1,6 @@
 """WebSocket `/v1/audio/speech/stream`: text in as it is written, speech out a unit at a time.
 
-Reading, synthesis and sending are a task each, so a cancel is heard at once, and the next unit is
+Reading, synthesis and sending are a task each, so a cancel is seen at once, and the next unit is
 made while this one is sent.
 """
 
@@ -10,7 +10,8 @@ from typing import Any
 
 from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
 
-from offhook.http.handlers import Refusal, cut_off
+from offhook.http.bodies import cut_off
+from offhook.http.errors import Refusal
 from offhook.speech_api import limits, wire
 from offhook.speech_api.models import SessionConfig
 from offhook.speech_api.outbox import Outbox
@@ -26,13 +27,13 @@ _TICK = 1 / 30  # of the wait for a message: how often to look whether work is s
 
 
 async def stream(planner: Planner, request: web.Request) -> web.StreamResponse:
-    socket = web.WebSocketResponse(max_msg_size=limits.JSON_BYTES, compress=False)
+    socket = web.WebSocketResponse(max_msg_size=planner.limits.json_bytes, compress=False)
     await socket.prepare(request)
     try:
         async with asyncio.TaskGroup() as tasks:
             await _Session(planner, socket, tasks).run()
         await socket.close(
-            code=WSCloseCode.GOING_AWAY if planner.manager.closed else WSCloseCode.OK
+            code=WSCloseCode.GOING_AWAY if planner.admission.closed else WSCloseCode.OK
         )
     except* (ConnectionError, TimeoutError):  # the client is gone, or reads no more
         cut_off(request)
@@ -47,6 +48,7 @@ class _Session:
         self, planner: Planner, socket: web.WebSocketResponse, tasks: asyncio.TaskGroup
     ) -> None:
         self._planner = planner
+        self._limits = planner.limits
         self._socket = socket
         self._tasks = tasks
         self._outbox = Outbox(socket)
@@ -66,7 +68,7 @@ class _Session:
                     if not await self._handle(await _read(message), len(message.data)):
                         break
                 except Refusal as error:
-                    await self._complain(str(error))
+                    await self._send_error(str(error))
                     if not self._configured:
                         break
                 await asyncio.sleep(0)
@@ -79,11 +81,11 @@ class _Session:
 
         A server that is draining ends the socket once no utterance is open.
         """
-        patience = limits.IDLE if self._configured else limits.CONFIG_WAIT
+        patience = self._limits.idle if self._configured else self._limits.config_wait
         loop = asyncio.get_running_loop()
         since = loop.time()
         while loop.time() < since + patience:
-            if self._planner.manager.closed and not (self._writing or self._owing):
+            if self._planner.admission.closed and not (self._writing or self._owing):
                 return None
             try:
                 async with asyncio.timeout(patience * _TICK):
@@ -93,14 +95,14 @@ class _Session:
                 if self._owing:
                     since = loop.time()
         awaited = "a message" if self._configured else "session.config"
-        await self._complain(f"timeout: waited {patience:g} s for {awaited}")
+        await self._send_error(f"timeout: waited {patience:g} s for {awaited}")
         return None
 
     @property
     def _owing(self) -> bool:
         return bool(self._queued) or self._outbox.finished < self._ended
 
-    async def _complain(self, message: str) -> None:
+    async def _send_error(self, message: str) -> None:
         async with asyncio.timeout(limits.UNREAD):
             await self._socket.send_json({"type": "error", "message": message})
 
@@ -133,8 +135,8 @@ class _Session:
         size = max(size, _LEAST_CONFIG)
         waiting = range(self._outbox.finished, self._ended)
         self._configs = {first: each for first, each in self._configs.items() if first in waiting}
-        if size + sum(self._configs.values()) > limits.CONFIGS:
-            raise Refusal(429, f"at most {limits.CONFIGS:,} characters of configs may wait")
+        if size + sum(self._configs.values()) > self._limits.configs:
+            raise Refusal(429, f"at most {self._limits.configs:,} characters of configs may wait")
         config = wire.checked(SessionConfig, message)
         skipped = (*_OF_THE_SOCKET, "word_timestamps")
         plan = await self._planner.plan(
@@ -167,7 +169,7 @@ class _Session:
 
     def _enqueue(self, texts: list[str]) -> None:
         for text in texts:
-            self._put(Unit(text, self._config, self._plan))
+            self._put(Unit(text, self._config, self._plan, self._planner, self._outbox))
 
     def _put(self, unit: Unit | None) -> None:
         """None ends an utterance."""
@@ -190,7 +192,7 @@ class _Session:
     async def _speak(self) -> None:
         while True:
             if unit := await self._units.get():
-                await unit.say(self._planner, self._outbox)
+                await unit.say()
             else:
                 await self._outbox.put({"type": "session.done"})
             self._queued -= _cost(unit)
@@ -205,7 +207,7 @@ async def _read(message: WSMessage) -> dict[str, Any]:
     if message.type is not WSMsgType.TEXT:
         raise Refusal(400, "messages must be JSON text, not binary")
     if len(message.data) <= limits.CONFIG_MESSAGE:
-        fields = await wire.parse(message.data)
+        fields = await wire.parse(message.data, "the message")
         if len(message.data) <= limits.MESSAGE or fields.get("type") == "session.config":
             return fields
     most = f"{limits.MESSAGE:,} characters, or {limits.CONFIG_MESSAGE:,} for session.config"

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import secrets
 from base64 import b64encode
 from collections.abc import AsyncGenerator
@@ -14,16 +15,18 @@ from aiohttp import web
 from offhook.media.files import CONTAINERS, endless_wav_header
 from offhook.media.pcm import to_pcm16
 from offhook.speech_api import limits, wire
+from offhook.speech_api.clips import Clip, make_clip
 from offhook.speech_api.models import BatchItem, BatchRequest, SpeechRequest
 from offhook.speech_api.planning import Forwarded, Plan, Planner
-from offhook.speech_api.rendering import Clip, render, speak, usage
+from offhook.speech_api.rendering import speak
 
 _ITEMS_AT_ONCE = 4
+_TOKEN = 0.08  # seconds of audio that count as a token
 _NOT_IN_A_BATCH = ("stream", "stream_format", "word_timestamps")
 
 
 async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
-    body = await wire.read_json(request)
+    body = await wire.json_body(request, planner.limits.json_bytes)
     asked = wire.checked(SpeechRequest, body)
     plan = await planner.plan(asked, body)
     if isinstance(plan, Forwarded) and plan.body.pop("stream", None) and asked.delivery:
@@ -47,17 +50,27 @@ async def _respond(
         headers["X-Accel-Buffering"] = "no"
         stream = _stream(planner, plan, asked.input, asked.delivery == "sse", headers)
         return await wire.respond(request, headers, stream)
-    async with render(plan, asked.input, limits.CLIP_BYTES) as clip:
+    async with make_clip(plan, asked.input, planner.limits.clip_bytes) as clip:
         headers |= _clip_headers(clip, asked)
         return await wire.respond(request, headers, wire.blocks(clip.file))
 
 
-def _rate_headers(rate: int | None) -> dict[str, str]:
-    return {"X-Audio-Sample-Rate": str(rate), "X-Audio-Channels": "1"}
+def _usage(text: str, seconds: float) -> dict[str, Any]:
+    read, made = len(text), math.ceil(seconds / _TOKEN)
+    return {
+        "input_tokens": read,
+        "output_tokens": made,
+        "total_tokens": read + made,
+        "input_token_details": {"text_tokens": read, "audio_tokens": 0},
+    }
+
+
+def _audio_headers(sample_rate: int | None) -> dict[str, str]:
+    return {"X-Audio-Sample-Rate": str(sample_rate), "X-Audio-Channels": "1"}
 
 
 def _clip_headers(clip: Clip, asked: SpeechRequest) -> dict[str, str]:
-    used = usage(asked.input, clip.seconds)
+    used = _usage(asked.input, clip.seconds)
     counts = {name: used[f"{name.lower()}_tokens"] for name in ("INPUT", "OUTPUT", "TOTAL")}
     counts |= {"INPUT-TEXT": used["input_tokens"], "INPUT-AUDIO": 0}
     headers = {f"X-VLLM-OMNI-{name}-TOKENS": str(count) for name, count in counts.items()}
@@ -68,28 +81,29 @@ def _clip_headers(clip: Clip, asked: SpeechRequest) -> dict[str, str]:
             headers["X-Word-Timestamps"] = words
         else:
             headers["X-Word-Timestamps-Omitted"] = f"over {most} bytes; use stream_format sse"
-    return headers | _rate_headers(clip.rate) | {"Content-Length": str(clip.size)}
+    return headers | _audio_headers(clip.sample_rate) | {"Content-Length": str(clip.size)}
 
 
 async def _stream(
     planner: Planner, plan: Plan, text: str, sse: bool, headers: dict[str, str]
 ) -> AsyncGenerator[bytes, None]:
-    """Adds the rate to `headers` before its first bytes."""
+    """Adds the sample rate to `headers` before its first bytes."""
     begun, seconds = False, 0.0
     try:
         async with aclosing(speak(plan, text)) as pieces:
             async for piece in pieces:
                 data = to_pcm16(piece.audio)
                 if not begun:
-                    headers |= _rate_headers(piece.rate)
-                    data = (endless_wav_header(piece.rate) if plan.format == "wav" else b"") + data
-                begun, seconds = True, seconds + len(piece.audio) / piece.rate
+                    headers |= _audio_headers(piece.sample_rate)
+                    if plan.format == "wav":
+                        data = endless_wav_header(piece.sample_rate) + data
+                begun, seconds = True, seconds + piece.seconds
                 if sse:
                     data = wire.event(
                         "speech.audio.delta",
                         audio=b64encode(data).decode(),
                         response_format=plan.format,
-                        sample_rate=piece.rate,
+                        sample_rate=piece.sample_rate,
                         channels=1,
                         **({"timestamps": piece.words} if plan.words else {}),
                     )
@@ -101,15 +115,15 @@ async def _stream(
         yield wire.event("speech.audio.error", error=planner.refusal(error).body | failure)
     else:
         if sse:
-            yield wire.event("speech.audio.done", usage=usage(text, seconds))
+            yield wire.event("speech.audio.done", usage=_usage(text, seconds))
 
 
 async def batch(planner: Planner, request: web.Request) -> web.StreamResponse:
-    asked = wire.checked(BatchRequest, await wire.read_json(request))
+    asked = wire.checked(BatchRequest, await wire.json_body(request, planner.limits.json_bytes))
     turn, unused = asyncio.Semaphore(_ITEMS_AT_ONCE), set[str]()
 
     async def make(text: str, plan: Plan) -> Clip:
-        clip = await clips.enter_async_context(render(plan, text, limits.CLIP_BYTES))
+        clip = await clips.enter_async_context(make_clip(plan, text, planner.limits.clip_bytes))
         unused.update(plan.unused)
         return clip
 
@@ -122,7 +136,7 @@ async def batch(planner: Planner, request: web.Request) -> web.StreamResponse:
                 clip = await planner.serve(plan, partial(make, item.input))
         except Exception as error:
             return {"status": "error", "error": str(planner.refusal(error))}, None
-        used = {"usage": usage(item.input, clip.seconds)} if clip.rate else {}
+        used = {"usage": _usage(item.input, clip.seconds)} if clip.sample_rate else {}
         return {"status": "success", **used, "media_type": clip.media_type}, clip
 
     async with AsyncExitStack() as clips:

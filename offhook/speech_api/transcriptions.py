@@ -13,9 +13,9 @@ from aiohttp import web
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.media import uploads
-from offhook.speech_api import languages, limits, wire
+from offhook.speech_api import languages, wire
 from offhook.speech_api.models import TranscriptionRequest
 from offhook.speech_api.planning import Planner
 from offhook.speech_api.remote import OPENAI_MODEL
@@ -24,20 +24,19 @@ from offhook.stt.recording import Segment, transcribe_recording
 
 
 class _Recording:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], longest: float) -> None:
         self._file = file
+        self._longest = longest
         self.seconds = 0.0
         """Decoded so far."""
         self.truncated = False
 
     async def survey(self) -> None:
         with _blaming_the_file():
-            self.truncated = await wire.off_loop(
-                uploads.survey, self._file, limits.RECORDING_SECONDS
-            )
+            self.truncated = await wire.off_loop(uploads.survey, self._file, self._longest)
 
     async def blocks(self) -> AsyncGenerator[Samples, None]:
-        decoder = uploads.decode(self._file, limits.RECORDING_SECONDS)
+        decoder = uploads.decode(self._file, self._longest)
         with closing(decoder), _blaming_the_file():
             while (block := await wire.off_loop(next, decoder, None)) is not None:
                 self.seconds += len(block) / STT_RATE
@@ -59,28 +58,29 @@ def _blaming_the_file() -> Iterator[None]:
 
 
 async def transcribe(planner: Planner, request: web.Request) -> web.StreamResponse:
-    transcriber = planner.manager.engines.transcriber
+    transcriber = planner.engines.transcriber
     if not transcriber:
-        raise Refusal(400, "this server's recogniser hears only live calls, and takes no files")
-    async with wire.read_form(request, "file", limits.RECORDING_BYTES) as form:
+        raise Refusal(400, "this server's recogniser takes only live calls, and no files")
+    async with wire.read_form(request, "file", planner.limits.recording_bytes) as form:
         asked = wire.checked(TranscriptionRequest, form.fields)
         if not form.file:
             raise Refusal(400, "file: Field required", "file")
         language = asked.languages[0] if len(asked.languages) == 1 else asked.language
         hints = [*asked.keywords, *filter(None, [asked.prompt])]
         options = RecogniserOptions(languages.asked_tag(language), hints)
-        headers = wire.unused_header(_unused(asked, planner.manager.settings.stt_model))
-        recording, words = _Recording(form.file), "word" in asked.timestamp_granularities
+        headers = wire.unused_header(_unused(asked, planner.settings.stt_model))
+        recording = _Recording(form.file, planner.limits.recording_seconds)
+        words = "word" in asked.timestamp_granularities
         await recording.survey()
         headers |= {"X-Offhook-Truncated": "true"} if recording.truncated else {}
         async with (
             aclosing(recording.blocks()) as blocks,
-            aclosing(transcribe_recording(transcriber, blocks, options, words=words)) as heard,
+            aclosing(transcribe_recording(transcriber, blocks, options, words=words)) as results,
         ):
             if asked.stream:
                 headers |= wire.EVENTS
-                return await wire.respond(request, headers, _events(planner, heard, recording))
-            segments = [segment async for segment in heard]
+                return await wire.respond(request, headers, _events(planner, results, recording))
+            segments = [segment async for segment in results]
     response = await wire.off_loop(_answer, asked, segments, recording)
     response.headers.update(headers)
     return response
@@ -103,11 +103,11 @@ def _following(segment: Segment) -> str:
 
 
 async def _events(
-    planner: Planner, heard: AsyncIterator[Segment], recording: _Recording
+    planner: Planner, results: AsyncIterator[Segment], recording: _Recording
 ) -> AsyncGenerator[bytes, None]:
     said: list[str] = []
     try:
-        async for segment in heard:
+        async for segment in results:
             said.append(_following(segment) if said else segment.text)
             yield wire.event("transcript.text.delta", delta=said[-1])
     except Exception as error:
@@ -128,16 +128,16 @@ def _answer(
         case "text":
             return web.Response(text=text + "\n")
         case "srt":
-            cues = (f"{n}\n{_span(s, ',')}\n{_line(s)}\n\n" for n, s in enumerate(segments, 1))
+            cues = (f"{n}\n{_span(s, ',')}\n{_caption(s)}\n\n" for n, s in enumerate(segments, 1))
             return web.Response(text="".join(cues))
         case "vtt":
-            cues = (f"{_span(s, '.')}\n{html.escape(_line(s), False)}\n\n" for s in segments)
+            cues = (f"{_span(s, '.')}\n{html.escape(_caption(s), False)}\n\n" for s in segments)
             return web.Response(text="WEBVTT\n\n" + "".join(cues), content_type="text/vtt")
-    heard_in = Counter(segment.language for segment in segments if segment.language)
+    spoken = Counter(segment.language for segment in segments if segment.language)
     answer = {
         "task": "transcribe",
         "text": text,
-        "language": max(heard_in, key=heard_in.__getitem__, default=asked.language or ""),
+        "language": max(spoken, key=spoken.__getitem__, default=asked.language or ""),
         "duration": round(recording.seconds, 3),
         **recording.facts,
     }
@@ -165,7 +165,7 @@ def _verbose(id: int, segment: Segment) -> dict[str, Any]:
     }
 
 
-def _line(segment: Segment) -> str:
+def _caption(segment: Segment) -> str:
     return " ".join(segment.text.split())
 
 

@@ -4,99 +4,103 @@ from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from offhook.core.errors import BackendError
 from offhook.media.pcm import to_pcm16
-from offhook.speech_api import limits, wire
+from offhook.speech_api import wire
+from offhook.speech_api.clips import make_clip
 from offhook.speech_api.models import SessionConfig
 from offhook.speech_api.outbox import Outbox
-from offhook.speech_api.planning import PCM_RATE, Forwarded, Local, Plan, Planner
-from offhook.speech_api.rendering import NothingToSay, render, speak
+from offhook.speech_api.planning import PCM_SAMPLE_RATE, Forwarded, Local, Plan, Planner
+from offhook.speech_api.rendering import NothingToSay, speak
 from offhook.speech_api.words import Timestamp
 
 
 class Unit:
-    def __init__(self, text: str, config: SessionConfig, plan: Plan) -> None:
+    def __init__(
+        self, text: str, config: SessionConfig, plan: Plan, planner: Planner, outbox: Outbox
+    ) -> None:
         self.text = text
         self._config = config
         self._plan = plan
+        self._planner = planner
+        self._outbox = outbox
         self._started = False
-        self._rate = config.sample_rate or PCM_RATE
+        self._sample_rate = config.sample_rate or PCM_SAMPLE_RATE
         self._bytes = 0
         self._chunks = 0
 
-    async def say(self, planner: Planner, outbox: Outbox) -> None:
+    async def say(self) -> None:
         if self._config.word_timestamps and not self._config.stream_audio:
             message = "word_timestamps needs stream_audio and response_format pcm"
-            return await outbox.put({"type": "error", "message": message})
+            return await self._outbox.put({"type": "error", "message": message})
         failure: dict[str, Any] | None = None
         try:
             with suppress(NothingToSay):  # such as an emoji: a unit with no audio
-                await planner.serve(self._plan, partial(self._attempt, planner, outbox))
+                await self._planner.serve(self._plan, self._attempt)
         except Exception as error:
-            failure = {"type": "error", "message": str(planner.refusal(error))}
+            failure = {"type": "error", "message": str(self._planner.refusal(error))}
             failure |= {"partial_audio": True, "action": "discard"} if self._bytes else {}
-        await self._start(outbox, self._rate if self._config.stream_audio else None)
+        await self._start(self._sample_rate if self._config.stream_audio else None)
         if failure:
-            await outbox.put(failure)
-        await outbox.put({"type": "audio.done", "error": bool(failure)})
+            await self._outbox.put(failure)
+        await self._outbox.put({"type": "audio.done", "error": bool(failure)})
 
-    async def _attempt(self, planner: Planner, outbox: Outbox, plan: Plan) -> None:
+    async def _attempt(self, plan: Plan) -> None:
         self._plan = plan
         try:
-            await (self._stream if self._config.stream_audio else self._whole)(outbox)
+            await (self._stream if self._config.stream_audio else self._whole)()
         except BackendError as error:
             if self._started:  # too late for another voice, which would repeat words
-                raise planner.refusal(error) from None
+                raise self._planner.refusal(error) from None
             raise
 
-    async def _start(self, outbox: Outbox, rate: int | None) -> None:
+    async def _start(self, sample_rate: int | None) -> None:
         """Put off until there is audio, when its true rate is known."""
         if not self._started:
             self._started = True
             extras = {
-                "sample_rate": rate,
+                "sample_rate": sample_rate,
                 "word_timestamps": self._config.word_timestamps,
                 "unused": self._plan.unused,
             }
             start = {"type": "audio.start", "sentence_text": self.text, "format": self._plan.format}
-            await outbox.put(start | {name: value for name, value in extras.items() if value})
+            await self._outbox.put(start | {name: value for name, value in extras.items() if value})
 
-    async def _whole(self, outbox: Outbox) -> None:
-        async with render(self._plan, self.text, limits.UNIT_BYTES) as clip:
+    async def _whole(self) -> None:
+        async with make_clip(self._plan, self.text, self._planner.limits.unit_bytes) as clip:
             clip.file.seek(0)
             data = await wire.off_loop(clip.file.read)
-        await self._start(outbox, clip.rate)
-        await outbox.put(data)
+        await self._start(clip.sample_rate)
+        await self._outbox.put(data)
 
-    async def _stream(self, outbox: Outbox) -> None:
+    async def _stream(self) -> None:
         plan = self._plan
         if isinstance(plan, Forwarded):  # `audio.start` states the rate, so any will do
             body = plan.body | {"stream_format": "audio"}
-            plan = replace(plan, body=body, rate=self._config.sample_rate)
+            plan = replace(plan, body=body, sample_rate=self._config.sample_rate)
         async with aclosing(speak(plan, self.text)) as pieces:
             async for piece in pieces:
-                data, self._rate = to_pcm16(piece.audio), piece.rate
-                await self._start(outbox, self._rate)
+                data, self._sample_rate = to_pcm16(piece.audio), piece.sample_rate
+                await self._start(self._sample_rate)
                 if self._config.word_timestamps:
-                    await outbox.put(self._chunk(data, piece.words or None), len(data))
+                    await self._outbox.put(self._chunk(data, piece.words or None), len(data))
                 else:
-                    await outbox.put(data)
+                    await self._outbox.put(data)
                 self._bytes += len(data)
         if self._config.word_timestamps and self._started:
             # vLLM-Omni's last chunk. Its client joins the lists of all chunks, so no word repeats.
-            await outbox.put(self._chunk(b"", [] if isinstance(self._plan, Local) else None))
+            await self._outbox.put(self._chunk(b"", [] if isinstance(self._plan, Local) else None))
 
     def _chunk(self, data: bytes, words: Sequence[Timestamp] | None) -> dict[str, Any]:
         self._chunks += 1
         return {
             "type": "audio.chunk",
             "chunk_id": self._chunks - 1,
-            "chunk_start_ms": self._bytes * 500 // self._rate,
-            "chunk_end_ms": (self._bytes + len(data)) * 500 // self._rate,
-            "sample_rate": self._rate,
+            "chunk_start_ms": self._bytes * 500 // self._sample_rate,
+            "chunk_end_ms": (self._bytes + len(data)) * 500 // self._sample_rate,
+            "sample_rate": self._sample_rate,
             "audio_b64": b64encode(data).decode(),
             "timestamps": words,
         }

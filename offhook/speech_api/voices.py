@@ -8,7 +8,7 @@ from aiohttp import web
 
 from offhook.core.audio import STT_RATE
 from offhook.core.errors import OffhookError
-from offhook.http.handlers import Refusal
+from offhook.http.errors import Refusal
 from offhook.media import uploads
 from offhook.speech_api import limits, wire
 from offhook.speech_api.models import GenerateRequest, VoiceName, VoiceUpload
@@ -16,7 +16,7 @@ from offhook.speech_api.planning import Planner
 
 
 async def listing(planner: Planner, request: web.Request) -> web.StreamResponse:
-    return web.json_response(await planner.listing())
+    return web.json_response(await planner.voices.listing())
 
 
 async def upload(planner: Planner, request: web.Request) -> web.StreamResponse:
@@ -57,7 +57,7 @@ async def delete(planner: Planner, request: web.Request) -> web.StreamResponse:
 
 
 async def generate(planner: Planner, request: web.Request) -> web.StreamResponse:
-    body = await wire.read_json(request)
+    body = await wire.json_body(request, planner.limits.json_bytes)
     wire.checked(GenerateRequest, body)
     remote = planner.remote_for("the sounds and music of /v1/audio/generate", None)
     await remote.check(body)

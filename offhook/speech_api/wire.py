@@ -2,27 +2,30 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
 
-import pydantic_core
 from aiohttp import BodyPartReader, web
 from pydantic import BaseModel, ValidationError
 
 from offhook.core.errors import BackendError, OffhookError, describe, for_client
+from offhook.core.validation import problems, read_object
 from offhook.engines.service import Refused
-from offhook.http import handlers
-from offhook.http.handlers import Refusal, log
+from offhook.http import bodies
+from offhook.http.errors import Refusal
 from offhook.speech_api import limits
 from offhook.speech_api.models import Conflict
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-EVENTS = {"Content-Type": "text/event-stream", **handlers.NO_STORE}
+EVENTS = {"Content-Type": "text/event-stream", **bodies.NO_STORE}
 _BLOCK = 3 * 32 * 1024  # a multiple of 3, so that blocks in base64 can be joined
 _SMALL = 32 * 1024  # bytes that are parsed on the loop
 _OF_THE_REQUEST = (400, 404, 409, 413, 415, 422)  # a remote's statuses that are passed on
@@ -60,7 +63,7 @@ def is_the_clients_fault(error: Exception) -> bool:
 
 
 def refusal(error: Exception, debug_errors: bool = False) -> Refusal:
-    """What to tell a client of any failure. Only a `debug_errors` server gives the whole cause."""
+    """What to tell a client of any failure. `debug_errors` gives the whole cause."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, Refused) and error.status in _OF_THE_REQUEST + _BUSY:
@@ -78,34 +81,28 @@ def checked(model: type[M], given: Any) -> M:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        faults = error.errors(include_url=False, include_input=False)
-    # Of a union's branches, the one that had the right type says the most.
-    faults = [fault for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
-    fault = next((each for each in faults if not each["type"].endswith("_type")), faults[0])
-    if isinstance(conflict := fault.get("ctx", {}).get("error"), Conflict):
+        problem = problems(error, given)[0]
+    if isinstance(conflict := problem.context.get("error"), Conflict):
         raise Refusal(400, str(conflict), conflict.param)
-    param = ".".join(map(str, fault["loc"][: 3 if fault["loc"][:1] == ("items",) else 1]))
-    raise Refusal(400, f"{param}: {fault['msg'].removeprefix('Value error, ')}", param)
+    param = ".".join(problem.path[: 3 if problem.path[:1] == ("items",) else 1])
+    raise Refusal(400, f"{param}: {problem.message}", param)
 
 
-async def parse(data: bytes | str) -> dict[str, Any]:
+async def parse(data: bytes | str, what: str) -> dict[str, Any]:
     def load() -> dict[str, Any]:
         raw = data.encode() if isinstance(data, str) else data
         if raw.count(b",") > limits.JSON_COMMAS:
             raise Refusal(413, f"the JSON may have at most {limits.JSON_COMMAS:,} commas")
         try:
-            value = pydantic_core.from_json(raw.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+            return read_object(raw, what)
         except ValueError as error:
-            raise Refusal(400, f"this is not valid JSON: {error}") from None
-        if not isinstance(value, dict):
-            raise Refusal(400, "the JSON must be an object")
-        return value
+            raise Refusal(400, str(error)) from None
 
     return load() if len(data) <= _SMALL else await off_loop(load)
 
 
-async def read_json(request: web.Request) -> dict[str, Any]:
-    return await parse(await handlers.body(request, limits.JSON_BYTES))
+async def json_body(request: web.Request, limit: int) -> dict[str, Any]:
+    return await parse(await bodies.read(request, limit), "the body")
 
 
 @dataclass
@@ -149,7 +146,7 @@ async def read_form(request: web.Request, file_field: str, limit: int) -> AsyncI
                 else:
                     text += chunk
             if text:
-                async with handlers.receiving():  # which refuses what is not UTF-8
+                async with bodies.receiving():  # which refuses what is not UTF-8
                     texts.setdefault((part.name or "").partition("[")[0], []).append(text.decode())
         form.fields = {name: each[0] if len(each) == 1 else each for name, each in texts.items()}
         file.seek(0)
@@ -158,7 +155,7 @@ async def read_form(request: web.Request, file_field: str, limit: int) -> AsyncI
 
 async def _received(reading: Awaitable[T]) -> T:
     """The deadline is for each read, since a long recording may take long to come."""
-    async with handlers.receiving():
+    async with bodies.receiving():
         return await reading
 
 
@@ -190,5 +187,5 @@ async def respond(
         except Exception as error:
             if not isinstance(error, ConnectionError | TimeoutError):
                 log.warning("a response was cut short", exc_info=error)
-            handlers.cut_off(request)
+            bodies.cut_off(request)
     return response

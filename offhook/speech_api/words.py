@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import TypedDict
 
-from offhook.core.synthesizer import Word
+from offhook.tts.renderer import Cue
 from offhook.tts.text.markup import Markup
-from offhook.tts.text.script import Clause
 
 
 class Timestamp(TypedDict):
@@ -30,14 +29,13 @@ class WrittenWords:
         self._plain += plain
         self._offsets += offsets
 
-    def place(self, line: Clause, words: Sequence[Word], origin: float) -> list[Timestamp]:
-        """`origin` is where the line's own time zero falls in the audio."""
+    def timestamps(self, cues: Sequence[Cue]) -> list[Timestamp]:
         stamps = []
-        for end, group in groupby(words, lambda word: line.written_end(word.end)):
+        for end, group in groupby(cues, lambda cue: cue.end):
             said = list(group)
             written = self._take(end)
-            start = max(self._clock, round(1000 * (origin + said[0].at)))
-            span = max(0, round(1000 * (origin + said[-1].until)) - start)
+            start = max(self._clock, round(1000 * said[0].at))
+            span = max(0, round(1000 * said[-1].until) - start)
             done, total = 0, sum(map(len, written))
             for word in written:  # words that were said as one, like a date, share its time
                 at, done = start + span * done // total, done + len(word)

@@ -16,8 +16,8 @@ async def connect(server):
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(aiohttp.ClientSession(server.url))
 
-        async def connect(**config):
-            socket = await stack.enter_async_context(session.ws_connect("/v1/audio/speech/stream"))
+        async def connect(client=session, **config):
+            socket = await stack.enter_async_context(client.ws_connect("/v1/audio/speech/stream"))
             if config:
                 await socket.send_json({"type": "session.config", **config})
             return socket
@@ -128,24 +128,22 @@ async def test_a_bad_message_is_fatal_only_before_a_config(connect, bad):
     assert of(await until(late), "audio.start", "format") == ["pcm"]
 
 
-async def test_silent_clients_are_dropped_but_waiting_ones_are_not(connect, hum, monkeypatch):
-    monkeypatch.setattr(limits, "IDLE", 0.3)
-    waiting = await connect(**PCM)
+async def test_silent_clients_are_dropped_but_waiting_ones_are_not(connect, hum, limited):
+    client = await limited(idle=0.3, config_wait=1.0)
+    waiting = await connect(client, **PCM)
     await write(waiting, "Now hang")
     await hum.hanging.wait()
-    monkeypatch.setattr(limits, "CONFIG_WAIT", 0.4)
-    for socket in (await connect(), await connect(**PCM)):
+    for socket in (await connect(client), await connect(client, **PCM)):
         assert "timeout" in (await socket.receive_json())["message"]
         assert (await socket.receive()).type is aiohttp.WSMsgType.CLOSE
     hum.resume.set()
     assert of(await until(waiting), "audio.done", "error") == [False]
 
 
-async def test_waiting_configs_and_whole_units_are_bounded(connect, hum, monkeypatch):
-    monkeypatch.setattr(limits, "CONFIGS", 100_000)
-    monkeypatch.setattr(limits, "UNIT_BYTES", 100_000)
+async def test_waiting_configs_and_whole_units_are_bounded(connect, hum, limited):
+    client = await limited(configs=100_000, unit_bytes=100_000)
     large = {"type": "session.config", "extra_params": {"notes": "a" * 40_000}}
-    socket = await connect(**large)
+    socket = await connect(client, **large)
     await write(socket, "Now hang")
     for _ in range(2):
         await socket.send_json(large)

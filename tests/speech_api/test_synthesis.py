@@ -71,11 +71,11 @@ async def test_a_body_that_is_not_a_json_object(session, body, status):
     assert (await response.json())["error"]["code"] == status
 
 
-async def test_large_bodies_are_refused(session, monkeypatch):
+async def test_large_bodies_are_refused(session, limited):
     assert (await speak(session, other=[0] * (limits.JSON_COMMAS + 1))).status == 413
-    monkeypatch.setattr(limits, "CLIP_BYTES", 100_000)
+    session = await limited(clip_bytes=100_000)
     assert (await speak(session, input="word " * 100)).status == 413
-    monkeypatch.setattr(limits, "JSON_BYTES", 100)
+    session = await limited(json_bytes=100)
     assert (await speak(session, input="word " * 100)).status == 413
 
 
@@ -97,11 +97,11 @@ async def test_a_clip_that_no_voice_could_fit_is_refused_unspoken(session, hum):
     assert not hum.said
 
 
-async def test_the_first_minute_shows_whether_the_rest_will_fit(session, hum, monkeypatch):
+async def test_the_first_minute_shows_whether_the_rest_will_fit(session, hum, limited):
     size = len(await (await speak(session, input=LONG[:4800])).read())
-    monkeypatch.setattr(limits, "CLIP_BYTES", round(size * 1.03))
+    session = await limited(clip_bytes=round(size * 1.03))
     assert (await speak(session, input=LONG[:4800])).status == 200
-    monkeypatch.setattr(limits, "CLIP_BYTES", round(size * 0.97))
+    session = await limited(clip_bytes=round(size * 0.97))
     hum.said.clear()
     assert (await speak(session, input=LONG[:4800])).status == 413
     assert len(hum.said) < 40

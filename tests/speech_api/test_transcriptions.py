@@ -11,7 +11,6 @@ import pytest
 from offhook.core.errors import OffhookError
 from offhook.media import uploads
 from offhook.media.files import Writer
-from offhook.speech_api import limits
 from tests.support import standin_speech
 from tests.support.audio_files import saved
 
@@ -123,17 +122,19 @@ async def test_a_form_that_stops_inside_its_file_is_refused(session):
 
 
 @pytest.mark.parametrize("header", ["true", "too short", "no length"])
-async def test_a_recording_that_is_too_long_is_not_decoded(session, monkeypatch, header):
+async def test_a_recording_that_is_too_long_is_not_decoded(limited, hum, header):
     writer = Writer(file := io.BytesIO(), "flac", 8000)
     writer.write(np.zeros(100 * 8000, np.float32))
     writer.close()
     data = bytearray(file.getvalue())
     if header != "true":
         data[22:26] = (8000 if header == "too short" else 0).to_bytes(4)
-    monkeypatch.setattr(limits, "RECORDING_SECONDS", 90)
-    monkeypatch.setattr(uploads, "decode", None)
+    session = await limited(recording_seconds=90)
     response = await session.post("/v1/audio/transcriptions", data=form(data))
     assert "at most 90 s" in (await response.json())["error"]["message"]
+    with pytest.raises(OffhookError, match="at most 90 s"):
+        uploads.survey(io.BytesIO(data), 90)
+    assert not hum.transcribed
 
 
 def test_what_is_refused(tmp_path):
@@ -176,9 +177,9 @@ async def test_a_long_recording_becomes_subtitles(session, say):
     assert (await get("vtt")).startswith("WEBVTT\n\n00:00:00.")
 
 
-async def test_bad_uploads(session, server, monkeypatch):
-    async def refusal(data, **options):
-        response = await session.post("/v1/audio/transcriptions", data=data, **options)
+async def test_bad_uploads(session, server, limited):
+    async def refusal(data, client=session, **options):
+        response = await client.post("/v1/audio/transcriptions", data=data, **options)
         return response.status, (await response.json())["error"]["param"]
 
     wav = saved("wav", "pcm_s16le")
@@ -189,7 +190,6 @@ async def test_bad_uploads(session, server, monkeypatch):
     cut = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nRIFF'
     for kind in ("multipart/form-data", "multipart/form-data; boundary=b"):
         assert (await refusal(cut, headers={"Content-Type": kind}))[0] == 400
-    monkeypatch.setattr(limits, "RECORDING_BYTES", 1000)
-    assert await refusal(form(wav)) == (413, "file")
+    assert await refusal(form(wav), await limited(recording_bytes=1000)) == (413, "file")
     server.manager.engines.transcriber = None
     assert await refusal(form(b"")) == (400, None)

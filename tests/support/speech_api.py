@@ -21,6 +21,7 @@ class Hum:
 
     def __init__(self):
         self.said, self.options, self.open = [], [], 0
+        self.transcribed = 0
         self.hanging, self.resume, self.closed = (asyncio.Event() for _ in range(3))
 
     async def stream(self, clauses, options):
@@ -46,6 +47,7 @@ class Hum:
             self.closed.set()
 
     async def transcribe(self, audio, options, *, live=True, words=False):
+        self.transcribed += 1
         return Transcription("hum", "en")
 
     async def settled(self):
