@@ -1,8 +1,13 @@
-"""Decodes a stream of bytes by what it really holds, since servers mislabel their bodies."""
+"""Decodes a speech service's bytes as they arrive, whatever their label says.
+
+FFmpeg decodes everything, but its probe cannot pick the format in time: it reads 2 KiB of a
+compressed stream and 64 KiB of WAV, and gives up on bare samples only after 1 MiB.
+"""
 
 import asyncio
+import re
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Generator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from queue import SimpleQueue
@@ -10,15 +15,15 @@ from queue import SimpleQueue
 import av
 
 from offhook.core.audio import Samples
-from offhook.engines.service import error_message
-from offhook.media.wav import HEADER, BadAudio, PcmReader, WavReader, mono
+from offhook.media.wav import HEADER, BadAudio, Layout, PcmReader, WavReader, mono
 
 _HEAD = 32  # bytes that tell the formats apart: under a millisecond of raw audio
-_MAGIC = {b"ID3": "mp3", b"OggS": "ogg", b"fLaC": "flac", b"\x1aE\xdf\xa3": "matroska"}
-_MP3_KBITS = {
-    True: (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),  # MPEG-1
-    False: (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0),
-}
+_DEMUXER = re.compile(
+    rb"(?P<ogg>OggS)|(?P<flac>fLaC)|(?P<matroska>\x1aE\xdf\xa3)|(?P<mp4>....ftyp)"
+    rb"|(?P<mp3>ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb])|(?P<aac>\xff[\xf0\xf1\xf8\xf9])",
+    re.DOTALL,
+)
+_TWO_FRAMES = 4_096  # bytes that hold them at any usual bit rate
 
 
 class Peekable:
@@ -44,26 +49,27 @@ class Peekable:
 
 
 async def decode(
-    body: Peekable, rate: int, channels: int = 1, raw: bool = True, wav: WavReader | None = None
+    body: Peekable, raw: Callable[[], Layout] | None, wav: WavReader | None = None
 ) -> AsyncGenerator[tuple[Samples, int], None]:
     """Yield mono samples and their rate as the bytes arrive, or raise `BadAudio`.
 
-    Bytes of no known format are PCM16 of `rate` and `channels`, if `raw` allows that.
+    Bytes of no known format are PCM16 in the layout that `raw` gives, or without it an error.
     Give a `wav` reader to see afterwards what the header stated.
     """
-    head = await body.peek()
+    if not (head := await body.peek()):
+        return
     if HEADER.match(head):
         reader: WavReader | PcmReader = wav or WavReader()
-    elif container := await _container(body):
-        async with aclosing(_decompress(body, container)) as frames:
+    elif demuxer := await _demuxer(body):
+        async with aclosing(_decompress(body, demuxer)) as frames:
             async for frame in frames:
                 yield frame
         return
     elif _is_text(head):
         text = (await body.peek(4096)).decode(errors="replace").strip()
-        raise BadAudio("a web page" if text[:1] == "<" else f"text ({error_message(text)!r})")
-    elif raw or not head:
-        reader = PcmReader(rate, channels)
+        raise BadAudio("a web page") if text[:1] == "<" else BadAudio("text", text)
+    elif raw:
+        reader = PcmReader(*raw())
     else:
         raise BadAudio("bytes of no known format")
     async for chunk in body:
@@ -73,39 +79,17 @@ async def decode(
         yield piece
 
 
-async def is_raw(body: Peekable) -> bool:
-    """Whether `decode` would take these bytes for bare samples."""
+async def _demuxer(body: Peekable) -> str | None:
     head = await body.peek()
-    return bool(head) and not (HEADER.match(head) or await _container(body) or _is_text(head))
-
-
-async def _container(body: Peekable) -> str | None:
-    head = await body.peek()
-    for magic, name in _MAGIC.items():
-        if head.startswith(magic):
-            return name
-    if head[4:8] == b"ftyp":
-        return "mp4"
-    # Raw samples can look like one frame header, but hardly like two that are a frame apart.
-    if length := frame_length(head):
-        following = (await body.peek(length + 6))[length:]
-        if following[:2] == head[:2] and frame_length(following) and head[:2] != head[2:4]:
-            return "mp3" if head[1] & 6 else "aac"
+    name = (match := _DEMUXER.match(head)) and match.lastgroup
+    if not name or head[0] != 0xFF:
+        return name
+    # A sample can look like the header of a frame, so FFmpeg's parser must find two in a row.
+    for count in range(512, _TWO_FRAMES + 1, 512):
+        frames = av.CodecContext.create(name, "r").parse(await body.peek(count))
+        if len(frames) > 1:
+            return name if bytes(frames[1])[:2] == head[:2] != head[2:4] else None
     return None
-
-
-def frame_length(head: bytes) -> int:
-    """Bytes in the MP3 or ADTS frame that starts here, or 0 if none does."""
-    if len(head) < 6 or head[0] != 0xFF:
-        return 0
-    if head[1] & 0xF6 == 0xF0:
-        return int.from_bytes(head[3:6]) >> 5 & 0x1FFF
-    version, rate_index = head[1] >> 3 & 3, head[2] >> 2 & 3
-    if head[1] & 0xE6 != 0xE2 or version == 1 or rate_index == 3:
-        return 0
-    rate = (44_100, 48_000, 32_000)[rate_index] >> (2, 0, 1, 0)[version]
-    kbits = _MP3_KBITS[version == 3][head[2] >> 4]
-    return kbits and (144_000 if version == 3 else 72_000) * kbits // rate + (head[2] >> 1 & 1)
 
 
 def _is_text(head: bytes) -> bool:
@@ -136,20 +120,20 @@ class _Pipe:
         self.chunks.put(b"")
 
 
-def _frames(pipe: _Pipe, container: str) -> Generator[tuple[Samples, int], None, None]:
+def _frames(pipe: _Pipe, demuxer: str) -> Generator[tuple[Samples, int], None, None]:
     options = {"probesize": "32", "analyzeduration": "1"}  # or it reads seconds before it starts
     try:
-        with av.open(pipe, "r", format=container, options=options) as source:
+        with av.open(pipe, "r", format=demuxer, options=options) as source:
             for packet in source.demux(source.streams.audio[0]):
                 for frame in packet.decode():
                     yield mono(frame, frame.layout.nb_channels), frame.sample_rate
     except (av.FFmpegError, IndexError):
-        raise BadAudio(f"{container} that cannot be decoded") from None
+        raise BadAudio(f"{demuxer} that cannot be decoded") from None
 
 
-async def _decompress(body: Peekable, container: str) -> AsyncGenerator[tuple[Samples, int], None]:
+async def _decompress(body: Peekable, demuxer: str) -> AsyncGenerator[tuple[Samples, int], None]:
     pipe, thread = _Pipe(), ThreadPoolExecutor(1, "offhook-decoder")
-    frames, loop = _frames(pipe, container), asyncio.get_running_loop()
+    frames, loop = _frames(pipe, demuxer), asyncio.get_running_loop()
     step: asyncio.Future[tuple[Samples, int] | None] | None = None
     try:
         while True:

@@ -3,18 +3,16 @@
 import re
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
 from typing import IO
 
 import av
-import numpy as np
 from av.container import InputContainer
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.media.pcm import from_pcm16
 from offhook.media.resampler import Converter
-from offhook.media.streams import frame_length
 from offhook.media.truncation import ends_early, runs_on
 from offhook.media.wav import RATES
 
@@ -66,7 +64,8 @@ def survey(file: IO[bytes], longest: float) -> bool:
 def _is_partial(packet: "av.Packet[av.AudioStream]", kind: str) -> bool:
     """Whether a file that is only a row of frames ends inside one."""
     if kind in ("mp3", "aac"):
-        return frame_length(bytes(packet)) > packet.size
+        data = bytes(packet)  # the parser gives back only a whole frame
+        return data[0] == 0xFF and not av.CodecContext.create(kind, "r").parse(data)
     if kind in ("flac", "amr"):
         try:
             return not packet.decode()
@@ -107,17 +106,19 @@ def _open(file: IO[bytes]) -> InputContainer:
     return container
 
 
-def decode(file: IO[bytes], longest: float, rate: int = STT_RATE) -> Generator[Samples, None, None]:
-    """Mono audio at `rate`, of at most `longest` seconds. Each step blocks.
+def decode(
+    file: IO[bytes], longest: float, sample_rate: int = STT_RATE
+) -> Generator[Samples, None, None]:
+    """Mono audio at `sample_rate`, of at most `longest` seconds. Each step blocks.
 
     The content tells the format. A file that is cut short gives as much as it holds.
     """
     with _open(file) as container:
         block, total = bytearray(), 0
-        for data in _mono(container, rate):
+        for data in _mono(container, sample_rate):
             block += data
             total += len(data) // 2
-            _check_length(total / rate, longest)
+            _check_length(total / sample_rate, longest)
             if len(block) >= 2 * _BLOCK:
                 yield from_pcm16(bytes(block))
                 block.clear()
@@ -126,17 +127,16 @@ def decode(file: IO[bytes], longest: float, rate: int = STT_RATE) -> Generator[S
         yield from_pcm16(bytes(block))
 
 
-def _mono(container: InputContainer, rate_out: int) -> Iterator[bytes]:
+def _mono(container: InputContainer, sample_rate: int) -> Iterator[bytes]:
     """Files that were joined end to end may change their rate or channels on the way."""
     runs = groupby(_frames(container), lambda f: (f.sample_rate, f.layout.name, f.format.name))
     for (rate, layout, _), frames in runs:
         if rate not in RATES:
             raise OffhookError(f"the rate must be {RATES[0]:,} to {RATES[-1]:,} Hz, not {rate:,}")
-        resampler = Converter(rate_out, "s16")  # a mix to s16 keeps the level
+        resampler = Converter(sample_rate, "s16")  # a mix to s16 keeps the level
         try:
-            for frame in frames:
-                yield from map(_bytes, resampler.resample(frame))
-            yield from map(_bytes, resampler.resample(None))
+            for frame in chain(frames, [None]):
+                yield from (each.to_ndarray().tobytes() for each in resampler.resample(frame))
         except av.FFmpegError:
             raise OffhookError(f"the file's channels ({layout}) cannot be mixed") from None
 
@@ -147,7 +147,3 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
         for packet in container.demux(container.streams.audio[0]):
             with suppress(av.FFmpegError):
                 yield from packet.decode()
-
-
-def _bytes(frame: av.AudioFrame) -> bytes:
-    return frame.to_ndarray().astype(np.dtype("<i2")).tobytes()

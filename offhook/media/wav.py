@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from offhook.core.audio import Samples
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 
 RATES = range(4_000, 384_001)
 _CODECS = {  # by WAV format tag and bits a sample
@@ -29,8 +29,8 @@ _HEADER_BEGUN = re.compile(rb"(R|RI|RIF|RIFF.{0,7})\Z", re.DOTALL)
 _TRAILERS = (b"RIFF", b"LIST", b"id3 ", b"ID3 ", b"cue ", b"JUNK", b"bext", b"iXML", b"C2PA")
 
 
-class BadAudio(OffhookError):
-    """The message names what came instead of audio, such as "a WAV file with no format"."""
+class BadAudio(Failure):
+    """The summary names what came instead of audio, such as "a WAV file with no format"."""
 
 
 class Layout(NamedTuple):
@@ -41,24 +41,24 @@ class Layout(NamedTuple):
 class PcmReader:
     """Headerless samples, mixed to mono. Part of a sample waits for the rest."""
 
-    def __init__(self, rate: int, channels: int = 1, tag: int = 1, bits: int = 16) -> None:
+    def __init__(self, sample_rate: int, channels: int = 1, tag: int = 1, bits: int = 16) -> None:
         if (tag, bits) not in _CODECS:
             raise BadAudio(f"WAV audio of format {tag} with {bits} bits, which is not supported")
-        if rate not in RATES or not 1 <= channels <= 8:
-            raise BadAudio(f"audio of {channels} channels at {rate} Hz")
-        self._rate, self._channels, self._step = rate, channels, channels * bits // 8
-        self._codec = av.CodecContext.create(_CODECS[tag, bits], "r")
-        assert isinstance(self._codec, av.AudioCodecContext)
-        self._codec.sample_rate, self._codec.layout = rate, "mono"
+        if sample_rate not in RATES or not 1 <= channels <= 8:
+            raise BadAudio(f"audio of {channels} channels at {sample_rate} Hz")
+        self._channels, self._step = channels, channels * bits // 8
+        codec = av.CodecContext.create(_CODECS[tag, bits], "r")
+        assert isinstance(codec, av.AudioCodecContext)
+        codec.sample_rate, codec.layout = sample_rate, "mono"
+        self._codec = codec
         self._rest = b""
 
     def feed(self, data: bytes) -> Iterator[tuple[Samples, int]]:
         data = self._rest + data
         whole = len(data) - len(data) % self._step
         self._rest = data[whole:]
-        assert isinstance(self._codec, av.AudioCodecContext)
         for frame in self._codec.decode(av.Packet(data[:whole])) if whole else ():
-            yield mono(frame, self._channels), self._rate
+            yield mono(frame, self._channels), frame.sample_rate
 
     def flush(self) -> Iterator[tuple[Samples, int]]:
         yield from ()

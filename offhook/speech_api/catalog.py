@@ -3,33 +3,25 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
+from offhook.core.capabilities import Capabilities, capabilities_of
 from offhook.core.languages import code_of
 from offhook.core.settings import Settings
-from offhook.core.synthesizer import Synthesizer
+from offhook.engines.loaded import LoadedEngines
 from offhook.http.errors import Refusal
-from offhook.server.engine_loader import Engines
 from offhook.speech_api import languages
 from offhook.speech_api.remote import OPENAI_MODEL, Remote
-from offhook.tts.fallback import FallbackVoice
 
-_KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 _OPENAI_VOICE = re.compile(
     "alloy|ash|ballad|cedar|coral|echo|fable|marin|nova|onyx|sage|shimmer|verse"
 )
 
 
-@runtime_checkable
-class _Embedded(Protocol):
-    default: str
-    voices: Sequence[str]
-
-
 class VoiceCatalog:
     """Use it only once the engines are loaded."""
 
-    def __init__(self, engines: Engines, settings: Settings) -> None:
+    def __init__(self, engines: LoadedEngines, settings: Settings) -> None:
         self._engines = engines
         self._settings = settings
 
@@ -39,24 +31,16 @@ class VoiceCatalog:
         return Remote(service, self._settings) if service else None
 
     @property
-    def _engine(self) -> Synthesizer | None:
-        synthesizer = self._engines.synthesizer
-        return synthesizer.primary if isinstance(synthesizer, FallbackVoice) else synthesizer
-
-    @property
-    def embedded(self) -> bool:
-        return isinstance(self._engine, _Embedded)
+    def capabilities(self) -> Capabilities:
+        return capabilities_of(self._engines.synthesizer)
 
     def own(self) -> list[str]:
-        known = _KNOWN_VOICES if self.embedded else ()
-        return sorted({"default", *getattr(self._engine, "voices", ()), *known}, key=str.lower)
+        return sorted({"default", *self.capabilities.voices}, key=str.lower)
 
     async def listing(self) -> dict[str, Any]:
-        listed = await self.remote.voices(fresh=True) if self.remote else None
-        return listed or {
-            "voices": ["default"] if self.remote else self.own(),
-            "uploaded_voices": [],
-        }
+        if remote := self.remote:
+            return await remote.voices(fresh=True) or {"voices": ["default"], "uploaded_voices": []}
+        return {"voices": self.own(), "uploaded_voices": []}
 
     async def resolve(self, name: str) -> str | None:
         """The engine's name for a client's voice, or None for its default.
@@ -81,14 +65,14 @@ class VoiceCatalog:
     def language(self, voice: str | None, asked: str | None) -> tuple[str | None, str]:
         """The language to tell the engine, and the one by which the text is read.
 
-        A named voice speaks its own. Our engine fits its default voice to any other.
+        A named voice speaks its own. An engine may fit its default voice to any other.
         """
         configured = languages.configured_tag(self._settings)
-        own = languages.voice_tag(voice or getattr(self._engine, "default", None))
+        own = languages.voice_tag(voice or self.capabilities.default_voice)
         if voice:
             spoken = own or configured
         else:
-            spoken = (asked if self.embedded else None) or configured or own
+            spoken = (asked if self.capabilities.any_language else None) or configured or own
         language = languages.reading_tag(code_of(spoken) or "en", asked, configured, own)
         return language if (asked or configured) else None, language
 

@@ -9,15 +9,14 @@ from offhook.core.errors import BackendError
 from offhook.core.languages import code_of
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.engines.loaded import LoadedEngines
 from offhook.http.errors import Refusal
 from offhook.media.files import Format
-from offhook.server.engine_loader import Engines
 from offhook.speech_api import languages, wire
 from offhook.speech_api.catalog import VoiceCatalog
 from offhook.speech_api.limits import Limits
 from offhook.speech_api.models import Speech
 from offhook.speech_api.remote import OPENAI_MODEL, Remote
-from offhook.tts.fallback import FallbackVoice
 
 T = TypeVar("T")
 
@@ -80,7 +79,7 @@ class Forwarded:
     """Of `pcm`, which is converted here. None is the voice's own."""
     language: str
     words: bool
-    spare: Local | None = None
+    fallback: Local | None = None
     """Serves it, less its hints, if the remote fails."""
     unused: Sequence[str] = ()
 
@@ -94,7 +93,7 @@ Plan = Local | Forwarded
 
 class Planner:
     def __init__(
-        self, engines: Engines, settings: Settings, admission: Admission, limits: Limits
+        self, engines: LoadedEngines, settings: Settings, admission: Admission, limits: Limits
     ) -> None:
         self.engines = engines
         self.settings = settings
@@ -149,23 +148,25 @@ class Planner:
             body = {name: body[name] for name in body if name not in ("voice", "speaker")}
             body = body if beyond else self._default_voice() | body
         body = body | {"response_format": speech.format}
-        spare = None if beyond or voice else local
-        return Forwarded(remote, body, speech.format, sample_rate, asked or language, words, spare)
+        fallback = None if beyond or voice else local
+        return Forwarded(
+            remote, body, speech.format, sample_rate, asked or language, words, fallback
+        )
 
     async def serve(self, plan: Plan, attempt: Callable[[Plan], Awaitable[T]]) -> T:
-        """Run `attempt`, and again with the spare plan if it raises `BackendError`."""
-        voice = self.engines.synthesizer
-        if not (isinstance(plan, Forwarded) and plan.spare and isinstance(voice, FallbackVoice)):
+        """Run `attempt`, and again with the fallback plan if it raises `BackendError`."""
+        failover = self.engines.speech_failover
+        if not (isinstance(plan, Forwarded) and plan.fallback and failover):
             return await attempt(plan)
-        if voice.failover.usable():
+        if failover.usable():
             began = time.monotonic()
             try:
                 return await attempt(plan)
             except BackendError as error:
                 if wire.is_the_clients_fault(error):
                     raise
-                voice.failover.failed(error, began)
-        return await attempt(plan.spare)
+                failover.failed(error, began)
+        return await attempt(plan.fallback)
 
     def _default_voice(self) -> dict[str, Any]:
         """The fields that make the remote speak as it does in calls."""
@@ -175,7 +176,7 @@ class Planner:
 
     def _first_window(self, speech: Speech) -> int | None:
         asked, workers = speech.initial_codec_chunk_frames, self.engines.workers
-        if not self.voices.embedded:
+        if not self.voices.capabilities.first_window:
             return asked
         if asked is not None:
             return min(asked or _FULL_WINDOW, _LONGEST_WINDOW)

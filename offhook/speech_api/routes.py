@@ -12,10 +12,10 @@ from pydantic.json_schema import models_json_schema
 
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
+from offhook.engines.loaded import LoadedEngines
 from offhook.http import errors, keepalive
 from offhook.http.routes import Allow, allow
 from offhook.media.files import CONTAINERS
-from offhook.server.engine_loader import Engines
 from offhook.speech_api import models, sockets, synthesis, transcriptions, voices, wire
 from offhook.speech_api.limits import IN_PROGRESS, Limits
 from offhook.speech_api.planning import Admission, Planner
@@ -85,6 +85,7 @@ _ROUTES = (
         models.TranscriptionRequest,
         "file",
     ),
+    _Route("GET", "/v1/audio/capabilities", transcriptions.capabilities, "What the engines can do"),
 )
 
 
@@ -100,7 +101,7 @@ class Refusal(BaseModel):
 
 
 def routes(
-    engines: Engines, settings: Settings, admission: Admission, limits: Limits | None = None
+    engines: LoadedEngines, settings: Settings, admission: Admission, limits: Limits | None = None
 ) -> list[web.RouteDef]:
     planner = Planner(engines, settings, admission, limits or Limits())
     in_progress = 0

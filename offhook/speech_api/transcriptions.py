@@ -1,4 +1,4 @@
-"""`POST /v1/audio/transcriptions`."""
+"""`POST /v1/audio/transcriptions`, and what its recogniser can do."""
 
 import html
 import math
@@ -11,6 +11,7 @@ from typing import IO, Any
 from aiohttp import web
 
 from offhook.core.audio import STT_RATE, Samples
+from offhook.core.capabilities import capabilities_of
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.http.errors import Refusal
@@ -55,6 +56,13 @@ def _blaming_the_file() -> Iterator[None]:
         yield
     except OffhookError as error:
         raise Refusal(400, f"file: {error}", "file") from None
+
+
+async def capabilities(planner: Planner, request: web.Request) -> web.StreamResponse:
+    can = capabilities_of(planner.engines.transcriber)
+    return web.json_response(
+        {"transcription": {"word_times": can.word_times, "alternatives": can.alternatives}}
+    )
 
 
 async def transcribe(planner: Planner, request: web.Request) -> web.StreamResponse:
@@ -122,9 +130,12 @@ def _answer(
     asked: TranscriptionRequest, segments: list[Segment], recording: _Recording
 ) -> web.Response:
     text = "".join(map(_following, segments)).strip()
+    answer = {"text": text, **recording.facts}
+    if segments and segments[-1].alternatives:
+        answer["alternatives"] = list(segments[-1].alternatives)
     match asked.response_format:
         case "json":
-            return web.json_response({"text": text, **recording.facts})
+            return web.json_response(answer)
         case "text":
             return web.Response(text=text + "\n")
         case "srt":
@@ -134,12 +145,10 @@ def _answer(
             cues = (f"{_span(s, '.')}\n{html.escape(_caption(s), False)}\n\n" for s in segments)
             return web.Response(text="WEBVTT\n\n" + "".join(cues), content_type="text/vtt")
     spoken = Counter(segment.language for segment in segments if segment.language)
-    answer = {
+    answer |= {
         "task": "transcribe",
-        "text": text,
         "language": max(spoken, key=spoken.__getitem__, default=asked.language or ""),
         "duration": round(recording.seconds, 3),
-        **recording.facts,
     }
     wanted = asked.timestamp_granularities or ["segment"]
     if "segment" in wanted:

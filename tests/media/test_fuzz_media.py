@@ -12,6 +12,7 @@ from offhook.media import streams, uploads
 from offhook.media.codecs import CODECS, Encoder
 from offhook.media.inbound import Inbound, Packet
 from offhook.media.joiner import Joiner
+from offhook.media.wav import Layout
 from offhook.testing.clock import VirtualClock
 from offhook.tts.text.script import Script
 from offhook.tts.text.splitter import Splitter
@@ -41,7 +42,7 @@ async def play(chunks):
             yield chunk
 
     joiner = Joiner(48_000)
-    async for samples, rate in streams.decode(streams.Peekable(body()), 24_000):
+    async for samples, rate in streams.decode(streams.Peekable(body()), lambda: Layout(24_000)):
         check_audio(joiner.feed(samples, rate, 0))
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from offhook.media.pcm import from_pcm16, to_frame, to_pcm16
 from offhook.media.streams import Peekable, decode
-from offhook.media.wav import BadAudio
+from offhook.media.wav import BadAudio, Layout
 from tests.support.standin_speech import pcm, tone, wav
 
 COMPRESSED = [
@@ -34,12 +34,12 @@ def encoded(container, codec, options, seconds=1.0):
     return file.getvalue()
 
 
-async def decoded(data, size=333, raw=True):
+async def decoded(data, size=333):
     async def chunks():
         for start in range(0, len(data), size):
             yield data[start : start + size]
 
-    pieces = [piece async for piece in decode(Peekable(chunks()), 24000, raw=raw)]
+    pieces = [piece async for piece in decode(Peekable(chunks()), lambda: Layout(24000))]
     (rate,) = {rate for _, rate in pieces}
     return np.concatenate([samples for samples, _ in pieces]), rate
 
@@ -126,6 +126,29 @@ async def test_compressed_audio_is_decoded(form, size):
     assert samples.std() == pytest.approx(tone().std(), rel=0.1)
 
 
+@pytest.mark.parametrize("sample_rate", [32_000, 44_100, 48_000])
+@pytest.mark.parametrize("bit_rate", [32_000, 128_000, 320_000])
+@pytest.mark.parametrize(("muxer", "codec"), [("mp3", "libmp3lame"), ("adts", "aac")])
+async def test_bare_frames_of_any_size_are_never_played_as_samples(
+    muxer, codec, bit_rate, sample_rate
+):
+    bare = {"id3v2_version": "0"} if muxer == "mp3" else {}
+    with av.open(file := io.BytesIO(), "w", muxer, container_options=bare) as out:
+        stream = out.add_stream(codec, sample_rate, {"b": str(bit_rate)}, layout="stereo")
+        out.mux(stream.encode(to_frame(tone(0.3), 24000, 0)) + stream.encode(None))
+    assert (await decoded(file.getvalue()))[1] == sample_rate
+
+
+@pytest.mark.parametrize("start", [b"", wav(b"", length=0xFFFFFFFF)], ids=["pcm", "wav"])
+async def test_the_first_samples_play_without_waiting_for_more(start):
+    async def stalling():
+        yield start + pcm()[:32]
+        pytest.fail("it read on")
+
+    samples, _ = await anext(decode(Peekable(stalling()), lambda: Layout(24000)))
+    assert len(samples) == 16
+
+
 @pytest.mark.parametrize("form", COMPRESSED)
 async def test_compressed_audio_plays_before_its_end_and_leaves_no_thread(form):
     data, before = encoded(*form, seconds=4), set(threading.enumerate())
@@ -136,7 +159,7 @@ async def test_compressed_audio_plays_before_its_end_and_leaves_no_thread(form):
         await asyncio.Event().wait()
 
     async def listen():
-        async for samples, rate in decode(Peekable(half()), 24000):
+        async for samples, rate in decode(Peekable(half()), None):
             heard.append(len(samples) / rate)
 
     heard, waiting = [], asyncio.Event()

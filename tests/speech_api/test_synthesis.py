@@ -7,6 +7,7 @@ import json
 import aiohttp
 import pytest
 
+from offhook.core.capabilities import Capabilities
 from offhook.server.engine_loader import Engines
 from offhook.speech_api import limits
 from offhook.tts.fallback import FallbackVoice
@@ -121,7 +122,10 @@ async def test_the_first_minute_shows_whether_the_rest_will_fit(session, hum, li
     ],
 )
 async def test_the_language_of_a_request(serve, hum, workers, flags, fields, told, read):
-    hum.default, hum.voices = "en_US-ljspeech-medium", ["es_ES-davefx-medium"]
+    voices = ("es_ES-davefx-medium", "en_GB-cori-high", "en_US-john-medium")
+    hum.capabilities = Capabilities(
+        voices=voices, default_voice="en_US-ljspeech-medium", any_language=True
+    )
     engines = Engines(synthesizer=hum, transcriber=hum, workers=workers)
     server = await serve(engines=engines, speech_only=True, **flags)
     async with aiohttp.ClientSession(server.url) as session:
@@ -237,7 +241,7 @@ async def test_a_batch_ignores_no_field_of_a_single_request(session, hum):
 
 
 async def test_a_fallback_does_not_hide_the_voices(serve, hum, workers):
-    hum.voices = ["Ann"]
+    hum.capabilities = Capabilities(voices=("Ann",))
     engines = Engines(synthesizer=FallbackVoice(hum, Hum()), transcriber=hum, workers=workers)
     server = await serve(engines=engines, speech_only=True)
     async with aiohttp.ClientSession(server.url) as session:

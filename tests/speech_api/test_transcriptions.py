@@ -8,9 +8,12 @@ import av
 import numpy as np
 import pytest
 
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import OffhookError
+from offhook.core.transcriber import Transcription
 from offhook.media import uploads
 from offhook.media.files import Writer
+from offhook.media.pcm import to_pcm16
 from tests.support import standin_speech
 from tests.support.audio_files import saved
 
@@ -175,6 +178,22 @@ async def test_a_long_recording_becomes_subtitles(session, say):
     assert await get("text") == "hum hum\n"
     assert "hum\n\n2\n00:01:01," in await get("srt")
     assert (await get("vtt")).startswith("WEBVTT\n\n00:00:00.")
+
+
+async def test_a_recogniser_keeps_its_alternatives_behind_the_route(session, hum, say):
+    async def transcribe(audio, options, *, live=True, words=False):
+        return Transcription("a coffee", "en", alternatives=["a coffee with"])
+
+    speech = standin_speech.wav(to_pcm16(await say("A coffee.")), 16_000)
+    plain = await session.post("/v1/audio/transcriptions", data=form(speech))
+    assert "alternatives" not in await plain.json()
+    hum.transcribe, hum.capabilities = transcribe, Capabilities(alternatives=True)
+    can = await (await session.get("/v1/audio/capabilities")).json()
+    assert can == {"transcription": {"word_times": False, "alternatives": True}}
+    for format in ("json", "verbose_json"):
+        data = form(speech, response_format=format)
+        answer = await (await session.post("/v1/audio/transcriptions", data=data)).json()
+        assert (answer["text"], answer["alternatives"]) == ("a coffee", ["a coffee with"])
 
 
 async def test_bad_uploads(session, server, limited):

@@ -9,8 +9,8 @@ import pytest
 
 from offhook.core.errors import BackendError
 from offhook.core.synthesizer import AudioDelta, Word
+from offhook.core.transcriber import Transcription
 from offhook.server.engine_loader import Engines
-from offhook.stt.transcriber import Transcription
 
 PCM = {"response_format": "pcm", "stream_audio": True}
 CLIP = "data:audio/wav;base64,AAAA"
