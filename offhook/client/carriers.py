@@ -54,7 +54,7 @@ class _StreamCaller(PhoneCaller):
         self._spawn(self._play_queue())
 
     def drop(self) -> None:
-        self._end("the line dropped")
+        self._end("the connection dropped")
         self._spawn(self._http.close())
 
     def _say(self, event: str, body: Event) -> None:
@@ -134,7 +134,7 @@ class TelnyxCaller(_StreamCaller):
     async def _connect(self) -> None:
         format, custom = FORMATS[self._settings.telnyx_format], dict(self._parameters)
         self._use(format, format)
-        audio = {"encoding": format.codec.upper(), "sample_rate": format.rate, "channels": 1}
+        audio = {"encoding": format.codec.upper(), "sample_rate": format.sample_rate, "channels": 1}
         start: Event = {"call_control_id": self._id, "media_format": audio}
         start |= {"from": custom.pop("from"), "to": custom.pop("to")}
         if token := secret(self._settings.telnyx_stream_token):
@@ -161,7 +161,7 @@ class AsteriskCaller(PhoneCaller):
     def drop(self) -> None:
         """In the middle of a message, since a close between two is Asterisk's hang-up."""
         self._writer.write(audiosocket.pack(audiosocket.AUDIO, bytes(320))[:100])
-        self._end("the line dropped")
+        self._end("the connection dropped")
         self._writer.write_eof()
 
     def _send_audio(self, payload: bytes) -> None:

@@ -130,7 +130,7 @@ async def _answer(caller: Caller, spoken: float) -> float:
 
 
 async def _listening(caller: Caller) -> None:
-    """Wait until the agent has finished, by its own account and by ear."""
+    """Wait until the agent has finished, by its own account and by its audio."""
     deadline = time.monotonic() + REPLY_WAIT
     while time.monotonic() < deadline:
         with suppress(TimeoutError):
@@ -160,5 +160,5 @@ def _describe(event: Event) -> str | None:
 
 
 def _show(line: str) -> None:
-    """Print one line. A server's text must not steer the terminal."""
+    """Print one line. A server's text must not control the terminal."""
     print("".join(c if c.isprintable() else " " for c in line), flush=True)

@@ -1,24 +1,21 @@
-"""A caller on a phone line: what the stand-ins for every carrier share."""
+"""A caller on the phone: what the stand-ins for every carrier share."""
 
 import asyncio
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
 import aiohttp
-import numpy as np
 
 from offhook.client.webrtc import PACKET, RATE, Caller
-from offhook.core.audio import FRAME_SECONDS, Samples
+from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.settings import Settings, secret
 from offhook.media.formats import Format
 from offhook.media.pcm import silence
-from offhook.media.resampler import Resampler
 
 _NUMBERS = {"from": "+15550100", "to": "+15550199"}
 
@@ -26,7 +23,7 @@ _NUMBERS = {"from": "+15550100", "to": "+15550199"}
 class PhoneCaller(Caller, ABC):
     """Its `packets` are timed as they play. `settings` holds the keys, as the server has them.
 
-    A phone line carries no events. These are read from the server's own routes, where its key
+    A phone call carries no events. These are read from the server's own routes, where its key
     allows, and may miss the call's first moments.
     """
 
@@ -68,7 +65,7 @@ class PhoneCaller(Caller, ABC):
 
     @abstractmethod
     def drop(self) -> None:
-        """Lose the line, with no word to the server."""
+        """Lose the connection, with no word to the server."""
 
     @abstractmethod
     def _send_audio(self, payload: bytes) -> None: ...
@@ -80,18 +77,14 @@ class PhoneCaller(Caller, ABC):
     async def _hang_up(self) -> None: ...
 
     def _use(self, sent: Format, received: Format) -> None:
-        self._narrow, self._size = Resampler(RATE, sent.rate), round(sent.rate * FRAME_SECONDS)
-        self._unsent = self._narrow.feed(silence(PACKET // 4))  # makes up for what it keeps back
-        self._encode, self._decode = sent.encoder(), received.decoder(RATE)
+        self._encode, self._decode = sent.encoder(RATE), received.decoder(RATE)
 
     def _transmit(self, frame: Samples | None) -> None:
-        more = self._narrow.feed(silence(PACKET) if frame is None else frame)
-        whole, self._unsent = np.split(np.concatenate([self._unsent, more]), [self._size])
-        self._send_audio(self._encode(whole))
+        self._send_audio(self._encode(silence(PACKET) if frame is None else frame))
 
     def _sound(self, payload: bytes) -> float:
         """Play audio to the caller. Returns how long it lasts."""
-        self._hear(time.monotonic(), audio := self._decode(payload))
+        self._note_audio(audio := self._decode(payload))
         return len(audio) / RATE
 
     async def _follow(self) -> None:

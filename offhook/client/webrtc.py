@@ -13,16 +13,17 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import aiohttp
 import numpy as np
-from aiortc import RTCIceServer, RTCRtpSender, RTCSessionDescription
+from aiortc import RTCIceServer, RTCSessionDescription
 from yarl import URL
 
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
+from offhook.core.validation import read_json
 from offhook.engines.service import error_message
 from offhook.media.codecs import Decoder, Encoder
-from offhook.media.inbound import Packet
 from offhook.media.metronome import Metronome
+from offhook.media.rtp import Packet
 from offhook.transports import rtc
 
 T = TypeVar("T")
@@ -98,7 +99,7 @@ class Caller:
                 raise OffhookError("the key holds a control character")
             self._headers["Authorization"] = f"Bearer {key}"
         self._signal = signal
-        self._stage = "did not answer"
+        self._if_stuck = "did not answer"
         self._recorded: list[Samples] | None = [] if record else None
         self._unread: list[Event] = []
         self._last_sound: float | None = None
@@ -180,11 +181,7 @@ class Caller:
         home = _loopback(self._url)
         servers = [] if self._signal else await self._ice_servers()
         peer = self._peer = rtc.new_peer([home] if home else rtc.host_addresses(), servers)
-        line = peer.addTransceiver("audio")
-        self._sender = rtc.RtpSender(line.sender)
-        codecs = RTCRtpSender.getCapabilities("audio").codecs
-        line.setCodecPreferences([codec for codec in codecs if codec.mimeType == "audio/opus"])
-        rtc.tap(line.receiver, self._on_packet)
+        self._sender = rtc.add_audio(peer, "opus", self._on_packet)
         self._channel = peer.createDataChannel("events")
         self._channel.on("open", self._changed.set)
         self._channel.on("message", self._on_message)
@@ -199,9 +196,11 @@ class Caller:
             await peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))
         except Exception as error:  # aiortc's parser raises many kinds
             raise OffhookError(f"{self._server} did not answer with valid SDP") from error
-        self._stage = "answered, but no media connection (UDP) came up"
+        self._if_stuck = "answered, but no media connection (UDP) came up"
         if any(server.credential for server in servers) and " typ relay" not in offer:
-            self._stage = "answered, but its TURN server gave no relay and no direct path came up"
+            self._if_stuck = (
+                "answered, but its TURN server gave no relay and no direct path came up"
+            )
         await self._until(lambda: self._channel.readyState == "open" or None)
 
     async def _close(self) -> None:
@@ -239,7 +238,7 @@ class Caller:
     def _explained(self, error: BaseException) -> BaseException:
         match error:
             case TimeoutError():
-                what = f"{self._stage} within {_CONNECT_SECONDS:g} s"
+                what = f"{self._if_stuck} within {_CONNECT_SECONDS:g} s"
             case aiohttp.WSServerHandshakeError(status=status):
                 what = f"refused the stream ({status})"
             case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
@@ -275,12 +274,12 @@ class Caller:
         self._sender.send(self._encoder.encode(frame))
 
     def _on_packet(self, packet: Packet) -> None:
-        self._hear(time.monotonic(), self._decoder.decode(packet.payload))
+        self._note_audio(self._decoder.decode(packet.payload))
 
-    def _hear(self, at: float, audio: Samples) -> None:
+    def _note_audio(self, audio: Samples) -> None:
         if not len(audio):
             return
-        level = float(np.sqrt(audio @ audio / len(audio)))
+        at, level = time.monotonic(), float(np.sqrt(audio @ audio / len(audio)))
         self.packets.append(Received(at, level, len(audio) / RATE))
         if self._recorded is not None:
             self._recorded.append(audio)
@@ -290,7 +289,7 @@ class Caller:
 
     def _on_message(self, message: str | bytes) -> None:
         with suppress(ValueError):
-            if isinstance(event := json.loads(message), dict):
+            if isinstance(event := read_json(message, lenient=True), dict):
                 self.events.append(event)
                 self._unread.append(event)
                 self._changed.set()

@@ -13,8 +13,8 @@ from offhook.media.resampler import Converter
 @dataclass(frozen=True)
 class Codec:
     ffmpeg: str
-    rate: int
-    clock: int
+    sample_rate: int
+    clock_rate: int
     """Ticks a second of its RTP timestamps."""
 
 
@@ -29,18 +29,18 @@ _SETTLE = 15  # frames of silence after which an encoder holds nothing of the so
 
 
 class Encoder:
-    """20 ms frames at `rate` in, payloads out."""
+    """20 ms frames at `sample_rate` in, payloads out."""
 
     def __init__(self, name: str = "opus") -> None:
         codec = CODECS[name]
-        self.rate = codec.rate
+        self.sample_rate = codec.sample_rate
         self._context = _context(codec, "w")
         self._opus = name == "opus"
         if self._opus:
             self._context.bit_rate = 40_000
             self._context.options = dict(_OPUS)
-        self._frame = av.AudioFrame("s16", "mono", round(self.rate * FRAME_SECONDS))
-        self._frame.sample_rate = self.rate
+        self._frame = av.AudioFrame("s16", "mono", round(self.sample_rate * FRAME_SECONDS))
+        self._frame.sample_rate = self.sample_rate
         self._position = 0
         self._silent = 0  # frames in a row
         self._payload = b""
@@ -62,13 +62,13 @@ class Encoder:
 
 
 class Decoder:
-    """Payloads in, mono samples at `rate` out, always as many as the payload lasts."""
+    """Payloads in, mono samples at `sample_rate` out, always as many as the payload lasts."""
 
-    def __init__(self, name: str, rate: int) -> None:
+    def __init__(self, name: str, sample_rate: int) -> None:
         self._opus = name == "opus"
         self._context = _context(CODECS[name], "r")
-        self._converter = Converter(rate)
-        self._ratio = rate / CODECS[name].rate
+        self._converter = Converter(sample_rate)
+        self._ratio = sample_rate / CODECS[name].sample_rate
         self._last_payload = b""
         self._last = EMPTY
 
@@ -102,5 +102,5 @@ class Decoder:
 def _context(codec: Codec, mode: str) -> av.AudioCodecContext:
     context = av.CodecContext.create(codec.ffmpeg, "w" if mode == "w" else "r")
     assert isinstance(context, av.AudioCodecContext)
-    context.format, context.layout, context.sample_rate = "s16", "mono", codec.rate
+    context.format, context.layout, context.sample_rate = "s16", "mono", codec.sample_rate
     return context

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from offhook.core.audio import FRAME_SECONDS
 from offhook.core.clock import Clock, Timer
 
-_MAX_CATCH_UP = 0.2  # later than this, a burst would only swell the far side's buffer
+_MAX_CATCH_UP = 0.2  # later than this, a burst would only swell the receiver's buffer
 
 
 class Metronome:

@@ -5,12 +5,11 @@ import functools
 import logging
 import math
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 
 from offhook.core.app import App, Rejected
 from offhook.core.devices import ruined
 from offhook.core.errors import describe, for_client
-from offhook.core.observer import on_behalf_of
 from offhook.core.settings import Settings
 from offhook.core.workers import usable_cores
 from offhook.http import clients
@@ -20,17 +19,17 @@ from offhook.media.metronome import Metronome
 from offhook.media.vad import VoiceActivity
 from offhook.observing.telemetry import Telemetry
 from offhook.records.recorder import Recorder
-from offhook.runtime.far_side import FarSide
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import CallEngines, Session
 from offhook.server.engine_loader import Engines
 from offhook.server.load import Load
+from offhook.transports.leg import Leg
 
 log = logging.getLogger(__name__)
 
 _CALLS_A_CORE = 6  # that one embedded model is trusted with before any call has been measured
 _SHUTTING_DOWN = "the server is shutting down"
-_DRAIN_LOOK = 0.05  # seconds
+_DRAIN_POLL = 0.05  # seconds
 
 
 class CallManager:
@@ -45,8 +44,6 @@ class CallManager:
         self.closed: str | None = "the server is still loading its models"
         """Why no work is taken, or None when it is."""
         self.draining = asyncio.Event()
-        self.expecting: Callable[[], bool] = lambda: False
-        """Whether a call that was promised a place has yet to start."""
         self.address = "127.0.0.1"
         """The IP address that the server is bound to."""
         self.telemetry = Telemetry(settings, lambda: engines.workers, lambda: len(self.calls))
@@ -54,7 +51,7 @@ class CallManager:
         if load:
             self.load = load
         self._app = app
-        self._rate = RateLimit("new calls", settings.call_rate)
+        self._call_limit = RateLimit("new calls", settings.call_rate)
         self._tasks: dict[asyncio.Task[None], Session] = {}
 
     @functools.cached_property
@@ -94,25 +91,17 @@ class CallManager:
             raise Refusal(503, f"the server is full: {shortage}")
 
     async def open(
-        self,
-        metadata: Mapping[str, str],
-        rate: int,
-        release: Callable[[], Awaitable[None]],
-        far_side: FarSide | None = None,
-        promised: bool = False,
+        self, leg: Leg, metadata: Mapping[str, str], sample_rate: int, promised: bool
     ) -> Session:
-        """Start a call whose outgoing audio is at `rate`, or raise a `Refusal`.
-
-        Once a call that was started ends, for any reason, `release` frees its transport.
-        """
+        """Start a call for a leg, or raise a `Refusal`. The end of the call ends the leg."""
         self.check_room(promised)
         settings, engines = self.settings, self.engines
         if settings.speech_only:
             raise Refusal(404, "this server runs with --speech-only and takes no calls")
-        self._rate.check()
+        self._call_limit.check()
         assert engines.recogniser and engines.synthesizer and engines.chat
         call = LiveCall(
-            id=f"call_{self.mark(secrets.token_hex(12))}",
+            id=f"call_{self.with_node(secrets.token_hex(12))}",
             agent=self._app.agent,
             chat=engines.chat,
             metadata=dict(metadata),
@@ -124,11 +113,19 @@ class CallManager:
         loop = asyncio.get_running_loop()
         observers = self.telemetry.observers(call)
         if self.recorder:
-            paced = far_side is None or far_side.paced
-            observers.append(self.recorder.observer(call, loop, rate, paced))
+            observers.append(self.recorder.observer(call, loop, sample_rate, leg.transport.paced))
         debug_errors, client = self.debug_errors, clients.current()
         session = Session(
-            call, self._app, call_engines, loop, rate, far_side, observers, debug_errors
+            call,
+            self._app,
+            call_engines,
+            loop,
+            sample_rate,
+            playout=leg.transport,
+            control=leg.transport,
+            listener=leg.transport.listener,
+            observers=observers,
+            debug_errors=debug_errors,
         )
         self.calls[call.id], self.callers[call.id] = session, client
         self.load.watch()
@@ -136,21 +133,21 @@ class CallManager:
             await session.start()
         except BaseException as error:
             del self.calls[call.id], self.callers[call.id]
-            await session.observers.aclose()
+            await session.aclose()
             if isinstance(error, Rejected):
                 raise Refusal(403, describe(error) or "the call was rejected") from None
             if isinstance(error, Exception):
-                with on_behalf_of(session.observers):
+                with session.context():
                     log.exception("the start hook failed")
                 raise Refusal(500, for_client("the start hook", error, debug_errors)) from None
             raise
         client.started_call = True
-        task = asyncio.create_task(self._hold(session, release))
+        task = asyncio.create_task(self._run(session, leg))
         self._tasks[task] = session
         task.add_done_callback(self._tasks.pop)
         return session
 
-    def mark(self, id: str) -> str:
+    def with_node(self, id: str) -> str:
         """With this node's name in front, for a balancer to route by."""
         return f"{self.settings.node}_{id}" if self.settings.node else id
 
@@ -159,12 +156,22 @@ class CallManager:
             raise Refusal(404, "there is no such call")
         return self.calls[id]
 
-    async def drain(self) -> None:
-        """Take no more calls, and wait for those in progress, starting or expected."""
+    def visible_calls(self) -> list[Session]:
+        """A call's id is the right to control it, so a stranger sees only those of its address."""
+        client = clients.current()
+        return [
+            session
+            for id, session in self.calls.items()
+            if not client.stranger
+            or (client.address and client.address == self.callers[id].address)
+        ]
+
+    async def drain(self, expecting: Callable[[], bool] = lambda: False) -> None:
+        """Take no more calls, and wait for those in progress, starting or still expected."""
         self.closed = _SHUTTING_DOWN
         self.draining.set()
-        while self.calls or self._tasks or self.expecting():
-            await asyncio.sleep(_DRAIN_LOOK)
+        while self.calls or self._tasks or expecting():
+            await asyncio.sleep(_DRAIN_POLL)
 
     async def close(self, patience: float) -> None:
         """End every call, and wait for its tools and hooks, which have deadlines of their own.
@@ -177,18 +184,18 @@ class CallManager:
         for session in list(self.calls.values()):
             session.end("shutdown")
         while self.calls or not all(each.finished.is_set() for each in self._tasks.values()):
-            await asyncio.sleep(_DRAIN_LOOK)
+            await asyncio.sleep(_DRAIN_POLL)
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=patience)
 
-    async def _hold(self, session: Session, release: Callable[[], Awaitable[None]]) -> None:
+    async def _run(self, session: Session, leg: Leg) -> None:
         call = session.call
         running = asyncio.create_task(session.run())
         limit = asyncio.get_running_loop().call_later(
             self.settings.max_call_length, session.end, "too_long"
         )
         try:
-            with on_behalf_of(session.observers):
+            with session.context():
                 log.info("started")
                 await session.ended.wait()
                 log.info("ended: %s", call.end_reason)
@@ -196,7 +203,8 @@ class CallManager:
             limit.cancel()
             del self.calls[call.id], self.callers[call.id]
             try:
-                await release()
+                leg.end(call.end_reason or "shutdown")
+                await leg.wait_closed()
                 await running
             finally:
-                await session.observers.aclose()
+                await session.aclose()

@@ -113,7 +113,7 @@ class Service:
         log.info("draining for up to %g s; calls in progress: %d", seconds, len(self.calls))
         try:
             async with asyncio.timeout(seconds):
-                await self.manager.drain()
+                await self.manager.drain(self.phones.expecting)
                 if self.requests:
                     await asyncio.wait(self.requests)
         except TimeoutError:

@@ -9,13 +9,13 @@ from aiohttp import web
 
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
-from offhook.http import access, bodies, clients
+from offhook.core.validation import read_json
+from offhook.http import access, bodies
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
 from offhook.runtime.reply import MAX_CHARACTERS
-from offhook.server.call_manager import CallManager
-from offhook.signaling import offer
-from offhook.transports.webrtc import WebRtcTransport
+from offhook.signaling import offer, webrtc
+from offhook.transports.leg import CallHost
 
 MAX_LISTENERS = 16  # to one call's events
 UNREAD_WAIT = 30.0  # seconds for one of them to read on
@@ -24,8 +24,8 @@ _KEEP_ALIVE = 15.0
 
 
 class CallRoutes:
-    def __init__(self, manager: CallManager) -> None:
-        self._manager = manager
+    def __init__(self, host: CallHost) -> None:
+        self._host = host
         self._listeners: list[str] = []  # the call of each
 
     def routes(self) -> list[web.RouteDef]:
@@ -40,29 +40,24 @@ class CallRoutes:
     async def _create(self, request: web.Request) -> web.Response:
         if request.content_type != "application/sdp":
             raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
-        self._manager.check_room()
-        body = await bodies.read(request, offer.MAX_BYTES)
-        line = WebRtcTransport(self._manager, body)
-        return await line.answer(access.metadata(request), request.rel_url.raw_path)
+        self._host.check_room()
+        return await webrtc.answer(self._host, request, await bodies.read(request, offer.MAX_BYTES))
 
     async def _list(self, request: web.Request) -> web.Response:
-        """A call's id is the right to control it, so a stranger sees only those of its address."""
-        client, callers = clients.current(), self._manager.callers
         calls = [
-            {"id": id, "state": session.state, "metadata": session.call.metadata}
-            for id, session in self._manager.calls.items()
-            if not client.stranger or (client.address and client.address == callers[id].address)
+            {"id": session.call.id, "state": session.state, "metadata": session.call.metadata}
+            for session in self._host.visible_calls()
         ]
         return web.json_response({"object": "list", "data": calls})
 
     async def _hang_up(self, request: web.Request) -> web.Response:
         by_caller = access.GRANT in request or request.query.get("by") == "caller"
-        self._manager.find(request.match_info["id"]).end("caller" if by_caller else "api")
+        self._host.find(request.match_info["id"]).end("caller" if by_caller else "api")
         return web.Response(status=204)
 
     async def _say(self, request: web.Request) -> web.Response:
         """Speak the body as it arrives: plain text, or JSON with a `text`."""
-        session = self._manager.find(request.match_info["id"])
+        session = self._host.find(request.match_info["id"])
         interruptible = request.query.get("interruptible", "true")
         if interruptible not in ("true", "false"):
             raise Refusal(400, "interruptible must be true or false", "interruptible")
@@ -82,7 +77,7 @@ class CallRoutes:
                 if not begun and piece.strip():
                     begun = True
                     try:
-                        session.say(None, spoken(), interruptible == "true")
+                        session.call.say(spoken(), interruptible=interruptible == "true")
                     except OffhookError as error:
                         raise Refusal(429, str(error)) from None
                 if piece and begun:
@@ -95,7 +90,7 @@ class CallRoutes:
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         """The call's events from now to its `hangup`, as server-sent events."""
-        session = self._manager.find(request.match_info["id"])
+        session = self._host.find(request.match_info["id"])
         if self._listeners.count(session.call.id) >= MAX_LISTENERS:
             raise Refusal(429, f"a call's events may have at most {MAX_LISTENERS} listeners")
         unread: asyncio.Queue[Event] = asyncio.Queue()
@@ -130,7 +125,7 @@ class CallRoutes:
 async def _text(request: web.Request) -> AsyncIterator[str]:
     try:
         if request.content_type == "application/json":
-            match json.loads(await bodies.read(request, 12 * MAX_CHARACTERS)):
+            match read_json(await bodies.read(request, 12 * MAX_CHARACTERS)):
                 case {"text": str(text)}:
                     yield text
                 case _:
@@ -142,5 +137,5 @@ async def _text(request: web.Request) -> AsyncIterator[str]:
                     chunk = await request.content.readany()
                 yield decoder.decode(chunk)
             yield decoder.decode(b"", final=True)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise Refusal(400, f"the body cannot be read: {error}") from None

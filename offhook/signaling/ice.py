@@ -14,8 +14,6 @@ from offhook.core.settings import Settings, secret
 from offhook.http import bodies
 from offhook.http.routes import Allow, allow
 
-PATH = "/v1/ice"
-
 _SLACK = 600  # seconds from fetching credentials to calling, and between the two machines' clocks
 _LONGEST = 7 * 86_400
 
@@ -28,7 +26,7 @@ def routes(settings: Settings) -> list[web.RouteDef]:
         body = {"iceServers": servers(settings, time.time())}
         return web.json_response(body, headers=bodies.NO_STORE)
 
-    return [web.get(PATH, allow(Allow.TOKEN | Allow.CLIENT_SECRET, listed))]
+    return [web.get("/v1/ice", allow(Allow.TOKEN | Allow.CLIENT_SECRET, listed))]
 
 
 def media_host(settings: Settings, bound: str) -> str:

@@ -1,5 +1,6 @@
 """The Realtime routes."""
 
+from functools import partial
 from typing import Literal
 
 from aiohttp import BodyPartReader, web
@@ -10,14 +11,14 @@ from offhook.http import access, bodies
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
 from offhook.http.tokens import MAX_CALLS, Tokens
-from offhook.server.call_manager import CallManager
-from offhook.signaling import offer
-from offhook.speech_api.planning import Planner
-from offhook.transports.realtime.config import Config
-from offhook.transports.realtime.peer import PeerLine
-from offhook.transports.realtime.requests import MAX_EVENT, read_json
+from offhook.signaling import offer, webrtc
+from offhook.speech_api.catalog import VoiceCatalog
+from offhook.transports.leg import CallHost, Leg
+from offhook.transports.realtime.config import SAMPLE_RATE, Config
+from offhook.transports.realtime.peer import RealtimePeer
+from offhook.transports.realtime.requests import MAX_EVENT, read_bounded
 from offhook.transports.realtime.rules import Rules
-from offhook.transports.realtime.socket import SocketCall
+from offhook.transports.realtime.socket import RealtimeSocket
 from offhook.transports.realtime.wire import Fault, Json, Strict, checked, new_id
 
 PATH = "/v1/realtime"
@@ -37,12 +38,11 @@ class _SecretRequest(Strict):
 
 
 class RealtimeRoutes:
-    def __init__(
-        self, manager: CallManager, tokens: Tokens, agent: Agent, default_agent: bool
-    ) -> None:
-        self._manager = manager
+    def __init__(self, host: CallHost, tokens: Tokens, agent: Agent, default_agent: bool) -> None:
+        self._host = host
         self._agent = agent
-        self._rules = Rules(manager, Planner(manager), default_agent)
+        resolve_voice = VoiceCatalog(host.engines, host.settings).resolve
+        self._rules = Rules(host.settings, host.engines, resolve_voice, default_agent)
         self._tokens = tokens
 
     def routes(self) -> list[web.RouteDef]:
@@ -58,8 +58,9 @@ class RealtimeRoutes:
 
     async def _socket(self, request: web.Request) -> web.StreamResponse:
         rules, config = await self._admit(request)
-        call = SocketCall(self._manager, rules, await rules.agree(config, self._agent))
-        return await call.serve(request, access.metadata(request))
+        transport = RealtimeSocket(rules, await rules.agree(config, self._agent), request)
+        await Leg(self._host, transport).open(access.metadata(request), SAMPLE_RATE)
+        return await transport.serve()
 
     async def _call(self, request: web.Request) -> web.Response:
         rules, config = await self._admit(request)
@@ -68,20 +69,20 @@ class RealtimeRoutes:
         elif request.content_type == "multipart/form-data":
             parts = await _parts(request)
             sdp = parts.get("sdp", b"")
-            config = config.updated(read_json(parts.get("session", b"{}"), "the session"))
+            config = config.updated(read_bounded(parts.get("session", b"{}"), "the session"))
         else:
             raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
-        line = PeerLine(self._manager, sdp, rules, await rules.agree(config, self._agent))
-        return await line.answer(access.metadata(request), request.rel_url.raw_path)
+        plan = await rules.agree(config, self._agent)
+        return await webrtc.answer(self._host, request, sdp, partial(RealtimePeer, rules, plan))
 
     async def _hang_up(self, request: web.Request) -> web.Response:
         reason = "caller" if access.GRANT in request else "api"
-        self._manager.find(request.match_info["id"]).end(reason)
+        self._host.find(request.match_info["id"]).end(reason)
         return web.Response()
 
     async def _secret(self, request: web.Request) -> web.Response:
-        self._manager.check_open()
-        body = read_json(await bodies.read(request, MAX_EVENT) or b"{}", "the body")
+        self._host.check_open()
+        body = read_bounded(await bodies.read(request, MAX_EVENT) or b"{}", "the body")
         asked = checked(_SecretRequest, body)
         config = Config().updated(asked.session)
         await self._rules.for_operator().agree(config, self._agent)
@@ -93,7 +94,7 @@ class RealtimeRoutes:
 
     async def _admit(self, request: web.Request) -> tuple[Rules, Config]:
         """What a new session's client may ask for, and the configuration that it starts with."""
-        self._manager.check_room()
+        self._host.check_room()
         for name in ("call_id", "intent"):
             if name in request.query:
                 raise Fault("unknown_parameter", "this server does not support it", name)

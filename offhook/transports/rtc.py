@@ -7,7 +7,6 @@ import errno
 import functools
 import logging
 import random
-import struct
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
@@ -21,7 +20,6 @@ from aiortc import (
     RTCConfiguration,
     RTCIceServer,
     RTCPeerConnection,
-    RTCRtpReceiver,
     RTCRtpSender,
     RTCSessionDescription,
 )
@@ -30,17 +28,15 @@ from aiortc.rtcicetransport import connection_kwargs
 from aiortc.rtcrtpreceiver import StreamStatistics
 from aiortc.rtp import RtpPacket, is_rtcp
 
-from offhook.core.audio import FRAME_SECONDS
 from offhook.core.errors import OffhookError
 from offhook.media.codecs import CODECS
-from offhook.media.inbound import Packet
+from offhook.media.rtp import Packet, RtpSender
 
 log = logging.getLogger(__name__)
 
 STUN_WAIT = 0.8  # time for one request to be lost; aioice would wait 5 s
 TURN_WAIT = 2.0
 _MAX_DATAGRAM = 65_536  # asyncio would map and unmap 256 KiB for each one that it reads
-_RTP_HEADER = struct.Struct("!BBHLL")
 _LOOPBACKS = ("127.0.0.1", "::1")
 
 _Found = tuple[aioice.Candidate, object]
@@ -56,7 +52,7 @@ def host_addresses() -> list[str]:
 
 
 class _LocalProtocol(aioice.ice.StunProtocol):
-    """A socket on one of this machine's network addresses that is deaf to other machines."""
+    """A socket on one of this machine's network addresses that ignores other machines."""
 
     def __init__(self, connection: aioice.Connection) -> None:
         super().__init__(connection)
@@ -214,14 +210,14 @@ def new_peer(
 
 
 async def bind_more(peer: Any, addresses: Sequence[str]) -> None:
-    """Between offer and answer. The far side learns of these from their checks."""
+    """Between offer and answer. The other end learns of these from their checks."""
     for transport in peer._RTCPeerConnection__iceTransports:
         for host in addresses:
             await peer._bind(transport._connection, 1, host)
 
 
-def signs_of_life(peer: RTCPeerConnection) -> int:
-    """How many datagrams have come from the far side: audio, reports, events and ICE checks."""
+def datagrams_received(peer: RTCPeerConnection) -> int:
+    """From the other end: audio, reports, events and ICE checks."""
     return sum(
         pair.stats.packets_received + pair.stats.requests_received + pair.stats.responses_received
         for transport in peer._RTCPeerConnection__iceTransports  # type: ignore[attr-defined]
@@ -229,8 +225,11 @@ def signs_of_life(peer: RTCPeerConnection) -> int:
     )
 
 
-class _Tap:
-    """Takes audio straight from the socket's callback, past aiortc's queue, task and thread."""
+class Tap:
+    """Takes audio straight from the socket's callback, past aiortc's queue, task and thread.
+
+    Made before connecting, it hands over each RTP packet as it arrives, and none to the track.
+    """
 
     def __init__(self, receiver: Any, on_packet: Callable[[Packet], None]) -> None:
         self._receiver = receiver
@@ -269,22 +268,15 @@ class _Tap:
             self._on_packet(Packet(name, packet.sequence_number, packet.timestamp, packet.payload))
 
 
-def tap(receiver: RTCRtpReceiver, on_packet: Callable[[Packet], None]) -> None:
-    """Before connecting: hand over each RTP packet as it arrives, and none to the track."""
-    _Tap(receiver, on_packet)
-
-
-class RtpSender:
+class SrtpSender:
     """Puts 20 ms payloads on the wire for a sender that has no track, with no task in between."""
 
     def __init__(self, sender: RTCRtpSender) -> None:
         self._sender: Any = sender
-        self._sequence = random.randrange(0x8000)  # an early wrap would confuse SRTP
-        self._timestamp = random.getrandbits(32)
-        self._marker = 0x80  # on the first packet
+        self._rtp = RtpSender(self._sender._ssrc)
 
     def send(self, payload: bytes) -> None:
-        """Does nothing while the line is not up, or if the far side does not listen."""
+        """Does nothing until the peer is connected, or if the other end does not listen."""
         if datagram := self.seal(payload):
             self.post(datagram)
 
@@ -294,21 +286,29 @@ class RtpSender:
         codec, dtls = sender._RTCRtpSender__codec, sender.transport
         if codec is None or not sender._enabled or dtls._state is not State.CONNECTED:
             return None
-        self._sequence = (self._sequence + 1) & 0xFFFF
-        self._timestamp = (self._timestamp + round(codec.clockRate * FRAME_SECONDS)) & 0xFFFFFFFF
-        kind, self._marker = self._marker | codec.payloadType, 0
-        header = _RTP_HEADER.pack(0x80, kind, self._sequence, self._timestamp, sender._ssrc)
+        packet = self._rtp.packet(payload, codec.payloadType, codec.clockRate)
         sender._RTCRtpSender__packet_count += 1
         sender._RTCRtpSender__octet_count += len(payload)
         sender._RTCRtpSender__rtp_clock_rate = codec.clockRate
-        sender._RTCRtpSender__rtp_timestamp = self._timestamp
+        sender._RTCRtpSender__rtp_timestamp = self._rtp.timestamp
         sender._RTCRtpSender__rtp_time = time.monotonic()
-        datagram: bytes = dtls._tx_srtp.protect(header + payload)
+        datagram: bytes = dtls._tx_srtp.protect(packet)
         return datagram
 
     def post(self, datagram: bytes) -> None:
         if pair := self._sender.transport.transport._connection._nominated.get(1):
             pair.protocol.transport.sendto(datagram, pair.remote_addr)
+
+
+def add_audio(
+    peer: RTCPeerConnection, codec: str, on_packet: Callable[[Packet], None]
+) -> SrtpSender:
+    """Add audio in this codec alone, both ways."""
+    audio = peer.addTransceiver("audio")
+    codecs = RTCRtpSender.getCapabilities("audio").codecs
+    audio.setCodecPreferences([each for each in codecs if each.name.lower() == codec])
+    Tap(audio.receiver, on_packet)
+    return SrtpSender(audio.sender)
 
 
 async def close(peer: RTCPeerConnection) -> None:

@@ -10,8 +10,8 @@ from offhook.core.audio import STT_RATE
 from offhook.core.languages import language
 from offhook.media import streams, uploads
 from offhook.media.codecs import CODECS, Encoder
-from offhook.media.inbound import Inbound, Packet
 from offhook.media.joiner import Joiner
+from offhook.media.rtp import Packet, RtpReceiver
 from offhook.media.wav import Layout
 from offhook.testing.clock import VirtualClock
 from offhook.tts.text.script import Script
@@ -69,9 +69,9 @@ def test_an_uploaded_file(format):
 @pytest.mark.parametrize("codec", CODECS)
 def test_rtp_packets_with_any_numbers_and_payloads(codec):
     encoder, outcomes, heard = Encoder(codec), Outcomes(), []
-    payloads = list(map(encoder.encode, tone(encoder.rate).reshape(10, -1)))
+    payloads = list(map(encoder.encode, tone(encoder.sample_rate).reshape(10, -1)))
     for chance in rounds(20):
-        inbound, sequence, stamp = Inbound(clock := VirtualClock(), heard.append), 65_520, 0
+        inbound, sequence, stamp = RtpReceiver(clock := VirtualClock(), heard.append), 65_520, 0
         for payload in payloads * 4:
             sequence += chance.choice([1, 1, 1, 0, -1, 2, 7, 99, -99, 100, 32_768])
             stamp += chance.choice([960, 160, 0, -960, 20_000, 2**31])

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from offhook.core.errors import OffhookError
 from offhook.media import files
 from offhook.media.codecs import CODECS, Decoder, Encoder
-from offhook.media.inbound import Inbound, Packet
 from offhook.media.jitter import MIN_WAIT, JitterBuffer
 from offhook.media.joiner import Joiner
 from offhook.media.metronome import Metronome
 from offhook.media.pcm import silence
 from offhook.media.playout import Playout
 from offhook.media.resampler import Resampler, resample
+from offhook.media.rtp import Packet, RtpReceiver
 from offhook.testing.clock import VirtualClock
 from tests.support.slow_clock import SlowClock
 
@@ -125,7 +125,7 @@ def test_repeated_silence_is_silent_and_sound_resumes_as_if_it_was_encoded(pause
 def test_each_packet_is_a_whole_frame_at_once_and_starts_no_thread(codec):
     threads = psutil.Process().num_threads()
     encoder, decoder = Encoder(codec), Decoder(codec, 16000)
-    frames = tone(0.2, encoder.rate).reshape(10, -1)
+    frames = tone(0.2, encoder.sample_rate).reshape(10, -1)
     assert [len(decoder.decode(encoder.encode(frame))) for frame in frames] == [320] * 10
     assert psutil.Process().num_threads() <= threads
 
@@ -170,12 +170,12 @@ def test_packets_come_out_in_order_and_at_most_once(arrivals):
 @pytest.mark.parametrize("fault", ["lost", "empty", "unsent"])
 def test_a_missing_packet_keeps_the_length_and_later_audio(codec, fault):
     clock, heard, encoder = VirtualClock(), [], Encoder(codec)
-    inbound = Inbound(clock, heard.append)
-    for n, frame in enumerate(tone(1, encoder.rate).reshape(50, -1)):
+    inbound = RtpReceiver(clock, heard.append)
+    for n, frame in enumerate(tone(1, encoder.sample_rate).reshape(50, -1)):
         payload = encoder.encode(frame)
         sequence = n - (fault == "unsent" and n > 20)
         if n != 20 or fault == "empty":
-            ticks = n * CODECS[codec].clock // 50
+            ticks = n * CODECS[codec].clock_rate // 50
             inbound.receive(Packet(codec, sequence, ticks, b"" if n == 20 else payload))
         clock.advance(0.02)
     audio = np.concatenate(heard)

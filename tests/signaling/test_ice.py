@@ -13,7 +13,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.signaling import ice, offer
 from offhook.transports import rtc
-from tests.runtime.test_conversation import parrot
+from tests.support.light import parrot
 from tests.support.webrtc import SDP, all_ended, ask, offer_of, peer  # noqa: F401
 
 # ruff: noqa: F811

@@ -12,8 +12,8 @@ import numpy as np
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import Field, TypeAdapter
 
+from offhook.core.transcriber import Transcription
 from offhook.media.pcm import to_pcm16
-from offhook.stt.transcriber import Transcription
 
 WORDS = ["Tea.", "Coffee.", "Stop.", "and", ""]
 EVENT = TypeAdapter(Annotated[RealtimeServerEvent, Field(discriminator="type")])

@@ -92,7 +92,7 @@ async def test_a_caller_who_sends_no_audio_stays(light, http, peer, monkeypatch,
     monkeypatch.setattr(webrtc, "_VANISHED", 0.6)
     monkeypatch.setattr(aioice.ice, "CONSENT_INTERVAL", 0.2)
     server, packets = await light(), asyncio.Queue()
-    rtc.tap(peer.addTransceiver("audio", direction).receiver, packets.put_nowait)
+    rtc.Tap(peer.addTransceiver("audio", direction).receiver, packets.put_nowait)
     await peer.setLocalDescription()
     offer = peer.localDescription.sdp
     response = await http.post(server.url + "/v1/calls", data=offer, headers=SDP)
@@ -106,6 +106,6 @@ async def test_a_caller_who_sends_no_audio_stays(light, http, peer, monkeypatch,
 async def test_one_line_failing_on_the_beat_leaves_the_others_theirs(light):
     server = await light()
     async with Caller(server.url) as one, Caller(server.url) as two:
-        next(iter(server.calls.values())).frame = lambda: 1 / 0
+        next(iter(server.calls.values())).pull_frame = lambda: 1 / 0
         assert "(error)" in await one.closed()
         assert await ask(two, "hi") == "You said hi"

@@ -19,7 +19,8 @@ from offhook.core.recogniser import RecogniserOptions
 from offhook.media.resampler import resample
 from offhook.signaling import offer
 from offhook.transports import rtc
-from tests.runtime.test_conversation import STORY, parrot, teller
+from tests.support.calls import STORY, teller
+from tests.support.light import parrot
 from tests.support.standin_chat import HANG, StandinChat, delta, says
 from tests.support.webrtc import SDP, all_ended, ask, offer_of, peer  # noqa: F401
 
@@ -69,7 +70,7 @@ async def test_other_codecs(light, http, peer, codec):
     line = peer.addTransceiver("audio")
     codecs = RTCRtpSender.getCapabilities("audio").codecs
     line.setCodecPreferences([each for each in codecs if each.name == codec])
-    rtc.tap(line.receiver, packets.put_nowait)
+    rtc.Tap(line.receiver, packets.put_nowait)
     await peer.setLocalDescription()
     response = await http.post(
         server.url + "/v1/calls", data=peer.localDescription.sdp, headers=SDP

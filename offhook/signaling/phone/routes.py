@@ -3,15 +3,14 @@
 import asyncio
 import logging
 import socket
-import sys
 from functools import partial
 
 from aiohttp import web
 
+from offhook.core.errors import Failure
 from offhook.http import bodies, clients
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
-from offhook.server.call_manager import CallManager
 from offhook.signaling.phone.tickets import Tickets, checked, new_uuid
 from offhook.signaling.phone.webhooks import (
     MAX_FORM,
@@ -20,28 +19,27 @@ from offhook.signaling.phone.webhooks import (
     Webhooks,
     form,
 )
+from offhook.transports.leg import CallHost, Leg
 from offhook.transports.phone.audiosocket import AudioSocket
 from offhook.transports.phone.bridge import Bridge
+from offhook.transports.phone.connection import TcpConnection
 from offhook.transports.phone.stream import MAX_MESSAGE, Stream
 
 log = logging.getLogger(__name__)
 
 SPARE_SOCKETS = 256  # beyond --max-calls, for those that have yet to start a call or to close
 _HEARTBEAT = 6.0  # seconds without a message until a stream is pinged; a pong gets half as long
-_UNACKNOWLEDGED = 10_000  # milliseconds, after which an AudioSocket's peer has vanished
-_TCP = (socket.AF_INET, socket.AF_INET6)  # our own balancer uses Unix sockets
 
 
 class Phones:
-    def __init__(self, manager: CallManager) -> None:
+    def __init__(self, host: CallHost) -> None:
         self.audiosocket_port: int | None = None
-        self._manager = manager
-        self._settings = manager.settings
-        self._carriers = (TwilioWebhooks(manager), TelnyxWebhooks(manager))
+        self.legs: set[Leg] = set()
+        self._host = host
+        self._settings = host.settings
+        self._carriers = (TwilioWebhooks(host), TelnyxWebhooks(host))
         self._asterisk_tickets = Tickets[dict[str, str]]()
-        self._bridges: dict[asyncio.Task[None], Bridge] = {}
         self._listener: asyncio.Server | None = None
-        manager.expecting = self._expecting
 
     def routes(self) -> list[web.RouteDef]:
         routes = [web.post("/v1/asterisk/calls", self._announce)]
@@ -58,74 +56,75 @@ class Phones:
 
     async def listen(self, listener: socket.socket) -> None:
         """Take AudioSocket calls."""
-        if listener.family in _TCP:
+        if listener.family in (socket.AF_INET, socket.AF_INET6):  # our balancer uses Unix sockets
             self.audiosocket_port = listener.getsockname()[1]
         self._listener = await asyncio.start_server(self._audiosocket, sock=listener)
 
     async def close(self, patience: float) -> None:
         if self._listener:
             self._listener.close()
-        for bridge in self._bridges.values():
-            bridge.end("shutdown")
-        if self._bridges:
-            await asyncio.wait(self._bridges, timeout=patience)
+        for leg in self.legs:
+            leg.end("shutdown")
+        if self.legs:
+            await asyncio.wait([leg.closed for leg in self.legs], timeout=patience)
+
+    def expecting(self) -> bool:
+        """Whether a socket is open, or a call that was promised a place has yet to start."""
+        tickets = [self._asterisk_tickets, *(each.tickets for each in self._carriers)]
+        patience = self._settings.connect_timeout
+        return bool(self.legs) or any(each.waiting(patience) for each in tickets)
 
     async def _stream(self, webhooks: Webhooks, request: web.Request) -> web.StreamResponse:
         announced = webhooks.admit_stream(request)
-        held = announced.returns_to if announced else None
-        if not held:  # else the call has its place
+        stream = announced.returns_to if announced else None
+        if not stream:  # else the call has its place
             self._check_room(promised=announced is not None)
-        stream = web.WebSocketResponse(
+        websocket = web.WebSocketResponse(
             timeout=1.0, heartbeat=_HEARTBEAT, compress=False, max_msg_size=MAX_MESSAGE
         )
-        await stream.prepare(request)
+        await websocket.prepare(request)
         if not request.transport:
-            return stream
-        if held and held.resume(request.transport, stream):
-            await held.closed.wait()
-        else:
-            carrier, way_back = webhooks.carrier(announced), webhooks.way_back(request)
-            bridge = Stream(self._manager, request.transport, stream, carrier, way_back)
-            bridge.promised |= announced is not None
-            # A closed socket cancels its handler, while its `stop` may still be unread.
-            await asyncio.shield(self._run(bridge))
-        return stream
+            return websocket
+        connection = TcpConnection(request.transport)
+        if not (stream and stream.resume(connection, websocket)):
+            promised = announced is not None or not self._host.draining.is_set()
+            carrier, callbacks = webhooks.carrier(announced), webhooks.callbacks(request)
+            self._start(stream := Stream(connection, websocket, promised, carrier, callbacks))
+        # A closed socket cancels this handler but not the leg, which may yet read a `stop`.
+        await stream.leg.wait_closed()
+        return websocket
 
     async def _announce(self, request: web.Request) -> web.Response:
         """AudioSocket carries only a UUID, so a dialplan trades the call's details for one."""
-        self._manager.check_room()
+        self._host.check_room()
         details = checked({**request.query, **dict(form(await bodies.read(request, MAX_FORM)))})
         return web.Response(
             text=self._asterisk_tickets.issue(new_uuid(self._settings.node), details)
         )
 
     def _audiosocket(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        settings, line = self._settings, writer.get_extra_info("socket")
-        if line.family in _TCP:
-            line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does only its own
-            if sys.platform == "linux":
-                line.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED)
-        strict = not (settings.public_without_key or clients.is_loopback(settings.audiosocket_host))
         try:
-            self._check_room(self._asterisk_tickets.waiting(settings.connect_timeout))
+            self._check_room(self._asterisk_tickets.waiting(self._settings.connect_timeout))
         except Refusal as refusal:
-            log.warning("refused a call from asterisk: %s", refusal)
+            log.warning("refused a call from asterisk: %s", str(refusal))
             writer.close()
         else:
-            self._run(AudioSocket(self._manager, reader, writer, self._asterisk_tickets, strict))
+            self._start(AudioSocket(reader, writer, not self._host.draining.is_set(), self._redeem))
 
-    def _expecting(self) -> bool:
-        patience = self._settings.connect_timeout
-        streams = any(each.tickets.waiting(patience) for each in self._carriers)
-        return bool(self._bridges) or streams or self._asterisk_tickets.waiting(patience)
+    def _redeem(self, uuid: str) -> dict[str, str] | None:
+        """A port that others can reach takes only a UUID that was announced."""
+        settings, details = self._settings, self._asterisk_tickets.redeem(uuid)
+        is_open = settings.public_without_key or clients.is_loopback(settings.audiosocket_host)
+        if details is None and not is_open:
+            raise Failure("its UUID did not come from /v1/asterisk/calls")
+        return details
 
     def _check_room(self, promised: bool) -> None:
-        self._manager.check_room(promised)
-        if len(self._bridges) >= self._settings.max_calls + SPARE_SOCKETS:
+        self._host.check_room(promised)
+        if len(self.legs) >= self._settings.max_calls + SPARE_SOCKETS:
             raise Refusal(503, "too many phone sockets are open without a call")
 
-    def _run(self, bridge: Bridge) -> "asyncio.Task[None]":
-        task = asyncio.create_task(bridge.run())
-        self._bridges[task] = bridge
-        task.add_done_callback(self._bridges.pop)
-        return task
+    def _start(self, bridge: Bridge) -> None:
+        self.legs.add(leg := Leg(self._host, bridge))
+        leg.closed.add_done_callback(lambda _: self.legs.remove(leg))
+        bridge.start()

@@ -4,7 +4,8 @@ import logging
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
@@ -15,12 +16,12 @@ from offhook.core.settings import secret
 from offhook.http import bodies, clients
 from offhook.http.errors import Refusal
 from offhook.http.routes import prefix
-from offhook.server.call_manager import CallManager
+from offhook.signaling.phone import transfers
 from offhook.signaling.phone.tickets import Tickets, checked
-from offhook.transports.phone import carriers, transfers
+from offhook.transports.leg import CallHost
+from offhook.transports.phone import carriers
 from offhook.transports.phone.carriers import Form, Telnyx, Twilio
-from offhook.transports.phone.stream import Stream, WayBack
-from offhook.transports.phone.transfers import Transfer, Transfers
+from offhook.transports.phone.stream import FAILURES, Callbacks, Stream
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +44,14 @@ class Webhooks(ABC):
     name: str
     _flags: str  # those that hold the carrier's credentials
 
-    def __init__(self, manager: CallManager, guarded: bool) -> None:
+    def __init__(self, host: CallHost, guarded: bool) -> None:
         """`guarded`: the server has credentials of this carrier's."""
         self.tickets = Tickets[Announced]()
-        self._manager = manager
-        self._settings = manager.settings
+        self.transferring: dict[str, Stream] = {}
+        """By the ticket in the URL of each transfer's callbacks."""
+        self._host = host
+        self._settings = host.settings
         self._guarded = guarded
-        self._transfers = Transfers(self._new_ticket)
 
     @abstractmethod
     def admit_stream(self, request: web.Request) -> Announced | None:
@@ -65,51 +67,41 @@ class Webhooks(ABC):
     async def voice(self, request: web.Request) -> web.Response:
         body = await bodies.read(request, MAX_FORM)
         signature = self._admit_webhook(request, body)
-        self._manager.check_room()
+        self._host.check_room()
         return self._connect(request, Announced(_metadata(request, body), signature))
 
     async def transfer(self, request: web.Request) -> web.Response:
-        return self._transfer_news(request, await bodies.read(request, MAX_FORM))
+        return self._on_transfer_callback(request, await bodies.read(request, MAX_FORM))
 
-    def _transfer_news(self, request: web.Request, body: bytes) -> web.Response:
+    def _on_transfer_callback(self, request: web.Request, body: bytes) -> web.Response:
         """The dialled party has answered, or the `<Dial>` is over and the carrier wants markup."""
         signature, fields = self._admit_webhook(request, body), dict(form(body))
         outcome = transfers.dial_outcome(fields)
-        if transfer := self._transfers.find(request.match_info["ticket"]):
-            transfer.settle(outcome)
-        if outcome not in transfers.FAILURES:
+        if stream := self.transferring.get(request.match_info["ticket"]):
+            stream.settle(outcome)
+        if outcome not in FAILURES:
             return _markup(carriers.HANG_UP if "DialCallStatus" in fields else carriers.NOTHING)
         # If the call is no longer here, as after a restart, the caller gets a new one.
         metadata = _metadata(request, body) | {"transfer_failed": outcome}
-        held = transfer.line if transfer else None
-        return self._connect(request, Announced(metadata, signature, held))
+        return self._connect(request, Announced(metadata, signature, stream))
 
-    def way_back(self, request: web.Request) -> WayBack:
+    def callbacks(self, request: web.Request) -> Callbacks:
         """For the call of this stream."""
-        base = self._base(request)
-
-        def callback_url(transfer: Transfer) -> str:
-            return f"{base}/v1/{self.name}/transfer/{transfer.ticket}"
-
-        def stream_url(line: Stream) -> str:
-            ticket = self.tickets.issue(self._new_ticket(), Announced({}, returns_to=line))
-            return self._stream_url(base, ticket)
-
-        return WayBack(self._transfers, callback_url, stream_url)
+        return _Callbacks(self, self._base(request))
 
     def _connect(self, request: web.Request, announced: Announced) -> web.Response:
-        """A carrier's retry gets the same ticket, so repeats cannot fill the book either."""
+        """A carrier's retry gets the same ticket, so repeats cannot use up the tickets either."""
         ticket = self._ticket_of(announced.signature) or self.tickets.issue(
-            self._new_ticket(), announced
+            self.new_ticket(), announced
         )
-        url = self._stream_url(self._base(request), ticket)
+        url = self.stream_url(self._base(request), ticket)
         return _markup(self.carrier(announced).answer(url))
 
     def _ticket_of(self, signature: str) -> str | None:
         return self.tickets.find(lambda each: each.signature == signature) if signature else None
 
-    def _new_ticket(self) -> str:
-        return self._manager.mark(secrets.token_hex(16))
+    def new_ticket(self) -> str:
+        return self._host.with_node(secrets.token_hex(16))
 
     def _admit(self, request: web.Request, proven: bool, why: str = "") -> None:
         if proven or not (self._guarded or self._exposed(request)):
@@ -123,7 +115,7 @@ class Webhooks(ABC):
 
     def _exposed(self, request: web.Request) -> bool:
         """Whether a stranger may have sent it. A server with a key may well be behind a proxy."""
-        local = clients.is_loopback(self._manager.address) and clients.current().local
+        local = clients.is_loopback(self._host.address) and clients.current().local
         return bool(self._settings.public_url or self._settings.api_key or not local)
 
     def _base(self, request: web.Request) -> str:
@@ -134,8 +126,28 @@ class Webhooks(ABC):
         secure = request.headers.get("X-Forwarded-Proto", scheme).startswith(("https", "wss"))
         return f"{'https' if secure else 'http'}://{request.host}{prefix(request)}"
 
-    def _stream_url(self, base: str, ticket: str) -> str:
+    def stream_url(self, base: str, ticket: str) -> str:
         return f"ws{base.removeprefix('http')}/v1/{self.name}/stream/{ticket}"
+
+
+@dataclass(frozen=True)
+class _Callbacks:
+    webhooks: Webhooks
+    base: str
+
+    @contextmanager
+    def transfer_url(self, stream: Stream) -> Iterator[str]:
+        ticket = self.webhooks.new_ticket()
+        self.webhooks.transferring[ticket] = stream
+        try:
+            yield f"{self.base}/v1/{self.webhooks.name}/transfer/{ticket}"
+        finally:
+            del self.webhooks.transferring[ticket]
+
+    def stream_url(self, stream: Stream) -> str:
+        webhooks = self.webhooks
+        ticket = webhooks.tickets.issue(webhooks.new_ticket(), Announced({}, returns_to=stream))
+        return webhooks.stream_url(self.base, ticket)
 
 
 class TwilioWebhooks(Webhooks):
@@ -146,8 +158,8 @@ class TwilioWebhooks(Webhooks):
 
     name, _flags = "twilio", "--twilio-auth-token"
 
-    def __init__(self, manager: CallManager) -> None:
-        super().__init__(manager, guarded=bool(secret(manager.settings.twilio_auth_token)))
+    def __init__(self, host: CallHost) -> None:
+        super().__init__(host, guarded=bool(secret(host.settings.twilio_auth_token)))
 
     def carrier(self, announced: Announced | None) -> Twilio:
         return Twilio(self._settings, announced.metadata if announced else {})
@@ -156,7 +168,7 @@ class TwilioWebhooks(Webhooks):
         announced = None
         why = "a stream needs a ticket that is good once: <Redirect> the call to /v1/twilio/voice"
         if ticket := request.match_info.get("ticket"):
-            url = self._stream_url(self._base(request), ticket)
+            url = self.stream_url(self._base(request), ticket)
             self._admit(request, self.carrier(None).signed(url, (), request.headers))
             announced = self.tickets.redeem(ticket)
         self._admit(request, self._guarded and announced is not None, why)
@@ -173,15 +185,15 @@ class TelnyxWebhooks(Webhooks):
 
     name, _flags = "telnyx", "--telnyx-public-key or --telnyx-stream-token"
 
-    def __init__(self, manager: CallManager) -> None:
-        settings = manager.settings
+    def __init__(self, host: CallHost) -> None:
+        settings = host.settings
         token = secret(settings.telnyx_stream_token)
         if token and not secret(settings.telnyx_api_key):
             raise OffhookError(
                 "--telnyx-stream-token needs --telnyx-api-key: under Call Control a call outlives "
                 "its stream, so without the key a caller would be left on a dead line"
             )
-        super().__init__(manager, guarded=bool(settings.telnyx_public_key or token))
+        super().__init__(host, guarded=bool(settings.telnyx_public_key or token))
         self._spent: dict[str, float] = {}  # signatures, oldest first, and when to forget each
 
     def carrier(self, announced: Announced | None) -> Telnyx:
@@ -192,12 +204,12 @@ class TelnyxWebhooks(Webhooks):
         self._admit(request, announced is not None or self.carrier(None).has_token(request.headers))
         return announced
 
-    def _transfer_news(self, request: web.Request, body: bytes) -> web.Response:
+    def _on_transfer_callback(self, request: web.Request, body: bytes) -> web.Response:
         """Under Call Control the proof is the ticket, which only Telnyx's API was given."""
         if not (event := transfers.call_control_event(body)):
-            return super()._transfer_news(request, body)
-        if transfer := self._transfers.find(request.match_info["ticket"]):
-            transfer.settle(transfers.call_control_outcome(event, transfer.line.call_id))
+            return super()._on_transfer_callback(request, body)
+        if stream := self.transferring.get(request.match_info["ticket"]):
+            stream.settle(transfers.call_control_outcome(event, stream.call_id))
         return web.Response()
 
     def _admit_webhook(self, request: web.Request, body: bytes) -> str:

@@ -1,24 +1,25 @@
 """A call on Asterisk's AudioSocket. It has no queue and no marks: what is sent is played."""
 
 import asyncio
+import socket
+import sys
 import uuid
 from collections.abc import Callable, Mapping
 
 from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.media.formats import FORMATS, LINEAR, Format
 from offhook.media.pcm import silence, to_pcm16
-from offhook.runtime.session import Session
-from offhook.server.call_manager import CallManager
-from offhook.signaling.phone.tickets import Tickets
 from offhook.transports.phone.bridge import Bridge
+from offhook.transports.phone.connection import TcpConnection
 
 HANG_UP, ID, DIGIT, AUDIO, ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
-RATES = dict(
+SAMPLE_RATES = dict(
     enumerate([8_000, 12_000, 16_000, 24_000, 32_000, 44_100, 48_000, 96_000, 192_000], AUDIO)
 )
 """Of each kind of audio."""
-_FIRST_AUDIO = 0.1  # seconds that the call waits to learn the rate of its line
+_FIRST_AUDIO = 0.1  # seconds that the call waits to learn its sample rate
+_UNACKNOWLEDGED = 10_000  # milliseconds, after which the peer has vanished
 
 
 def pack(kind: int, payload: bytes = b"") -> bytes:
@@ -35,56 +36,56 @@ async def unpack(reader: asyncio.StreamReader) -> tuple[int, bytes]:
 class AudioSocket(Bridge):
     def __init__(
         self,
-        manager: CallManager,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
-        tickets: Tickets[dict[str, str]],
-        strict: bool,
+        promised: bool,
+        redeem: Callable[[str], Mapping[str, str] | None],
     ) -> None:
-        """A `strict` one takes only a UUID that is among the tickets."""
-        assert isinstance(writer.transport, asyncio.Transport)
-        super().__init__(manager, writer.transport, "asterisk")
+        """`redeem` gives the details that were announced for a UUID, or raises a `Failure`."""
+        super().__init__("asterisk", TcpConnection(writer.transport), promised)
         self._reader = reader
-        self._writer = writer  # it would close the socket if it were collected
-        self._tickets = tickets
-        self._strict = strict
+        self._writer = writer
+        self._redeem = redeem
         self._kind = AUDIO
         self._first: asyncio.Task[tuple[int, bytes]] | None = None
         self._decoders: dict[int, Callable[[bytes], Samples]] = {}
+        sock = writer.get_extra_info("socket")
+        if sock.family in (socket.AF_INET, socket.AF_INET6):  # our balancer uses Unix sockets
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does only its own
+            if sys.platform == "linux":
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED)
 
     async def transfer(self, number: str) -> str:
-        raise OffhookError("AudioSocket cannot transfer: hang up, and let the dialplan go on")
+        raise Failure("AudioSocket cannot transfer: hang up, and let the dialplan go on")
 
-    async def _introduction(self) -> tuple[Mapping[str, str], int]:
+    async def _read_start(self) -> None:
         kind, payload = await unpack(self._reader)
         if kind == HANG_UP:
             raise EOFError
         if kind != ID or len(payload) != 16:
-            raise OffhookError("an AudioSocket call must start with its UUID")
+            raise Failure("an AudioSocket call must start with its UUID")
         id = str(uuid.UUID(bytes=payload))
-        if (details := self._tickets.redeem(id)) is not None:
-            self.promised = True
-        elif self._strict:
-            raise OffhookError("its UUID did not come from /v1/asterisk/calls")
-        self._first = asyncio.create_task(unpack(self._reader))
-        await asyncio.wait([self._first], timeout=_FIRST_AUDIO)
-        if self._first.done() and (kind := self._first.result()[0]) in RATES:
+        details = self._redeem(id)
+        self._promised |= details is not None
+        first = self._first = asyncio.create_task(unpack(self._reader))
+        await asyncio.wait([first], timeout=_FIRST_AUDIO)
+        if first.done() and (kind := first.result()[0]) in SAMPLE_RATES:
             self._kind = kind
-        return {**(details or {}), "call_id": id}, RATES[self._kind]
+        await self._open({**(details or {}), "call_id": id}, SAMPLE_RATES[self._kind])
 
-    async def _listen(self, session: Session) -> None:
+    async def _read_messages(self) -> None:
         assert self._first
         kind, payload = await self._first
         while kind != HANG_UP:
-            await self._count()
-            if kind in RATES:
-                await self._hear(session, self._decoder(kind)(payload))
+            await self._charge()
+            if kind in SAMPLE_RATES:
+                await self._push_audio(self._decoder(kind)(payload))
             elif kind == DIGIT:
-                self._press(session, payload.decode(errors="replace"))
+                self.leg.sink.press_key(payload.decode(errors="replace").upper())
             elif kind == ERROR:
-                raise OffhookError(f"Asterisk reported an error (code {payload[:4].hex() or 0})")
+                raise Failure(f"Asterisk reported an error (code {payload[:4].hex() or 0})")
             else:
-                self._warn("ignored an unknown kind of message", hex(kind))
+                self.leg.warn("ignored an unknown kind of message", hex(kind))
             try:
                 kind, payload = await unpack(self._reader)
             except ConnectionResetError:  # how a close looks when our audio lay unread
@@ -93,21 +94,20 @@ class AudioSocket(Bridge):
     def _decoder(self, kind: int) -> Callable[[bytes], Samples]:
         if kind not in self._decoders:
             # Asterisk gives the first kind to any audio that has none of its own.
-            labelled = FORMATS[self._manager.settings.audiosocket_format]
-            format = labelled if kind == AUDIO else Format(LINEAR, RATES[kind])
+            labelled = FORMATS[self.leg.host.settings.audiosocket_format]
+            format = labelled if kind == AUDIO else Format(LINEAR, SAMPLE_RATES[kind])
             self._decoders[kind] = format.decoder(STT_RATE)
         return self._decoders[kind]
 
-    def _speak(self) -> None:
-        """Silence is sent too, since Asterisk gives up on a line that is quiet both ways."""
-        frame = self._session.frame() if self._session else None
-        if frame is None:
-            frame = silence(round(RATES[self._kind] * FRAME_SECONDS))
+    def _write_audio(self) -> None:
+        """Silence is sent too, since Asterisk gives up on a call that is quiet both ways."""
+        if (frame := self.leg.sink.pull_frame()) is None:
+            frame = silence(round(SAMPLE_RATES[self._kind] * FRAME_SECONDS))
         self._writer.write(pack(self._kind, to_pcm16(frame)))
 
-    async def _hang_up(self) -> None:
+    async def _write_hang_up(self) -> None:
         if self._first:
             self._first.cancel()
             await asyncio.gather(self._first, return_exceptions=True)
-        if not self._transport.is_closing():
+        if not self._connection.closing:
             self._writer.write(pack(HANG_UP))

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import hashlib
 import hmac
-import json
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,8 +18,9 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from yarl import URL
 
-from offhook.core.errors import BackendError, OffhookError
+from offhook.core.errors import BackendError, Failure
 from offhook.core.settings import Settings, secret
+from offhook.core.validation import read_object
 from offhook.engines.service import error_message
 from offhook.media.codecs import CODECS
 from offhook.media.formats import FORMATS, LINEAR, Format
@@ -44,8 +44,8 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 class Refused(BackendError):
     """The carrier's API said no, and would say so again."""
 
-    def __init__(self, message: str, code: object) -> None:
-        super().__init__(message)
+    def __init__(self, summary: str, detail: str, code: object) -> None:
+        super().__init__(summary, detail)
         self.code = code
 
 
@@ -97,7 +97,7 @@ class Twilio:
 
     async def transfer(self, call: Mapping[str, str], number: str, callback: str) -> str:
         if not self._token:
-            raise OffhookError("a transfer needs --twilio-auth-token")
+            raise Failure("a transfer needs --twilio-auth-token")
         account = call.get("account_id", "")
         url = _url(self._api, "2010-04-01/Accounts", account, "Calls", f"{call['call_id']}.json")
         login = base64.b64encode(f"{account}:{self._token}".encode()).decode()
@@ -151,7 +151,7 @@ class Telnyx:
             codec=codec,
             bidirectionalMode="rtp",
             bidirectionalCodec=codec,
-            bidirectionalSamplingRate=str(self._format.rate),
+            bidirectionalSamplingRate=str(self._format.sample_rate),
             enableReconnect="false",  # or our hang-up would bring the stream back as a new call
         )
         SubElement(response, "Hangup")
@@ -171,7 +171,7 @@ class Telnyx:
 
     async def transfer(self, call: Mapping[str, str], number: str, callback: str) -> str:
         if not self._key:
-            raise OffhookError("a transfer needs --telnyx-api-key")
+            raise Failure("a transfer needs --telnyx-api-key")
         if self.call_control:
             order = {"to": number, "timeout_secs": RING, "webhook_url": callback}
             return await self._command(call, "transfer", order)
@@ -187,7 +187,7 @@ class Telnyx:
             "stream_url": stream,
             "stream_bidirectional_mode": "rtp",
             "stream_bidirectional_codec": format.codec.upper(),
-            "stream_bidirectional_sampling_rate": format.rate,
+            "stream_bidirectional_sampling_rate": format.sample_rate,
         }
         await self._command(call, "streaming_start", order)
 
@@ -196,7 +196,7 @@ class Telnyx:
         if not self.call_control:
             return
         if not self._key:
-            raise OffhookError("a hang-up under Call Control needs --telnyx-api-key")
+            raise Failure("a hang-up under Call Control needs --telnyx-api-key")
         for wait in _HANG_UP_WAITS:
             await asyncio.sleep(wait)
             try:
@@ -231,7 +231,7 @@ def destination(number: str) -> str:
         return text
     if re.fullmatch(r"\+?[0-9]{2,20}", digits := re.sub(r"[\s().-]", "", text)):
         return digits
-    raise OffhookError(f"cannot transfer to {text[:50]!r}: give a number or a sip: address")
+    raise Failure("cannot transfer; give a number or a sip: address", repr(text[:50]))
 
 
 def _spellings(url: str) -> Iterator[str]:
@@ -248,13 +248,13 @@ def _same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
-def _format(encoding: object, rate: Any) -> Format:
+def _format(encoding: object, sample_rate: Any) -> Format:
     codec = ENCODINGS.get(str(encoding or "pcmu").lower())
     if codec in CODECS:
-        return Format(codec, CODECS[codec].rate)
-    if codec and int(rate or 8_000) in _LINEAR_RATES:
-        return Format(codec, int(rate or 8_000))
-    raise OffhookError(f"the audio is not supported: {f'{encoding} at {rate} Hz'[:80]!r}")
+        return Format(codec, CODECS[codec].sample_rate)
+    if codec and int(sample_rate or 8_000) in _LINEAR_RATES:
+        return Format(codec, int(sample_rate or 8_000))
+    raise Failure("the audio is not supported", f"{encoding} at {sample_rate} Hz"[:80])
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:
@@ -298,10 +298,10 @@ async def _post(who: str, url: URL, authorization: str, **body: Any) -> dict[str
     except TimeoutError:
         raise BackendError(f"{who} did not answer within {_API_SECONDS:g} s") from None
     except aiohttp.ClientError:
-        raise BackendError(f"{who} cannot be reached at {url.host}:{url.port}") from None
+        raise BackendError(f"{who} cannot be reached", where=f"{url.host}:{url.port}") from None
     result = {}
     with suppress(ValueError):
-        result = parsed if isinstance(parsed := json.loads(text), dict) else {}
+        result = read_object(text, "the answer", lenient=True)
     if response.status >= 300:
         match result:
             case {"errors": [error, *_]} | ({"message": _} as error):
@@ -309,7 +309,7 @@ async def _post(who: str, url: URL, authorization: str, **body: Any) -> dict[str
                 code = error.get("code") if isinstance(error, dict) else None
             case _:
                 why, code = response.reason or "no reason given", None
-        message = f"{who} answered {response.status}: {why}"
+        summary = f"{who} answered {response.status}"
         passing = response.status == 429 or response.status >= 500
-        raise BackendError(message) if passing else Refused(message, code)
+        raise BackendError(summary, why) if passing else Refused(summary, why, code)
     return result

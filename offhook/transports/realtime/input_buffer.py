@@ -6,7 +6,7 @@ from collections import deque
 
 from offhook.core.audio import FRAME_SECONDS, STT_RATE
 from offhook.media.formats import LINEAR
-from offhook.runtime.session import Session
+from offhook.transports.leg import Leg
 from offhook.transports.realtime.config import Input
 from offhook.transports.realtime.items import Item, Items, item_of
 from offhook.transports.realtime.requests import MAX_APPEND
@@ -19,33 +19,33 @@ _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 
 
 class InputBuffer:
-    def __init__(self, session: Session, items: Items, send: Send) -> None:
-        self._session = session
-        self._turn_control = session.turn_control
+    def __init__(self, leg: Leg, items: Items, send: Send) -> None:
+        self._leg = leg
+        self._turn_control = leg.session.turn_control
         self._items = items
         self._send = send
         self._config = Input()
-        self._decode = self._config.format.line.decoder(STT_RATE)
+        self._decode = self._config.format.raw.decoder(STT_RATE)
         self._start = 0  # of the buffer, in milliseconds of the session's audio
         self._item_id = new_id("item")
         self._speaking = False
 
     def configure(self, config: Input) -> None:
         if config.format != self._config.format:
-            self._decode = config.format.line.decoder(STT_RATE)
+            self._decode = config.format.raw.decoder(STT_RATE)
         self._config = config
 
     async def append(self, audio: str) -> None:
         """A frame at a time, so that other calls go on and each turn is judged before the next."""
-        format = self._config.format.line
-        second = format.rate * (2 if format.codec == LINEAR else 1)
+        format = self._config.format.raw
+        second = format.sample_rate * (2 if format.codec == LINEAR else 1)
         size, pieces = round(second * FRAME_SECONDS), await _decoded(audio)
         next_in = min(sum(map(len, pieces)) / second, _LONGEST_GAP)
-        while pieces and not self._session.ended.is_set():
+        while pieces and not self._leg.session.ended.is_set():
             piece = pieces.popleft()
             for start in range(0, len(piece), size):
                 await self._turn_control.caught_up()
-                self._session.push_audio(self._decode(piece[start : start + size]), next_in)
+                self._leg.sink.push_audio(self._decode(piece[start : start + size]), next_in)
                 await asyncio.sleep(0)
 
     async def commit(self) -> None:
@@ -102,7 +102,7 @@ class InputBuffer:
         part = {"type": "input_audio", "transcript": None}
         item = item_of("message", self._item_id, role="user", content=[part])
         if said:
-            history = self._session.call.history
+            history = self._leg.session.call.history
             item.messages = [each for each in history if each["role"] == "user"][-1:]
         self._event("committed", previous_item_id=self._items.last_id)
         self._items.add(item)
@@ -115,7 +115,7 @@ class InputBuffer:
 
 
 async def _decoded(audio: str) -> deque[bytes]:
-    """All of it before any is heard, so that a bad append has no effect."""
+    """All of it before any is used, so that a bad append has no effect."""
     if len(audio) > MAX_APPEND * 4 // 3:
         raise Fault("invalid_value", f"an append may hold at most {MAX_APPEND >> 20} MiB", "audio")
     pieces: deque[bytes] = deque()

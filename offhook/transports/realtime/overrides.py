@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from offhook.agents.chat import ChatAgent
 from offhook.agents.tools import Tool, Tools
 from offhook.core.call import Agent, Call, ToolRound, is_speculative
 from offhook.core.chat import RequiredTool, ToolCall
-from offhook.runtime.reply import Reply, current
+from offhook.runtime.transport import ReplyView
 from offhook.transports.realtime.config import Config, Function, Input
 from offhook.transports.realtime.rules import Plan
 
@@ -19,7 +19,7 @@ from offhook.transports.realtime.rules import Plan
 class Outcome:
     """What a reply came to besides its text."""
 
-    reply: Reply | None = None
+    reply: ReplyView | None = None
     calls: Sequence[ToolCall] = ()
     cut_short: bool = False
 
@@ -27,8 +27,9 @@ class Outcome:
 class SessionOverrides:
     """Sets only what a configuration changes, so what a hook or a tool has set stands till then."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, current_reply: Callable[[], ReplyView | None]) -> None:
         self._call = call
+        self._current_reply = current_reply
         self._turns, self._language, self._hints = call.turns, call.language, call.hints
         self._voice = call.voice
         self._input: Input | None = None
@@ -39,12 +40,16 @@ class SessionOverrides:
     def agent(self) -> Agent:
         """The server's own, which a hand-off may have changed."""
         agent = self._call.agent
-        return agent.own if isinstance(agent, _Directed) else agent
+        return agent.own if isinstance(agent, _Overridden) else agent
 
-    def outcome(self, reply: Reply) -> Outcome:
+    def outcome(self, reply: ReplyView) -> Outcome:
         return self._outcome if self._outcome.reply is reply else Outcome()
 
-    def listen(self, wanted: Input) -> None:
+    def _new_outcome(self) -> Outcome:
+        self._outcome = Outcome(self._current_reply())
+        return self._outcome
+
+    def configure_input(self, wanted: Input) -> None:
         call, before, self._input = self._call, self._input, wanted
         if not before or wanted.turn_detection != before.turn_detection:
             call.turns = wanted.turns(self._turns)
@@ -53,7 +58,7 @@ class SessionOverrides:
             hints = [*(asked.keywords or ()), asked.prompt] if asked else []
             call.hints = [*self._hints, *filter(None, hints)]
 
-    def speak(self, plan: Plan) -> None:
+    def configure_output(self, plan: Plan) -> None:
         call, config, before, self._plan = self._call, plan.config, self._plan, plan
         if plan.voice != before.voice:
             call.voice = plan.voice or self._voice
@@ -63,17 +68,17 @@ class SessionOverrides:
         if plain and config.max_output_tokens == "inf":
             call.agent = self.agent
         else:
-            call.agent = _Directed(self.agent, config, self._outcome)
+            call.agent = _Overridden(self.agent, config, self._new_outcome)
 
 
-class _Directed:
+class _Overridden:
     """The server's agent under a client's instructions. A call of a client's tool ends a reply."""
 
-    def __init__(self, own: Agent, config: Config, outcome: Outcome) -> None:
+    def __init__(self, own: Agent, config: Config, new_outcome: Callable[[], Outcome]) -> None:
         self.own = self._agent = own
         self.speculative = is_speculative(own)
         self._config = config
-        self._outcome = outcome
+        self._new_outcome = new_outcome
         self._client_tools = False
         if isinstance(own, ChatAgent):
             self._agent = agent = copy.copy(own)
@@ -85,8 +90,7 @@ class _Directed:
                 agent.tools, self._client_tools = Tools([_ClientTools(config.offered, kind)]), True
 
     async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound]:
-        config, outcome, pieces = self._config, self._outcome, 0
-        outcome.reply, outcome.calls, outcome.cut_short = current.get(), (), False
+        config, outcome, pieces = self._config, self._new_outcome(), 0
         stream = self._agent(call, said)
         try:
             async for item in stream:

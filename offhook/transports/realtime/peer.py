@@ -1,18 +1,18 @@
-"""A Realtime session over WebRTC: the usual line, with OpenAI's events on its channel."""
+"""A Realtime session over WebRTC: the usual transport, with OpenAI's events on its channel."""
 
-import asyncio
 import copy
 
+from aiortc import RTCPeerConnection
+
 from offhook.http import rate_limit
-from offhook.runtime.reply import Reply
-from offhook.server.call_manager import CallManager
+from offhook.runtime.transport import ReplyView
 from offhook.transports.realtime.rules import Plan, Rules
 from offhook.transports.realtime.translator import Translator
 from offhook.transports.realtime.wire import Fault
 from offhook.transports.webrtc import WebRtcTransport
 
 
-class _PeerCall(Translator):
+class _PeerTranslator(Translator):
     """The server plays the audio, so it knows what was heard and says when it sounds."""
 
     _sounding = False
@@ -26,17 +26,17 @@ class _PeerCall(Translator):
             self.send("output_audio_buffer.cleared", response_id=self._last_id)
         self.stop()
 
-    def reply_began(self, reply: Reply, idle: bool) -> None:
+    def reply_began(self, reply: ReplyView, idle: bool) -> None:
         super().reply_began(reply, idle)
         self._last_id = self.response.id if self.response else ""
 
-    def taken(self) -> None:
-        super().taken()
+    def sounded(self) -> None:
+        super().sounded()
         if not self._sounding:
             self._sounding = True
             self.send("output_audio_buffer.started", response_id=self._last_id)
 
-    def reply_ended(self, reply: Reply) -> None:
+    def reply_ended(self, reply: ReplyView) -> None:
         item = self.response.item if self.response else None
         super().reply_ended(reply)
         if self._sounding and item:
@@ -47,29 +47,29 @@ class _PeerCall(Translator):
                 self.cut(item, round(1000 * item.seconds))
 
 
-class PeerLine(WebRtcTransport):
+class RealtimePeer(WebRtcTransport):
     label = "oai-events"
 
-    def __init__(self, manager: CallManager, sdp: bytes, rules: Rules, plan: Plan) -> None:
-        super().__init__(manager, sdp)
+    def __init__(
+        self, rules: Rules, plan: Plan, peer: RTCPeerConnection, codec: str, has_channel: bool
+    ) -> None:
+        super().__init__(peer, codec, has_channel)
         # An event may wait for the channel, and the items in it change.
-        self.far_side = self._call = _PeerCall(
+        self.listener = self._translator = _PeerTranslator(
             rules, plan, lambda event: self._send(event if self._channel else copy.deepcopy(event))
         )
 
+    def taken(self) -> None:
+        self._translator.sounded()
+
     def _listen(self) -> None:
-        self._running = asyncio.create_task(self._call.run())
-        self._call.attach(self.session, self._manager.settings.greeting)
+        self._translator.attach(self.leg)
 
     def _on_message(self, message: str | bytes) -> None:
-        if self._messages.take():
+        if self._message_limit.take():
             why = f"too many messages: the limit is {rate_limit.MESSAGES} a second"
-            self._call.refuse(Fault("rate_limit_exceeded", why))
-        elif self._call.has_room:
-            self._call.receive(message)
+            self._translator.refuse(Fault("rate_limit_exceeded", why))
+        elif self._translator.has_room:
+            self._translator.receive(message)
         else:
-            self._call.refuse(Fault("rate_limit_exceeded", "too many events are waiting"))
-
-    async def _release(self) -> None:
-        self._running.cancel()
-        await super()._release()
+            self._translator.refuse(Fault("rate_limit_exceeded", "too many events are waiting"))

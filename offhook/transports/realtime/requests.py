@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-import pydantic_core
 from pydantic import Field
 
+from offhook.core.validation import read_object
 from offhook.transports.realtime.config import Name, Text
 from offhook.transports.realtime.wire import Fault, Json, Strict, checked
 
@@ -155,18 +155,15 @@ _KINDS: dict[str, type[Request]] = {
 }
 
 
-def read_json(text: str | bytes, what: str) -> Json:
+def read_bounded(text: str | bytes, what: str) -> Json:
     if len(text) > MAX_EVENT:  # only an append may be this long, and it has few values
         commas = text.count(",") if isinstance(text, str) else text.count(b",")
         if commas > 100:
             raise Fault("invalid_event", f"{what} may have at most {MAX_EVENT:,} characters")
     try:
-        given = pydantic_core.from_json(text, allow_inf_nan=False)
+        return read_object(text, what)
     except ValueError as error:
-        raise Fault("invalid_json", f"{what} is not valid JSON: {error}") from None
-    if not isinstance(given, dict):
-        raise Fault("invalid_json", f"{what} must be a JSON object")
-    return given
+        raise Fault("invalid_json", str(error)) from None
 
 
 def parse(event: Json, size: int) -> Request:

@@ -1,17 +1,11 @@
 """One reply, told as the events of a response."""
 
 import base64
-from collections.abc import Callable
-
-import numpy as np
 
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.chat import Tokens, ToolCall
-from offhook.media.formats import Format
-from offhook.media.pcm import silence
-from offhook.media.resampler import Resampler
-from offhook.runtime.reply import Reply
-from offhook.transports.realtime.config import RATE, Config
+from offhook.runtime.transport import ReplyView
+from offhook.transports.realtime.config import SAMPLE_RATE, Config
 from offhook.transports.realtime.items import Item, Items, call_item, item_of
 from offhook.transports.realtime.overrides import Outcome
 from offhook.transports.realtime.wire import Json, Send, new_id
@@ -19,7 +13,7 @@ from offhook.transports.realtime.wire import Json, Send, new_id
 
 class Response:
     def __init__(
-        self, reply: Reply, config: Config, metadata: Json | None, items: Items, send: Send
+        self, reply: ReplyView, config: Config, metadata: Json | None, items: Items, send: Send
     ) -> None:
         self.id = new_id("resp")
         self.reason = "turn_detected"
@@ -34,7 +28,7 @@ class Response:
         self._words = f"response.output_{'text' if reply.text_only else 'audio_transcript'}"
         self._output: list[Json] = []
         output = config.audio.output
-        self._encode = _encoder(output.format.line)
+        self._encode = output.format.raw.encoder(SAMPLE_RATE)
         self._body: Json = {
             "id": self.id,
             "object": "realtime.response",
@@ -85,7 +79,7 @@ class Response:
         if not self.item:
             self.item = item_of("message", status="in_progress", role="assistant", content=[])
             self._begin_item(self.item)
-            self.item.messages = self._reply.record.entries
+            self.item.messages = self._reply.messages
             part = {"type": self._kind, self._field: ""}
             self._send("response.content_part.added", **self._part(), part=part)
         return self.item
@@ -142,16 +136,3 @@ def _usage(used: Tokens) -> Json:
         "input_token_details": {**none, **cached, "text_tokens": used.prompt},
         "output_token_details": {"text_tokens": used.completion, "audio_tokens": 0},
     }
-
-
-def _encoder(format: Format) -> Callable[[Samples], bytes]:
-    """For 20 ms frames at `RATE`."""
-    resampler, encode, size = Resampler(RATE, format.rate), format.encoder(), format.rate // 50
-    rest = silence(0 if format.rate == RATE else size // 4)  # covers what the resampler keeps back
-
-    def encoded(frame: Samples) -> bytes:
-        nonlocal rest
-        frame, rest = np.split(np.concatenate([rest, resampler.feed(frame)]), [size])
-        return encode(frame)
-
-    return encoded

@@ -1,4 +1,4 @@
-"""A Realtime session: the client's events steer a call, and the call's course is told back."""
+"""A Realtime session: the client's events control a call, and its turns are told as events."""
 
 import asyncio
 import json
@@ -11,12 +11,9 @@ from offhook.core.chat import Tokens
 from offhook.core.errors import Private
 from offhook.core.events import Event
 from offhook.core.languages import language
-from offhook.core.observer import on_behalf_of
-from offhook.runtime.far_side import FarSide
-from offhook.runtime.reply import Reply
-from offhook.runtime.session import Session
-from offhook.transports.realtime import expiry
-from offhook.transports.realtime import requests as asks
+from offhook.runtime.transport import ReplyView, TurnListener
+from offhook.transports.leg import Leg
+from offhook.transports.realtime import expiry, requests
 from offhook.transports.realtime.input_buffer import InputBuffer
 from offhook.transports.realtime.items import Item, Items
 from offhook.transports.realtime.overrides import SessionOverrides
@@ -30,10 +27,8 @@ MAX_WAITING = 16 * 2**20  # characters of events not yet dealt with
 _OVERHEAD = 100  # counted for each of them, so that empty ones are bounded too
 
 
-class Translator(FarSide):
-    """`attach` it to a call, and `run` it. The transports' subclasses deal with the audio."""
-
-    session: Session
+class Translator(TurnListener):
+    """The protocol, on either of its two transports. `attach` it once the call has opened."""
 
     def __init__(self, rules: Rules, plan: Plan, write: Callable[[Event], None]) -> None:
         self.response: Response | None = None
@@ -47,22 +42,25 @@ class Translator(FarSide):
         self._cut_off = False  # the speech that is open has cancelled a response
         self._stopped: str | None = None  # a response ended by truncation, so a cancel may follow
         self._error = ""  # the call's latest
-        self._unheard = False  # the last turn was lost, and the client has yet to ask for a reply
+        self._turn_lost = False  # the last turn was lost, and the client has yet to ask for a reply
         self._apology: Literal["due", "playing"] | None = None
         self._loop = asyncio.get_running_loop()
-        self._active_at = self._heard_at = self._loop.time()
-        self._heard = 0.0  # seconds of audio, as of a drain's latest look
+        self._active_at = self._audio_at = self._loop.time()
+        self._audio_seconds = 0.0  # received, as of a drain's latest check
 
-    def attach(self, session: Session, greeting: str) -> None:
-        """`greeting` is the server's, which is left out. One from the start hook is said."""
-        self.session, call = session, session.call
-        call.greeting = "" if call.greeting == greeting else call.greeting
+    def attach(self, leg: Leg) -> None:
+        """The server's own greeting is left out. One from the start hook is said."""
+        session = self.session = leg.session
+        call = session.call
+        call.greeting = "" if call.greeting == leg.host.settings.greeting else call.greeting
         self._items = Items(call.history, self.send)
-        self._input = InputBuffer(session, self._items, self.send)
-        self._overrides = SessionOverrides(call)
+        self._input = InputBuffer(leg, self._items, self.send)
+        self._overrides = SessionOverrides(call, lambda: session.current_reply)
         self._configure(self._plan)
         session.listeners.append(self._on_event)
         self.send("session.created", session=self._plan.config.shown(call.id))
+        leg.spawn(self._run())
+        leg.spawn(self._expire(leg))
 
     def send(self, type: str, /, **fields: Any) -> None:
         self._write({"type": type, "event_id": new_id("event"), **fields})
@@ -80,31 +78,25 @@ class Translator(FarSide):
         """Whether more events may be received."""
         return self._waiting < MAX_WAITING
 
-    async def run(self) -> None:
-        """Deal with the client's events, strictly in order, until cancelled."""
-        expiring = asyncio.create_task(self._expire())
-        try:
-            while True:
-                await self._handle(await self._inbox.get())
-                await asyncio.sleep(0)
-        except Exception as error:
-            self.session.crash(error)
-        finally:
-            expiring.cancel()
+    async def _run(self) -> None:
+        """Deal with the client's events, strictly in order."""
+        while True:
+            await self._handle(await self._inbox.get())
+            await asyncio.sleep(0)
 
-    async def _expire(self) -> None:
-        why = await expiry.expiry(self._rules.manager.draining, self._idle)
+    async def _expire(self, leg: Leg) -> None:
+        why = await expiry.expiry(leg.host.draining, self._idle)
         self.refuse(Fault("session_expired", why))
-        self.session.end("expired")
+        leg.end("expired")
 
     def _idle(self) -> bool:
         """Clients stream silence and send updates all the time, so neither counts as activity."""
         session, now = self.session, self._loop.time()
-        if session.turn_control.position != self._heard:
-            self._heard, self._heard_at = session.turn_control.position, now
+        if session.turn_control.position != self._audio_seconds:
+            self._audio_seconds, self._audio_at = session.turn_control.position, now
         if self._items.awaits_output:
             limit = expiry.IDLE_WITH_TOOL
-        elif self._items.last_id or self._heard:
+        elif self._items.last_id or self._audio_seconds:
             limit = expiry.IDLE
         else:
             limit = expiry.IDLE_UNUSED
@@ -112,7 +104,7 @@ class Translator(FarSide):
             return now - self._active_at >= limit
         # A manual turn stays open for ever once its audio stops. Until then `max_turn` bounds it.
         left_open = session.call.turns.manual and not (self.response or session.working)
-        still = now - max(self._active_at, self._heard_at)
+        still = now - max(self._active_at, self._audio_at)
         return left_open and still >= max(limit, expiry.IDLE_IN_TURN)
 
     # From the client
@@ -136,62 +128,62 @@ class Translator(FarSide):
         self._waiting -= len(message) + _OVERHEAD
         event: Json = {}
         try:
-            event = asks.read_json(message, "the event")
-            await self._obey(asks.parse(event, len(message)))
+            event = requests.read_bounded(message, "the event")
+            await self._obey(requests.parse(event, len(message)))
         except Fault as fault:
             given = event.get("event_id")
             self.refuse(fault, given[:512] if isinstance(given, str) else None)
 
-    async def _obey(self, request: asks.Request) -> None:
+    async def _obey(self, request: requests.Request) -> None:
         match request:
-            case asks.Append():
+            case requests.Append():
                 await self.append(request.audio)
-            case asks.Commit():
+            case requests.Commit():
                 await self._input.commit()
-            case asks.ClearInput():
+            case requests.ClearInput():
                 self._cut_off = False
                 self._input.clear()
-            case asks.ClearOutput():
+            case requests.ClearOutput():
                 self.clear_output()
-            case asks.Update():
+            case requests.Update():
                 config = self._plan.config.updated(request.session)
                 self._configure(await self._rules.agree(config, self._overrides.agent))
                 self.send("session.updated", session=self._plan.config.shown(self.session.call.id))
                 self.session.turn_control.reconsider()
-            case asks.Create(item=item):
+            case requests.Create(item=item):
                 self._rules.check_item(item, self._overrides.agent)
                 self._items.create(item, request.previous_item_id)
-                self._active_at, self._unheard = self._loop.time(), False
+                self._active_at, self._turn_lost = self._loop.time(), False
                 self.session.turn_control.reconsider()
-            case asks.Retrieve():
+            case requests.Retrieve():
                 found = self._items.find(request.item_id, "retrieve")
                 self.send("conversation.item.retrieved", item=found.body)
-            case asks.Delete():
+            case requests.Delete():
                 found = self._items.find(request.item_id, "delete")
                 if self.response and self.response.item is found:
                     self.stop()
                 self._items.delete(found)
                 self.session.turn_control.reconsider()
-            case asks.Truncate():
+            case requests.Truncate():
                 self._truncate(request)
-            case asks.Respond():
+            case requests.Respond():
                 await self._respond(request.response)
-            case asks.Cancel():
+            case requests.Cancel():
                 self._cancel(request.response_id)
 
     def _configure(self, plan: Plan) -> None:
         self._plan = plan
         self._input.configure(plan.config.audio.input)
-        self._overrides.listen(plan.config.audio.input)
+        self._overrides.configure_input(plan.config.audio.input)
         if not self.response:
             self._prepare(plan, None)
 
     def _prepare(self, plan: Plan, metadata: Json | None) -> None:
         self._speaking, self._metadata = plan, metadata
         self.text_only = plan.config.output_modalities == ["text"]
-        self._overrides.speak(plan)
+        self._overrides.configure_output(plan)
 
-    async def _respond(self, overrides: asks.Overrides) -> None:
+    async def _respond(self, overrides: requests.Overrides) -> None:
         plan = self._plan
         if changes := overrides.changes:
             config = plan.config.updated(changes, "response")
@@ -205,8 +197,8 @@ class Translator(FarSide):
                 "Wait for its response.done.",
             )
         self._prepare(plan, overrides.metadata)
-        unheard, self._unheard = self._unheard, False
-        if unheard:
+        turn_lost, self._turn_lost = self._turn_lost, False
+        if turn_lost:
             self.session.call.say(language(self.session.call.language).talk.apology)
         else:
             self.session.turn_control.request()
@@ -219,7 +211,7 @@ class Translator(FarSide):
             why = "Cancellation failed: no active response found"  # clients match these words
             raise Fault("response_cancel_not_active", why)
 
-    def _truncate(self, request: asks.Truncate) -> None:
+    def _truncate(self, request: requests.Truncate) -> None:
         item = self._items.find(request.item_id, "truncate")
         playing = self.response if self.response and self.response.item is item else None
         if not (item.spoken or (playing and item.seconds)):
@@ -241,15 +233,15 @@ class Translator(FarSide):
     def speech_ended(self, said: str) -> None:
         self._input.speech_ended(said)
         if said:
-            self._active_at, self._cut_off, self._unheard = self._loop.time(), False, False
+            self._active_at, self._cut_off, self._turn_lost = self._loop.time(), False, False
         elif self._cut_off:
             self._loop.call_soon(self._answer_again)  # unless its words turn out to be lost
 
     def speech_lost(self) -> None:
-        """A client that asks for each reply itself gets the apology when it asks."""
+        """A client that asks for each reply itself gets the apology when it requests."""
         self._input.speech_lost(self._error)
-        self._cut_off, self._unheard = False, not self.session.call.turns.respond
-        self._apologise(not (self._unheard or self.text_only))
+        self._cut_off, self._turn_lost = False, not self.session.call.turns.respond
+        self._apologise(not (self._turn_lost or self.text_only))
 
     def _answer_again(self) -> None:
         """A cough has cost the caller their answer. A chat agent can safely be asked again."""
@@ -264,14 +256,14 @@ class Translator(FarSide):
         if aloud and not self._apology:
             self._apology = "due"
 
-    def reply_began(self, reply: Reply, idle: bool) -> None:
+    def reply_began(self, reply: ReplyView, idle: bool) -> None:
         if idle:
             self._input.timed_out()
         self._apology = "playing" if self._apology else None
         config = self._speaking.config
         self.response = Response(reply, config, self._metadata, self._items, self.send)
 
-    def reply_ended(self, reply: Reply) -> None:
+    def reply_ended(self, reply: ReplyView) -> None:
         if not self.response:
             return
         call, before = self.session.call, self._counted
@@ -285,7 +277,7 @@ class Translator(FarSide):
         if self._plan.config.tracing:
             trace = {name: body[name] for name in ("id", "status", "usage")}
             tracing = self._plan.config.model_dump_json(include={"tracing"})[:2000]
-            with on_behalf_of(self.session.observers):
+            with self.session.context():
                 log.info("response %s, %s", json.dumps(trace), Private(tracing))
         self.response, self._active_at = None, self._loop.time()
         self._prepare(self._plan, None)
@@ -293,7 +285,8 @@ class Translator(FarSide):
         if reply.error and not (reply.cancelled or apologised):
             self._apologise(not (reply.text_only or self.text_only))
 
-    def taken(self) -> None:
+    def sounded(self) -> None:
+        """Another frame of the reply has left."""
         if self.response:
             self.response.sounded()
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from offhook.core.validation import problems
 from offhook.http.errors import Refusal
 
 Json = dict[str, Any]
@@ -49,34 +50,17 @@ def checked(model: type[M], given: Any, prefix: str = "") -> M:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        first = error.errors()[0]
-        param = _path(prefix, given, first["loc"], first["type"] == "missing")
-        if first["type"] == "extra_forbidden":
-            raise Fault("unknown_parameter", "this server does not support it", param) from None
-        code = "missing_required_parameter" if first["type"] == "missing" else "invalid_value"
-        why = first["msg"].removeprefix("Value error, ")[:300]
-        if first["type"] == "literal_error" and isinstance(first["input"], str):
-            why = f"this server does not support {first['input'][:100]!r}. {why}"
-        if first["type"] == "union_tag_invalid":
-            why = f"this server does not support {first['ctx']['tag'][:100]!r}"
-            param += ".type"
-        raise Fault(code, why, param) from None
-
-
-def _path(prefix: str, given: Any, steps: tuple[int | str, ...], missing: bool) -> str:
-    """Pydantic's steps, less the names of the union members that it tried."""
-    names = [prefix] if prefix else []
-    for n, step in enumerate(steps, 1):
-        if isinstance(given, list) if isinstance(step, int) else _has(given, step):
-            given = given[step]
-        elif not (missing and n == len(steps)):
-            continue
-        names.append(str(step)[:100])
-    return ".".join(names)
-
-
-def _has(given: Any, name: str) -> bool:
-    return isinstance(given, dict) and name in given
+        first = problems(error, given)[0]
+    param, why = ".".join(filter(None, (prefix, first.field))), first.message
+    if first.kind == "extra_forbidden":
+        raise Fault("unknown_parameter", "this server does not support it", param)
+    if first.kind == "literal_error" and isinstance(first.input, str):
+        why = f"this server does not support {first.input[:100]!r}. {why}"
+    if first.kind == "union_tag_invalid":
+        why = f"this server does not support {first.context['tag'][:100]!r}"
+        param += ".type"
+    code = "missing_required_parameter" if first.kind == "missing" else "invalid_value"
+    raise Fault(code, why, param)
 
 
 def new_id(kind: str) -> str:

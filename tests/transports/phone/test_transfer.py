@@ -139,7 +139,7 @@ async def test_a_caller_whose_call_has_gone_gets_a_new_one(ring, kind):
     await carrier.press("0#")
     await until(lambda: carrier.dialled)
     server.calls[calls[0].id].end("api")
-    await until(lambda: not server.phones._bridges)
+    await until(lambda: not server.phones.legs)
     carrier.outcomes.put_nowait("no-answer")
     await until(lambda: len(calls) == 2)
     assert calls[1].metadata == {**calls[0].metadata, "transfer_failed": "no-answer"}
@@ -171,7 +171,7 @@ async def test_a_hang_up_under_call_control(
     carrier, server, _ = await ring("call control")
     carrier.refusals += refusals
     await carrier.press("9#")
-    await until(lambda: not server.phones._bridges)
+    await until(lambda: not server.phones.legs)
     assert carrier.commands == ["hangup"] * tries
     assert ("the hang-up failed" in caplog.text) == failed
     assert ('source="hang-up"' in await (await http.get(server.url + "/metrics")).text()) == failed

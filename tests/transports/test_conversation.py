@@ -67,7 +67,9 @@ async def on_every_line(serve, api):
         async def on_start(call):
             calls.append(call)
             call.turns = replace(call.turns, digit_timeout=60)
-            await until(lambda: name == "webrtc" or call.controls.listeners)  # miss no event
+            await until(
+                lambda: name == "webrtc" or server.calls[call.id].listeners
+            )  # miss no event
 
         app = offhook.App(agent, on_start=on_start)
         async with starting:
@@ -81,7 +83,9 @@ async def on_every_line(serve, api):
             caller = CALLERS[carrier](server.url, settings, PARAMETERS)
         try:
             async with asyncio.timeout(60), caller:
-                await until(lambda: calls and (carrier == "webrtc" or calls[0].controls.state))
+                await until(
+                    lambda: calls and (carrier == "webrtc" or server.calls[calls[0].id].state)
+                )
                 await conversation(Line(carrier, caller, calls[0], engines.recogniser))
             await until(lambda: not server.calls)
         except BaseException as error:

@@ -71,7 +71,9 @@ def test_marks_from_before_a_clear_or_from_nowhere_do_not_count(clock):
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_keeps_a_tone_wherever_it_is_cut(name):
     format = FORMATS[name]
-    tone = 0.3 * np.sin(np.arange(format.rate, dtype=np.float32) * 2 * np.pi * 440 / format.rate)
+    tone = 0.3 * np.sin(
+        np.arange(format.sample_rate, dtype=np.float32) * 2 * np.pi * 440 / format.sample_rate
+    )
     data, decode = b"".join(map(format.encoder(), np.split(tone, 50))), format.decoder(16000)
     heard = np.concatenate([decode(data[n : n + 333]) for n in range(0, len(data), 333)])
     assert 16000 <= len(heard) < 16100  # never short, or each frame would wait for the next

@@ -21,7 +21,7 @@ from offhook.core.settings import Settings
 from offhook.media.formats import FORMATS
 from offhook.runtime.session import Session
 from offhook.signaling.phone import tickets
-from offhook.transports.phone import audiosocket, bridge, marks
+from offhook.transports.phone import audiosocket, bridge, connection, marks
 from offhook.transports.phone.audiosocket import pack, unpack
 from tests.support.light import light_engines
 from tests.support.phone import FORM, KEY, START, STORY, agent, api, keys, press, until, upgrade  # noqa: F401
@@ -69,7 +69,7 @@ async def connect():
 @pytest.fixture
 def heard(monkeypatch):
     pieces = []
-    monkeypatch.setattr(Session, "hear", lambda self, samples: pieces.append(samples))
+    monkeypatch.setattr(Session, "push_audio", lambda self, samples: pieces.append(samples))
     return pieces
 
 
@@ -297,7 +297,7 @@ async def test_a_failed_transfer_says_why_and_keeps_the_call(
     server = await light(operator(number, results), twilio_auth_token=token, **api.settings)
     async with phone(carrier, server) as caller:
         press(caller, "0#")
-        await until(lambda: results and calls[0].controls.settled)
+        await until(lambda: results and server.calls[calls[0].id].settled)
         assert cause in results[0] and calls[0].end_reason is None
     await until(lambda: calls[0].end_reason == "caller")
     dialled = [ElementTree.fromstring(body["Twiml"]).findtext("Dial/Sip") for body in api.requests]
@@ -362,21 +362,21 @@ async def test_a_far_side_that_stops_reading_is_cut_off(light, calls, caplog, mo
         line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         return line
 
-    monkeypatch.setattr(bridge, "SEND_BUFFER", 1024)
-    monkeypatch.setattr(bridge, "MAX_UNSENT", 1024)
+    monkeypatch.setattr(connection, "SEND_BUFFER", 1024)
+    monkeypatch.setattr(connection, "MAX_UNSENT", 1024)
     server = await light(greeting=STORY * 10)
     if carrier == "asterisk":
         with small(None) as line:
             line.connect(("127.0.0.1", server.phones.audiosocket_port))
             line.send(HELLO)
-            await until(lambda: calls and not server.phones._bridges)
+            await until(lambda: calls and not server.phones.legs)
     else:
         async with (
             aiohttp.ClientSession(connector=aiohttp.TCPConnector(socket_factory=small)) as http,
             await started(http, server) as stream,
         ):
             stream._conn.transport.pause_reading()
-            await until(lambda: calls and not server.phones._bridges)
+            await until(lambda: calls and not server.phones.legs)
             stream._conn.transport.resume_reading()
     assert calls[0].end_reason == "dropped" and "stopped reading" in caplog.text
 
@@ -398,9 +398,9 @@ async def test_audiosocket_frames_split_across_reads(light, connect, calls, hear
     format = FORMATS[name]
     server = await light(audiosocket_format=name if kind == 0x10 else "l16")
     reader, writer = await connect(server)
-    frame = pack(kind, format.encoder()(np.full(format.rate // 50, 0.25, np.float32)))
+    frame = pack(kind, format.encoder()(np.full(format.sample_rate // 50, 0.25, np.float32)))
     writer.write(HELLO + frame)
-    assert await unpack(reader) == (kind, bytes(format.rate // 25))
+    assert await unpack(reader) == (kind, bytes(format.sample_rate // 25))
     data = pack(0x77, b"?") + frame * 2 + pack(audiosocket.HANG_UP)
     for start in range(0, len(data), 5):
         writer.write(data[start : start + 5])
@@ -424,7 +424,7 @@ async def test_a_bad_audiosocket_ends_its_call(light, connect, caplog, monkeypat
     monkeypatch.setattr(bridge, "BURST", 3.0)
     server = await light()
     (await connect(server))[1].write(data)
-    await until(lambda: cause in caplog.text and not (server.calls or server.phones._bridges))
+    await until(lambda: cause in caplog.text and not (server.calls or server.phones.legs))
 
 
 async def test_a_stream_that_falls_silent_is_dropped(light, http, calls, monkeypatch):
@@ -464,7 +464,7 @@ async def test_stopping_the_server_hangs_up_every_line(light, http, connect, cal
     (reader, writer), (idle, _) = await connect(server), await connect(server)
     writer.write(HELLO)
     async with await started(http, server) as stream:
-        await until(lambda: len(calls) == 2 and all(call.controls.state for call in calls))
+        await until(lambda: len(calls) == 2 and all(each.state for each in server.calls.values()))
         _, closing = await asyncio.gather(server.stop(), stream.receive())
     assert closing.type is aiohttp.WSMsgType.CLOSE
     assert (await reader.read())[-3:] == await idle.read() == pack(audiosocket.HANG_UP)

@@ -30,7 +30,7 @@ class Beeper(MediaStreamTrack):
         self.answers, self.countdown, self.sent = answers, 0, 0
         self.encoder, self.decoder = Encoder(), Decoder("opus", RATE)
 
-    def hear(self, packet):
+    def on_packet(self, packet):
         if self.answers and self.decoder.decode(packet.payload).std() > 0.05:
             self.countdown = 25
 
@@ -56,7 +56,7 @@ async def url():
             return web.Response(text="<html>")
         peers.append(peer := rtc.new_peer(["127.0.0.1"]))
         beeper = Beeper(answers=key != "Bearer deaf")
-        rtc.tap(peer.addTransceiver(beeper).receiver, beeper.hear)
+        rtc.Tap(peer.addTransceiver(beeper).receiver, beeper.on_packet)
 
         @peer.on("datachannel")
         def echo(channel):
