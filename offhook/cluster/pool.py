@@ -25,7 +25,8 @@ from yarl import URL
 
 from offhook.core import devices
 from offhook.core.audio import Samples
-from offhook.core.errors import BackendError, OffhookError, own_words
+from offhook.core.capabilities import Capabilities, capabilities_of
+from offhook.core.errors import BackendError, Failure, OffhookError, own_words
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import AudioDelta, VoiceOptions
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 _FEWEST = 4  # replicas, two of each engine. They fit on one GPU, and on any number of cores
 _ELSEWHERE = ("tts_url", "tts_fallback", "stt_url", "stt_fallback")
 _FIXED = {"speech_only": True, "deepgram": False, **dict.fromkeys(_ELSEWHERE)}  # not a call node's
+_UNNAMED = {"stt": None, "tts": None}  # these two come from `args`, and never from a variable
 _DEVICE_FAULT = re.compile(r"out of memory|MemoryError|bad_alloc|CUDA|cuBLAS|cuDNN", re.IGNORECASE)
 
 
@@ -51,6 +53,7 @@ def application(args: dict[str, Any]) -> serve.Application:
 def bind(args: dict[str, Any], engines: Callable[[], Engines]) -> serve.Application:
     """Each replica calls `engines`, and loads what that does not give."""
     _refuse_secrets(args)
+    args = _UNNAMED | args
     settings = Settings.checked(**args | _FIXED)
     cluster, threads = ray.cluster_resources(), settings.threads or 1
     gpu = settings.device.startswith("cuda") or (settings.device == "auto" and "GPU" in cluster)
@@ -62,7 +65,7 @@ def bind(args: dict[str, Any], engines: Callable[[], Engines]) -> serve.Applicat
         serve.deployment(ray_actor_options=share)(kind).bind(args, engines)
         for kind in (Voice, Recogniser)
     )
-    return serve.deployment(Front).bind(args, voice, recogniser)
+    return serve.deployment(Front).bind(args | _UNNAMED, voice, recogniser)
 
 
 def _refuse_secrets(args: dict[str, Any]) -> None:
@@ -102,10 +105,10 @@ class _Replica:
     def _failed(self, error: Exception) -> OffhookError:
         if fault := _DEVICE_FAULT.search(f"{error!r} {error.__cause__!r}"):
             self._fault = f"the device failed ({fault[0]})"
-        elif type(error) is OffhookError:  # the request's own fault
-            return OffhookError(str(error))
+        elif isinstance(error, OffhookError) and type(error) in (OffhookError, Failure):
+            return error  # the request's own fault
         log.error("a speech request failed", exc_info=error)
-        return BackendError(f"a speech replica failed: {self._fault or own_words(error)}")
+        return BackendError("a speech replica failed", self._fault or own_words(error))
 
 
 class Voice(_Replica):
@@ -115,10 +118,10 @@ class Voice(_Replica):
         self._voice = await engines().load_voice(_set_up(args))
         gc_tuning.freeze()
 
-    async def ready(self) -> str:
-        return getattr(self._voice, "default", "default")
+    async def ready(self) -> Capabilities:
+        return capabilities_of(self._voice)
 
-    async def say(
+    async def __call__(
         self, clause: str, options: VoiceOptions
     ) -> AsyncGenerator[AudioDelta | OffhookError, None]:
         async def clauses() -> AsyncIterator[str]:
@@ -135,14 +138,15 @@ class Voice(_Replica):
 class Recogniser(_Replica):
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
         transcriber = await engines().load_recogniser(_set_up(args))
-        assert transcriber
+        if not transcriber:
+            raise OffhookError("a pool needs a recogniser that takes whole clips")
         self._transcriber = transcriber
         gc_tuning.freeze()
 
-    async def ready(self) -> None:
-        pass
+    async def ready(self) -> Capabilities:
+        return capabilities_of(self._transcriber)
 
-    async def hear(
+    async def __call__(
         self, audio: Samples, options: RecogniserOptions, live: bool, words: bool
     ) -> AsyncGenerator[Transcription | OffhookError, None]:
         try:  # Ray lends its arrays read-only
@@ -155,9 +159,8 @@ class Front:
     async def __init__(  # type: ignore[misc]
         self, args: dict[str, Any], voice: DeploymentHandle[Any], recogniser: DeploymentHandle[Any]
     ) -> None:
-        default, _ = await asyncio.gather(voice.ready.remote(), recogniser.ready.remote())
-        pooled = _Pooled(voice, recogniser, default)
-        engines = Engines(synthesizer=pooled, transcriber=pooled)
+        tts, stt = await asyncio.gather(voice.ready.remote(), recogniser.ready.remote())
+        engines = Engines(_PooledSynthesizer(voice, tts), _PooledTranscriber(recogniser, stt))
         self._server = Server(None, _set_up(args), engines)
         await self._server.start()
         gc_tuning.freeze()
@@ -171,31 +174,32 @@ class Front:
 
 
 class _Pooled:
-    """The synthesizer and the transcriber of the front."""
+    """The front's stand-in for the engine that these replicas run."""
 
-    def __init__(
-        self, voice: DeploymentHandle[Any], recogniser: DeploymentHandle[Any], default: str
-    ) -> None:
-        self._say = voice.options(method_name="say", stream=True)
-        self._hear = recogniser.options(method_name="hear", stream=True)
-        self.default, self.voices = default, [default]
+    def __init__(self, replicas: DeploymentHandle[Any], capabilities: Capabilities) -> None:
+        self._replicas = replicas.options(stream=True)
+        self.capabilities = replace(capabilities, embedded=False)
 
+
+class _PooledSynthesizer(_Pooled):
     async def stream(
         self, clauses: AsyncIterator[str], options: VoiceOptions
     ) -> AsyncGenerator[AudioDelta, None]:
         """A request a clause: Ray reads a replica's stream ahead, and this bounds how far."""
         index = 0
         async for clause in clauses:
-            async with aclosing(_ask(self._say, clause, options)) as deltas:
+            async with aclosing(_ask(self._replicas, clause, options)) as deltas:
                 async for delta in deltas:
                     yield replace(delta, clause=index, audio=delta.audio.copy())
             index, options = index + 1, replace(options, first_window=None)
 
+
+class _PooledTranscriber(_Pooled):
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
     ) -> Transcription:
         answers: list[Transcription] = [
-            answer async for answer in _ask(self._hear, audio, options, live, words)
+            answer async for answer in _ask(self._replicas, audio, options, live, words)
         ]
         return answers[0]
 
@@ -213,7 +217,7 @@ async def _ask(handle: DeploymentHandle[Any], *args: Any) -> AsyncGenerator[Any,
             return
         except (RayError, RayServeException) as error:
             if not (may_retry and isinstance(error, RayActorError)):
-                raise BackendError(f"a speech replica failed: {type(error).__name__}") from None
+                raise BackendError("a speech replica failed", type(error).__name__) from None
         except (asyncio.CancelledError, GeneratorExit):
             response.cancel()
             raise

@@ -8,11 +8,11 @@ class Capabilities:
     """An engine's `capabilities` attribute. It sets the fields of its own kind."""
 
     partials: bool = False
-    """A recogniser yields `partial` transcripts."""
+    """A recogniser may yield `partial` transcripts."""
     end_of_turn: bool = False
-    """A recogniser yields `end_of_turn` transcripts."""
+    """A recogniser may yield `end_of_turn` transcripts."""
     alternatives: bool = False
-    """A recogniser gives other likely readings."""
+    """A recogniser may give other likely readings."""
     word_times: bool = False
     """A synthesizer gives `Word`s, or a transcriber is sure to take `words=True`."""
     tools: bool = True

@@ -1,6 +1,5 @@
 """The settings of a server. Each is a flag of `offhook serve` and an `OFFHOOK_*` variable."""
 
-import json
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,8 +17,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from offhook.core.errors import OffhookError
 from offhook.core.turn_options import TurnOptions
-
-DEFAULT_RECOGNISER = "openai/whisper-base"
+from offhook.core.validation import problems, read_json
 
 
 def _matching(pattern: str, what: str) -> AfterValidator:
@@ -43,8 +41,7 @@ def _json_object(value: Any) -> Any:
         return value
     try:
         text = Path(value[1:]).expanduser().read_bytes() if value[:1] == "@" else value
-        json.dumps(parsed := json.loads(text), allow_nan=False)  # no service would take a NaN
-        return parsed
+        return read_json(text)
     except OSError as error:
         raise ValueError(f"cannot read {value[1:]}: {error.strerror}") from None
     except ValueError as error:
@@ -63,7 +60,7 @@ _Text = Annotated[str, AfterValidator(_utf8)]
 _JsonObject = Annotated[dict[str, Any] | None, NoDecode, BeforeValidator(_json_object)]
 _Headers = Annotated[dict[str, SecretStr] | None, NoDecode, BeforeValidator(_json_object)]
 _Seconds = Annotated[float, Field(gt=0, le=3600)]
-_Fallback = Annotated[str, _matching(r"embedded|(http|ws)s?://.+", "a URL, or `embedded`")]
+_Engine = Annotated[str, _matching(r"[\w./-]+(:.+)?", "PROVIDER:MODEL, PROVIDER or a URL")]
 _Device = Annotated[str, _matching(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
 _Language = Annotated[str, _matching(r"[a-z]{2,3}([-_]\w+)*", "a code such as en or es-MX")]
 _Stun = Annotated[str, _matching(r"stun:[\w.-]+(:\d{1,5})?", "stun:HOST or stun:HOST:PORT")]
@@ -85,9 +82,9 @@ GROUPS = {
     "speech_only": "the speech API",
     "greeting": "the conversation",
     "device": "all engines",
-    "voice": "the voice",
-    "stt_model": "the recogniser",
-    "llm_model": "the chat model",
+    "tts": "the voice",
+    "stt": "the recogniser",
+    "llm": "the chat model",
 }
 """The headings of `--help`, by the first setting under each."""
 
@@ -207,6 +204,8 @@ class Settings(BaseSettings):
     stall_timeout: _Seconds = 5.0
     """Seconds that a remote service may pause once it has started."""
 
+    tts: _Engine | None = None
+    """The synthesizer, such as piper:en_US-john-medium or openai:gpt-4o-mini-tts."""
     voice: str | None = None
     """A Piper name or .onnx file, by default one for --language; or a voice at --tts-url."""
     tts_url: str | None = None
@@ -214,15 +213,15 @@ class Settings(BaseSettings):
     tts_model: str | None = None
     """The model's name at --tts-url."""
     tts_key: SecretStr | None = None
-    """The key for --tts-url."""
+    """The key for --tts or --tts-url."""
     tts_rate: int | None = Field(None, ge=4_000, le=384_000)
     """The rate of raw pcm from --tts-url, for a service that neither states it nor sends wav."""
     tts_options: _JsonObject = None
     """More fields for each request to --tts-url: a JSON object, or @FILE that holds one."""
     tts_timeout: _Seconds = 6.0
     """Seconds for --tts-url to start a clause."""
-    tts_fallback: _Fallback | None = None
-    """What speaks when the voice fails: another URL, or `embedded`."""
+    tts_fallback: _Engine | None = None
+    """What speaks when the voice fails: PROVIDER:MODEL, a URL, or `embedded`."""
     tts_fallback_voice: str | None = None
     """Like --voice, for --tts-fallback."""
     tts_fallback_model: str | None = None
@@ -230,29 +229,33 @@ class Settings(BaseSettings):
     tts_fallback_key: SecretStr | None = None
     """The key for --tts-fallback."""
 
+    stt: _Engine | None = None
+    """The recogniser, such as whisper:openai/whisper-small or deepgram:nova-3."""
     stt_model: str | None = None
     """A Whisper hub name or folder, by default openai/whisper-base; or its name at --stt-url."""
     stt_url: str | None = None
     """An OpenAI-style base URL, ending in /v1, to use instead of the embedded recogniser."""
     stt_key: SecretStr | None = None
-    """The key for --stt-url or --deepgram."""
+    """The key for --stt or --stt-url."""
     deepgram: bool = False
-    """Hear through Deepgram's live recogniser, at --stt-url if given; needs its extra."""
+    """The same as --stt deepgram: its live recogniser, at --stt-url if given; needs its extra."""
     stt_timeout: _Seconds = 10.0
     """Seconds for a remote recogniser to answer."""
-    stt_fallback: _Fallback | None = None
-    """What hears when the recogniser fails: another URL, or `embedded`."""
+    stt_fallback: _Engine | None = None
+    """What listens when the recogniser fails: PROVIDER:MODEL, a URL, or `embedded`."""
     stt_fallback_model: str | None = None
     """Like --stt-model, for --stt-fallback."""
     stt_fallback_key: SecretStr | None = None
     """The key for --stt-fallback."""
 
+    llm: _Engine | None = None
+    """The chat model, such as openai:gpt-4.1-mini, or embedded: and a hub name."""
     llm_model: str | None = None
-    """The chat model: a hub name or folder, or its name at --llm-url."""
+    """The embedded chat model's hub name or folder, or the model's name at --llm-url."""
     llm_url: str | None = None
     """An OpenAI-style base URL, ending in /v1, to use instead of the embedded chat model."""
     llm_key: SecretStr | None = None
-    """The key for --llm-url."""
+    """The key for --llm or --llm-url."""
     llm_options: _JsonObject = None
     """Merged into each request to --llm-url, where null removes a field: JSON, or @FILE."""
     llm_headers: _Headers = None
@@ -261,8 +264,8 @@ class Settings(BaseSettings):
     """An HTTP proxy for --llm-url, in place of the one in HTTPS_PROXY or HTTP_PROXY."""
     llm_timeout: _Seconds = 10.0
     """Seconds for --llm-url to start a reply."""
-    llm_fallback: _Fallback | None = None
-    """What answers when the chat model fails: another URL, or `embedded`."""
+    llm_fallback: _Engine | None = None
+    """What answers when the chat model fails: PROVIDER:MODEL, a URL, or `embedded`."""
     llm_fallback_model: str | None = None
     """Like --llm-model, for --llm-fallback."""
     llm_fallback_key: SecretStr | None = None
@@ -280,12 +283,12 @@ class Settings(BaseSettings):
         try:
             return cls(**values)
         except ValidationError as error:
-            first = error.errors()[0]
-            name, problem = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+            first = problems(error)[0]
+            name = first.path[0]
             if name not in cls.model_fields:
                 raise OffhookError(f"there is no setting named {name}") from None
             source = flag(name) if name in values else f"OFFHOOK_{name.upper()}"
-            raise OffhookError(f"{source}: {problem}") from None
+            raise OffhookError(f"{source}: {first.message}") from None
 
     @model_validator(mode="before")
     @classmethod

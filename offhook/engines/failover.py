@@ -23,16 +23,17 @@ class Failover:
     it may be about that one request, and nor does a slow one that says so.
     """
 
-    def __init__(self, engine: str, probe: Callable[[], Awaitable[object]]) -> None:
+    def __init__(self, engine: str, probe: Callable[[], Awaitable[object]], rest: float) -> None:
         self._engine = engine
         self._probe = probe
+        self._rest = rest
         self._down_at: float | None = None
         self._probing: asyncio.Task[None] | None = None
 
     def usable(self) -> bool:
         if self._down_at is None:
             return True
-        if not self._probing and time.monotonic() >= self._down_at + REST:
+        if not self._probing and time.monotonic() >= self._down_at + self._rest:
             self._probing = asyncio.create_task(self._try(), context=contextvars.Context())
         return False
 

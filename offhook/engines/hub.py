@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from offhook.core.errors import OffhookError, first_line
+from offhook.core.errors import Failure, OffhookError, first_line
 
 
 def fetch(model: str, file: str) -> Path:
@@ -17,13 +17,13 @@ def fetch(model: str, file: str) -> Path:
     if Path(model).expanduser().is_dir():
         path = Path(model).expanduser() / file
         if not path.is_file():
-            raise OffhookError(f"the model folder {model} has no {file}")
+            raise Failure(f"the model folder {model} has no {file}")
         return path
     try:
         cached = try_to_load_from_cache(model, file)
         return Path(cached if isinstance(cached, str) else hf_hub_download(model, file))
     except Exception as error:
-        raise OffhookError(f"cannot download {file} of {model}: {first_line(error)}") from error
+        raise Failure(f"cannot download {file} of {model}", first_line(error)) from error
 
 
 def weight_files(model: str) -> list[Path]:

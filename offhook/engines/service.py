@@ -119,6 +119,7 @@ class Service:
         """Raise unless the service can be reached and takes the key. It need not list models.
 
         A key may be good for one route alone, so if it cannot list models, `route` is tried.
+        Empty `json` will do: it is refused either for its key or as incomplete.
         Returns the name that the server's software gives itself, if any.
         """
         try:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from offhook.core.chat import Attachments, Text, Tokens, ToolCall, attach
+from offhook.core.validation import read_json
 from offhook.llm.markup import MarkupFilter, new_call_id
 
 _OF_A_MESSAGE = {"role", "content", "refusal", "tool_calls", "function_call", "annotations"}
@@ -141,7 +142,7 @@ def _continues(last: Any, entry: Any) -> bool:
 
 def _is_json(text: str) -> bool:
     try:
-        json.loads(text)
-    except (ValueError, RecursionError):
+        read_json(text, lenient=True)
+    except ValueError:
         return False
     return True

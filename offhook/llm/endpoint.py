@@ -7,7 +7,6 @@ the service said it of itself: one caller's words must never change another's re
 
 import asyncio
 import itertools
-import json
 import logging
 import re
 import uuid
@@ -17,11 +16,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from offhook.core.capabilities import Capabilities
 from offhook.core.chat import Message, Tokens, ToolCall
 from offhook.core.clock import Clock, sleep_until
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.observer import current_call
+from offhook.core.validation import read_json
+from offhook.core.workers import Workers
 from offhook.engines.service import Refused, Service
+from offhook.engines.spec import EngineSpec
 from offhook.engines.sse import DONE
 from offhook.llm.completion import Completion
 from offhook.llm.cures import cures, guesses, is_general, shorter
@@ -40,6 +43,7 @@ _RETRY_AFTER = {429: 1.0}  # seconds, where the service names none
 _BACKOFF = 0.25
 _TRANSIENT = {408, 409, 429, 498, *range(500, 600)} - {501, 505}
 _NEVER_PASSES = re.compile(r"insufficient_quota|[Rr]equest too large")  # though its status is 429
+_USUAL_REASONS = ("stop", "length", "content_filter", "tool_calls")  # fit for any log
 _BROKE_OFF = ("error", "insufficient_system_resource", "network_error", "abort")
 
 
@@ -59,9 +63,16 @@ class _Memory:
         return self.dialect if now < self.until else None
 
 
+def create(spec: EngineSpec, workers: Workers) -> "ChatEndpoint":
+    last_resort = spec.is_fallback or not spec.settings.llm_fallback
+    return ChatEndpoint(spec.service, spec.setting("options"), patient=last_resort)
+
+
 class ChatEndpoint:
     """`options` are merged into each request. With a fallback at hand, it is not `patient`: it
     neither waits for a busy service nor asks it twice."""
+
+    capabilities = Capabilities()
 
     def __init__(
         self,
@@ -95,11 +106,14 @@ class ChatEndpoint:
         if await self._service.check("chat/completions", hello) == "llama.cpp":
             await self._read_llama_template()
 
+    async def aclose(self) -> None:
+        await self._service.aclose()
+
     async def _read_llama_template(self) -> None:
         """Under a template with no place for tools, llama.cpp drops them without a word."""
         try:
             async with self._service.request("GET", "../props") as response:
-                properties = json.loads(await response.read())
+                properties = read_json(await response.read(), lenient=True)
         except (BackendError, ValueError) as error:
             if isinstance(error, Refused) and error.status == 401:  # it lists models for anyone
                 await self._service.check_key("chat/completions", {})
@@ -224,7 +238,9 @@ class ChatEndpoint:
         spent += filter(None, [completion.usage])
         calls, reason = completion.calls(), completion.finish_reason or "no reason given"
         if not (completion.spoken or calls):
-            raise _Empty(service.error(f"gave an empty reply ({reason})"), 200, reason)
+            if reason in _USUAL_REASONS:
+                raise _Empty(service.error(f"gave an empty reply ({reason})"), 200, reason)
+            raise _Empty(service.error("gave an empty reply", str(reason)), 200, reason)
         for call in calls:
             yield call
 

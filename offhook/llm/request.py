@@ -20,6 +20,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from offhook.core.chat import Attachments, Message, RequiredTool, attachments_of
+from offhook.core.validation import read_json
 from offhook.llm.dialect import Dialect, Quirk
 from offhook.llm.schemas import portable
 
@@ -274,11 +275,10 @@ def _json_object(arguments: Any) -> str:
     """Services parse the arguments of earlier calls, and refuse a request if they cannot."""
     try:
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        parsed = json.loads(text)
-        json.dumps(parsed, allow_nan=False, ensure_ascii=False).encode()
+        parsed = read_json(text)
     except (ValueError, TypeError, RecursionError):
         return "{}"
-    return text if isinstance(parsed, dict) else "{}"
+    return text.removeprefix("\ufeff") if isinstance(parsed, dict) else "{}"
 
 
 def _text(message: Message) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from offhook.core.validation import read_json
+
 Parameters = Mapping[str, Mapping[str, Any]]
 """For each tool's name, the schema of each of its parameters."""
 Written = tuple[str, Any]
@@ -44,7 +46,7 @@ def _xml(text: str, tools: Parameters) -> Iterator[Written]:
             arguments[key] = value.strip()
             if not _is_string(tools.get(name, {}).get(key)):
                 with suppress(ValueError):
-                    arguments[key] = json.loads(value)
+                    arguments[key] = read_json(value, lenient=True)
         closed = re.search(r"</[^>]*(function|invoke|tool_call)>", inside)
         if closed and (arguments or "{" not in inside):
             yield name, arguments

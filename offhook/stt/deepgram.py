@@ -15,14 +15,16 @@ from deepgram.listen.v1.types import ListenV1Results
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from offhook.core.audio import STT_RATE, Samples
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError, describe
 from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
+from offhook.core.workers import Workers
 from offhook.engines.service import Service
+from offhook.engines.spec import EngineSpec
 from offhook.media.pcm import to_pcm16
 from offhook.stt.cutting import join
 from offhook.stt.languages import deepgram_language
 
-URL = "https://api.deepgram.com/v1"
 DEFAULT_MODEL = "nova-3"
 _KEEP_ALIVE = 4.0  # seconds: Deepgram drops a socket that gets nothing for 10
 _GRACE = 0.7  # seconds after which interim words will do, since a Finalize may go unanswered
@@ -32,8 +34,16 @@ _KEYWORDS = 100  # Deepgram refuses more
 _KEYTERM_BYTES = 1_000  # it refuses over 500 tokens, and a token is seldom under two bytes
 
 
+def create(spec: EngineSpec, workers: Workers) -> "Deepgram":
+    url = re.sub("^ws", "http", spec.url or "")
+    service = Service("Deepgram", url, spec.key, spec.model, spec.timeout)
+    return Deepgram(service, url, spec.key or "none")
+
+
 class Deepgram:
     """`service` gives the name, the model and the deadline. The SDK makes the connections."""
+
+    capabilities = Capabilities(partials=True)
 
     def __init__(self, service: Service, url: str, key: str) -> None:
         base = url.rstrip("/").removesuffix("/v1")
@@ -84,15 +94,15 @@ class Deepgram:
 
     def _explain(self, error: Exception, asked: str) -> BackendError:
         if isinstance(error, ApiError) and error.status_code == 400:  # the SDK drops the reason
-            return self._service.error(f"answered 400 when asked for {asked}")
+            return self._service.error("answered 400", f"it was asked for {asked}")
         if isinstance(error, ApiError):  # its text holds the request's headers
-            return self._service.error(f"answered {error.status_code}: {error.body}")
+            return self._service.error(f"answered {error.status_code}", str(error.body))
         if isinstance(error, TimeoutError):
             return self._service.error(f"did not answer within {self._service.first_byte:g} s")
         if isinstance(error, ConnectionClosed):
-            return self._service.error(f"dropped the connection: {error}")
+            return self._service.error("dropped the connection", str(error))
         verb = "cannot be reached" if isinstance(error, OSError | WebSocketException) else "failed"
-        return self._service.error(f"{verb}: {describe(error)}")
+        return self._service.error(verb, describe(error))
 
 
 def _hints(hints: Sequence[str], model: str) -> dict[str, Any]:
@@ -111,7 +121,7 @@ class _Stream:
         self._options = options
         self._outbox: asyncio.Queue[bytes | None] = asyncio.Queue()  # None is a Finalize
         self._pushed = self._sent = self._speech_end = self._turn_start = 0.0
-        self._heard = self._settled = 0.0  # how far any results, and final ones, reach
+        self._reached = self._settled = 0.0  # how far any results, and final ones, reach
         self._finals: list[str] = []
         self._interim = ""
         self._flush: tuple[int, float, float] | None = None  # mark, end of speech, when
@@ -146,7 +156,7 @@ class _Stream:
             if self._flush:
                 mark, end, at = self._flush
                 late = loop.time() >= at + _GRACE
-                if max(self._turn_start, self._heard if late else self._settled) >= end - _NEAR:
+                if max(self._turn_start, self._reached if late else self._settled) >= end - _NEAR:
                     self._flush, told = None, text
                     yield Transcript("final", text, language, mark)
                     continue
@@ -212,7 +222,7 @@ class _Stream:
                 self._take(message, origin)
             elif getattr(message, "type", None) == "Error":
                 why = getattr(message, "description", None) or "no reason given"
-                raise self._service.error(f"failed: {why}")
+                raise self._service.error("failed", str(why))
         raise self._service.error("closed the connection")
 
     def _take(self, result: ListenV1Results, origin: float) -> None:
@@ -223,7 +233,7 @@ class _Stream:
             since = self._turn_start - origin
             fresh = [word for word in best.words or () if (word.start + word.end) / 2 > since]
             text = join((w.punctuated_word or w.word for w in fresh), self._options.language)
-        self._heard, self._interim = max(self._heard, end), "" if result.is_final else text
+        self._reached, self._interim = max(self._reached, end), "" if result.is_final else text
         if result.is_final:
             self._settled = max(self._settled, end)
             self._finals += [text] if text else []

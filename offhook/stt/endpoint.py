@@ -1,25 +1,49 @@
 """A recogniser behind an OpenAI-style `/audio/transcriptions`: one upload a clip."""
 
 import io
-import json
 import wave
+from contextlib import suppress
 
 import aiohttp
 
 from offhook.core.audio import STT_RATE, Samples
+from offhook.core.capabilities import Capabilities
+from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.transcriber import TimedWord, Transcription
+from offhook.core.validation import read_json, read_object
+from offhook.core.workers import Workers
 from offhook.engines.service import Service, error_message
+from offhook.engines.spec import EngineSpec
 from offhook.media.pcm import to_pcm16
 from offhook.stt.languages import iso_code
 
 _SHORTEST = STT_RATE // 5  # samples: OpenAI refuses a clip under 0.1 s
 _MAX_BODY = 2**20
+_MAX_ALTERNATIVES = 16
+
+
+def create(spec: EngineSpec, workers: Workers) -> "TranscriptionEndpoint":
+    return TranscriptionEndpoint(spec.service)
 
 
 class TranscriptionEndpoint:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self.capabilities = Capabilities()
+
+    async def check(self) -> None:
+        """Also learns the capabilities of another offhook. Any other service declares none."""
+        await self._service.check("audio/transcriptions", {})
+        with suppress(BackendError, ValueError):
+            async with self._service.request("GET", "audio/capabilities") as response:
+                answer = read_object(await response.read(_MAX_BODY), "the answer")
+            match answer.get("transcription"):
+                case {"word_times": bool(timed), "alternatives": bool(alternatives)}:
+                    self.capabilities = Capabilities(word_times=timed, alternatives=alternatives)
+
+    async def aclose(self) -> None:
+        await self._service.aclose()
 
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
@@ -40,8 +64,8 @@ class TranscriptionEndpoint:
         if response.raw.content_type == "text/plain" and not text.startswith(("{", "<")):
             return Transcription(text, options.language)
         try:
-            answer = json.loads(text)
-        except (ValueError, RecursionError):
+            answer = read_json(text, lenient=True)
+        except ValueError:
             answer = None
         match answer:
             case {"text": str(said)}:
@@ -49,9 +73,10 @@ class TranscriptionEndpoint:
                 code = answer.get("language")
                 known = isinstance(code, str) and len(code) == 2
                 language = options.language or (code if known else None)
-                return Transcription(_clean(said), language, _words(answer.get("words")))
+                timed, others = _words(answer.get("words")), _texts(answer.get("alternatives"))
+                return Transcription(_clean(said), language, timed, others)
             case {"error": error}:
-                raise service.error(f"failed: {error_message(error)}")
+                raise service.error("failed", error_message(error))
         raise service.error("sent something that is not a transcription")
 
 
@@ -66,6 +91,11 @@ def _wav(audio: Samples) -> bytes:
 def _clean(text: str) -> str:
     """JSON can hold half of a surrogate pair, which nothing after it could encode."""
     return text.encode(errors="ignore").decode().strip()
+
+
+def _texts(entries: object) -> tuple[str, ...]:
+    entries = entries if isinstance(entries, list) else []
+    return tuple(_clean(entry) for entry in entries[:_MAX_ALTERNATIVES] if isinstance(entry, str))
 
 
 def _words(entries: object) -> list[TimedWord]:

@@ -22,12 +22,13 @@ from tokenizers import Tokenizer
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.capabilities import Capabilities
-from offhook.core.errors import BackendError, OffhookError, first_line
+from offhook.core.errors import BackendError, Failure, OffhookError, first_line
 from offhook.core.languages import code_of
 from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.transcriber import LONGEST_CLIP, TimedWord, Transcription
 from offhook.core.workers import Workers
+from offhook.engines.spec import EngineSpec
 from offhook.media import vad
 from offhook.stt import cublas, guard, mel, overlap
 from offhook.stt.alignment import timed_words
@@ -37,6 +38,7 @@ from offhook.stt.cutting import samples, spaced
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+DEFAULT_MODEL = "openai/whisper-base"
 _WINDOW = 3000  # mel frames in 30 s
 _MARGIN = 100  # frames of real padding after the speech
 _SHORTEST_RETRY = 800
@@ -70,6 +72,12 @@ class _Decoded:
     """Every result of the search and its whole log-probability, the best first."""
 
 
+def create(spec: EngineSpec, workers: Workers) -> "Whisper":
+    model = spec.model or DEFAULT_MODEL
+    log.info("loading the recogniser %s", model)
+    return Whisper(model, workers, spec.settings.device)
+
+
 class Whisper:
     """A `Transcriber`. The constructor blocks: it downloads, converts, loads and warms."""
 
@@ -91,7 +99,7 @@ class Whisper:
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
     ) -> Transcription:
         if len(audio) > samples(LONGEST_CLIP):
-            raise OffhookError(f"Whisper takes at most {LONGEST_CLIP:.0f} s of audio at a time")
+            raise Failure(f"Whisper takes at most {LONGEST_CLIP:.0f} s of audio at a time")
         language, hints = self._language(options.language), ", ".join(options.hints)
         over_agent = options.over_agent and not words
 
@@ -124,7 +132,7 @@ class Whisper:
             await asyncio.gather(run, return_exceptions=True)
             raise
         except (RuntimeError, ValueError) as error:
-            raise BackendError(f"Whisper failed ({first_line(error)})") from error
+            raise BackendError("Whisper failed", first_line(error)) from error
 
     def _load(self, folder: Path, device: str) -> None:
         kind, _, index = device.partition(":")
@@ -161,9 +169,9 @@ class Whisper:
         base = code_of(code)
         base = {"jv": "jw", "nb": "no"}.get(base, base)
         if not self._model.is_multilingual and base != "en":
-            raise OffhookError(f"{self._name} hears only English, not {code!r}")
+            raise Failure(f"{self._name} hears only English, not the language", repr(code))
         if len(base) > 3 or f"<|{base}|>" not in self._vocabulary:
-            raise OffhookError(f"{self._name} does not know the language {code!r}")
+            raise Failure(f"{self._name} does not know the language", repr(code))
         return base
 
     def _encode(self, audio: Samples, short: bool) -> _Clip | None:

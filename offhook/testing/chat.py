@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
+from offhook.core.capabilities import Capabilities
 from offhook.core.chat import Message, Tokens, ToolCall
 from offhook.core.errors import BackendError
 
@@ -17,6 +18,8 @@ def tool_call(name: str, /, **arguments: Any) -> ToolCall:
 
 class ScriptedChat:
     """Gives its answers in order, one a request. Each is text, a `tool_call`, or a list of them."""
+
+    capabilities = Capabilities()
 
     def __init__(self, *answers: str | ToolCall | Sequence[str | ToolCall]) -> None:
         self.requests: list[list[Message]] = []

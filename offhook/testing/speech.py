@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from offhook.core.audio import Samples
+from offhook.core.capabilities import Capabilities
 from offhook.core.recogniser import RecogniserOptions, Transcript
 from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 
@@ -24,6 +25,8 @@ class AnySound:
 
 class ToldRecogniser:
     """Hears the words that it is told. It serves one call, and is its own stream."""
+
+    capabilities = Capabilities()
 
     def __init__(self) -> None:
         self.words: list[str] = []
@@ -51,6 +54,8 @@ class ToldRecogniser:
 
 
 class ToneVoice:
+    capabilities = Capabilities(word_times=True)
+
     def __init__(self) -> None:
         self.clauses: list[tuple[str, VoiceOptions]] = []
         self.open_streams = 0

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
 
 from offhook.core.audio import Samples
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError
 from offhook.core.synthesizer import AudioDelta, VoiceOptions
 from offhook.media.pcm import EMPTY
@@ -29,6 +30,8 @@ class ClauseVoice:
     With `overlap`, the next clause starts as soon as this one has made a sound, so that it never
     competes for a reply's first audio. Without, it starts when this one is complete.
     """
+
+    capabilities = Capabilities(word_times=True)
 
     def __init__(self, speak: Speak, name: str, *, overlap: bool = True) -> None:
         self._speak = speak
@@ -125,7 +128,7 @@ class _Clause:
             self.times.stamp(piece)
             return
         audio, rate = piece
-        self.times.hear(audio, rate)
+        self.times.add_audio(audio, rate)
         step = round(_LONGEST_DELTA * rate)
         for start in range(0, len(audio), step):
             self._audio.append((audio[start : start + step], rate))

@@ -49,7 +49,7 @@ class WordTimes:
         self._given = Word(0, 0, 0.0, 0.0)
         self._whole = False
 
-    def hear(self, audio: Samples, rate: int) -> None:
+    def add_audio(self, audio: Samples, rate: int) -> None:
         loud = np.flatnonzero(np.abs(audio) > _AUDIBLE)
         if len(loud):
             start = self._sound[0] if self._sound else self.seconds + int(loud[0]) / rate

@@ -17,7 +17,7 @@ from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.transcriber import TimedWord, Transcription
-from offhook.llm.fallback import FallbackChat
+from offhook.engines.fallback import FallbackChat
 from offhook.media import files
 from offhook.media.pcm import to_pcm16
 from offhook.server.engine_loader import Engines
@@ -110,7 +110,7 @@ async def test_say_through_a_service_with_options_from_a_file(tmp_path):
         {"tts_options": "{"},
         {"tts_options": "[]"},
         {"tts_options": "@absent"},
-        {"llm_fallback": "x"},
+        {"llm_fallback": "x y"},
     ],
 )
 def test_a_bad_flag_is_named(flags):
@@ -196,7 +196,7 @@ async def test_a_quick_refusal_takes_nothing_down(load, remote):
         assert [await text_of(chat), await text_of(chat)] == ["Fine.", "Back."]
 
 
-async def test_a_begun_reply_is_not_repeated_and_a_probe_brings_the_backend_back(load, monkeypatch):
+async def test_a_begun_reply_is_not_repeated_and_a_probe_brings_the_backend_back(load):
     class Flaky:
         requests = 0
 
@@ -206,8 +206,7 @@ async def test_a_begun_reply_is_not_repeated_and_a_probe_brings_the_backend_back
             if self.requests < 3:
                 raise BackendError("broke")
 
-    monkeypatch.setattr("offhook.engines.failover.REST", 0)
-    chat = FallbackChat(Flaky(), (await load()).chat)
+    chat = FallbackChat(Flaky(), (await load()).chat, rest=0)
     with pytest.raises(BackendError):
         await text_of(chat)
     assert [await text_of(chat) for _ in range(3)] == ["Fine.", "Fine.", "Back."]

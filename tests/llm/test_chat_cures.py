@@ -11,10 +11,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 import offhook
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError
+from offhook.engines.fallback import NO_TOOLS, FallbackChat
 from offhook.engines.service import Refused, Service
 from offhook.llm.endpoint import MEMORY, ChatEndpoint
-from offhook.llm.fallback import NO_TOOLS, FallbackChat
 from offhook.llm.request import ANSWER_NOW, WITHHELD
 from offhook.testing import Conversation, ScriptedChat
 from offhook.testing.clock import VirtualClock
@@ -450,7 +451,7 @@ async def test_retry_after_in_each_of_its_forms():
 
 async def test_a_fallback_with_no_tools_answers_and_never_keeps_the_primary_out():
     spare = ScriptedChat("Not now.")
-    spare.calls_tools = False
+    spare.capabilities = Capabilities(tools=False)
     async with (
         StandinChat([HANG], calls("price", '{"drink": "tea"}'), says("Three.")) as llm,
         service_at(llm, first_byte=0.6) as service,

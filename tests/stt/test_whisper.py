@@ -230,7 +230,7 @@ async def test_a_decode_that_never_ends_is_tried_again_on_a_longer_window(
 
 async def test_bad_requests_name_their_cause(whisper):
     for code in ("xx", "transcribe"):
-        with pytest.raises(OffhookError, match=f"language '{code}'"):
+        with pytest.raises(OffhookError, match=f"language: '{code}'"):
             await whisper.transcribe(silence(1), RecogniserOptions(code))
     with pytest.raises(OffhookError, match="30 s"):
         await whisper.transcribe(silence(31), ENGLISH)

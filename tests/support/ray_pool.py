@@ -25,7 +25,8 @@ from pathlib import Path
 import psutil
 import yaml
 
-from offhook.core.transcriber import Transcription
+from offhook.core.capabilities import Capabilities
+from offhook.core.transcriber import TimedWord, Transcription
 from offhook.server.engine_loader import Engines
 from offhook.testing.speech import ToneVoice
 
@@ -185,7 +186,7 @@ class _Voice:
     two windows until it is cancelled, and the pool's first "Hesitate" does so before any.
     """
 
-    default = "tone"
+    capabilities = Capabilities(word_times=True, voices=("tone",), default_voice="tone")
 
     async def stream(self, clauses, options):
         async for clause in clauses:  # the pool sends one a stream
@@ -211,8 +212,11 @@ async def _one(clause):
 
 
 class _Transcriber:
+    capabilities = Capabilities(word_times=True, alternatives=True)
+
     async def transcribe(self, audio, options, *, live=True, words=False):
-        return Transcription(HEARD, options.language or "en")
+        timed = [TimedWord(HEARD, 0, 0.1)] * words
+        return Transcription(HEARD, options.language or "en", timed, [f"{HEARD} with"])
 
 
 class _Engines(Engines):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.engines.hub import fetch, weight_files
 
 CONTEXT = 2048
@@ -18,7 +18,7 @@ class Checkpoint:
     def __init__(self, model: str) -> None:
         config = json.loads(fetch(model, "config.json").read_bytes())
         if (kind := config.get("model_type")) != "llama":
-            raise OffhookError(f"{model} is a {kind} model, not a Llama; serve it with --llm-url")
+            raise Failure(f"{model} is a {kind} model, not a Llama; serve it with --llm-url")
         self._rope: dict[str, Any] = {
             "rope_theta": config.get("rope_theta", 10_000),
             **(config.get("rope_parameters") or config.get("rope_scaling") or {}),
@@ -32,7 +32,7 @@ class Checkpoint:
         if config.get("hidden_act", "silu") != "silu":
             unusual.append(config["hidden_act"])
         if unusual:
-            raise OffhookError(f"{model} uses {unusual[0]}; serve it with --llm-url")
+            raise Failure(f"{model} uses {unusual[0]}; serve it with --llm-url")
         self.layers: int = config["num_hidden_layers"]
         self.heads: int = config["num_attention_heads"]
         self.kv_heads: int = config.get("num_key_value_heads") or self.heads

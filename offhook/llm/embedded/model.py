@@ -11,8 +11,9 @@ import torch
 from jinja2 import TemplateError
 from safetensors import SafetensorError
 
+from offhook.core.capabilities import Capabilities
 from offhook.core.chat import Message, Tokens, ToolCall
-from offhook.core.errors import BackendError, OffhookError, first_line
+from offhook.core.errors import BackendError, Failure, first_line
 from offhook.core.workers import Workers
 from offhook.llm.embedded.caches import Cache, Caches, Ids, Network
 from offhook.llm.embedded.checkpoint import Checkpoint
@@ -21,8 +22,6 @@ from offhook.llm.embedded.llama_int8 import LlamaInt8
 from offhook.llm.embedded.prompt import Prompter
 
 log = logging.getLogger(__name__)
-
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _SOFT_CAP = 32  # tokens, after which a reply stops at the end of a sentence
 _HARD_CAP = 120
@@ -34,6 +33,8 @@ _NOT_AN_END = re.compile(r"(\b[A-Z][a-z]{0,2}|\.[a-z]|(^|\n)\d+)\.$")  # Dr., p.
 
 
 class EmbeddedChat:
+    capabilities = Capabilities(tools=False, embedded=True)
+
     def __init__(self, model: str, workers: Workers, device: str = "auto") -> None:
         """Download, load and warm a Llama-family model, given its hub name or folder. Blocks."""
         self._workers = workers
@@ -44,7 +45,7 @@ class EmbeddedChat:
             network = _load(checkpoint, device, workers.width)
         except (ValueError, KeyError, TypeError, SafetensorError, TemplateError) as error:
             reason = " ".join(repr(error).split())[:200]
-            raise OffhookError(f"cannot load the chat model {model}: {reason}") from error
+            raise Failure(f"cannot load the chat model {model}", reason) from error
         self._caches = Caches(network)
         vocabulary = self._prompter.tokenizer.get_vocab()
         self._digits = {token for spelling, token in vocabulary.items() if spelling.isdecimal()}
@@ -107,7 +108,7 @@ def _load(checkpoint: Checkpoint, device: str, threads: int) -> Network:
     if device not in ("auto", "cpu") and not (
         device.startswith("cuda") and torch.cuda.is_available()
     ):
-        raise OffhookError(f"the chat model cannot run on {device}: no such device")
+        raise Failure(f"the chat model cannot run on {device}: no such device")
     return working_network(build, device if torch.cuda.is_available() else "cpu")
 
 
@@ -128,7 +129,7 @@ def working_network(build: Callable[[str], Network], device: str) -> Network:
         except Exception as error:
             if device != "auto":
                 cause = first_line(error)
-                raise OffhookError(f"the chat model cannot run on {device}: {cause}") from error
+                raise Failure(f"the chat model cannot run on {device}", cause) from error
             log.warning("the chat model fails on the GPU (%s); using the CPU", first_line(error))
     return warmed("cpu")
 

@@ -11,7 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from offhook.core.chat import Message
-from offhook.core.errors import BackendError, OffhookError
+from offhook.core.errors import BackendError, Failure, OffhookError
 from offhook.engines.hub import fetch
 from offhook.llm.dialect import Dialect, Quirk
 from offhook.llm.request import CALL_BEGINS, build_request
@@ -31,7 +31,7 @@ class Prompter:
             source = config.get("chat_template")
             source = source or fetch(model, "chat_template.jinja").read_text(encoding="utf-8")
         except OffhookError:
-            raise OffhookError(f"{model} has no chat template; use an instruct model") from None
+            raise Failure(f"{model} has no chat template; use an instruct model") from None
         names = {
             name: token["content"] if isinstance(token, dict) else token
             for name, token in config.items()
@@ -114,7 +114,7 @@ class Prompter:
         try:
             text = self._template.render(messages=turns, add_generation_prompt=reply)
         except TemplateError as error:
-            raise BackendError(f"the chat template refused the messages: {error}") from error
+            raise BackendError("the chat template refused the messages", str(error)) from error
         return self._tokens(text)
 
     def _tokens(self, text: str) -> list[int]:

@@ -50,7 +50,7 @@ class _Listener:
     def slack(self) -> float:
         return max(0.0, self.dry - time.monotonic())
 
-    async def hear(self, renderer: Renderer, delay: float, sentences: int) -> list[Samples]:
+    async def listen(self, renderer: Renderer, delay: float, sentences: int) -> list[Samples]:
         await asyncio.sleep(delay)
         began, options, heard = time.monotonic(), VoiceOptions(slack=self.slack), []
         for _ in range(sentences):
@@ -81,7 +81,7 @@ async def _measure(renderer: Renderer, reference: Samples, streams: int, sentenc
     heard = await asyncio.gather(*(_speak(renderer) for _ in range(streams)))
     speed = sum(map(len, heard)) / rate / (time.perf_counter() - began)
     listeners = [_Listener(rate) for _ in range(streams)]
-    calls = (one.hear(renderer, n / streams, sentences) for n, one in enumerate(listeners))
+    calls = (one.listen(renderer, n / streams, sentences) for n, one in enumerate(listeners))
     heard += [audio for call in await asyncio.gather(*calls) for audio in call]
     match = min(decibels(reference, audio) for audio in heard)
     median, p95 = np.percentile([1000 * (one.first or 0) for one in listeners], (50, 95))

@@ -133,12 +133,12 @@ class Decoder:
                 self.blocks.append([[f"{block}convs{k}.{n}" for k in "12"] for n in range(pairs)])
             elif singles := count(weights, block + "convs.{}.bias"):
                 self.blocks.append([[f"{block}convs.{n}"] for n in range(singles)])
-        stages = count(weights, "dec.ups.{}.bias")
-        self.branches = len(self.blocks) // stages
+        upsamplers = count(weights, "dec.ups.{}.bias")
+        self.branches = len(self.blocks) // upsamplers
 
         self.hop = 1
         lag = sum(add(name, 1) for name in [*layers("flow."), "dec.conv_pre"] if "cond" not in name)
-        for n in range(stages):
+        for n in range(upsamplers):
             # Branches are averaged. The division is folded into the convolution that follows.
             lag += add(f"dec.ups.{n}", self.hop, 1 / self.branches if n else 1)
             self.hop *= self.ups[n][0]

@@ -1,6 +1,6 @@
 """Which Piper voice speaks a language when nobody has chosen one that does."""
 
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.core.languages import code_of
 
 # A language's first entry serves the regions that have none of their own.
@@ -58,8 +58,7 @@ def family(tag: str) -> str:
 def default_voice(tag: str) -> str:
     fitting = [name for name in VOICES if family(name) == family(tag)]
     if not fitting:
-        raise OffhookError(
-            f"no built-in voice speaks {family(tag)[:8]}; choose one by --voice or --tts-url"
-        )
+        code = code if (code := family(tag)).isalpha() and len(code) <= 3 else "that language"
+        raise Failure(f"no built-in voice speaks {code}; choose one by --voice or --tts-url")
     locale = tag.replace("-", "_").lower()
     return next((name for name in fitting if name.lower().startswith(locale)), fitting[0])

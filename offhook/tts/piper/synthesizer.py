@@ -13,9 +13,10 @@ import numpy as np
 import torch
 
 from offhook.core.capabilities import Capabilities
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure, OffhookError
 from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 from offhook.core.workers import Workers
+from offhook.engines.spec import EngineSpec
 from offhook.tts.piper.languages import default_voice, family
 from offhook.tts.piper.phrases import Phrases
 from offhook.tts.piper.renderer import slack_of
@@ -28,6 +29,11 @@ log = logging.getLogger(__name__)
 MAX_GUESTS = 3
 """How many voices stay loaded only because a request named them."""
 _KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
+
+
+def create(spec: EngineSpec, workers: Workers) -> "PiperSynthesizer":
+    settings = spec.settings
+    return PiperSynthesizer(spec.voice, workers, settings.device, language=settings.language)
 
 
 class PiperSynthesizer:
@@ -101,8 +107,9 @@ class PiperSynthesizer:
         if voice := self._loaded.get(name):
             return voice
         if not NAME.fullmatch(name):  # a request never opens a file
-            raise OffhookError(
-                f"unknown voice {name[:80]!r}: use {', '.join(self.voices)} or another Piper name"
+            raise Failure(
+                "unknown voice",
+                f"{name[:80]!r}; use {', '.join(self.voices)} or another Piper name",
             )
         return await asyncio.wrap_future(self._loader.submit(self._load, name, guest=True))
 
@@ -123,9 +130,9 @@ class PiperSynthesizer:
         self, clauses: AsyncIterator[str], options: VoiceOptions
     ) -> AsyncGenerator[AudioDelta, None]:
         if not 0.25 <= options.speed <= 4:
-            raise OffhookError(f"speed must be from 0.25 to 4, not {options.speed}")
+            raise Failure(f"speed must be from 0.25 to 4, not {options.speed}")
         if (options.first_window or 0) < 0:
-            raise OffhookError(f"the first window cannot have {options.first_window} frames")
+            raise Failure(f"the first window cannot have {options.first_window} frames")
         name, voice = await self._fitting(options)
         speech = _Speech(voice, options)
         index = 0

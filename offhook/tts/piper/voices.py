@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from offhook.core.errors import OffhookError, first_line
+from offhook.core.errors import Failure, OffhookError, first_line
 from offhook.core.workers import Workers
 from offhook.engines import hub
 from offhook.tts.piper import languages, parity, weights
@@ -52,7 +52,7 @@ def find(voice: str) -> Files:
         try:
             about, onnx = (hub.fetch(_REPOSITORY, stem + end) for end in (".onnx.json", ".onnx"))
         except OffhookError as error:
-            raise OffhookError(f"cannot get the voice {voice}: {error}") from error
+            raise Failure("cannot get the voice", f"{voice}: {error}") from error
     elif voice.endswith(".onnx"):
         onnx, about = Path(voice).expanduser(), Path(f"{voice}.json").expanduser()
     else:
@@ -63,7 +63,7 @@ def find(voice: str) -> Files:
         stat = onnx.stat()
         config = json.loads(about.read_bytes())
         if (kind := config.get("phoneme_type", "espeak")) != "espeak":
-            raise OffhookError(f"the voice {voice} needs {kind} phonemes; only espeak's are built")
+            raise Failure(f"the voice {voice} needs {kind} phonemes; only espeak's are built")
         rate, scales = int(config["audio"]["sample_rate"]), config["inference"]
         style = Style(scales["noise_scale"], scales["noise_w"], scales["length_scale"])
         language, ids = config["espeak"]["voice"], config["phoneme_id_map"]
@@ -81,7 +81,7 @@ def find(voice: str) -> Files:
 
 def _unusable(voice: str, error: Exception) -> OffhookError:
     reason = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
-    return OffhookError(f"cannot load {voice} as a Piper voice: {reason}")
+    return Failure(f"cannot load {voice} as a Piper voice", reason)
 
 
 @dataclass(frozen=True)
@@ -142,8 +142,8 @@ class Voice:
             seeded = torch.Generator().manual_seed(0)
             self.renderer.warm_up(Text(piece.ids, self.files.style, seeded))
         except Exception as error:
-            raise OffhookError(
-                f"cannot run the voice {files.onnx.stem} on {place.name}: {first_line(error)}"
+            raise Failure(
+                f"cannot run the voice {files.onnx.stem} on {place.name}", first_line(error)
             ) from error
 
     def speaks(self, language: str) -> bool:

@@ -6,17 +6,26 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, as
 from typing import Any, NamedTuple
 
 from offhook.core.synthesizer import VoiceOptions
+from offhook.core.workers import Workers
 from offhook.engines.service import Refused, Response, Service
+from offhook.engines.spec import EngineSpec
 from offhook.tts.clauses import ClauseVoice, Piece
 from offhook.tts.remote.body import Body
 from offhook.tts.remote.layouts import Layouts
 from offhook.tts.remote.request import RemoteVoice
+from offhook.tts.remote.websocket import SpeechSocket
 
 Request = dict[str, Any]
 
 _WANTS_VOICE = re.compile(r"\bvoice\b")
 _STREAM_FIELDS = ("stream", "stream_format")
 _UNSUPPORTED = (400, 406, 415, 422, 501)  # the statuses with which a format may be refused
+
+
+def create(spec: EngineSpec, workers: Workers) -> "SpeechEndpoint | SpeechSocket":
+    voice = RemoteVoice(spec.voice, spec.settings.tts_rate, spec.setting("options") or {})
+    over_websocket = (spec.url or "").startswith("ws")
+    return (SpeechSocket if over_websocket else SpeechEndpoint)(spec.service, voice)
 
 
 class SpeechEndpoint(ClauseVoice):
@@ -26,6 +35,12 @@ class SpeechEndpoint(ClauseVoice):
         self._voice = voice or RemoteVoice()
         self._route = SpeechRoute(service, self._post, self._voice.rate)
         self._required: dict[str, str] = {}
+
+    async def check(self) -> None:
+        await self._service.check("audio/speech", {})
+
+    async def aclose(self) -> None:
+        await self._service.aclose()
 
     def _say(self, text: str, options: VoiceOptions) -> AsyncGenerator[Piece, None]:
         # `stream_format` without `stream` means the same to every version of vLLM-Omni.

@@ -60,11 +60,15 @@ class SpeechSocket(ClauseVoice):
         self._closed = False
         self._cancelling: set[asyncio.Task[None]] = set()
 
+    async def check(self) -> None:
+        await self._service.check("audio/speech", {})
+
     async def aclose(self) -> None:
         self._closed = True
         await asyncio.gather(*self._cancelling)
         while self._idle:
             await _drop(self._idle.pop()[0])
+        await self._service.aclose()
 
     async def _say(self, text: str, options: VoiceOptions) -> AsyncGenerator[Piece, None]:
         streams, socket = self._voice.streams(options), await self._reuse()
@@ -189,7 +193,7 @@ class _Utterance:
         while True:
             frame = await self._deadlines.within_deadline(socket.receive())
             if frame.type not in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
-                raise _Closed(self._service.error("dropped the connection"))
+                raise _Closed(f"{self._service.name} dropped the connection")
             try:
                 if frame.type is aiohttp.WSMsgType.BINARY:
                     pieces = list(self._binary(frame.data))
@@ -207,7 +211,8 @@ class _Utterance:
     def _event(self, event: dict[str, Any]) -> Iterator[Piece]:
         if event["type"] == "error" or event.get("error"):
             cause = error_message(event.get("message") or "no reason given")
-            raise _Refused(self._service.error(f"failed: {cause}"))
+            failure = self._service.error("failed", cause)
+            raise _Refused(failure.summary, failure.detail)
         if event["type"] == "audio.start":
             self.begun, self._start, self._unit_start = True, event, self._progress.seconds
             self._rate, self._reader = 0, None
@@ -233,7 +238,7 @@ class _Utterance:
         stated = self._start.get("sample_rate")
         stated = None if stated == OPENAI_RATE else stated  # vLLM-Omni says that of every model
         if not (stated or self.sounded) and self._timed and self._layouts.unknown(self._fields):
-            raise _Unlabelled
+            raise _Unlabelled(f"{self._service.name} sent audio that states no rate")
         rate, channels = self._layouts.of(self._fields, stated)
         return PcmReader(int(rate), self._start.get("channels") or channels)
 

@@ -176,7 +176,7 @@ async def test_a_file_is_loaded_by_the_operator_and_never_by_a_request(piper, tm
     source, file = find(DEFAULT).onnx, tmp_path / "mine.onnx"
     file.symlink_to(source)
     shutil.copy(f"{source}.json", f"{file}.json")
-    with pytest.raises(OffhookError, match=f"unknown voice .*{DEFAULT}"):
+    with pytest.raises(OffhookError, match=f"unknown voice: .*{DEFAULT}"):
         await say(piper, "Hi", voice=str(file))
     assert piper.load(str(file)) == "mine"
     assert len(joined(await say(piper, "Hi", voice="mine")))

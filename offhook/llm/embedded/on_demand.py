@@ -1,0 +1,53 @@
+"""The embedded chat model, loaded only once something uses it: many agents never do."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
+
+from offhook.core.capabilities import Capabilities
+from offhook.core.chat import Message, Tokens, ToolCall
+from offhook.core.functions import invoke
+from offhook.core.workers import Workers
+from offhook.engines.spec import EngineSpec
+
+if TYPE_CHECKING:
+    from offhook.llm.embedded.model import EmbeddedChat
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+class OnDemandChat:
+    capabilities = Capabilities(tools=False, embedded=True)
+
+    def __init__(self, spec: EngineSpec, workers: Workers) -> None:
+        self._name = spec.model or DEFAULT_MODEL
+        self._device = spec.settings.device
+        self._workers = workers
+        self._loading: asyncio.Future[EmbeddedChat] | None = None
+
+    async def warm(self, instructions: Sequence[str]) -> None:
+        model = await self._model()
+        for text in instructions:
+            await model.prime([{"role": "system", "content": text}])
+
+    async def stream(
+        self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
+    ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
+        async with aclosing((await self._model()).stream(messages, tools)) as stream:
+            async for item in stream:
+                yield item
+
+    async def _model(self) -> "EmbeddedChat":
+        if self._loading is None or (self._loading.done() and self._loading.exception()):
+            self._loading = asyncio.ensure_future(invoke(self._load))
+        return await asyncio.shield(self._loading)
+
+    def _load(self) -> "EmbeddedChat":
+        log.info("loading the chat model %s", self._name)
+        from offhook.llm.embedded.model import EmbeddedChat  # imports torch
+
+        return EmbeddedChat(self._name, self._workers, self._device)
