@@ -1,6 +1,20 @@
-"""Test an agent's whole conversation in milliseconds, with no speech models."""
+"""Test an agent's whole conversation in milliseconds, and an engine against its interface."""
 
 from offhook.testing.chat import ScriptedChat, tool_call
+from offhook.testing.conformance import (
+    check_chat_model,
+    check_recogniser,
+    check_synthesizer,
+    check_transcriber,
+)
 from offhook.testing.conversation import Conversation
 
-__all__ = ["Conversation", "ScriptedChat", "tool_call"]
+__all__ = [
+    "Conversation",
+    "ScriptedChat",
+    "check_chat_model",
+    "check_recogniser",
+    "check_synthesizer",
+    "check_transcriber",
+    "tool_call",
+]
