@@ -55,11 +55,11 @@ def create_app(
     running = AsyncExitStack()
 
     async def lifetime(_: web.Application) -> AsyncIterator[None]:
-        async with running:  # a start-up that fails is followed by no shutdown
-            running.enter_context(logs.redacting(checked))
-            running.push_async_callback(service.stop)
-            await service.open(listen)
-            yield
+        with logs.redacting(checked):
+            async with running:  # a start-up that fails is followed by no shutdown
+                running.push_async_callback(service.stop)
+                await service.open(listen)
+                yield
 
     service.web.middlewares.append(keepalive.cancel_on_disconnect)
     service.web.cleanup_ctx.append(lifetime)

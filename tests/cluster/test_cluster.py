@@ -1,4 +1,4 @@
-"""Two call nodes behind a real HAProxy, speaking and hearing through a real Ray Serve pool."""
+"""Two call nodes behind a real HAProxy, with speech from a real Ray Serve pool."""
 
 import asyncio
 import signal

@@ -107,9 +107,9 @@ class Listener(socket.socket):
     peer = "203.0.113.7"
 
     def accept(self):
-        line, _ = super().accept()
+        connection, _ = super().accept()
         self.accepted.set()
-        return line, (self.peer, 1024)
+        return connection, (self.peer, 1024)
 
 
 @pytest.fixture
@@ -140,22 +140,22 @@ async def crowded():
         await server.stop()
 
 
-async def closed(line):
+async def closed(connection):
     try:
-        return await asyncio.wait_for(line[0].read(), 10) == b""
+        return await asyncio.wait_for(connection[0].read(), 10) == b""
     except ConnectionError:
         return True
 
 
-async def status(line, sent=b""):
-    line[1].write(sent)
-    return int((await line[0].readuntil(b"\r\n\r\n")).partition(b"HTTP/1.1")[2].split()[0])
+async def status(connection, sent=b""):
+    connection[1].write(sent)
+    return int((await connection[0].readuntil(b"\r\n\r\n")).partition(b"HTTP/1.1")[2].split()[0])
 
 
 async def busy(connect, peer, headers=b""):
-    line = await connect(peer, STALLED + headers + b"Expect: 100-continue\r\n\r\n")
-    assert await status(line) == 100
-    return line
+    connection = await connect(peer, STALLED + headers + b"Expect: 100-continue\r\n\r\n")
+    assert await status(connection) == 100
+    return connection
 
 
 async def test_an_address_that_hoards_connections_loses_only_its_own(crowded):
@@ -163,10 +163,10 @@ async def test_an_address_that_hoards_connections_loses_only_its_own(crowded):
     bystander = await connect("203.0.113.8")
     local = [await connect("127.0.0.1") for _ in range(12)]
     hoard = [await connect(f"2001:db8::{n + 1}") for n in range(12)]
-    for line in hoard[:4]:
-        assert await closed(line)
-    for line in (bystander, *local, *hoard[4:]):
-        assert await status(line, HEALTH) == 200
+    for connection in hoard[:4]:
+        assert await closed(connection)
+    for connection in (bystander, *local, *hoard[4:]):
+        assert await status(connection, HEALTH) == 200
 
 
 async def test_connections_that_never_shake_hands_count_too(crowded, pem):
@@ -183,24 +183,24 @@ async def test_a_full_server_drops_an_idle_connection_and_never_a_request(crowde
     assert await closed(await connect("127.0.0.1"))
     assert await status(working, b"{}") == 200
     assert await status(await connect("127.0.0.1"), HEALTH) == 200
-    for line in others:
-        assert await status(line, b"{}") == 200
+    for connection in others:
+        assert await status(connection, b"{}") == 200
 
 
 async def test_a_proxys_connections_count_under_its_clients(crowded):
     connect = await crowded(calls_per_address=1, public_without_key=True)
     named = b"X-Forwarded-For: 203.0.113.%d\r\n"
-    lines = [await busy(connect, "10.0.0.2", named % n) for n in [*range(1, 12), *[99] * 8]]
+    connections = [await busy(connect, "10.0.0.2", named % n) for n in [*range(1, 12), *[99] * 8]]
     assert await status(await connect("10.0.0.2", STALLED + named % 99 + b"\r\n")) == 429
-    for line in lines:
-        assert await status(line, b"{}") == 200
+    for connection in connections:
+        assert await status(connection, b"{}") == 200
 
 
 async def test_a_holder_of_the_key_may_have_many_connections(crowded):
     connect = await crowded(calls_per_address=1, api_key=KEY)
     key = f"Authorization: Bearer {KEY}\r\n".encode()
-    for line in [await busy(connect, "203.0.113.7", key) for _ in range(12)]:
-        assert await status(line, b"{}") == 200
+    for connection in [await busy(connect, "203.0.113.7", key) for _ in range(12)]:
+        assert await status(connection, b"{}") == 200
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such limit")
@@ -214,14 +214,14 @@ offhook.serve(parrot, recogniser=e.recogniser, synthesizer=e.synthesizer, chat=e
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     server = await asyncio.create_subprocess_exec(sys.executable, "-c", program, **pipes)
-    lines = []
+    connections = []
     try:
         url = URL((await server.stdout.readline()).split()[-1].decode())
-        lines += [await asyncio.open_connection(url.host, url.port) for _ in range(300)]
+        connections += [await asyncio.open_connection(url.host, url.port) for _ in range(300)]
         async with aiohttp.ClientSession() as http, http.ws_connect(url / "v1/realtime") as call:
             assert (await call.receive_json())["type"] == "session.created"
     finally:
-        for _, writer in lines:
+        for _, writer in connections:
             writer.close()
         server.terminate()
         log = (await server.communicate())[1].decode()

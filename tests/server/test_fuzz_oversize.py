@@ -163,7 +163,7 @@ async def test_a_services_answer_that_inflates(backend, status):
         async for _ in ChatEndpoint(backend.service).stream([]):
             pass
 
-    def hear():
+    def transcribe():
         silence = np.zeros(1, np.float32)
         return TranscriptionEndpoint(backend.service).transcribe(silence, RecogniserOptions())
 
@@ -171,7 +171,7 @@ async def test_a_services_answer_that_inflates(backend, status):
     backend.status = status
     for filler in (b"a", b" "):
         backend.body = bomb(b"data: ", filler)
-        for use in (chat, hear, lambda: speak(SpeechEndpoint(backend.service))):
+        for use in (chat, transcribe, lambda: speak(SpeechEndpoint(backend.service))):
             with capped(32), suppress(OffhookError):  # as bytes, it may pass for noise
                 await use()
 
@@ -193,9 +193,9 @@ def test_text_that_is_hard_on_regular_expressions():
 
     def seconds(piece):
         text, start = piece * (2_000 // len(piece)), time.thread_time()
-        for stage in (Script(language("en")), Splitter("clause")):
-            stage.feed(text + "\0")
-            stage.flush()
+        for step in (Script(language("en")), Splitter("clause")):
+            step.feed(text + "\0")
+            step.flush()
         return time.thread_time() - start
 
     prose = seconds("On May 5 it cost $3.50, which is fine. ")

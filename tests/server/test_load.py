@@ -22,12 +22,14 @@ class Machine:
     def __init__(self, loop=0.0, models=0.0, guess=math.inf):
         self.calls, self.loop, self.models, self.late, self.worked = 0, loop, models, 0.0, 0.0
         self.clock = SlowClock(lambda: self.late)
+        self.lags = []
         self.load = Load(
             self.clock,
             calls=lambda: self.calls,
             models=lambda: min(1, self.calls * self.models),
             model_guess=guess,
             loop_seconds=lambda: self.worked,
+            on_lag=self.lags.append,
         )
 
     def offer(self, count=1):
@@ -46,6 +48,17 @@ class Machine:
             self.clock.advance(0.05)
             full |= bool(self.load.shortage)
         return full
+
+
+def test_the_loops_lag_is_reported_only_during_calls():
+    machine = Machine()
+    machine.late = 0.1
+    machine.offer()
+    machine.run(2)
+    assert machine.lags and machine.lags == pytest.approx([0.1] * len(machine.lags))
+    machine.calls, machine.lags[:] = 0, []
+    machine.run(2)
+    assert not machine.lags
 
 
 def test_an_empty_server_takes_a_call_whatever_came_before():
