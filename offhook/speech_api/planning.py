@@ -64,7 +64,6 @@ class Local:
     """None is the voice's own."""
     words: bool = False
     unused: Sequence[str] = ()
-    rate: None = None
 
     @property
     def speed(self) -> float:
@@ -94,16 +93,13 @@ Plan = Local | Forwarded
 
 class Planner:
     def __init__(
-        self, engines: Any, settings: Any = None, admission: Any = None, limits: Any = None
+        self, engines: LoadedEngines, settings: Settings, admission: Admission, limits: Limits
     ) -> None:
-        if settings is None:
-            engines, settings = engines.engines, engines.settings
         self.engines = engines
         self.settings = settings
         self.admission = admission
         self.limits = limits
         self.voices = VoiceCatalog(engines, settings)
-        self.voice = self.voices.resolve
 
     def refusal(self, error: Exception) -> Refusal:
         return wire.refusal(error, self.admission.debug_errors)

@@ -38,10 +38,6 @@ class Piece:
     """At the end of a clause, how long the text so far takes at the usual pace."""
 
     @property
-    def rate(self) -> int:
-        return self.sample_rate
-
-    @property
     def seconds(self) -> float:
         return len(self.audio) / self.sample_rate
 

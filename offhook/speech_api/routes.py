@@ -101,10 +101,8 @@ class Refusal(BaseModel):
 
 
 def routes(
-    engines: Any, settings: Any = None, admission: Any = None, limits: Limits | None = None
+    engines: LoadedEngines, settings: Settings, admission: Admission, limits: Limits | None = None
 ) -> list[web.RouteDef]:
-    if settings is None:
-        engines, settings, admission = engines.engines, engines.settings, engines
     planner = Planner(engines, settings, admission, limits or Limits())
     in_progress = 0
 
