@@ -49,7 +49,7 @@ async def say(text: str, output: Path, settings: Settings) -> None:
     from offhook.runtime.reply import MAX_CHARACTERS
     from offhook.server.engine_loader import Engines
     from offhook.speech_api import languages
-    from offhook.speech_api.planning import Local
+    from offhook.speech_api.planning import Plan
     from offhook.speech_api.rendering import speak
     from offhook.tts.text.script import Script
 
@@ -64,7 +64,7 @@ async def say(text: str, output: Path, settings: Settings) -> None:
     async with aclosing(Engines()) as engines:
         voice = await engines.load_voice(settings)
         options = VoiceOptions(language=configured)
-        plan = Local(voice, options, tag, "wav", rate=None, words=False, unused=())
+        plan = Plan(voice, options, tag)
         pieces = [piece async for piece in speak(plan, text)]
     audio = np.concatenate([piece.audio for piece in pieces])
-    files.write(output, np.trim_zeros(audio, "b"), pieces[0].rate)  # less the closing pause
+    files.write(output, np.trim_zeros(audio, "b"), pieces[0].sample_rate)  # less the last pause

@@ -56,15 +56,15 @@ _NEGLIGIBLE = 0.01
 class EchoGuard:
     """One call's guard. It adds no delay, and is cheap enough to run on the event loop."""
 
-    def __init__(self, rate: int) -> None:
-        size = round(rate * FRAME_SECONDS)
+    def __init__(self, sample_rate: int) -> None:
+        size = round(sample_rate * FRAME_SECONDS)
         self._matcher = Matcher()
         self._window = _taper(2 * size, 0.12) * np.float32(_SIZE / size)
         self._blank = self._last_out = silence(size)
         self._last_in = silence(_SIZE)
         self._powers = np.zeros((_KEPT, _BINS), np.float32)
         self._unread: deque[tuple[int, int, Samples, Samples]] = deque(maxlen=_RINGING)
-        self._played = self._heard = 0  # the numbers of the newest frames
+        self._played = self._received = 0  # the numbers of the newest frames
         self._sounded = -_KEPT - _RINGING
         self._began = 0  # the first played frame with sound
         self._waited = self._suspected = 0  # incoming frames since: all, and those with sound
@@ -88,7 +88,7 @@ class EchoGuard:
             self._catch_up()
 
     def _catch_up(self) -> None:
-        """On a line without echo, what was played is analysed only once a sound comes in."""
+        """On a call without echo, what was played is analysed only once a sound comes in."""
         while self._unread:
             self._analyse(*self._unread.popleft())
 
@@ -107,7 +107,7 @@ class EchoGuard:
 
     def clean(self, frame: Samples) -> Samples:
         """Every 20 ms that comes in, at 16 kHz."""
-        self._heard += 1
+        self._received += 1
         before, self._last_in = self._last_in, frame
         self._open = max(0, self._open - 1)
         self._peak *= _PEAK_DECAY
@@ -121,7 +121,7 @@ class EchoGuard:
         if level < _SILENT or not (loud or self._offset is not None or self._waited < _KEEN):
             return frame
         self._catch_up()
-        match = self._matcher.find(self._heard, np.fft.rfft(frame * _FRAME_WINDOW, 2 * _SIZE))
+        match = self._matcher.find(self._received, np.fft.rfft(frame * _FRAME_WINDOW, 2 * _SIZE))
         matched = self._follow(match)
         both = np.concatenate((before, frame))
         if self._offset is not None:
@@ -154,7 +154,7 @@ class EchoGuard:
             if self._unmatched > _UNMATCHED:
                 self._offset = None
             return False
-        age = self._played - self._heard - match.offset
+        age = self._played - self._received - match.offset
         if self._offset is None:
             self._age, self._open = age, 0
             self._echoed, self._sent = _no_evidence()
@@ -164,7 +164,7 @@ class EchoGuard:
 
     def _source(self, offset: int) -> Samples:
         """The played power that this frame may echo, whether frames were held up or left out."""
-        counted, usual = self._heard + offset, self._played - int(self._age)
+        counted, usual = self._received + offset, self._played - int(self._age)
         numbers = {n + near for n in (counted, usual) for near in _NEAR}
         rows = [n % _KEPT for n in numbers if 0 <= self._played - n < _KEPT]
         source: Samples = self._powers[rows].max(0, initial=0)

@@ -11,10 +11,10 @@ Spectrum = NDArray[np.complexfloating]
 REACH = 48
 """Played frames that are searched: the longest delay, and a stall on top of it."""
 
-_BINS = slice(12, 140)  # 300 to 3,500 Hz, which every line and loudspeaker carries
+_BINS = slice(12, 140)  # 300 to 3,500 Hz, which every telephone and loudspeaker carries
 _STEPS = 128  # delays tried within a frame
 _MEMORY = 0.93
-_FLOOR = 0.05
+_WHITENING_BIAS = 0.05
 
 
 class Match(NamedTuple):
@@ -35,7 +35,7 @@ class Matcher:
     def __init__(self) -> None:
         self._played = np.zeros((REACH, _BINS.stop - _BINS.start), np.complex64)
         self._sums = np.zeros((REACH, _STEPS), np.complex64)
-        self._newest = self._last_heard = 0
+        self._newest = self._last_received = 0
 
     def played(self, number: int, spectrum: Spectrum | None) -> None:
         """The spectrum is of this frame and the one before."""
@@ -46,9 +46,9 @@ class Matcher:
         """The spectrum is of this frame, followed by silence."""
         cross = np.roll(self._played, -number, 0) * _whitened(spectrum).conj()
         now = np.fft.ifft(cross, 2 * _STEPS, norm="forward")[:, :_STEPS]
-        self._sums *= _MEMORY ** (number - self._last_heard)
+        self._sums *= _MEMORY ** (number - self._last_received)
         self._sums += now
-        self._last_heard = number
+        self._last_received = number
         strength = np.abs(self._sums)
         row, step = divmod(int(strength.argmax()), _STEPS)
         source = self._newest - (self._newest - number - row) % REACH
@@ -57,6 +57,6 @@ class Matcher:
 
 def _whitened(spectrum: Spectrum) -> Spectrum:
     size = np.abs(spectrum[_BINS])
-    white = spectrum[_BINS] / (size + _FLOOR * size.mean() + 1e-9)
+    white = spectrum[_BINS] / (size + _WHITENING_BIAS * size.mean() + 1e-9)
     unit: Spectrum = white / (np.sqrt(np.vdot(white, white).real) + 1e-9)
     return unit

@@ -24,11 +24,11 @@ def from_pcm16(data: bytes) -> Samples:
     return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(32768)
 
 
-def to_frame(samples: Samples, rate: int, pts: int | None = None) -> av.AudioFrame:
+def to_frame(samples: Samples, sample_rate: int, pts: int | None = None) -> av.AudioFrame:
     planes = np.ascontiguousarray(samples, np.float32)[None]
     frame = av.AudioFrame.from_ndarray(planes, format="flt", layout="mono")
-    frame.sample_rate = rate
-    frame.time_base = Fraction(1, rate)
+    frame.sample_rate = sample_rate
+    frame.time_base = Fraction(1, sample_rate)
     frame.pts = pts
     return frame
 

@@ -12,9 +12,9 @@ _RISE = 0.005
 class Playout:
     """Audio goes in at any pace and comes out a frame at a time, faded at every start and stop."""
 
-    def __init__(self, rate: int) -> None:
-        self._rate = rate
-        self._frame = round(rate * FRAME_SECONDS)
+    def __init__(self, sample_rate: int) -> None:
+        self._sample_rate = sample_rate
+        self._frame = round(sample_rate * FRAME_SECONDS)
         self._audio = EMPTY
         self._dropped = 0  # samples that came before `_audio`
         self._cursor = 0
@@ -25,11 +25,11 @@ class Playout:
 
     @property
     def position(self) -> float:
-        return (self._dropped + self._cursor) / self._rate
+        return (self._dropped + self._cursor) / self._sample_rate
 
     @property
     def queued(self) -> float:
-        return (len(self._audio) - self._cursor) / self._rate
+        return (len(self._audio) - self._cursor) / self._sample_rate
 
     @property
     def ready(self) -> bool:
@@ -38,7 +38,7 @@ class Playout:
 
     def add(self, samples: Samples, whole: bool = False) -> None:
         """Queue audio. `whole` says that it ends at the end of a clause."""
-        old = max(0, self._cursor - round(_KEPT * self._rate))
+        old = max(0, self._cursor - round(_KEPT * self._sample_rate))
         self._audio = np.concatenate([self._audio[old:], samples])
         self._dropped += old
         self._cursor -= old
@@ -51,7 +51,7 @@ class Playout:
             return None
         frame = self._take()
         if not self._sounding:
-            frame = fade_in(frame, round(_RISE * self._rate))
+            frame = fade_in(frame, round(_RISE * self._sample_rate))
         self._sounding, self.dry = self.queued > 0, 0.0
         return frame if self._sounding else self._last(frame)
 
@@ -61,7 +61,9 @@ class Playout:
         return self._last(self._take()) if sounding else None
 
     def rewind(self, position: float) -> None:
-        self._cursor = min(self._cursor, max(0, round(position * self._rate) - self._dropped))
+        self._cursor = min(
+            self._cursor, max(0, round(position * self._sample_rate) - self._dropped)
+        )
 
     def _take(self) -> Samples:
         frame = self._audio[self._cursor : self._cursor + self._frame]

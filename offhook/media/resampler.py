@@ -13,11 +13,11 @@ _PIECE = 1024  # FFmpeg sizes its buffers by the largest piece
 
 
 class Converter:
-    """Frames to mono at `rate`. Its memory, about 150 kB, is freed as soon as it is dropped."""
+    """Frames to mono at `sample_rate`. Its memory, about 150 kB, is freed as soon as it is dropped."""
 
-    def __init__(self, rate: int, format: str = "flt") -> None:
+    def __init__(self, sample_rate: int, format: str = "flt") -> None:
         # Left to itself, FFmpeg would start idle threads for each one.
-        self._resampler = av.AudioResampler(format, "mono", rate, threads=1)
+        self._resampler = av.AudioResampler(format, "mono", sample_rate, threads=1)
 
     def resample(self, frame: av.AudioFrame | None) -> list[av.AudioFrame]:
         return self._resampler.resample(frame)
@@ -34,19 +34,29 @@ class Converter:
 class Resampler:
     """Keeps its filter's state, so that any chunking gives the same samples."""
 
-    def __init__(self, rate_in: int, rate_out: int) -> None:
-        self.rate_in = rate_in
-        self.rate_out = rate_out
-        self._filter = Converter(rate_out)
-        self._taken = 0
-        self._given = 0
+    def __init__(self, sample_rate_in: int, sample_rate_out: int) -> None:
+        self.sample_rate_out = sample_rate_out
+        self._start(sample_rate_in)
+
+    def _start(self, sample_rate_in: int) -> None:
+        self.sample_rate_in = sample_rate_in
+        self._filter = Converter(self.sample_rate_out)
+        self._taken = self._given = 0
+
+    def change_input(self, sample_rate_in: int) -> Samples:
+        """Take another sample rate from here on. If it differs, return the tail of the old."""
+        if sample_rate_in == self.sample_rate_in:
+            return EMPTY
+        tail = self.flush()
+        self._start(sample_rate_in)
+        return tail
 
     def feed(self, samples: Samples) -> Samples:
-        if self.rate_in == self.rate_out or not len(samples):
+        if self.sample_rate_in == self.sample_rate_out or not len(samples):
             return samples
         frames = []
         for at in range(0, len(samples), _PIECE):
-            piece = to_frame(samples[at : at + _PIECE], self.rate_in, self._taken + at)
+            piece = to_frame(samples[at : at + _PIECE], self.sample_rate_in, self._taken + at)
             frames += self._filter.resample(piece)
         out = from_frames(frames)
         self._taken += len(samples)
@@ -55,10 +65,10 @@ class Resampler:
 
     def flush(self) -> Samples:
         """End the stream and return its tail, so that it lasts exactly as long as its input."""
-        owed = round(self._taken * self.rate_out / self.rate_in) - self._given
-        return self.feed(silence(self.rate_in // 20))[:owed] if owed > 0 else EMPTY
+        owed = round(self._taken * self.sample_rate_out / self.sample_rate_in) - self._given
+        return self.feed(silence(self.sample_rate_in // 20))[:owed] if owed > 0 else EMPTY
 
 
-def resample(samples: Samples, rate_in: int, rate_out: int) -> Samples:
-    resampler = Resampler(rate_in, rate_out)
+def resample(samples: Samples, sample_rate_in: int, sample_rate_out: int) -> Samples:
+    resampler = Resampler(sample_rate_in, sample_rate_out)
     return np.concatenate([resampler.feed(samples), resampler.flush()])

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+from collections.abc import Callable
 
 import numpy as np
 import onnxruntime
@@ -14,15 +15,16 @@ FRAME_SAMPLES = STT_RATE // 50
 """Samples in the 20 ms that `VoiceActivity.feed` takes."""
 
 HOP = 512
-"""Samples in the 32 ms that Silero hears at a time."""
+"""Samples in the 32 ms that Silero takes at a time."""
 
-_CONTEXT = 64  # with each hop it hears a little of the one before
+_CONTEXT = 64  # with each hop it takes a little of the one before
 _WINDOW = _CONTEXT + HOP
 _LOOK_BACK = 2 * HOP  # what it is given of the time before it woke
 _STAY_AWAKE = 15  # frames, after the last sign of speech
 _SIGN = 0.2  # a probability that counts as such a sign
 
 _Memory = tuple[Samples, Samples]
+_Model = Callable[[Samples, _Memory], tuple[Samples, _Memory]]
 _BLANK: _Memory = (np.zeros((1, 1, 128), np.float32),) * 2
 
 
@@ -36,16 +38,16 @@ def _silero() -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 
-def _listen(audio: Samples, memory: _Memory) -> tuple[Samples, _Memory]:
+def _run_silero(audio: Samples, memory: _Memory) -> tuple[Samples, _Memory]:
     starts = range(0, len(audio) - _WINDOW + 1, HOP)
     windows = np.array([audio[start : start + _WINDOW] for start in starts], np.float32)
-    heard, hidden, cell = _silero().run(None, {"input": windows, "h": memory[0], "c": memory[1]})
-    return heard, (hidden, cell)
+    scores, hidden, cell = _silero().run(None, {"input": windows, "h": memory[0], "c": memory[1]})
+    return scores, (hidden, cell)
 
 
 def probabilities(clip: Samples) -> Samples:
     """The probability of speech in each `HOP` of a whole clip. Too slow for the event loop."""
-    return _listen(np.pad(clip, (_CONTEXT, HOP - len(clip) % HOP)), _BLANK)[0]
+    return _run_silero(np.pad(clip, (_CONTEXT, HOP - len(clip) % HOP)), _BLANK)[0]
 
 
 def warm() -> None:
@@ -56,9 +58,10 @@ def warm() -> None:
 class VoiceActivity:
     """One call's detector. It is cheap enough to run on the event loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: _Model = _run_silero) -> None:
+        self._model = model
         self._gate = webrtcvad.Vad(1)
-        self._unheard = np.zeros(_WINDOW + _LOOK_BACK, np.float32)
+        self._waiting = np.zeros(_WINDOW + _LOOK_BACK, np.float32)
         self._awake = 0
         self._memory, self._probability = _BLANK, 0.0
 
@@ -68,16 +71,16 @@ class VoiceActivity:
             raise ValueError(
                 f"voice activity takes {FRAME_SAMPLES} samples at a time, not {len(audio)}"
             )
-        self._unheard = np.concatenate((self._unheard, audio), dtype=np.float32)
+        self._waiting = np.concatenate((self._waiting, audio), dtype=np.float32)
         if self._gate.is_speech(to_pcm16(audio), STT_RATE) or self._probability > _SIGN:
             self._awake = _STAY_AWAKE
         if not self._awake:
-            self._unheard = self._unheard[-(_WINDOW + _LOOK_BACK) :]
+            self._waiting = self._waiting[-(_WINDOW + _LOOK_BACK) :]
             return 0.0
-        if len(self._unheard) >= _WINDOW:
-            heard, self._memory = _listen(self._unheard, self._memory)
-            self._probability = float(heard[-1])
-            self._unheard = self._unheard[len(heard) * HOP :]
+        if len(self._waiting) >= _WINDOW:
+            scores, self._memory = self._model(self._waiting, self._memory)
+            self._probability = float(scores[-1])
+            self._waiting = self._waiting[len(scores) * HOP :]
         self._awake -= 1
         if not self._awake and self._probability <= _SIGN:
             self._memory, self._probability = _BLANK, 0.0

@@ -90,7 +90,7 @@ class Service:
                 *CallRoutes(self.manager).routes(),
                 *RealtimeRoutes(self.manager, access.tokens, app.agent, default).routes(),
                 *self.phones.routes(),
-                *speech.routes(self.manager),
+                *speech.routes(self.manager.engines, self.manager.settings, self.manager),
             ]
         )
         access.install(self.web)

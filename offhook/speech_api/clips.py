@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Any
 
 from offhook.http.errors import Refusal
 from offhook.media.files import CONTAINERS, Writer
 from offhook.speech_api import wire
-from offhook.speech_api.planning import Forwarded, Plan
-from offhook.speech_api.rendering import clauses, speak, usual_seconds
-from offhook.speech_api.words import Timestamp
+from offhook.speech_api.planning import Plan
+from offhook.speech_api.remote import Remote
+from offhook.speech_api.rendering import Timestamp, clauses, speak, usual_seconds
 
 _QUICKEST = 0.7  # the time that a quick voice takes, as a share of the usual
 _LOWEST_SAMPLE_RATE = 16_000  # of a voice
@@ -38,8 +38,8 @@ async def make_clip(plan: Plan, text: str, most: int) -> AsyncIterator[Clip]:
     _check_size(_QUICKEST * usual * (container.bit_rate / 8 or raw), most)  # no voice could fit
     with wire.spool() as file:
         clip = Clip(file, container.media_type)
-        if isinstance(plan, Forwarded) and plan.format != "pcm":
-            await _fetch(plan, text, clip, most)
+        if plan.remote and plan.format != "pcm":
+            await _fetch(plan.remote, plan.body | {"input": text}, clip, most)
         else:
             await _encode(plan, text, clip, most, usual)
         clip.size = file.seek(0, 2)
@@ -65,12 +65,12 @@ async def _encode(plan: Plan, text: str, clip: Clip, most: int, usual: float) ->
             await wire.off_loop(writer.close)
 
 
-async def _fetch(plan: Forwarded, text: str, clip: Clip, most: int) -> None:
-    async with plan.remote.audio("audio/speech", plan.body | {"input": text}) as response:
+async def _fetch(remote: Remote, body: dict[str, Any], clip: Clip, most: int) -> None:
+    async with remote.audio("audio/speech", body) as response:
         _check_size(response.raw.content_length or 0, most)
         if response.raw.content_type.startswith("audio/"):
             clip.media_type = response.raw.content_type
-        async for chunk in plan.remote.chunks(response):
+        async for chunk in remote.chunks(response):
             await wire.off_loop(clip.file.write, chunk)
             _check_size(clip.file.tell(), most)
 

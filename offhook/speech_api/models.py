@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from offhook.http.errors import Refusal
 from offhook.media.files import CONTAINERS, Format
 from offhook.speech_api import limits
 from offhook.tts.text.splitter import Mode
@@ -23,17 +24,10 @@ _URL = re.compile(r"https?://|data:|file:", re.IGNORECASE)
 _NOT_FOR_HIGGS = ("messages", "reference_audio", "voice_prompt", "speaker_audio", "speakers")
 
 
-class Conflict(ValueError):
-    """A rule across fields is broken, and `param` is the field to change."""
-
-    def __init__(self, param: str, message: str) -> None:
-        super().__init__(message)
-        self.param = param
-
-
 def _require(holds: object, param: str, message: str) -> None:
+    """A rule across fields. `param` is the field to change; pydantic lets the refusal through."""
     if not holds:
-        raise Conflict(param, message)
+        raise Refusal(400, message, param)
 
 
 def _not_blank(text: str) -> str:
@@ -146,7 +140,7 @@ class Speech(_Options):
                         given.get(name) in (None, value), name, f"references and {name} differ"
                     )
                 return given | meant
-        raise Conflict("references", "references must hold exactly one {audio_path, text}")
+        raise Refusal(400, "references must hold exactly one {audio_path, text}", "references")
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:

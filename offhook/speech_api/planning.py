@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 from offhook.core.errors import BackendError
@@ -52,9 +52,7 @@ class Admission(Protocol):
 
 
 @dataclass(frozen=True)
-class Local:
-    """Served by the synthesizer that calls use."""
-
+class Plan:
     synthesizer: Synthesizer
     options: VoiceOptions
     language: str
@@ -64,31 +62,15 @@ class Local:
     """None is the voice's own."""
     words: bool = False
     unused: Sequence[str] = ()
+    remote: Remote | None = None
+    """If there is one, it is sent `body`, and the synthesizer is not used."""
+    body: dict[str, Any] = field(default_factory=dict)
+    fallback: "Plan | None" = None
+    """Serves the request, less its hints, if the remote fails."""
 
     @property
     def speed(self) -> float:
-        return self.options.speed
-
-
-@dataclass(frozen=True)
-class Forwarded:
-    remote: Remote
-    body: dict[str, Any]
-    format: Format
-    sample_rate: int | None
-    """Of `pcm`, which is converted here. None is the voice's own."""
-    language: str
-    words: bool
-    fallback: Local | None = None
-    """Serves it, less its hints, if the remote fails."""
-    unused: Sequence[str] = ()
-
-    @property
-    def speed(self) -> float:
-        return float(self.body.get("speed") or 1)
-
-
-Plan = Local | Forwarded
+        return float(self.body.get("speed") or self.options.speed)
 
 
 class Planner:
@@ -137,7 +119,7 @@ class Planner:
         sample_rate = speech.sample_rate or (PCM_SAMPLE_RATE if speech.format == "pcm" else None)
         synthesizer, words = self.engines.synthesizer, bool(speech.word_timestamps)
         assert synthesizer
-        local = Local(synthesizer, options, language, speech.format, sample_rate, words, unused)
+        local = Plan(synthesizer, options, language, speech.format, sample_rate, words, unused)
         if not (remote and (beyond or hinted)):
             return local
 
@@ -148,15 +130,13 @@ class Planner:
             body = {name: body[name] for name in body if name not in ("voice", "speaker")}
             body = body if beyond else self._default_voice() | body
         body = body | {"response_format": speech.format}
-        fallback = None if beyond or voice else local
-        return Forwarded(
-            remote, body, speech.format, sample_rate, asked or language, words, fallback
-        )
+        forwarded = replace(local, remote=remote, body=body, language=asked or language, unused=())
+        return forwarded if beyond or voice else replace(forwarded, fallback=local)
 
     async def serve(self, plan: Plan, attempt: Callable[[Plan], Awaitable[T]]) -> T:
         """Run `attempt`, and again with the fallback plan if it raises `BackendError`."""
         failover = self.engines.speech_failover
-        if not (isinstance(plan, Forwarded) and plan.fallback and failover):
+        if not (plan.fallback and failover):
             return await attempt(plan)
         if failover.usable():
             began = time.monotonic()

@@ -1,9 +1,12 @@
 """Text to a stream of audio, by the same steps as a call's reply or from the remote service."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from itertools import groupby
+from typing import TypedDict
 
 import numpy as np
 
@@ -14,9 +17,10 @@ from offhook.http.errors import Refusal
 from offhook.media.files import CONTAINERS
 from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler
-from offhook.speech_api.planning import Forwarded, Local, Plan
-from offhook.speech_api.words import Timestamp, WrittenWords
-from offhook.tts.renderer import PAUSES, Renderer
+from offhook.speech_api.planning import Plan
+from offhook.speech_api.remote import Remote
+from offhook.tts.renderer import PAUSES, Cue, Renderer
+from offhook.tts.text.markup import Markup
 from offhook.tts.text.script import Clause, Script
 from offhook.tts.word_times import PACE
 
@@ -26,6 +30,47 @@ _SLICE = 48  # characters that the event loop takes in one go
 class NothingToSay(Refusal):
     def __init__(self) -> None:
         super().__init__(400, "input: there is nothing to say in that text", "input")
+
+
+class Timestamp(TypedDict):
+    word: str
+    start_ms: int
+    end_ms: int
+
+
+class WrittenWords:
+    """Times the words as written: "$2,500" is one, however many say it. Feed it the same text."""
+
+    def __init__(self) -> None:
+        self._markup = Markup()
+        self._plain = ""  # not yet timed
+        self._offsets: list[int] = []
+        self._clock = 0  # the end of the last word
+
+    def feed(self, text: str, last: bool = False) -> None:
+        plain, offsets = self._markup.feed(text, last)
+        self._plain += plain
+        self._offsets += offsets
+
+    def timestamps(self, cues: Sequence[Cue]) -> list[Timestamp]:
+        stamps = []
+        for end, group in groupby(cues, lambda cue: cue.end):
+            said = list(group)
+            written = self._take(end)
+            start = max(self._clock, round(1000 * said[0].at))
+            span = max(0, round(1000 * said[-1].until) - start)
+            done, total = 0, sum(map(len, written))
+            for word in written:  # words that were said as one, like a date, share its time
+                at, done = start + span * done // total, done + len(word)
+                self._clock = start + span * done // total
+                stamps.append(Timestamp(word=word, start_ms=at, end_ms=self._clock))
+        return stamps
+
+    def _take(self, end: int) -> list[str]:
+        count = bisect_left(self._offsets, end)
+        words, self._plain = self._plain[:count].split(), self._plain[count:]
+        del self._offsets[:count]
+        return [word for word in words if any(map(str.isalnum, word))] or words[-1:]
 
 
 @dataclass(frozen=True)
@@ -43,13 +88,13 @@ class Piece:
 
 
 def speak(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
-    return _convert(plan, text) if isinstance(plan, Forwarded) else _synthesize(plan, text)
+    return _convert(plan.remote, plan, text) if plan.remote else _synthesize(plan, text)
 
 
-async def _convert(plan: Forwarded, text: str) -> AsyncGenerator[Piece, None]:
+async def _convert(remote: Remote, plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
     """The remote's speech, at the plan's sample rate."""
     resampler, words = None, list[Timestamp]()
-    async with aclosing(plan.remote.decoded(plan.body | {"input": text})) as pieces:
+    async with aclosing(remote.decoded(plan.body | {"input": text})) as pieces:
         async for piece in pieces:
             if isinstance(piece, list):
                 words += [
@@ -58,21 +103,18 @@ async def _convert(plan: Forwarded, text: str) -> AsyncGenerator[Piece, None]:
                 ]
                 continue
             audio, sample_rate = piece
-            if resampler is None:
-                resampler = Resampler(sample_rate, plan.sample_rate or sample_rate)
-            elif sample_rate != resampler.rate_in:
-                yield Piece(resampler.flush(), resampler.rate_out)
-                resampler = Resampler(sample_rate, resampler.rate_out)
-            if len(audio := resampler.feed(audio)):
-                yield Piece(audio, resampler.rate_out, words)
+            resampler = resampler or Resampler(sample_rate, plan.sample_rate or sample_rate)
+            tail = resampler.change_input(sample_rate)
+            if len(audio := np.concatenate([tail, resampler.feed(audio)])):
+                yield Piece(audio, resampler.sample_rate_out, words)
                 words = []
     if resampler is None:
         raise BackendError("the speech service sent no audio")
     if len(audio := resampler.flush()) or words:
-        yield Piece(audio, resampler.rate_out, words)
+        yield Piece(audio, resampler.sample_rate_out, words)
 
 
-async def _synthesize(plan: Local, text: str) -> AsyncGenerator[Piece, None]:
+async def _synthesize(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
     """Works only as far ahead as it is read. It ends with a pause, so that clips can be joined."""
     written = WrittenWords() if plan.words else None
     source = clauses(plan, text, written)

@@ -16,76 +16,41 @@ from offhook.engines.loaded import LoadedEngines
 from offhook.http import errors, keepalive
 from offhook.http.routes import Allow, allow
 from offhook.media.files import CONTAINERS
-from offhook.speech_api import models, sockets, synthesis, transcriptions, voices, wire
+from offhook.speech_api import models, sockets, synthesis, voices, wire
 from offhook.speech_api.limits import IN_PROGRESS, Limits
 from offhook.speech_api.planning import Admission, Planner
+from offhook.speech_api.transcriptions import capabilities, transcribe
 
 _JSON = ("application/json",)
 _EVENTS = ("text/event-stream",)
+_TEXT = (*_JSON, "text/plain", "text/vtt", *_EVENTS)
 _AUDIO = tuple(container.media_type for container in CONTAINERS.values())
 
 
 class _Route(NamedTuple):
     method: str
-    path: str
+    name: str
     handler: Callable[[Planner, web.Request], Awaitable[web.StreamResponse]]
-    summary: str
-    answers: tuple[str, ...] = _JSON  # none for a WebSocket
+    """Its docstring is the route's summary."""
+    answers: tuple[str, ...]  # none for a WebSocket
     body: type[BaseModel] | None = None
     file: str | None = None  # the field that makes the body a form
 
+    @property
+    def path(self) -> str:
+        return f"/v1/audio/{self.name}"
+
 
 _ROUTES = (
-    _Route(
-        "POST",
-        "/v1/audio/speech",
-        synthesis.speech,
-        "Speak a text, as a file or a stream",
-        _AUDIO + _EVENTS,
-        models.SpeechRequest,
-    ),
-    _Route(
-        "POST",
-        "/v1/audio/speech/batch",
-        synthesis.batch,
-        "Speak several texts, each of which may fail alone",
-        body=models.BatchRequest,
-    ),
-    _Route(
-        "GET",
-        "/v1/audio/speech/stream",
-        sockets.stream,
-        "A WebSocket that speaks text as it is written; its first message is a SessionConfig",
-        answers=(),
-    ),
-    _Route("GET", "/v1/audio/voices", voices.listing, "List the voices"),
-    _Route(
-        "POST",
-        "/v1/audio/voices",
-        voices.upload,
-        "Store a voice at the remote speech service",
-        body=models.VoiceUpload,
-        file="audio_sample",
-    ),
-    _Route("DELETE", "/v1/audio/voices/{name}", voices.delete, "Delete a stored voice"),
-    _Route(
-        "POST",
-        "/v1/audio/generate",
-        voices.generate,
-        "Have the remote speech service make a sound or music",
-        _AUDIO,
-        models.GenerateRequest,
-    ),
-    _Route(
-        "POST",
-        "/v1/audio/transcriptions",
-        transcriptions.transcribe,
-        "Transcribe a recording",
-        (*_JSON, "text/plain", "text/vtt", *_EVENTS),
-        models.TranscriptionRequest,
-        "file",
-    ),
-    _Route("GET", "/v1/audio/capabilities", transcriptions.capabilities, "What the engines can do"),
+    _Route("POST", "speech", synthesis.speech, _AUDIO + _EVENTS, models.SpeechRequest),
+    _Route("POST", "speech/batch", synthesis.batch, _JSON, models.BatchRequest),
+    _Route("GET", "speech/stream", sockets.stream, ()),
+    _Route("GET", "voices", voices.listing, _JSON),
+    _Route("POST", "voices", voices.upload, _JSON, models.VoiceUpload, "audio_sample"),
+    _Route("DELETE", "voices/{name}", voices.delete, _JSON),
+    _Route("POST", "generate", voices.generate, _AUDIO, models.GenerateRequest),
+    _Route("POST", "transcriptions", transcribe, _TEXT, models.TranscriptionRequest, "file"),
+    _Route("GET", "capabilities", capabilities, _JSON),
 )
 
 
@@ -154,7 +119,7 @@ def _operation(route: _Route) -> dict[str, Any]:
     refused = {"application/json": {"schema": _reference(Refusal)}}
     done = {"description": "Success", "content": {kind: {} for kind in route.answers}}
     operation: dict[str, Any] = {
-        "summary": route.summary,
+        "summary": route.handler.__doc__,
         "responses": {
             "200" if route.answers else "101": done,
             "default": {"description": "A refusal", "content": refused},

@@ -15,7 +15,7 @@ from offhook.http.errors import Refusal
 from offhook.speech_api import limits, wire
 from offhook.speech_api.models import SessionConfig
 from offhook.speech_api.outbox import Outbox
-from offhook.speech_api.planning import Forwarded, Plan, Planner
+from offhook.speech_api.planning import Plan, Planner
 from offhook.speech_api.units import Unit
 from offhook.tts.text.splitter import Splitter
 
@@ -27,6 +27,7 @@ _TICK = 1 / 30  # of the wait for a message: how often to look whether work is s
 
 
 async def stream(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """A WebSocket that speaks text as it is written; its first message is a SessionConfig."""
     socket = web.WebSocketResponse(max_msg_size=planner.limits.json_bytes, compress=False)
     await socket.prepare(request)
     try:
@@ -142,7 +143,7 @@ class _Session:
         plan = await self._planner.plan(
             config, {k: message[k] for k in message if k not in skipped}
         )
-        if isinstance(plan, Forwarded) and config.word_timestamps:
+        if plan.remote and config.word_timestamps:
             plan = replace(plan, unused=["word_timestamps"])
         self._configs[self._ended] = size
         self._config, self._plan, self._configured = config, plan, True

@@ -17,7 +17,7 @@ from offhook.media.pcm import to_pcm16
 from offhook.speech_api import limits, wire
 from offhook.speech_api.clips import Clip, make_clip
 from offhook.speech_api.models import BatchItem, BatchRequest, SpeechRequest
-from offhook.speech_api.planning import Forwarded, Plan, Planner
+from offhook.speech_api.planning import Plan, Planner
 from offhook.speech_api.rendering import speak
 
 _ITEMS_AT_ONCE = 4
@@ -26,10 +26,11 @@ _NOT_IN_A_BATCH = ("stream", "stream_format", "word_timestamps")
 
 
 async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """Speak a text, as a file or a stream."""
     body = await wire.json_body(request, planner.limits.json_bytes)
     asked = wire.checked(SpeechRequest, body)
     plan = await planner.plan(asked, body)
-    if isinstance(plan, Forwarded) and plan.body.pop("stream", None) and asked.delivery:
+    if plan.body.pop("stream", None) and asked.delivery:
         plan.body["stream_format"] = asked.delivery  # servers differ on what `stream` means
     return await planner.serve(plan, partial(_respond, planner, request, asked))
 
@@ -37,7 +38,7 @@ async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
 async def _respond(
     planner: Planner, request: web.Request, asked: SpeechRequest, plan: Plan
 ) -> web.StreamResponse:
-    if isinstance(plan, Forwarded) and plan.format != "pcm":  # the others state their own rates
+    if plan.remote and plan.format != "pcm":  # the others state their own rates
         return await plan.remote.relay_audio(request, "audio/speech", plan.body)
 
     headers = {
@@ -119,6 +120,7 @@ async def _stream(
 
 
 async def batch(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """Speak several texts, each of which may fail alone."""
     asked = wire.checked(BatchRequest, await wire.json_body(request, planner.limits.json_bytes))
     turn, unused = asyncio.Semaphore(_ITEMS_AT_ONCE), set[str]()
 

@@ -4,15 +4,14 @@ import html
 import math
 import zlib
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, closing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, closing
 from typing import IO, Any
 
 from aiohttp import web
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.capabilities import capabilities_of
-from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.http.errors import Refusal
 from offhook.media import uploads
@@ -33,12 +32,12 @@ class _Recording:
         self.truncated = False
 
     async def survey(self) -> None:
-        with _blaming_the_file():
+        with wire.blaming("file"):
             self.truncated = await wire.off_loop(uploads.survey, self._file, self._longest)
 
     async def blocks(self) -> AsyncGenerator[Samples, None]:
         decoder = uploads.decode(self._file, self._longest)
-        with closing(decoder), _blaming_the_file():
+        with closing(decoder), wire.blaming("file"):
             while (block := await wire.off_loop(next, decoder, None)) is not None:
                 self.seconds += len(block) / STT_RATE
                 yield block
@@ -50,15 +49,8 @@ class _Recording:
         return {"usage": usage, **({"truncated": True} if self.truncated else {})}
 
 
-@contextmanager
-def _blaming_the_file() -> Iterator[None]:
-    try:
-        yield
-    except OffhookError as error:
-        raise Refusal(400, f"file: {error}", "file") from None
-
-
 async def capabilities(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """Say what the recogniser gives besides text."""
     can = capabilities_of(planner.engines.transcriber)
     return web.json_response(
         {"transcription": {"word_times": can.word_times, "alternatives": can.alternatives}}
@@ -66,6 +58,7 @@ async def capabilities(planner: Planner, request: web.Request) -> web.StreamResp
 
 
 async def transcribe(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """Transcribe a recording."""
     transcriber = planner.engines.transcriber
     if not transcriber:
         raise Refusal(400, "this server's recogniser takes only live calls, and no files")

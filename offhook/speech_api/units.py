@@ -12,9 +12,8 @@ from offhook.speech_api import wire
 from offhook.speech_api.clips import make_clip
 from offhook.speech_api.models import SessionConfig
 from offhook.speech_api.outbox import Outbox
-from offhook.speech_api.planning import PCM_SAMPLE_RATE, Forwarded, Local, Plan, Planner
-from offhook.speech_api.rendering import NothingToSay, speak
-from offhook.speech_api.words import Timestamp
+from offhook.speech_api.planning import PCM_SAMPLE_RATE, Plan, Planner
+from offhook.speech_api.rendering import NothingToSay, Timestamp, speak
 
 
 class Unit:
@@ -57,7 +56,7 @@ class Unit:
             raise
 
     async def _start(self, sample_rate: int | None) -> None:
-        """Put off until there is audio, when its true rate is known."""
+        """Put off until there is audio, when its true sample rate is known."""
         if not self._started:
             self._started = True
             extras = {
@@ -77,7 +76,7 @@ class Unit:
 
     async def _stream(self) -> None:
         plan = self._plan
-        if isinstance(plan, Forwarded):  # `audio.start` states the rate, so any will do
+        if plan.remote:  # `audio.start` states the rate, so any will do
             body = plan.body | {"stream_format": "audio"}
             plan = replace(plan, body=body, sample_rate=self._config.sample_rate)
         async with aclosing(speak(plan, self.text)) as pieces:
@@ -91,7 +90,7 @@ class Unit:
                 self._bytes += len(data)
         if self._config.word_timestamps and self._started:
             # vLLM-Omni's last chunk. Its client joins the lists of all chunks, so no word repeats.
-            await self._outbox.put(self._chunk(b"", [] if isinstance(self._plan, Local) else None))
+            await self._outbox.put(self._chunk(b"", None if plan.remote else []))
 
     def _chunk(self, data: bytes, words: Sequence[Timestamp] | None) -> dict[str, Any]:
         self._chunks += 1

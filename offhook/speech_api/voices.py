@@ -16,10 +16,12 @@ from offhook.speech_api.planning import Planner
 
 
 async def listing(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """List the voices."""
     return web.json_response(await planner.voices.listing())
 
 
 async def upload(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """Store a voice at the remote speech service."""
     async with wire.read_form(request, "audio_sample", limits.SAMPLE_BYTES) as form:
         asked = wire.checked(VoiceUpload, form.fields)
         sample = await wire.off_loop(form.file.read) if form.file else None
@@ -41,22 +43,22 @@ async def upload(planner: Planner, request: web.Request) -> web.StreamResponse:
 
 
 def _check_sample(sample: bytes) -> None:
-    try:
+    with wire.blaming("audio_sample"):
         if uploads.survey(io.BytesIO(sample), 30):
             raise OffhookError("the file was cut short")
         if sum(map(len, uploads.decode(io.BytesIO(sample), 30))) < STT_RATE:
             raise OffhookError("the audio must last at least 1 s")
-    except OffhookError as error:
-        raise Refusal(400, f"audio_sample: {error}", "audio_sample") from None
 
 
 async def delete(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """Delete a stored voice."""
     name = wire.checked(VoiceName, dict(request.match_info)).name
     remote = planner.remote_for("uploaded voices", "name")
     return await remote.change_voices(request, f"audio/voices/{name}")
 
 
 async def generate(planner: Planner, request: web.Request) -> web.StreamResponse:
+    """Have the remote speech service make a sound or music."""
     body = await wire.json_body(request, planner.limits.json_bytes)
     wire.checked(GenerateRequest, body)
     remote = planner.remote_for("the sounds and music of /v1/audio/generate", None)

@@ -3,8 +3,16 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
@@ -18,7 +26,6 @@ from offhook.engines.service import Refused
 from offhook.http import bodies
 from offhook.http.errors import Refusal
 from offhook.speech_api import limits
-from offhook.speech_api.models import Conflict
 
 log = logging.getLogger(__name__)
 
@@ -77,13 +84,20 @@ def refusal(error: Exception, debug_errors: bool = False) -> Refusal:
     return Refusal(500, "the server failed; its log has the cause")
 
 
+@contextmanager
+def blaming(param: str) -> Iterator[None]:
+    """Refuse the request if the file in that field cannot be used."""
+    try:
+        yield
+    except OffhookError as error:
+        raise Refusal(400, f"{param}: {error}", param) from None
+
+
 def checked(model: type[M], given: Any) -> M:
     try:
         return model.model_validate(given)
     except ValidationError as error:
         problem = problems(error, given)[0]
-    if isinstance(conflict := problem.context.get("error"), Conflict):
-        raise Refusal(400, str(conflict), conflict.param)
     param = ".".join(problem.path[: 3 if problem.path[:1] == ("items",) else 1])
     raise Refusal(400, f"{param}: {problem.message}", param)
 

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from offhook.media import files, vad
+from offhook.media import files
 from offhook.media.vad import FRAME_SAMPLES, VoiceActivity
 
 
@@ -21,9 +21,9 @@ def trace(*parts):
     return np.array([activity.feed(frame) for frame in frames(np.concatenate(parts))])
 
 
-def test_an_idle_line_never_wakes_the_model(monkeypatch):
-    monkeypatch.setattr(vad, "_listen", lambda *_: pytest.fail("the model ran"))
-    assert not trace(silence(5)).any()
+def test_silence_never_wakes_the_model():
+    activity = VoiceActivity(model=lambda *_: pytest.fail("the model ran"))
+    assert not any(map(activity.feed, frames(silence(5))))
 
 
 @pytest.mark.parametrize("kind", ["hiss", "fan", "hum", "click", "clipped"])
