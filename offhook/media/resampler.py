@@ -13,7 +13,7 @@ _PIECE = 1024  # FFmpeg sizes its buffers by the largest piece
 
 
 class Converter:
-    """Frames to mono at `sample_rate`. Its memory, about 150 kB, is freed as soon as it is dropped."""
+    """Frames to mono at `sample_rate`. Its 150 kB or so are freed as soon as it is dropped."""
 
     def __init__(self, sample_rate: int, format: str = "flt") -> None:
         # Left to itself, FFmpeg would start idle threads for each one.

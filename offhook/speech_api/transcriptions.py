@@ -13,6 +13,7 @@ from aiohttp import web
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.capabilities import capabilities_of
 from offhook.core.recogniser import RecogniserOptions
+from offhook.engines.spec import engine_spec
 from offhook.http.errors import Refusal
 from offhook.media import uploads
 from offhook.speech_api import languages, wire
@@ -69,7 +70,7 @@ async def transcribe(planner: Planner, request: web.Request) -> web.StreamRespon
         language = asked.languages[0] if len(asked.languages) == 1 else asked.language
         hints = [*asked.keywords, *filter(None, [asked.prompt])]
         options = RecogniserOptions(languages.asked_tag(language), hints)
-        headers = wire.unused_header(_unused(asked, planner.settings.stt_model))
+        headers = wire.unused_header(_unused(asked, engine_spec(planner.settings, "stt").model))
         recording = _Recording(form.file, planner.limits.recording_seconds)
         words = "word" in asked.timestamp_granularities
         await recording.survey()

@@ -8,9 +8,9 @@ import aiohttp
 import pytest
 
 from offhook.core.capabilities import Capabilities
+from offhook.engines.fallback import FallbackSynthesizer
 from offhook.server.engine_loader import Engines
 from offhook.speech_api import limits
-from offhook.tts.fallback import FallbackVoice
 from tests.support.speech_api import CLIP, Hum, speak
 
 
@@ -242,7 +242,7 @@ async def test_a_batch_ignores_no_field_of_a_single_request(session, hum):
 
 async def test_a_fallback_does_not_hide_the_voices(serve, hum, workers):
     hum.capabilities = Capabilities(voices=("Ann",))
-    engines = Engines(synthesizer=FallbackVoice(hum, Hum()), transcriber=hum, workers=workers)
+    engines = Engines(synthesizer=FallbackSynthesizer(hum, Hum()), transcriber=hum, workers=workers)
     server = await serve(engines=engines, speech_only=True)
     async with aiohttp.ClientSession(server.url) as session:
         assert "Ann" in (await (await session.get("/v1/audio/voices")).json())["voices"]

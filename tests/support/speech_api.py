@@ -17,7 +17,7 @@ CLIP = "data:audio/wav;base64,AAAA"
 
 
 class Hum:
-    """Hums 0.2 s for each word, but fails at "fail" and waits at "hang". All it transcribes is "hum"."""
+    """Hums 0.2 s for each word, but fails at "fail" and waits at "hang". It transcribes "hum"."""
 
     def __init__(self):
         self.said, self.options, self.open = [], [], 0
