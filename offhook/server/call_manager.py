@@ -21,9 +21,11 @@ from offhook.observing.telemetry import Telemetry
 from offhook.records.recorder import Recorder
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import CallEngines, Session
+from offhook.runtime.vad_gate import Detector
 from offhook.server.engine_loader import Engines
 from offhook.server.load import Load
 from offhook.transports.leg import Leg
+from offhook.transports.limits import Limits
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,9 @@ class CallManager:
     ) -> None:
         self.settings = settings
         self.engines = engines
+        self.limits = Limits()
+        self.detector: Callable[[], Detector] = VoiceActivity
+        """Makes each call's voice activity detector."""
         self.calls: dict[str, Session] = {}
         self.callers: dict[str, clients.Client] = {}
         """Who started each of the calls."""
@@ -109,7 +114,7 @@ class CallManager:
             language=settings.language,
             turns=settings.turns,
         )
-        call_engines = CallEngines(engines.recogniser, engines.synthesizer, VoiceActivity)
+        call_engines = CallEngines(engines.recogniser, engines.synthesizer, self.detector)
         loop = asyncio.get_running_loop()
         observers = self.telemetry.observers(call)
         if self.recorder:

@@ -19,6 +19,7 @@ from offhook.engines.loaded import LoadedEngines
 from offhook.media.metronome import Metronome
 from offhook.runtime.session import Session
 from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
+from offhook.transports.limits import Limits
 
 log = logging.getLogger(__name__)
 
@@ -53,21 +54,18 @@ class AudioSink(Protocol):
     def press_key(self, digit: str) -> None: ...
 
 
-class _Silence:
-    def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
-        pass
+class _Silence(AudioSink):
+    """Until the call opens."""
 
-    def pull_frame(self) -> Samples | None:
+    def pull_frame(self) -> None:
         return None
-
-    def press_key(self, digit: str) -> None:
-        pass
 
 
 class CallHost(Protocol):
     """What transports and signaling need of the server's `CallManager`, which documents it."""
 
     settings: Settings
+    limits: Limits
     address: str
     draining: asyncio.Event
 

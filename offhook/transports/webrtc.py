@@ -18,8 +18,7 @@ from offhook.media.rtp import Packet, RtpReceiver
 from offhook.transports import rtc
 from offhook.transports.leg import Transport
 
-_VANISHED = 10.0  # seconds without a datagram; even a muted caller answers an ICE check every 5
-_CHECKS = 10  # for datagrams in that time. They are counted, so a stall of ours drops nobody
+_CHECKS = 10  # for datagrams, within the limit. They are counted, so a stall of ours drops nobody
 _CHANNEL_WAIT = 1.0  # seconds that the greeting waits for the client to open its channel
 _LINGER = 0.3  # for the client to play what it has buffered, and to get the last event
 _MAX_EARLY = 256  # events kept until the channel opens
@@ -117,7 +116,7 @@ class WebRtcTransport(Transport):
         if self._silent_checks >= _CHECKS:
             self.leg.end("dropped")
         elif not self.leg.end_reason:
-            self._watchdog.set(self._loop.time() + _VANISHED / _CHECKS)
+            self._watchdog.set(self._loop.time() + self.leg.host.limits.webrtc_silence / _CHECKS)
 
     def linger(self) -> float:
         return _LINGER if self._peer.connectionState == "connected" else 0.0

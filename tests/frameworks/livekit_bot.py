@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 
-from line import FRAME, INSTRUCTIONS, RATE, Microphone, report
+from harness import FRAME, INSTRUCTIONS, RATE, Microphone, report
 from livekit import rtc
 from livekit.agents import Agent, AgentSession, function_tool
 from livekit.agents.metrics import RealtimeModelMetrics
@@ -91,7 +91,7 @@ async def main(url):
         llm=model,
         vad=None,
         turn_handling={"turn_detection": "realtime_llm"},
-        aec_warmup_duration=0,  # it would mute the caller for 3 s, and this line has no echo
+        aec_warmup_duration=0,  # it would mute the caller for 3 s, and this call has no echo
     )
     microphone = Microphone()
     session.input.audio, session.output.audio = Input(microphone), Output()

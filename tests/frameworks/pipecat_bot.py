@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from line import INSTRUCTIONS, RATE, Microphone, report
+from harness import INSTRUCTIONS, RATE, Microphone, report
 from pipecat.frames.frames import InputAudioRawFrame, LLMRunFrame, MetricsFrame
 from pipecat.metrics.metrics import LLMUsageMetricsData
 from pipecat.pipeline.pipeline import Pipeline

@@ -54,14 +54,14 @@ async def test_half_of_the_turn_settings_is_an_error(light, half):
 
 
 async def test_the_list_needs_a_key_or_a_token_and_holds_no_secret(light, http):
-    assert await (await http.get((await light()).url + ice.PATH)).json() == {"iceServers": []}
+    assert await (await http.get((await light()).url + "/v1/ice")).json() == {"iceServers": []}
     urls = ["turn:127.0.0.1", "turns:127.0.0.1:443"]
     flags = {"stun_url": "stun:127.0.0.1", "turn_url": ", ".join(urls), "turn_secret": "hush hush"}
     url, names = (await light(api_key="k", **flags)).url, set()
-    assert (await http.get(url + ice.PATH)).status == 401
+    assert (await http.get(url + "/v1/ice")).status == 401
     issued = await http.post(url + "/v1/tokens", headers={"Authorization": "Bearer k"})
     for bearer in ("k", (await issued.json())["token"]):
-        response = await http.get(url + ice.PATH, headers={"Authorization": f"Bearer {bearer}"})
+        response = await http.get(url + "/v1/ice", headers={"Authorization": f"Bearer {bearer}"})
         stun, turn = (await response.json())["iceServers"]
         assert stun == {"urls": ["stun:127.0.0.1"]} and turn["urls"] == urls
         assert response.headers["Cache-Control"] == "no-store"

@@ -48,12 +48,12 @@ from tests.support.standin_speech import pcm
 async def speak(request):
     return web.Response(body=pcm(), content_type="audio/pcm")
 
-async def hear(request):
+async def transcribe(request):
     await request.read()
     return web.json_response({"text": "A coffee, please."})
 
 app = web.Application()
-app.add_routes([web.post("/v1/audio/speech", speak), web.post("/v1/audio/transcriptions", hear)])
+app.add_routes([web.post("/v1/audio/speech", speak), web.post("/v1/audio/transcriptions", transcribe)])
 web.run_app(app, host="127.0.0.1", port=9000, print=None)
 """
 AGENT = "async def agent(call, said):\n    yield 'Coming up.'\n"

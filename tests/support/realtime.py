@@ -2,7 +2,6 @@
 
 import pytest
 
-from offhook.server import call_manager
 from offhook.server.engine_loader import Engines
 from offhook.testing import ScriptedChat
 from offhook.testing.speech import ToneVoice
@@ -17,13 +16,13 @@ async def parrot(call, said):
 
 
 @pytest.fixture
-def light(serve, monkeypatch):
-    monkeypatch.setattr(call_manager, "VoiceActivity", Loudness)
-
+def light(serve):
     async def light(agent=None, chat=None, **settings):
         chat = chat or (None if "llm_url" in settings else ScriptedChat())
         engines = Engines(synthesizer=ToneVoice(), transcriber=PitchReader(), chat=chat)
-        return await serve(agent, engines, **{"greeting": "Not for Realtime.", **settings})
+        server = await serve(agent, engines, **{"greeting": "Not for Realtime.", **settings})
+        server.manager.detector = Loudness
+        return server
 
     return light
 

@@ -35,6 +35,6 @@ async def ask(caller, text):
 
 
 def parts(peer):
-    line = peer.getTransceivers()[0]
-    dtls = line.sender.transport
-    return line.sender, line.receiver, dtls, dtls.transport._connection
+    audio = peer.getTransceivers()[0]
+    dtls = audio.sender.transport
+    return audio.sender, audio.receiver, dtls, dtls.transport._connection

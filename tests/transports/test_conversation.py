@@ -1,4 +1,4 @@
-"""The same conversations over WebRTC and every bridge, in real time, all lines at once."""
+"""The same conversations over WebRTC and every bridge, in real time, all at once."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -16,14 +16,14 @@ from offhook.core.settings import Settings
 from offhook.media import files
 from offhook.media.resampler import resample
 from offhook.testing.speech import ToldRecogniser
-from offhook.transports import webrtc
+from offhook.transports.limits import Limits
 from tests.support.light import light_engines
 from tests.support.phone import KEY, STORY, agent, api, press, until  # noqa: F401
 
 # ruff: noqa: F811
 
 PARAMETERS = {"from": "+15550123", "to": "+15550456", "table": '<a&b> "é" 100%'}
-LINES = {
+TRANSPORTS = {
     "webrtc": {},
     "twilio": {"twilio_auth_token": "token", "public_url": "https://agent.example/phone"},
     "telnyx": {"api_key": None},  # only Telnyx can sign a webhook
@@ -38,11 +38,12 @@ LINES = {
 
 
 @dataclass
-class Line:
+class Party:
     name: str
     caller: Caller
     call: offhook.Call
     recogniser: ToldRecogniser
+    limits: Limits
 
     async def say(self, words, sound):
         self.recogniser.words[:] = [words]
@@ -58,7 +59,7 @@ class Line:
 
 
 @pytest.fixture
-async def on_every_line(serve, api):
+async def on_every_transport(serve, api):
     starting = asyncio.Lock()
 
     async def one(name, conversation, greeting):
@@ -73,7 +74,7 @@ async def on_every_line(serve, api):
 
         app = offhook.App(agent, on_start=on_start)
         async with starting:
-            settings = {"api_key": KEY, **api.settings, **LINES[name]}
+            settings = {"api_key": KEY, **api.settings, **TRANSPORTS[name]}
             server = await serve(app, engines, greeting, **settings)
         port = {"audiosocket_port": server.phones.audiosocket_port}
         settings = server.manager.settings.model_copy(update=port)
@@ -86,94 +87,95 @@ async def on_every_line(serve, api):
                 await until(
                     lambda: calls and (carrier == "webrtc" or server.calls[calls[0].id].state)
                 )
-                await conversation(Line(carrier, caller, calls[0], engines.recogniser))
+                await conversation(
+                    Party(carrier, caller, calls[0], engines.recogniser, server.manager.limits)
+                )
             await until(lambda: not server.calls)
         except BaseException as error:
-            error.add_note(f"on the line: {name}")
+            error.add_note(f"over {name}")
             raise
         return calls[0].end_reason
 
-    async def on_every_line(conversation, greeting=""):
+    async def on_every_transport(conversation, greeting=""):
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one(name, conversation, greeting)) for name in LINES]
+            tasks = [group.create_task(one(name, conversation, greeting)) for name in TRANSPORTS]
         return {task.result() for task in tasks}
 
-    return on_every_line
+    return on_every_transport
 
 
-async def test_greeting_turn_digits_and_goodbye(on_every_line, say):
+async def test_greeting_turn_digits_and_goodbye(on_every_transport, say):
     sound = await say("A large coffee, please.", RATE)
 
-    async def conversation(line):
-        caller = line.caller
+    async def conversation(party):
+        caller = party.caller
         await caller.next("reply", text="Hello there.")
-        await line.say("Coffee.", sound)
+        await party.say("Coffee.", sound)
         await caller.next("reply", text="Heard Coffee.")
         press(caller, "4*2#")
         await caller.next("reply", text="Got them.")
         press(caller, "9#")
         assert "(agent)" in await caller.closed()
-        assert line.history[:3] == ["Hello there.", "Coffee.", "Heard Coffee."]
-        assert line.sounded == pytest.approx(9 * 0.25, abs=0.15)  # every word, to the last
-        if line.name != "webrtc":
-            wanted = PARAMETERS | {"carrier": line.name}
-            assert wanted.items() <= line.call.metadata.items() and line.call.metadata["call_id"]
+        assert party.history[:3] == ["Hello there.", "Coffee.", "Heard Coffee."]
+        assert party.sounded == pytest.approx(9 * 0.25, abs=0.15)  # every word, to the last
+        if party.name != "webrtc":
+            wanted = PARAMETERS | {"carrier": party.name}
+            assert wanted.items() <= party.call.metadata.items() and party.call.metadata["call_id"]
 
-    assert await on_every_line(conversation, "Hello there.") == {"agent"}
+    assert await on_every_transport(conversation, "Hello there.") == {"agent"}
 
 
-async def test_a_barge_in_leaves_only_what_was_played(on_every_line, say):
+async def test_a_barge_in_leaves_only_what_was_played(on_every_transport, say):
     sound = await say("Please stop talking.", RATE)
 
-    async def conversation(line):
-        press(line.caller, "1#")
-        await line.caller.next("word", text=" three")
-        await line.say("Stop talking.", sound)
-        heard = (await line.caller.next("interruption"))["heard"]
-        await line.caller.next("reply", text="Heard Stop talking.")
-        await line.caller.quiet(0.2)
+    async def conversation(party):
+        press(party.caller, "1#")
+        await party.caller.next("word", text=" three")
+        await party.say("Stop talking.", sound)
+        heard = (await party.caller.next("interruption"))["heard"]
+        await party.caller.next("reply", text="Heard Stop talking.")
+        await party.caller.quiet(0.2)
         assert heard.startswith("One two") and "twelve" not in heard
-        assert line.history == ["1", heard, "Stop talking.", "Heard Stop talking."]
-        assert line.sounded == pytest.approx((len(heard.split()) + 3) * 0.25, abs=0.35)
+        assert party.history == ["1", heard, "Stop talking.", "Heard Stop talking."]
+        assert party.sounded == pytest.approx((len(heard.split()) + 3) * 0.25, abs=0.35)
 
-    assert await on_every_line(conversation) == {"caller"}
+    assert await on_every_transport(conversation) == {"caller"}
 
 
-async def test_a_backchannel_pauses_the_reply_and_loses_none_of_it(on_every_line, say):
+async def test_a_backchannel_pauses_the_reply_and_loses_none_of_it(on_every_transport, say):
     sound = await say("Okay, yeah.", RATE)
 
-    async def conversation(line):
-        press(line.caller, "1#")
-        await line.caller.next("word", text=" two")
-        await line.say("Yeah.", sound)
-        await line.caller.next("state", state="hearing")
-        await line.caller.next("reply", text=STORY)
-        await line.caller.quiet(0.2)
-        assert line.history == ["1", STORY] and line.call.usage.interruptions == 0
-        assert line.sounded > 12 * 0.25 - 0.1
+    async def conversation(party):
+        press(party.caller, "1#")
+        await party.caller.next("word", text=" two")
+        await party.say("Yeah.", sound)
+        await party.caller.next("state", state="hearing")
+        await party.caller.next("reply", text=STORY)
+        await party.caller.quiet(0.2)
+        assert party.history == ["1", STORY] and party.call.usage.interruptions == 0
+        assert party.sounded > 12 * 0.25 - 0.1
 
-    assert await on_every_line(conversation) == {"caller"}
+    assert await on_every_transport(conversation) == {"caller"}
 
 
-async def test_a_dropped_line_ends_its_call(on_every_line, monkeypatch):
-    monkeypatch.setattr(webrtc, "_VANISHED", 1.0)
-
-    async def conversation(line):
-        press(line.caller, "1#")
-        await line.caller.next("word", text=" three")
-        if line.name == "webrtc":
-            ice = line.caller._peer.getTransceivers()[0].sender.transport.transport
+async def test_a_dropped_connection_ends_its_call(on_every_transport):
+    async def conversation(party):
+        press(party.caller, "1#")
+        await party.caller.next("word", text=" three")
+        if party.name == "webrtc":
+            party.limits.webrtc_silence = 1.0
+            ice = party.caller._peer.getTransceivers()[0].sender.transport.transport
             for protocol in ice._connection._protocols:
                 protocol.transport.sendto = lambda *_: None
         else:
-            line.caller.drop()
-        await until(lambda: line.call.end_reason)
-        assert STORY.startswith(line.history[1]) and line.history[1] != STORY
+            party.caller.drop()
+        await until(lambda: party.call.end_reason)
+        assert STORY.startswith(party.history[1]) and party.history[1] != STORY
 
-    assert await on_every_line(conversation) == {"dropped"}
+    assert await on_every_transport(conversation) == {"dropped"}
 
 
-async def test_real_speech_crosses_a_mu_law_line_both_ways(serve, say, whisper):
+async def test_real_speech_crosses_a_mu_law_stream_both_ways(serve, say, whisper):
     async def host(call, said):
         yield "Your table is ready by the window."
 

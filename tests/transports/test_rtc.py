@@ -1,4 +1,4 @@
-"""What `transports/rtc.py` takes from inside aiortc, and lines that end badly."""
+"""What `transports/rtc.py` takes from inside aiortc, and calls that end badly."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ from aiortc import RTCSessionDescription
 
 from offhook.client.webrtc import Caller
 from offhook.http import rate_limit
-from offhook.transports import rtc, webrtc
+from offhook.transports import rtc
 from tests.support.webrtc import SDP, all_ended, ask, parts, peer  # noqa: F401
 
 # ruff: noqa: F811
@@ -65,7 +65,7 @@ async def test_damaged_datagrams_do_no_harm(light):
         assert await ask(caller, "hi") == "You said hi"
 
 
-async def test_an_event_sent_as_the_line_closes_leaves_no_traceback(light, caplog):
+async def test_an_event_sent_as_the_peer_closes_leaves_no_traceback(light, caplog):
     server = await light()
     async with Caller(server.url) as caller:
         dtls = parts(caller._peer)[2]
@@ -76,9 +76,9 @@ async def test_an_event_sent_as_the_line_closes_leaves_no_traceback(light, caplo
     assert "never retrieved" not in caplog.text
 
 
-async def test_a_caller_who_vanishes_is_dropped(light, monkeypatch):
-    monkeypatch.setattr(webrtc, "_VANISHED", 1.0)
+async def test_a_caller_who_vanishes_is_dropped(light):
     server = await light()
+    server.manager.limits.webrtc_silence = 1.0
     async with Caller(server.url) as caller, asyncio.timeout(20):
         (session,) = server.calls.values()
         for protocol in parts(caller._peer)[3]._protocols:
@@ -89,9 +89,9 @@ async def test_a_caller_who_vanishes_is_dropped(light, monkeypatch):
 
 @pytest.mark.parametrize("direction", ["sendrecv", "recvonly"])
 async def test_a_caller_who_sends_no_audio_stays(light, http, peer, monkeypatch, direction):
-    monkeypatch.setattr(webrtc, "_VANISHED", 0.6)
     monkeypatch.setattr(aioice.ice, "CONSENT_INTERVAL", 0.2)
     server, packets = await light(), asyncio.Queue()
+    server.manager.limits.webrtc_silence = 0.6
     rtc.Tap(peer.addTransceiver("audio", direction).receiver, packets.put_nowait)
     await peer.setLocalDescription()
     offer = peer.localDescription.sdp
@@ -103,7 +103,7 @@ async def test_a_caller_who_sends_no_audio_stays(light, http, peer, monkeypatch,
     assert len(server.calls) == 1
 
 
-async def test_one_line_failing_on_the_beat_leaves_the_others_theirs(light):
+async def test_one_call_failing_on_the_beat_leaves_the_others_theirs(light):
     server = await light()
     async with Caller(server.url) as one, Caller(server.url) as two:
         next(iter(server.calls.values())).pull_frame = lambda: 1 / 0

@@ -67,10 +67,10 @@ async def test_the_default_agent_answers_with_the_embedded_model(serve):
 @pytest.mark.parametrize("codec", ["PCMU", "PCMA", "G722"])
 async def test_other_codecs(light, http, peer, codec):
     server, packets = await light(greeting="Hi."), asyncio.Queue()
-    line = peer.addTransceiver("audio")
+    audio = peer.addTransceiver("audio")
     codecs = RTCRtpSender.getCapabilities("audio").codecs
-    line.setCodecPreferences([each for each in codecs if each.name == codec])
-    rtc.Tap(line.receiver, packets.put_nowait)
+    audio.setCodecPreferences([each for each in codecs if each.name == codec])
+    rtc.Tap(audio.receiver, packets.put_nowait)
     await peer.setLocalDescription()
     response = await http.post(
         server.url + "/v1/calls", data=peer.localDescription.sdp, headers=SDP

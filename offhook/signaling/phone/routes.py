@@ -28,7 +28,6 @@ from offhook.transports.phone.stream import MAX_MESSAGE, Stream
 log = logging.getLogger(__name__)
 
 SPARE_SOCKETS = 256  # beyond --max-calls, for those that have yet to start a call or to close
-_HEARTBEAT = 6.0  # seconds without a message until a stream is pinged; a pong gets half as long
 
 
 class Phones:
@@ -79,8 +78,9 @@ class Phones:
         stream = announced.returns_to if announced else None
         if not stream:  # else the call has its place
             self._check_room(promised=announced is not None)
+        heartbeat = self._host.limits.stream_heartbeat
         websocket = web.WebSocketResponse(
-            timeout=1.0, heartbeat=_HEARTBEAT, compress=False, max_msg_size=MAX_MESSAGE
+            timeout=1.0, heartbeat=heartbeat, compress=False, max_msg_size=MAX_MESSAGE
         )
         await websocket.prepare(request)
         if not request.transport:

@@ -9,8 +9,6 @@ from typing import Generic, TypeVar
 
 from offhook.http.errors import Refusal
 
-LIFE = 60.0
-MAX_TICKETS = 2_000
 NAME_BYTES = 6  # of a node's name, at the start of a UUID
 MAX_PARAMETERS = 64
 MAX_PARAMETER = 499  # characters of a name and its value together, which is Twilio's limit
@@ -38,22 +36,23 @@ def new_uuid(node: str | None) -> str:
 class Tickets(Generic[T]):
     """A ticket works once, so one that cannot be guessed also proves who holds it."""
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int = 2_000, life: float = 60.0) -> None:
+        self._capacity, self._life = capacity, life
         self._issued: dict[str, tuple[float, T]] = {}
 
     def issue(self, ticket: str, details: T) -> str:
         now = time.monotonic()
         while self._issued and self._issued[oldest := next(iter(self._issued))][0] <= now:
             del self._issued[oldest]
-        if len(self._issued) >= MAX_TICKETS:
-            raise Refusal(503, f"{MAX_TICKETS:,} calls have been announced and not connected")
-        self._issued[ticket] = (now + LIFE, details)
+        if len(self._issued) >= self._capacity:
+            raise Refusal(503, f"{self._capacity:,} calls have been announced and not connected")
+        self._issued[ticket] = (now + self._life, details)
         return ticket
 
     def waiting(self, patience: float) -> bool:
         """Whether one that was issued in the last `patience` seconds is still out."""
         until, _ = next(reversed(self._issued.values()), (-math.inf, None))
-        return time.monotonic() < until - max(0.0, LIFE - patience)
+        return time.monotonic() < until - max(0.0, self._life - patience)
 
     def find(self, wanted: Callable[[T], bool]) -> str | None:
         """A ticket that is still good and whose details are `wanted`."""

@@ -191,7 +191,7 @@ class TelnyxWebhooks(Webhooks):
         if token and not secret(settings.telnyx_api_key):
             raise OffhookError(
                 "--telnyx-stream-token needs --telnyx-api-key: under Call Control a call outlives "
-                "its stream, so without the key a caller would be left on a dead line"
+                "its stream, so without the key a caller would be left in silence"
             )
         super().__init__(host, guarded=bool(settings.telnyx_public_key or token))
         self._spent: dict[str, float] = {}  # signatures, oldest first, and when to forget each

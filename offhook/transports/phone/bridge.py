@@ -10,8 +10,7 @@ from offhook.http.errors import Refusal
 from offhook.transports.leg import Transport
 from offhook.transports.phone.connection import Connection
 
-BURST = 60.0  # seconds of audio that may come at once, as after a stall or a slow start hook
-_MAX_PACE = 2.0  # times real time, beyond that burst
+_MAX_PACE = 2.0  # times real time, beyond the burst that is allowed
 _MESSAGE = 0.005  # seconds of audio that any message counts as
 _SLICE = STT_RATE // 25  # samples that the event loop takes in one go
 _LINGER = 0.2  # seconds for the last frames to get through the jitter buffers beyond the carrier
@@ -77,8 +76,8 @@ class Bridge(Transport):
         now = self._loop.time()
         self._owed = max(0.0, self._owed - (now - self._owed_at) * _MAX_PACE) + seconds
         self._owed_at = now
-        if self._owed > BURST:
-            raise Failure(f"a flood of messages is over {BURST:g} s ahead of real time")
+        if self._owed > (burst := self.leg.host.limits.phone_burst):
+            raise Failure(f"a flood of messages is over {burst:g} s ahead of real time")
         await asyncio.sleep(0)
 
     def send_audio(self) -> None:

@@ -15,7 +15,7 @@ from offhook.core.languages import language
 from offhook.core.validation import read_json
 from offhook.media.jitter import JitterBuffer
 from offhook.transports.phone.bridge import Bridge
-from offhook.transports.phone.carriers import RING, Refused, Telnyx, Twilio, destination
+from offhook.transports.phone.carriers import Refused, Telnyx, Twilio, destination
 from offhook.transports.phone.connection import Connection
 from offhook.transports.phone.marks import Marks
 
@@ -23,7 +23,6 @@ MAX_MESSAGE = 256 * 1024  # bytes: over 20 s of mu-law
 _FRAMES_A_BEAT = 2  # the first goes at once, and the lead builds up behind it
 _RESULT_WAIT = 0.02  # for whoever asked for a transfer to get its result before the call ends
 _CLOSE_WAIT = 2.0
-_OUTCOME_WAIT = RING + 15.0  # a carrier rings a little longer than it is told to
 
 ANSWERED, CALLER_LEFT = "answered", "caller-left"
 FAILURES = {
@@ -251,7 +250,8 @@ class Stream(Bridge):
                 if isinstance(error, Refused) or not (self._gone or self._outcome.done()):
                     raise
                 status = "accepted"  # it acted, and only its answer was lost
-            if not (await asyncio.wait([self._outcome], timeout=_OUTCOME_WAIT))[0]:
+            await asyncio.wait([self._outcome], timeout=self.leg.host.limits.transfer_outcome)
+            if not self._outcome.done():
                 self.leg.warn("the carrier did not say how a transfer ended")
                 return status
             if (outcome := self._outcome.result()) == ANSWERED:

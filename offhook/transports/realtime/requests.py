@@ -70,33 +70,16 @@ class Append(Request):
     audio: str
 
 
-class Commit(Request):
-    pass
-
-
-class ClearInput(Request):
-    pass
-
-
-class ClearOutput(Request):
-    pass
-
-
 class Create(Request):
     item: Annotated[MessageItem | CallItem | OutputItem, Field(discriminator="type")]
     previous_item_id: Name | None = None
 
 
-class Retrieve(Request):
+class ItemRequest(Request):
     item_id: Name
 
 
-class Delete(Request):
-    item_id: Name
-
-
-class Truncate(Request):
-    item_id: Name
+class Truncate(ItemRequest):
     content_index: Literal[0]
     audio_end_ms: int = Field(ge=0)
 
@@ -143,12 +126,12 @@ class Cancel(Request):
 _KINDS: dict[str, type[Request]] = {
     "session.update": Update,
     "input_audio_buffer.append": Append,
-    "input_audio_buffer.commit": Commit,
-    "input_audio_buffer.clear": ClearInput,
-    "output_audio_buffer.clear": ClearOutput,
+    "input_audio_buffer.commit": Request,
+    "input_audio_buffer.clear": Request,
+    "output_audio_buffer.clear": Request,
     "conversation.item.create": Create,
-    "conversation.item.retrieve": Retrieve,
-    "conversation.item.delete": Delete,
+    "conversation.item.retrieve": ItemRequest,
+    "conversation.item.delete": ItemRequest,
     "conversation.item.truncate": Truncate,
     "response.create": Respond,
     "response.cancel": Cancel,

@@ -13,7 +13,8 @@ from offhook.core.events import Event
 from offhook.core.languages import language
 from offhook.runtime.transport import ReplyView, TurnListener
 from offhook.transports.leg import Leg
-from offhook.transports.realtime import expiry, requests
+from offhook.transports.limits import Limits
+from offhook.transports.realtime import requests
 from offhook.transports.realtime.input_buffer import InputBuffer
 from offhook.transports.realtime.items import Item, Items
 from offhook.transports.realtime.overrides import SessionOverrides
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING = 16 * 2**20  # characters of events not yet dealt with
 _OVERHEAD = 100  # counted for each of them, so that empty ones are bounded too
+_DRAIN_POLL = 0.1
 
 
 class Translator(TurnListener):
@@ -85,27 +87,35 @@ class Translator(TurnListener):
             await asyncio.sleep(0)
 
     async def _expire(self, leg: Leg) -> None:
-        why = await expiry.expiry(leg.host.draining, self._idle)
+        """Close the session at its age limit, or once it is idle in a drain."""
+        try:
+            async with asyncio.timeout(leg.host.limits.realtime_session):
+                await leg.host.draining.wait()
+                while not self._idle(leg.host.limits):
+                    await asyncio.sleep(_DRAIN_POLL)
+            why = "the server is restarting and this session was idle; connect again"
+        except TimeoutError:
+            why = "a session lasts at most 60 minutes"
         self.refuse(Fault("session_expired", why))
         leg.end("expired")
 
-    def _idle(self) -> bool:
+    def _idle(self, limits: Limits) -> bool:
         """Clients stream silence and send updates all the time, so neither counts as activity."""
         session, now = self.session, self._loop.time()
         if session.turn_control.position != self._audio_seconds:
             self._audio_seconds, self._audio_at = session.turn_control.position, now
         if self._items.awaits_output:
-            limit = expiry.IDLE_WITH_TOOL
+            limit = limits.drain_tool
         elif self._items.last_id or self._audio_seconds:
-            limit = expiry.IDLE
+            limit = limits.drain_idle
         else:
-            limit = expiry.IDLE_UNUSED
+            limit = limits.drain_unused
         if session.settled:
             return now - self._active_at >= limit
         # A manual turn stays open for ever once its audio stops. Until then `max_turn` bounds it.
         left_open = session.call.turns.manual and not (self.response or session.working)
         still = now - max(self._active_at, self._audio_at)
-        return left_open and still >= max(limit, expiry.IDLE_IN_TURN)
+        return left_open and still >= max(limit, limits.drain_open_turn)
 
     # From the client
 
@@ -138,12 +148,12 @@ class Translator(TurnListener):
         match request:
             case requests.Append():
                 await self.append(request.audio)
-            case requests.Commit():
+            case requests.Request(type="input_audio_buffer.commit"):
                 await self._input.commit()
-            case requests.ClearInput():
+            case requests.Request(type="input_audio_buffer.clear"):
                 self._cut_off = False
                 self._input.clear()
-            case requests.ClearOutput():
+            case requests.Request(type="output_audio_buffer.clear"):
                 self.clear_output()
             case requests.Update():
                 config = self._plan.config.updated(request.session)
@@ -155,10 +165,10 @@ class Translator(TurnListener):
                 self._items.create(item, request.previous_item_id)
                 self._active_at, self._turn_lost = self._loop.time(), False
                 self.session.turn_control.reconsider()
-            case requests.Retrieve():
+            case requests.ItemRequest(type="conversation.item.retrieve"):
                 found = self._items.find(request.item_id, "retrieve")
                 self.send("conversation.item.retrieved", item=found.body)
-            case requests.Delete():
+            case requests.ItemRequest(type="conversation.item.delete"):
                 found = self._items.find(request.item_id, "delete")
                 if self.response and self.response.item is found:
                     self.stop()

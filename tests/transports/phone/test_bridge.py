@@ -21,7 +21,7 @@ from offhook.core.settings import Settings
 from offhook.media.formats import FORMATS
 from offhook.runtime.session import Session
 from offhook.signaling.phone import tickets
-from offhook.transports.phone import audiosocket, bridge, connection, marks
+from offhook.transports.phone import audiosocket, connection, marks
 from offhook.transports.phone.audiosocket import pack, unpack
 from tests.support.light import light_engines
 from tests.support.phone import FORM, KEY, START, STORY, agent, api, keys, press, until, upgrade  # noqa: F401
@@ -142,8 +142,8 @@ async def test_telnyx_signatures_tickets_and_tokens(light, http, calls):
     assert await (await http.post(voice, data=body, headers=first)).text() == markup  # a retry
     stream = ElementTree.fromstring(markup).find("Connect/Stream")
     assert stream.get("bidirectionalMode") == "rtp"
-    async with http.ws_connect(stream.get("url")) as line:
-        await line.send_json({"event": "start", "start": {"from": "+1", "call_control_id": "x"}})
+    async with http.ws_connect(stream.get("url")) as sock:
+        await sock.send_json({"event": "start", "start": {"from": "+1", "call_control_id": "x"}})
         await until(lambda: calls)
     assert (calls[0].metadata["from"], calls[0].metadata["call_id"]) == (FORM["From"], "CA1")
     respelt = first | {"telnyx-signature-ed25519": "!" + first["telnyx-signature-ed25519"]}
@@ -190,15 +190,14 @@ async def test_a_callers_text_stays_text_and_has_limits(light, http):
     assert (await http.post(voice, data="a" * 70_000)).status == 413
 
 
-def test_tickets_are_bounded_and_expire(monkeypatch):
-    monkeypatch.setattr(tickets, "MAX_TICKETS", 1)
-    book = tickets.Tickets()
+def test_tickets_are_bounded_and_expire():
+    book = tickets.Tickets(capacity=1)
     ticket = book.issue("one", {"a": "b"})
     with pytest.raises(OffhookError, match="announced"):
         book.issue("two", {})
     assert book.waiting(60) and not book.waiting(0)
     assert book.redeem(ticket) == {"a": "b"}
-    monkeypatch.setattr(tickets, "LIFE", 0)
+    book = tickets.Tickets(capacity=1, life=0)
     assert book.redeem([book.issue(name, {}) for name in "abc"][-1]) is None
 
 
@@ -337,9 +336,9 @@ async def test_bad_messages_are_logged_once_and_the_call_goes_on(light, http, ca
     ],
     ids=["start", "format", "silent", "large", "audio", "events"],
 )
-async def test_a_bad_stream_ends_only_its_call(light, http, caplog, monkeypatch, messages, cause):
-    monkeypatch.setattr(bridge, "BURST", 3.0)
+async def test_a_bad_stream_ends_only_its_call(light, http, caplog, messages, cause):
     server = await light(connect_timeout=60 if messages else 1)
+    server.manager.limits.phone_burst = 3.0
     async with await started(http, server) as good:
         async with http.ws_connect(server.url + "/v1/twilio/stream") as bad:
             try:
@@ -356,19 +355,19 @@ async def test_a_bad_stream_ends_only_its_call(light, http, caplog, monkeypatch,
 
 
 @pytest.mark.parametrize("carrier", ["twilio", "asterisk"])
-async def test_a_far_side_that_stops_reading_is_cut_off(light, calls, caplog, monkeypatch, carrier):
+async def test_a_carrier_that_stops_reading_is_cut_off(light, calls, caplog, monkeypatch, carrier):
     def small(address):
-        line = socket.socket()
-        line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
-        return line
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        return sock
 
     monkeypatch.setattr(connection, "SEND_BUFFER", 1024)
     monkeypatch.setattr(connection, "MAX_UNSENT", 1024)
     server = await light(greeting=STORY * 10)
     if carrier == "asterisk":
-        with small(None) as line:
-            line.connect(("127.0.0.1", server.phones.audiosocket_port))
-            line.send(HELLO)
+        with small(None) as sock:
+            sock.connect(("127.0.0.1", server.phones.audiosocket_port))
+            sock.send(HELLO)
             await until(lambda: calls and not server.phones.legs)
     else:
         async with (
@@ -420,16 +419,17 @@ async def test_audiosocket_frames_split_across_reads(light, connect, calls, hear
     ],
     ids=["no id", "error", "audio", "empty"],
 )
-async def test_a_bad_audiosocket_ends_its_call(light, connect, caplog, monkeypatch, data, cause):
-    monkeypatch.setattr(bridge, "BURST", 3.0)
+async def test_a_bad_audiosocket_ends_its_call(light, connect, caplog, data, cause):
     server = await light()
+    server.manager.limits.phone_burst = 3.0
     (await connect(server))[1].write(data)
     await until(lambda: cause in caplog.text and not (server.calls or server.phones.legs))
 
 
-async def test_a_stream_that_falls_silent_is_dropped(light, http, calls, monkeypatch):
-    monkeypatch.setattr("offhook.signaling.phone.routes._HEARTBEAT", 2.0)
-    async with await started(http, await light()):  # it reads nothing, so it answers no ping
+async def test_a_stream_that_falls_silent_is_dropped(light, http, calls):
+    server = await light()
+    server.manager.limits.stream_heartbeat = 2.0
+    async with await started(http, server):  # it reads nothing, so it answers no ping
         await until(lambda: calls and calls[0].end_reason)
     assert calls[0].end_reason == "dropped"
 
@@ -459,7 +459,7 @@ async def test_an_exposed_audiosocket_takes_only_announced_calls(light, http, co
     assert calls[0].metadata["a"] == "b"
 
 
-async def test_stopping_the_server_hangs_up_every_line(light, http, connect, calls):
+async def test_stopping_the_server_hangs_up_every_call(light, http, connect, calls):
     server = await light()
     (reader, writer), (idle, _) = await connect(server), await connect(server)
     writer.write(HELLO)

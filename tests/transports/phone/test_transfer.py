@@ -8,7 +8,7 @@ import pytest
 import offhook
 from offhook.core.errors import OffhookError
 from offhook.testing import ScriptedChat, tool_call
-from offhook.transports.phone import carriers, stream
+from offhook.transports.phone import carriers
 from tests.support.light import light_engines
 from tests.support.phone import until
 from tests.support.standin_carrier import Carrier
@@ -146,9 +146,9 @@ async def test_a_caller_whose_call_has_gone_gets_a_new_one(ring, kind):
     assert calls[1].metadata["shop"] == "a & b"
 
 
-async def test_a_transfer_of_which_nothing_is_heard_frees_its_place(ring, monkeypatch, caplog):
-    monkeypatch.setattr(stream, "_OUTCOME_WAIT", 0.05)
-    carrier, _, [call] = await ring("twilio")
+async def test_a_transfer_of_which_nothing_is_heard_frees_its_place(ring, caplog):
+    carrier, server, [call] = await ring("twilio")
+    server.manager.limits.transfer_outcome = 0.05
     await carrier.press("0#")
     await until(lambda: call.end_reason)
     assert call.end_reason == "transferred" and "did not say how" in caplog.text

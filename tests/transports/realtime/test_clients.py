@@ -67,7 +67,7 @@ def heard_of_the_forecast(chat):
 
 async def test_the_openai_sdk(server, chat, pcm):
     async def until(type, **fields):
-        async for event in line:
+        async for event in connection:
             raw = validate(event.to_dict())
             assert event.type != "error", event
             if event.type == type and fields.items() <= raw.items():
@@ -76,21 +76,25 @@ async def test_the_openai_sdk(server, chat, pcm):
     question, interruption = await pcm(QUESTION), await pcm(INTERRUPTION)
     async with (
         openai.AsyncOpenAI(base_url=server.url + "/v1", api_key="k") as client,
-        client.realtime.connect(model="gpt-realtime") as line,
+        client.realtime.connect(model="gpt-realtime") as connection,
     ):
         session = {"type": "realtime", "instructions": "Give forecasts.", "tools": [WEATHER]}
-        await line.session.update(session=session | {"audio": {"output": {"voice": "marin"}}})
-        await line.input_audio_buffer.append(audio=base64.b64encode(question).decode())
+        await connection.session.update(session=session | {"audio": {"output": {"voice": "marin"}}})
+        await connection.input_audio_buffer.append(audio=base64.b64encode(question).decode())
         (call,) = (await until("response.done")).response.output
         output = {"type": "function_call_output", "call_id": call.call_id, "output": "Sunny"}
-        await line.conversation.item.create(item=output)
-        await line.response.create()
+        await connection.conversation.item.create(item=output)
+        await connection.response.create()
         item = (await until("response.output_audio_transcript.delta", delta=" wind")).item_id
-        await line.input_audio_buffer.append(audio=base64.b64encode(interruption[:48_000]).decode())
+        await connection.input_audio_buffer.append(
+            audio=base64.b64encode(interruption[:48_000]).decode()
+        )
         await until("input_audio_buffer.speech_started")
-        await line.conversation.item.truncate(item_id=item, content_index=0, audio_end_ms=700)
+        await connection.conversation.item.truncate(item_id=item, content_index=0, audio_end_ms=700)
         assert (await until("response.done")).response.status == "cancelled"
-        await line.input_audio_buffer.append(audio=base64.b64encode(interruption[48_000:]).decode())
+        await connection.input_audio_buffer.append(
+            audio=base64.b64encode(interruption[48_000:]).decode()
+        )
         assert (await until("response.done")).response.output[0].content[0].transcript == "Stopped."
     assert heard_of_the_forecast(chat) in ("It is", "It is sunny")
 

@@ -5,12 +5,10 @@
 import asyncio
 
 import numpy as np
-import pytest
 
 from offhook.core.errors import BackendError
 from offhook.core.languages import language
 from offhook.testing import ScriptedChat, tool_call
-from offhook.transports.realtime import expiry
 from tests.support.realtime import PRICE, TEXT, connect, light  # noqa: F401
 from tests.support.realtime_client import sound, words
 
@@ -92,15 +90,15 @@ async def test_in_manual_turns_the_apology_is_the_response_that_was_asked_for(co
 
 async def test_a_fault_that_ends_the_call_is_an_error_event(connect):
     client = await connect()
-    client.server.calls[client.call.id].crash(BackendError("on fire"))
+    client.server.calls[client.call.id].fail(BackendError("on fire"))
     assert "on fire" in (await client.until("error"))["error"]["message"]
     assert (await client.socket.receive()).data == 1011
 
 
-@pytest.fixture
-def hasty(monkeypatch):
-    monkeypatch.setattr(expiry, "IDLE", 0.0)
-    monkeypatch.setattr(expiry, "IDLE_UNUSED", 0.0)
+def hasten(client):
+    limits = client.server.manager.limits
+    limits.drain_idle = limits.drain_unused = 0.0
+    return limits
 
 
 async def expires(client):
@@ -108,22 +106,24 @@ async def expires(client):
     assert (await client.socket.receive()).extra == "expired"
 
 
-async def test_a_drain_closes_an_unused_session_and_spares_a_pause(connect, monkeypatch):
-    monkeypatch.setattr(expiry, "IDLE_UNUSED", 0.0)
+async def test_a_drain_closes_an_unused_session_and_spares_a_pause(connect):
     talking = await connect()
+    limits = talking.server.manager.limits
+    limits.drain_unused = 0.0
     unused = await connect(talking.server)
     await talking.write("Hello")
     draining = asyncio.create_task(talking.server.drain())
     await expires(unused)
     assert words(await talking.respond()) == "Heard Hello"
-    monkeypatch.setattr(expiry, "IDLE", 0.0)
+    limits.drain_idle = 0.0
     await talking.append(sound(0.1))  # silence is no activity
     await expires(talking)
     await draining
 
 
-async def test_a_drain_waits_for_speech_and_its_answer(connect, hasty):
+async def test_a_drain_waits_for_speech_and_its_answer(connect):
     client = await connect()
+    hasten(client)
     await client.listen(turn_detection=None)
     await client.append(sound("Tea."))
     await client.update()
@@ -136,25 +136,26 @@ async def test_a_drain_waits_for_speech_and_its_answer(connect, hasty):
     await expires(client)
 
 
-async def test_a_drain_waits_for_a_clients_tool(connect, hasty, monkeypatch):
+async def test_a_drain_waits_for_a_clients_tool(connect):
     client = await connect(None, chat=ScriptedChat(tool_call("price"), "Two."))
+    limits = hasten(client)
     await client.update(tools=[PRICE], **TEXT)
     (call,) = (await client.respond())["output"]
     other = await connect(client.server)
     client.server.manager.draining.set()
     await expires(other)
-    monkeypatch.setattr(expiry, "IDLE", 30.0)
+    limits.drain_idle = 30.0
     output = {"type": "function_call_output", "call_id": call["call_id"], "output": "2"}
     await client.send("conversation.item.create", item=output)
     assert words(await client.respond()) == "Two."
-    monkeypatch.setattr(expiry, "IDLE", 0.0)
+    limits.drain_idle = 0.0
     await expires(client)
 
 
-async def test_a_turn_that_is_never_committed_does_not_hold_a_drain(connect, hasty, monkeypatch):
+async def test_a_turn_that_is_never_committed_does_not_hold_a_drain(connect):
     """As when a push-to-talk client stops sending without a commit or a clear."""
-    monkeypatch.setattr(expiry, "IDLE_IN_TURN", 0.0)
     client = await connect()
+    hasten(client).drain_open_turn = 0.0
     await client.listen(turn_detection=None)
     await client.append(sound("Tea."))
     await client.append(sound(1.0))

@@ -12,10 +12,8 @@ from aiohttp import web
 from offhook.core.errors import BackendError
 from offhook.core.languages import language
 from offhook.media.pcm import to_pcm16
-from offhook.server import call_manager
 from offhook.server.engine_loader import Engines
 from offhook.testing.speech import ToneVoice
-from offhook.transports.realtime import expiry
 from tests.support.realtime_client import Loudness, PitchReader, sound
 from tests.support.standin_chat import StandinChat, calls, says
 
@@ -82,10 +80,10 @@ async def chat():
 
 
 @pytest.fixture
-async def bot(framework, serve, chat, monkeypatch):
-    monkeypatch.setattr(call_manager, "VoiceActivity", Loudness)
+async def bot(framework, serve, chat):
     engines = Engines(synthesizer=ToneVoice(), transcriber=PitchReader())
     server = await serve(None, engines, llm_url=chat.url)
+    server.manager.detector = Loudness
     process = await asyncio.create_subprocess_exec(
         *(PYTHON, BOTS / f"{framework}_bot.py", server.url),
         stdin=asyncio.subprocess.PIPE,
@@ -147,7 +145,7 @@ async def test_livekit_carries_on_after_a_drain_closes_its_session(bot, chat, mo
     assert await bot.answer("Tea.") == "Two."
     manager = bot.server.manager
     (session,) = manager.calls.values()
-    monkeypatch.setattr(expiry, "IDLE", 0.5)
+    manager.limits.drain_idle = 0.5
     manager.draining.set()
     await session.ended.wait()
     manager.draining.clear()  # as if it were the next node

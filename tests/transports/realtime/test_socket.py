@@ -13,7 +13,7 @@ import pytest
 import offhook
 from offhook.media.codecs import Decoder, Encoder
 from offhook.testing import ScriptedChat, tool_call
-from offhook.transports.realtime import expiry, translator
+from offhook.transports.realtime import translator
 from tests.support.realtime import PRICE, TEXT, connect, contents, light, parrot  # noqa: F401
 from tests.support.realtime_client import sound, words
 from tests.support.standin_chat import HANG, StandinChat, calls, delta, says
@@ -326,8 +326,8 @@ async def test_telephone_formats_and_the_voices_settings(connect, codec):
     assert words(await client.response()) == "Heard Coffee."
     audio = Decoder(codec, 8000).decode(client.audio)
     assert np.abs(np.fft.rfft(audio, 8000)).argmax() == 200 and 3600 < len(audio) < 4400
-    voice, hearing = client.engines.synthesizer.clauses[0][1], client.engines.transcriber.options
-    assert (voice.voice, voice.speed, hearing.language, hearing.hints) == (
+    voice, stt = client.engines.synthesizer.clauses[0][1], client.engines.transcriber.options
+    assert (voice.voice, voice.speed, stt.language, stt.hints) == (
         None,
         1.25,
         "es",
@@ -470,9 +470,10 @@ async def test_the_largest_append_leaves_the_loop_to_others(connect):
     assert words(await client.response()) == "Heard Tea."
 
 
-async def test_a_session_expires_and_frees_its_slot(connect, monkeypatch):
-    monkeypatch.setattr(expiry, "LONGEST_SESSION", 0.05)
-    client = await connect()
+async def test_a_session_expires_and_frees_its_slot(light, connect):
+    server = await light(parrot)
+    server.manager.limits.realtime_session = 0.05
+    client = await connect(server)
     assert (await client.until("error"))["error"]["code"] == "session_expired"
     assert (await client.socket.receive()).extra == "expired" and not client.server.calls
 

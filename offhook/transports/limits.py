@@ -1,0 +1,26 @@
+"""How long the transports wait for the other end, and how far it may run ahead."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Limits:
+    """In seconds."""
+
+    webrtc_silence: float = 10.0
+    """Without a datagram. Even a muted caller answers an ICE check every 5."""
+    stream_heartbeat: float = 6.0
+    """Without a message, until a carrier's stream is pinged. A pong gets half as long."""
+    phone_burst: float = 60.0
+    """Of audio that may come at once, as after a stall or a slow start hook."""
+    transfer_outcome: float = 45.0
+    """For news of a transfer. A carrier rings a little longer than the 30 that it is told."""
+    realtime_session: float = 3600.0
+    drain_idle: float = 30.0
+    """At rest, until a drain closes a Realtime session. Longer than a pause in a conversation."""
+    drain_unused: float = 2.0
+    """The same, if it has had neither an item nor audio."""
+    drain_tool: float = 300.0
+    """The same, if the client still owes the result of a tool."""
+    drain_open_turn: float = 30.0
+    """Without audio, if the client has left a manual turn open."""
