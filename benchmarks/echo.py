@@ -17,9 +17,9 @@ from offhook.client.webrtc import RATE as CLIP_RATE
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import VoiceOptions
+from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
 from offhook.media.resampler import resample
-from offhook.stt.transcriber import Transcriber
 
 VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 GREETINGS = {

@@ -26,11 +26,11 @@ from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
 from offhook.media import files
 from offhook.media.pcm import fade_in, fade_out, from_pcm16, silence
 from offhook.media.resampler import resample
-from offhook.stt.transcriber import Transcriber
 
 T = TypeVar("T")
 Half = Literal["tune", "report", "all"]

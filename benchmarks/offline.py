@@ -22,13 +22,13 @@ from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.call import Call, speculative
 from offhook.core.clock import sleep_until
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.transcriber import Transcription
 from offhook.core.workers import Workers
 from offhook.media.codecs import Decoder, Encoder
 from offhook.media.pcm import silence
 from offhook.media.vad import VoiceActivity
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import CallEngines, Session
-from offhook.stt.transcriber import Transcription
 from offhook.stt.utterances import Utterances
 from offhook.stt.whisper import Whisper
 from offhook.testing import ScriptedChat

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from offhook.core.transcriber import Transcriber as Transcriber
     from offhook.core.transcriber import Transcription as Transcription
     from offhook.core.turn_options import TurnOptions as TurnOptions
+    from offhook.engines.spec import EngineSpec as EngineSpec
     from offhook.server.app import create_app as create_app
     from offhook.server.run import serve as serve
     from offhook.stt.utterances import Utterances as Utterances
@@ -50,6 +51,7 @@ _HOMES = {
     "ChatAgent": "agents.chat",
     "ChatModel": "core.chat",
     "CumulativeVoice": "tts.cumulative",
+    "EngineSpec": "engines.spec",
     "MCPTools": "agents.mcp",
     "OffhookError": "core.errors",
     "Recogniser": "core.recogniser",

@@ -1,7 +1,7 @@
 """What to change in a request that a chat service has refused.
 
 Services share no error codes, so the cause is read from their words. Where the words say nothing
-that is known, a few guesses follow. `tests/llm/test_chat_cures.py` holds the wordings.
+that is known, a few guesses follow. `tests/llm/test_cures.py` holds the wordings.
 """
 
 import json

@@ -12,7 +12,7 @@ from benchmarks.conversation import Overlap, Turn
 from benchmarks.crowd import Step
 from benchmarks.material import Clip
 from offhook.client.webrtc import RATE, Received
-from offhook.stt.transcriber import TimedWord, Transcription
+from offhook.core.transcriber import TimedWord, Transcription
 
 CLIP = Clip("order", np.full(RATE, 0.1, np.float32), slots=("latte",))
 

@@ -1,1 +1,0 @@
-from offhook.core.transcriber import *  # noqa: F403

@@ -1,1 +1,0 @@
-from offhook.engines.fallback import FallbackSynthesizer as FallbackVoice  # noqa: F401
