@@ -23,7 +23,7 @@ class Telemetry:
         """`workers` reads the models' threads, and `calls` how many calls are in progress."""
         self.debug_errors = _is_a_developers(settings)
         """Whether a client may be told the whole cause of a failure."""
-        self._metrics = Metrics(calls, workers if callable(workers) else lambda: workers.workers)
+        self._metrics = Metrics(calls, workers)
         self._tracing: Tracing | None = None
         if settings.otlp_url:
             try:

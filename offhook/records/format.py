@@ -16,7 +16,7 @@ from offhook.core.events import Event
 
 FORMAT, VERSION = "offhook-record", 1
 AUDIO, TIMELINE = "audio.wav", "timeline.jsonl"
-RATE = 16_000
+SAMPLE_RATE = 16_000
 CALLER, AGENT = 0, 1  # channels
 WAV_HEADER, PAIR = 44, 4  # bytes: before the audio, and for a sample of each side
 MAX_SAMPLES = (2**32 - 1 - WAV_HEADER) // PAIR
@@ -27,7 +27,7 @@ _BASES = 8  # how many chat requests back that one may be
 
 def wav_header(samples: int) -> bytes:
     size = samples * PAIR
-    shape = struct.pack("<HHIIHH", 1, 2, RATE, RATE * PAIR, PAIR, 16)
+    shape = struct.pack("<HHIIHH", 1, 2, SAMPLE_RATE, SAMPLE_RATE * PAIR, PAIR, 16)
     fields = b"RIFF", size + WAV_HEADER - 8, b"WAVE", b"fmt ", len(shape), shape, b"data", size
     return struct.pack("<4sI4s4sI16s4sI", *fields)
 

@@ -18,20 +18,24 @@ from offhook.core.clock import Alarm, Clock
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.observer import CallObserver
-from offhook.records.format import FORMAT, RATE, VERSION
-from offhook.records.tape import Tape
+from offhook.records.alignment import Aligner
+from offhook.records.format import FORMAT, SAMPLE_RATE, VERSION
 from offhook.records.writer import Batch, Writer
 
 log = logging.getLogger(__name__)
 
 FLUSH = 0.5  # seconds between a call's batches
-MAX_BACKLOG = 128 * 2**20  # bytes that may wait for the disk, over all calls
-CLOSE_PATIENCE = 5.0  # seconds for which the exit waits on a disk that takes nothing
 
 
 class Recorder:
-    def __init__(self, folder: Path) -> None:
+    """At most `max_backlog` bytes, over all calls, wait for the disk. The exit waits for
+    `close_timeout` seconds on a disk that takes nothing."""
+
+    def __init__(
+        self, folder: Path, max_backlog: int = 128 * 2**20, close_timeout: float = 5.0
+    ) -> None:
         """Raises `OffhookError` if the folder cannot be written to."""
+        self._max_backlog, self._close_timeout = max_backlog, close_timeout
         self.folder = folder.absolute()
         try:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -45,13 +49,15 @@ class Recorder:
         self._queued = self._written = 0  # bytes; each count has one thread that changes it
         self.failing = False
 
-    def observer(self, call: Call, clock: Clock, rate: int, paced: bool = True) -> CallObserver:
-        """`rate` is that of the call's outgoing audio."""
-        return Recording(self, call, clock, rate, paced)
+    def observer(
+        self, call: Call, clock: Clock, sample_rate: int, paced: bool = True
+    ) -> CallObserver:
+        """`sample_rate` is that of the call's outgoing audio."""
+        return Recording(self, call, clock, sample_rate, paced)
 
     def submit(self, recording: "Recording", batch: Batch) -> None:
         size = batch.size
-        if self._queued - self._written + size > MAX_BACKLOG:
+        if self._queued - self._written + size > self._max_backlog:
             self._give_up(recording, "the disk is not keeping up")
             return
         self._queued += size
@@ -67,7 +73,7 @@ class Recorder:
             self._queue.put(None)
             written = -1
             while thread.is_alive() and written != (written := self._written):
-                await asyncio.to_thread(thread.join, CLOSE_PATIENCE)
+                await asyncio.to_thread(thread.join, self._close_timeout)
             if thread.is_alive():
                 log.error("the last of the call records has not reached the disk")
 
@@ -88,7 +94,7 @@ class Recorder:
         self._written += size
 
     def _give_up(self, recording: "Recording", why: object) -> None:
-        """A record with a hole in it would mislead, so it ends here. A spell is logged once."""
+        """A record with a hole in it would mislead, so it ends here. Only the first is logged."""
         recording.stopped = True
         if not self.failing:
             self.failing = True
@@ -99,7 +105,7 @@ class Recording(CallObserver):
     """One call's record. Nothing is written unless the call connects."""
 
     def __init__(
-        self, recorder: Recorder, call: Call, clock: Clock, rate: int, paced: bool
+        self, recorder: Recorder, call: Call, clock: Clock, sample_rate: int, paced: bool
     ) -> None:
         self.id = call.id
         self.writer: Writer | None = None
@@ -108,10 +114,10 @@ class Recording(CallObserver):
         self._recorder = recorder
         self._call = call
         self._clock = clock
-        self._rate = rate
+        self._sample_rate = sample_rate
         self._started = datetime.now(UTC)
         self._instructions = str(getattr(call.agent, "instructions", ""))
-        self._tape = Tape(clock, paced)
+        self._aligner = Aligner(clock, paced)
         self._lines: list[tuple[str, bool]] = []
         self._alarm = Alarm(clock, self._flush)
         self._paused = False
@@ -130,25 +136,25 @@ class Recording(CallObserver):
             case "connected" if self._length is None:
                 self._begin()
             case "begun":
-                self._reply_began = self._tape.now
+                self._reply_began = self._aligner.now
             case "interruption":
-                self._tape.cut()
+                self._aligner.cut()
                 # A reply falls silent at the caller's first sound, long before it is cancelled.
-                if (stopped := min(self._tape.agent_end, self._tape.now)) > self._reply_began:
-                    event = {**event, "stopped": round(stopped / RATE, 3)}
+                if (stopped := min(self._aligner.agent_end, self._aligner.now)) > self._reply_began:
+                    event = {**event, "stopped": round(stopped / SAMPLE_RATE, 3)}
             case "state" if event["state"] == "hearing":
-                self._tape.cut()
+                self._aligner.cut()
             case "hangup":
-                self._length = self._tape.length
+                self._length = self._aligner.length
         self._add(event, self._is_paused())
 
     def on_caller_audio(self, samples: Samples) -> None:
         if not self.stopped and len(samples):
-            self._tape.heard(np.zeros_like(samples) if self._is_paused() else samples)
+            self._aligner.add_caller(np.zeros_like(samples) if self._is_paused() else samples)
 
     def on_agent_audio(self, frame: Samples | None) -> None:
         if not self.stopped and frame is not None and not self._is_paused():
-            self._tape.played(frame)
+            self._aligner.add_agent(frame)
 
     async def aclose(self) -> None:
         if self in self._recorder.open:
@@ -168,7 +174,7 @@ class Recording(CallObserver):
             "metadata": dict(self._call.metadata),
         }
         folder = self._recorder.folder / f"{self._started:%Y%m%dT%H%M%SZ}-{self.id}"
-        self.writer = Writer(folder, _text(header), self._rate, self._instructions)
+        self.writer = Writer(folder, _text(header), self._sample_rate, self._instructions)
         self._recorder.open.add(self)
         self._alarm.set(self._clock.time() + FLUSH)
 
@@ -181,20 +187,20 @@ class Recording(CallObserver):
     def _pause(self) -> None:
         if not self._paused:
             self._paused = True
-            self._tape.cut()
+            self._aligner.cut()
             self._add({"type": "paused"}, True)
 
     def _add(self, event: Event, paused: bool) -> None:
-        tape = self._tape
-        ahead = {"ahead": round(tape.ahead / RATE, 3)} if tape.ahead else {}
-        timed = {"t": round(tape.now / RATE, 3), **ahead, **event}
+        aligner = self._aligner
+        ahead = {"ahead": round(aligner.ahead / SAMPLE_RATE, 3)} if aligner.ahead else {}
+        timed = {"t": round(aligner.now / SAMPLE_RATE, 3), **ahead, **event}
         self._lines.append((_text(timed), paused))
 
     def _flush(self, last: bool = False) -> None:
         lines, self._lines = self._lines, []
-        length = self._tape.length if self._length is None else self._length
+        length = self._aligner.length if self._length is None else self._length
         language = getattr(self._call, "language", "")
-        batch = Batch(lines, *self._tape.take(last), length, language, last)
+        batch = Batch(lines, *self._aligner.take(last), length, language, last)
         if not self.stopped:
             self._recorder.submit(self, batch)
             self._alarm.set(self._clock.time() + FLUSH)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from offhook.core.events import Event
 from offhook.core.languages import code_of
+from offhook.core.validation import read_json
 from offhook.records.format import AGENT, CALLER, is_chat
 from offhook.records.secrets import HIDDEN, Secrets
 
@@ -38,7 +39,7 @@ class Redactor:
     cannot be looked for there. Instead, a request keeps only text that the record already holds.
 
     Speech comes in pieces, and the first may be spoken before the last shows it to be a secret.
-    So after a pause, events wait until the line is at rest, and each turn is judged whole.
+    So after a pause, events wait until the call is at rest, and each turn is judged whole.
     """
 
     def __init__(self, instructions: str) -> None:
@@ -50,10 +51,10 @@ class Redactor:
         self._has_paused = False
         self._ready: list[Event] = []
         self._held: list[Event] = []
-        self._busy: set[str] = set()  # what keeps the line from being at rest
+        self._busy: set[str] = set()  # what keeps the call from being at rest
 
-    def speak(self, language: str) -> None:
-        self._secrets.speak(code_of(language))
+    def add_language(self, language: str) -> None:
+        self._secrets.add_language(code_of(language))
 
     def add(self, event: Event, paused: bool) -> None:
         self._follow(event)
@@ -134,7 +135,7 @@ class Redactor:
     def _if_known(self, text: str) -> str:
         return text if text.strip() in self._known else HIDDEN
 
-    # Once the line is at rest
+    # Once the call is at rest
 
     def _settle(self, now: float = 0.0) -> None:
         events, self._held = self._held, []
@@ -233,8 +234,8 @@ def _only(safe: set[str], text: str) -> str:
 def _values(data: Any) -> Iterator[str]:
     """The texts and numbers in a piece of data, or in a text that is JSON, without its keys."""
     if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            data = json.loads(data)
+        with suppress(ValueError):
+            data = read_json(data, lenient=True)
     if isinstance(data, dict | list):
         for item in data.values() if isinstance(data, dict) else data:
             yield from _values(item)

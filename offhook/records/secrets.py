@@ -5,9 +5,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from offhook.records import reading
+from offhook.records import spoken_forms
 from offhook.records.common_words import COMMON, REPLIES
-from offhook.records.reading import Word
+from offhook.records.spoken_forms import Word
 
 HIDDEN = "[not recorded]"
 
@@ -32,7 +32,7 @@ class Secrets:
     """It errs towards finding too much: that costs some words of a record, and not a password."""
 
     def __init__(self) -> None:
-        self._names = dict(reading.number_words("en"))
+        self._names = dict(spoken_forms.number_words("en"))
         self._public = set(COMMON)
         self._runs: set[str] = set()  # of digits, and of the letters of `_words`
         self._short: set[str] = set()  # numbers that must match whole
@@ -46,23 +46,23 @@ class Secrets:
     def __bool__(self) -> bool:
         return bool(self._runs or self._short or self._words or self._proper or self._literal)
 
-    def speak(self, language: str) -> None:
+    def add_language(self, language: str) -> None:
         """Know the words for numbers in this language too."""
-        self._names |= reading.number_words(language)
+        self._names |= spoken_forms.number_words(language)
         if language == "en":  # in others it is a common word
             self._names["o"] = 0
 
     def allow(self, texts: Iterable[str]) -> None:
         """The record holds these already, so their words are ordinary ones in this call."""
-        self._public.update(word.text for text in texts for word in reading.words(text))
+        self._public.update(word.text for text in texts for word in spoken_forms.words(text))
 
     def from_caller(self, text: str, final: bool = True) -> None:
-        found = reading.words(text)
-        numbers = list(reading.numbers(found, self._names))
+        found = spoken_forms.words(text)
+        numbers = list(spoken_forms.numbers(found, self._names))
         if not (self.from_data(text) or numbers):  # so the answer is a word that was used before
             self._keep(word.text for word in found if word.text not in COMMON)
         if final:  # a password may be made of everyday words
-            phrases = map(reading.words, _INTRODUCED.findall(text))
+            phrases = map(spoken_forms.words, _INTRODUCED.findall(text))
             self._keep("".join(word.text for word in phrase) for phrase in phrases)
             if len(found) == 1 and found[0].text not in REPLIES:
                 self._keep([found[0].text])
@@ -97,8 +97,8 @@ class Secrets:
     def _read(self, text: str) -> list[Word]:
         """Keep the numbers, spelt words and names of a text, and return its words."""
         self.mask.cache_clear()
-        found = reading.words(text)
-        for number in reading.numbers(found, self._names):
+        found = spoken_forms.words(text)
+        for number in spoken_forms.numbers(found, self._names):
             self._runs |= _runs(number.digits, _RUN)
             if len(number.digits) <= _PIN:
                 self._short |= _runs(number.digits, 2)
@@ -106,7 +106,8 @@ class Secrets:
             bare = token.strip("\"'“”().,;:")
             if len(bare) >= _STEM and _SYMBOL.search(bare.rstrip("!?")):
                 self._literal.add(max(bare.rstrip("!?"), bare[:_STEM], key=len))
-        for letters, _, _ in reading.spelt(found):  # whose ends may be an "a", or the "s" of "it's"
+        # The ends of a spelt word may be an "a", or the "s" of "it's".
+        for letters, _, _ in spoken_forms.spelt(found):
             self._keep(each for each in (letters, letters[1:], letters[:-1]) if len(each) >= _RUN)
         for before, word in itertools.pairwise(found):
             written, gap = text[word.start : word.end], text[before.end : word.start]
@@ -128,7 +129,7 @@ class Secrets:
     def _mask(self, text: str) -> str:
         # A tool's arguments are JSON, whose escapes would split a word.
         plain = _ESCAPE.sub(lambda it: chr(int(it[1], 16)) if it[1] else " ", text)
-        found = reading.words(plain)
+        found = spoken_forms.words(plain)
         spans = sorted([*self._numbers_in(found), *self._words_in(plain, found)])
         if not spans:
             return text
@@ -140,7 +141,7 @@ class Secrets:
         return re.sub(rf"(?<![\w.@+-]){secret}", HIDDEN, marked + plain[at:], flags=re.ASCII)
 
     def _numbers_in(self, found: list[Word]) -> Iterator[Span]:
-        numbers = list(reading.numbers(found, self._names))
+        numbers = list(spoken_forms.numbers(found, self._names))
         # "The first is 4, the next is 7, and the last two are 1."
         scattered = "".join(number.digits for number in numbers if len(number.digits) < _RUN)
         dictated = _runs(scattered, _RUN) & self._runs
@@ -159,7 +160,7 @@ class Secrets:
         for literal in self._literal:
             if literal in text:
                 yield from (match.span() for match in re.finditer(re.escape(literal), text))
-        for word in reading.spelt(found):
+        for word in spoken_forms.spelt(found):
             if word.text in self._words or _runs(word.text, _RUN) & self._runs:
                 yield word.start, word.end
         # Without the spaces, "sword fish" and "adalovelace" are found too.

@@ -6,26 +6,27 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
-from offhook.records.format import AUDIO, PAIR, RATE, TIMELINE, WAV_HEADER, parse, read
+from offhook.records.format import AUDIO, PAIR, SAMPLE_RATE, TIMELINE, WAV_HEADER, parse, read
 
-PAGE = 200  # records in one answer
-_PEAK = RATE // 50  # samples that one peak stands for
+_PEAK = SAMPLE_RATE // 50  # samples that one peak stands for
 _FRESH = 5.0  # seconds since the last write within which a record is still being written
 _OWN, _SHARED = Path(__file__).parent / "web", Path(__file__).parents[1] / "web"
 _FILES = {
     "": (_OWN / "index.html", "text/html"),
     "viewer.css": (_OWN / "viewer.css", "text/css"),
     **{path.name: (path, "text/javascript") for path in _OWN.glob("*.js")},
+    "widgets.js": (_SHARED / "widgets.js", "text/javascript"),
     "style.css": (_SHARED / "style.css", "text/css"),
     "icon.svg": (_SHARED / "icon.svg", "image/svg+xml"),
 }
@@ -48,9 +49,10 @@ def view(path: Path, port: int) -> None:
 
 
 class Viewer:
-    """`path` is one record or a folder of them."""
+    """`path` is one record or a folder of them. A list of them comes `page_size` at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, page_size: int = 200) -> None:
+        self._page_size = page_size
         self._path = path.resolve()
         if not self._path.is_dir():
             raise OffhookError(f"{path} is not a folder: give a record or a folder of records")
@@ -92,14 +94,12 @@ class Viewer:
         found = [self._path] if self._single else sorted(self._path.iterdir(), reverse=True)
         older = (path for path in found if before is None or path.name < before)
         records = (path for path in older if os.path.exists(path / TIMELINE))
-        page = list(itertools.islice(records, PAGE + 1))
-        return {"records": list(map(_summary, page[:PAGE])), "more": len(page) > PAGE}
+        page = list(map(_summary, itertools.islice(records, self._page_size)))
+        return {"records": page, "more": any(records)}
 
 
 @web.middleware
-async def _guard(
-    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-) -> web.StreamResponse:
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if request.host.rsplit(":", 1)[0] not in ("127.0.0.1", "localhost"):
         raise web.HTTPForbidden(text="the viewer answers only to 127.0.0.1 and localhost")
     try:
@@ -124,26 +124,25 @@ async def _json(make: Callable[..., Any], *arguments: Any) -> web.Response:
 def _summary(record: Path) -> dict[str, Any]:
     """Parses only the ends of the timeline and its failures, so that a list is quick."""
     try:
-        header = next(read(record))
-        summary: dict[str, Any] = {
-            "name": record.name,
-            "header": header,
-            "end": None,
-            "failures": 0,
-        }
+        header, end, failures = next(read(record)), None, 0
         audio = (record / AUDIO).stat()
         with (record / TIMELINE).open("rb") as lines, suppress(ValueError, LookupError, TypeError):
             line = lines.readline()  # the header
             for line in lines:
                 if b'"failure"' in line:
-                    summary["failures"] += parse(line)["type"] == "failure"
+                    failures += parse(line)["type"] == "failure"
             if (last := parse(line))["type"] == "end":
-                summary["end"] = last
+                end = last
     except (OffhookError, OSError) as error:
         return {"name": record.name, "error": str(error)}
-    seconds = max(0, audio.st_size - WAV_HEADER) / PAIR / RATE
-    live = not summary["end"] and time.time() - audio.st_mtime < _FRESH
-    return {**summary, "seconds": seconds, "live": live}
+    return {
+        "name": record.name,
+        "header": header,
+        "end": end,
+        "failures": failures,
+        "seconds": max(0, audio.st_size - WAV_HEADER) / PAIR / SAMPLE_RATE,
+        "live": not end and time.time() - audio.st_mtime < _FRESH,
+    }
 
 
 def _events(record: Path, start: int) -> dict[str, Any]:

@@ -15,19 +15,19 @@ from offhook.core.events import Event
 from offhook.media.pcm import to_pcm16
 from offhook.media.resampler import Resampler
 from offhook.records import format
+from offhook.records.alignment import Run
 from offhook.records.format import (
     AGENT,
     AUDIO,
     CALLER,
     PAIR,
-    RATE,
+    SAMPLE_RATE,
     TIMELINE,
     WAV_HEADER,
     Shortener,
     wav_header,
 )
 from offhook.records.redaction import Redactor
-from offhook.records.tape import Run
 
 SYNC_EVERY = 10  # seconds of a call: each sync holds up the one thread that serves them all
 
@@ -57,10 +57,10 @@ class _Sound(NamedTuple):
 class Writer:
     """Both files are whole after every batch, and none is held open between batches."""
 
-    def __init__(self, folder: Path, header: str, rate: int, instructions: str) -> None:
+    def __init__(self, folder: Path, header: str, sample_rate: int, instructions: str) -> None:
         self.folder = folder
         self._header: str | None = header
-        self._resampler = Resampler(rate, RATE)
+        self._resampler = Resampler(sample_rate, SAMPLE_RATE)
         self._redactor = Redactor(instructions)
         self._shortener = Shortener()
         self._unchecked: list[_Sound] = []  # that may yet turn out to repeat a secret
@@ -71,17 +71,17 @@ class Writer:
             self._create(format.parse(self._header))
             self._header = None
         length = min(batch.length, format.MAX_SAMPLES)
-        self._redactor.speak(batch.language)
+        self._redactor.add_language(batch.language)
         for line, paused in batch.lines:
             self._redactor.add(format.parse(line), paused)
-        ready, checked = self._redactor.take(batch.length / RATE, batch.last)
+        ready, checked = self._redactor.take(batch.length / SAMPLE_RATE, batch.last)
         events = [self._shortener.shorten(each) if format.is_chat(each) else each for each in ready]
         if self._length < length == format.MAX_SAMPLES:
-            events.insert(0, {"t": round(length / RATE, 3), "type": "audio_full"})
+            events.insert(0, {"t": round(length / SAMPLE_RATE, 3), "type": "audio_full"})
         self._write_audio(self._sounds(batch, checked), length)
         end = [events.pop()] if batch.last else []
         self._append(events)
-        if end or batch.length - self._synced >= SYNC_EVERY * RATE:
+        if end or batch.length - self._synced >= SYNC_EVERY * SAMPLE_RATE:
             self._sync()
             self._synced = batch.length
         self._append(end, sync=True)  # only now, since it says that the record is saved
@@ -106,12 +106,12 @@ class Writer:
         sounds = self._unchecked
         sounds += [_Sound(CALLER, run.samples, run.end) for run in batch.caller]
         sounds += [_Sound(AGENT, self._resampler.feed(run.samples), run.end) for run in batch.agent]
-        self._unchecked = [sound for sound in sounds if sound.end > checked * RATE]
-        ready = [sound for sound in sounds if sound.end <= checked * RATE]
+        self._unchecked = [sound for sound in sounds if sound.end > checked * SAMPLE_RATE]
+        ready = [sound for sound in sounds if sound.end <= checked * SAMPLE_RATE]
         for channel, samples, end in ready:
             for silence in self._redactor.silences:
                 if silence.channel == channel:
-                    start, stop = (round(t * RATE) - end + len(samples) for t in silence[1:])
+                    start, stop = (round(t * SAMPLE_RATE) - end + len(samples) for t in silence[1:])
                     samples[max(0, start) : max(0, stop)] = 0
         return ready
 

@@ -1,7 +1,7 @@
 // A call to an offhook server, for any page to import. It stands alone; see docs/browser.md.
 
 const GATHERING_MS = 1000; // then the offer goes; later candidates still reach an open server
-const RECOVERY_MS = 10_000; // how long a line that has gone quiet may take to come back
+const RECOVERY_MS = 10_000; // how long a connection that has gone quiet may take to come back
 const TAIL_MS = 400; // lets a goodbye leave the browser's buffers after the server hangs up
 const TYPING_MS = 500; // between reports that the caller is typing
 const MAX_QUEUED = 100;
@@ -41,7 +41,7 @@ export async function microphones() {
 export class Call extends EventTarget {
   #status = "new";
   #muted = false;
-  #queue = []; // JSON that waits for the line to open
+  #queue = []; // JSON that waits for the connection
   #unsent = new Map(); // by number, the messages that the server has not confirmed
   #sent = 0;
   #typedAt = -Infinity;
@@ -78,7 +78,7 @@ export class Call extends EventTarget {
     return [...this.#unsent.values()];
   }
 
-  /** Resolves once the line is open, or rejects with a CallError. Call it from a click. */
+  /** Resolves once the call is connected, or rejects with a CallError. Call it from a click. */
   async connect(options = {}) {
     if (this.#status !== "new") throw new CallError("invalid", "This call was already placed.");
     this.#setStatus("connecting");
@@ -90,7 +90,7 @@ export class Call extends EventTarget {
     this.#over.signal.throwIfAborted();
   }
 
-  /** Ends the call, at any stage. */
+  /** Ends the call, at any time. */
   hangUp() {
     this.#end({ by: "caller" });
   }
@@ -191,7 +191,7 @@ export class Call extends EventTarget {
 
   #build() {
     this.#peer = new RTCPeerConnection({ bundlePolicy: "max-bundle" });
-    this.#peer.onconnectionstatechange = () => this.#lineChanged();
+    this.#peer.onconnectionstatechange = () => this.#connectionChanged();
     // Two-way even without a microphone, so that one can be added with no second offer.
     const { sender, receiver } = this.#peer.addTransceiver("audio");
     this.#sender = sender;
@@ -256,7 +256,7 @@ export class Call extends EventTarget {
     if (SERVER_EVENTS.has(message.type)) this.#emit(message.type, message);
   }
 
-  #lineChanged() {
+  #connectionChanged() {
     const state = this.#peer.connectionState;
     if (state === "failed" || state === "closed") {
       this.#drop();

@@ -1,8 +1,9 @@
 // The phone page: joins the buttons to a Call, and the Call's events to the screen.
 
 import { forHangup, forProblem } from "./advice.js";
+import { Captions } from "./captions.js";
 import { Call, microphones } from "./offhook.js";
-import { legend, Transcript } from "./transcript.js";
+import { $, clock, element, legend } from "./widgets.js";
 
 const STATUSES = {
   new: "Ready to call",
@@ -21,8 +22,7 @@ const NO_MICROPHONE = "none";
 const DOUBLE_CLICK_MS = 500;
 const REACTION_MS = 1000; // for a person to see that the call has ended
 
-const $ = (id) => document.getElementById(id);
-const transcript = new Transcript($("transcript"), announce);
+const captions = new Captions($("transcript"), announce);
 
 let call = new Call();
 let state = "listening";
@@ -34,7 +34,7 @@ const inCall = () => !["new", "ended"].includes(call.status);
 const unsentTexts = () => call.unsent.filter(({ type }) => type === "text").map(({ text }) => text);
 const resting = (button) => button.hasAttribute("aria-disabled");
 
-/** A button whose meaning has just changed ignores a press that was meant for the old one. */
+/** A button whose job has just changed ignores a press that was meant for the old one. */
 function rest(button, ms) {
   button.setAttribute("aria-disabled", true); // unlike `disabled`, this keeps the focus
   clearTimeout(button.waking);
@@ -47,7 +47,7 @@ function dial(microphone = chosenMicrophone()) {
   state = "listening";
   call = new Call();
   const on = (type, handle) => call.addEventListener(type, ({ detail }) => handle(detail));
-  on("message", (event) => transcript.show(event));
+  on("message", (event) => captions.show(event));
   on("problem", (error) => showNotice(forProblem(error)));
   on("microphone", listMicrophones);
   on("unsent", showSending);
@@ -68,19 +68,19 @@ function dial(microphone = chosenMicrophone()) {
 }
 
 function showSending() {
-  transcript.showUnsent(unsentTexts(), "Sending…");
+  captions.showUnsent(unsentTexts(), "Sending…");
 }
 
 function giveBackUnsent() {
   const texts = unsentTexts();
-  transcript.showUnsent(texts, "Not delivered");
+  captions.showUnsent(texts, "Not delivered");
   if (!texts.length) return;
   $("text").value = [...texts, $("text").value].filter(Boolean).join(" ");
   announce("Your message was not delivered. It is back in the message box.");
 }
 
 function answered() {
-  transcript.clear();
+  captions.clear();
   showSending();
   $("timer").textContent = clock(0);
   const mine = call;
@@ -99,17 +99,13 @@ function answered() {
       clearInterval(ticker);
       return awake?.then((lock) => lock?.release());
     }
-    const time = clock(Math.floor((performance.now() - start) / 1000));
+    const time = clock((performance.now() - start) / 1000);
     if ($("timer").textContent !== time) $("timer").textContent = time;
   }, 50);
 }
 
-function clock(seconds) {
-  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
-}
-
 function ended({ by, reason, error }) {
-  transcript.settle();
+  captions.settle();
   showKeypad(false);
   listMicrophones();
   giveBackUnsent();
@@ -126,22 +122,22 @@ function ended({ by, reason, error }) {
 function render() {
   const { status, muted } = call;
   const open = status === "connected";
-  const deaf = call.microphone === null;
+  const typing = call.microphone === null;
   let label = (open && STATES[state]) || STATUSES[status];
-  if (open && state === "listening" && (deaf || muted)) label = deaf ? "Type to talk" : "Muted";
+  if (open && state === "listening" && (typing || muted)) label = typing ? "Type to talk" : "Muted";
   if (status === "ended" && !$("timer").textContent) label = "Not connected";
   $("status").textContent = label;
   Object.assign(document.body.dataset, { status, state: open ? state : "" });
   $("call").classList.toggle("end", inCall());
   $("call-label").textContent = inCall() ? "Hang up" : "Call";
-  $("mute").disabled = !inCall() || deaf;
+  $("mute").disabled = !inCall() || typing;
   $("mute").setAttribute("aria-pressed", muted && inCall());
   $("keys").disabled = !inCall();
   $("text").placeholder = inCall() ? "Type a message" : "Or type to start a call";
 }
 
 function announce(text) {
-  $("announcer").append(Object.assign(document.createElement("p"), { textContent: text }));
+  $("announcer").append(element("p", "", text));
   if ($("announcer").childElementCount > 5) $("announcer").firstElementChild.remove();
 }
 

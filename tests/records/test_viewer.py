@@ -15,8 +15,8 @@ from playwright.async_api import async_playwright, expect
 from offhook.commands import main
 from offhook.records import format, viewer
 from offhook.records.recorder import Recorder
-from tests.records.test_records import LOUD, SAMPLE, Line, until
 from tests.support.browser import CHROMIUM, FLAGS, needs_chromium
+from tests.support.records import LOUD, SAMPLE, FakeCall, until
 
 MARKUP = '<img src=x onerror="alert(1)">'
 # Keeps the texts of the last drawing of the waveform, each with its share of the way along.
@@ -41,8 +41,13 @@ def copy(folder, name, old="", new=""):
 
 
 @pytest.fixture
-async def url(tmp_path):
-    served = viewer.Viewer(tmp_path)
+def page_size():
+    return 200
+
+
+@pytest.fixture
+async def url(tmp_path, page_size):
+    served = viewer.Viewer(tmp_path, page_size=page_size)
     async with TestServer(served.app) as server:
         yield str(server.make_url(served.root))
 
@@ -102,8 +107,8 @@ async def test_only_records_in_the_folder_are_served(tmp_path, http):
             assert (await http.get(f"{server.make_url(served.root)}{path}")).status == status
 
 
-async def test_a_long_list_comes_in_pages(tmp_path, url, http, monkeypatch):
-    monkeypatch.setattr(viewer, "PAGE", 2)
+@pytest.mark.parametrize("page_size", [2])
+async def test_a_long_list_comes_in_pages(tmp_path, url, http):
     for name in "abc":
         copy(tmp_path, name)
     (tmp_path / "notes.txt").touch()
@@ -121,8 +126,8 @@ async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, u
     copy(tmp_path, "0", '{"t":0.23,', "{")
     await page.goto(url)
     await expect(page.locator("#records a")).to_have_count(5)
-    await expect(page.locator(".line.caller")).to_have_text(MARKUP)
-    await expect(page.locator(".line.agent")).to_have_text("Twocut off euros.")
+    await expect(page.locator(".bubble.caller")).to_have_text(MARKUP)
+    await expect(page.locator(".bubble.agent")).to_have_text("Twocut off euros.")
     await expect(page.locator(".latency")).to_contain_text("50 mspause 5recogniser 5agent 30")
     await expect(page.locator("summary", has_text="tool price")).to_contain_text("{} → 2")
     await page.get_by_text("3 messages").click()
@@ -133,7 +138,7 @@ async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, u
     await expect(page.locator("#player")).to_be_hidden()
     await page.locator("#records a").last.click()
     await expect(page.get_by_role("alert")).to_contain_text("line 14")
-    await expect(page.locator(".line.caller")).to_have_text("Un café?")
+    await expect(page.locator(".bubble.caller")).to_have_text("Un café?")
 
 
 def rewrite(record, *events):
@@ -234,8 +239,8 @@ async def test_a_call_is_followed_through_a_failed_poll_and_a_stall(tmp_path, ur
 
 
 @needs_chromium
-async def test_the_list_takes_a_double_click_and_a_deleted_record(tmp_path, url, page, monkeypatch):
-    monkeypatch.setattr(viewer, "PAGE", 2)
+@pytest.mark.parametrize("page_size", [2])
+async def test_the_list_takes_a_double_click_and_a_deleted_record(tmp_path, url, page):
     for name in "abc":
         copy(tmp_path, name)
     await page.goto(url)
@@ -250,16 +255,16 @@ async def test_the_list_takes_a_double_click_and_a_deleted_record(tmp_path, url,
 
 @needs_chromium
 async def test_a_long_record_plays_and_seeks_while_written_and_once_killed(tmp_path, url, page):
-    line = Line(records := Recorder(tmp_path))
+    fake = FakeCall(records := Recorder(tmp_path))
 
     async def talk(turns):
         for turn in turns:
-            line.run(0.2, LOUD)
-            line.observer.note({"type": "transcript", "turn": turn, "text": "Hi", "final": True})
+            fake.run(0.2, LOUD)
+            fake.observer.note({"type": "transcript", "turn": turn, "text": "Hi", "final": True})
             for _ in range(15):
-                line.observer.note({"type": "word", "turn": turn, "text": f" w{turn}"})
-            line.clock.advance(5.8)
-        line.clock.advance(0.01)
+                fake.observer.note({"type": "word", "turn": turn, "text": f" w{turn}"})
+            fake.clock.advance(5.8)
+        fake.clock.advance(0.01)
         await until(lambda: records._queued == records._written)
         os.utime(audio := next(tmp_path.glob("*/audio.wav")), (2**32, 2**32))  # stays fresh
         return audio
@@ -269,7 +274,7 @@ async def test_a_long_record_plays_and_seeks_while_written_and_once_killed(tmp_p
     clock = page.locator("#clock")
     await expect(clock).to_have_text("0:00.0 / 30:00.0")
     await expect(page.locator("#facts")).to_contain_text("in progress")
-    await expect(page.locator(".line.agent")).to_have_count(300)
+    await expect(page.locator(".bubble.agent")).to_have_count(300)
     await page.locator("#overview").click()
     await expect(clock).to_have_text(re.compile(r"^(14:5|15:0)"))
     before = await page.evaluate("audio.currentTime")

@@ -43,7 +43,7 @@ async def test_a_spoken_call(serve, say, visit, tmp_path):
 
     server = await serve(forecaster)
     question = await say("Can you tell me about tomorrow morning?", rate=16000)
-    silence = np.zeros(3 * 16000, np.float32)  # the file starts to play before the line is open
+    silence = np.zeros(3 * 16000, np.float32)  # the file plays before the call is connected
     files.write(tmp_path / "caller.wav", np.concatenate([silence, question, silence]), 16000)
     page = await visit(server.url, wav=tmp_path / "caller.wav")
     await press(page, "Call")
@@ -264,8 +264,8 @@ async def test_the_module_gives_causes(serve, visit):
 async def test_the_transcript_is_bounded_and_withdraws_empty_turns(serve, visit):
     page = await visit((await serve(parrot)).url)
     await page.evaluate("""async () => {
-      const { Transcript } = await import("./web/transcript.js");
-      const transcript = new Transcript(document.getElementById("transcript"), () => {});
+      const { Captions } = await import("./web/captions.js");
+      const transcript = new Captions(document.getElementById("transcript"), () => {});
       for (let turn = 1; turn <= 300; turn++) {
         transcript.show({ type: "transcript", turn, text: `Turn ${turn}`, final: false });
       }

@@ -20,7 +20,7 @@ from tests.support.browser import (  # noqa: F401
 pytestmark = needs_chromium
 
 KEY = "k" * 32
-# As on a line that has died unnoticed, the channel stays open and what it is given goes nowhere.
+# As when a connection dies unnoticed, the channel stays open and what it is given goes nowhere.
 LOSE = "() => { RTCDataChannel.prototype.send = () => {}; }"
 # The page's timers stand still, so a press comes within their time however slow the machine is.
 FREEZE = "() => { window.setTimeout = (act, ms) => ms === 400 && queueMicrotask(act); }"
@@ -59,7 +59,7 @@ async def test_a_message_sent_on_a_dying_line_comes_back(light, visit):
     await page.evaluate(LOSE)
     await write(page, "hello")
     await write(page, "my order is 12")
-    unsent = page.locator(".unsent .line")
+    unsent = page.locator(".unsent .bubble")
     await expect(unsent).to_have_text(["helloSending…", "my order is 12Sending…"])
     await page.get_by_label("Message").fill("and")
     only_call(server).end("dropped")

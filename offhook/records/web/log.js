@@ -1,25 +1,8 @@
 // A record's events as rows, and as marks for the waveforms. Whatever it holds goes in as text.
 
-export const STAGES = ["pause", "recogniser", "agent", "voice", "hold"];
-const FULL_BAR_MS = 2000;
+import { clock, element, latencyBar, ms } from "./widgets.js";
+
 const SENTENCE_END = /\p{Sentence_Terminal}\P{L}*$/u;
-
-export function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children); // strings become text nodes
-  return node;
-}
-
-export function clock(seconds, digits = 0) {
-  const rest = Math.floor((seconds % 60) * 10 ** digits) / 10 ** digits;
-  return `${Math.floor(seconds / 60)}:${rest < 10 ? "0" : ""}${rest.toFixed(digits)}`;
-}
-
-export function staged(tag, className, stage, ...children) {
-  const node = element(tag, className, ...children);
-  node.dataset.stage = stage;
-  return node;
-}
 
 export class Log {
   count = 0;
@@ -28,7 +11,7 @@ export class Log {
   #list; #seek; #whole;
   #rows = [];
   #open = new Map(); // rows that a later event completes
-  #onsets = new Map();
+  #speechStarts = new Map();
   #pause; #current;
   #sentence; // the agent's, while more of its words may come
   #hushed; // when the caller's voice stopped the reply, if it has not gone on since
@@ -45,10 +28,10 @@ export class Log {
     const { t, type, turn } = event;
     const index = this.count++;
     if (type === "state") {
-      if (event.state === "hearing" && !this.#onsets.has(turn)) this.#onsets.set(turn, t);
+      if (event.state === "hearing" && !this.#speechStarts.has(turn)) this.#speechStarts.set(turn, t);
       this.#hushed = event.state === "hearing" ? t : undefined;
     } else if (type === "transcript") {
-      if (event.final && event.text) this.#caller(this.#onsets.get(turn) ?? t, event.text);
+      if (event.final && event.text) this.#caller(this.#speechStarts.get(turn) ?? t, event.text);
     } else if (type === "word") this.#word(event);
     else if (type === "reply") {
       if (event.text) this.#caption(event).replaceChildren(event.text);
@@ -92,7 +75,7 @@ export class Log {
   }
 
   #caller(t, text) {
-    this.#row(t, element("p", "line caller", text)).dir = "auto";
+    this.#row(t, element("p", "bubble caller", text)).dir = "auto";
     this.marks.push({ kind: "caller", t, words: [{ t, text: String(text) }] });
   }
 
@@ -110,7 +93,7 @@ export class Log {
 
   #caption({ t, turn }) {
     const key = `reply ${turn}`;
-    if (!this.#open.has(key)) this.#open.set(key, this.#row(t, element("p", "line agent")));
+    if (!this.#open.has(key)) this.#open.set(key, this.#row(t, element("p", "bubble agent")));
     return this.#open.get(key);
   }
 
@@ -123,17 +106,13 @@ export class Log {
     this.marks.push({ kind: "cut", t: event.stopped ?? this.#hushed ?? t });
   }
 
-  #latency({ t, total_ms: total, stages }) {
-    const [bar, figures] = [element("span", "bar"), element("ul", "stages")];
-    bar.style.width = `${Math.min(100, (100 * total) / FULL_BAR_MS)}%`;
-    let from = t - total / 1000;
-    for (const [stage, ms] of Object.entries(stages ?? {})) {
-      bar.appendChild(staged("span", "", stage)).style.flexGrow = ms;
-      figures.append(staged("li", "stage", stage, `${stage} ${ms}`));
-      this.marks.push({ kind: "stage", stage, t: from, end: (from += ms / 1000) });
+  #latency(event) {
+    let from = event.t - event.total_ms / 1000;
+    for (const [stage, value] of Object.entries(event.stages ?? {})) {
+      this.marks.push({ kind: "stage", stage, t: from, end: (from += value / 1000) });
     }
-    const parts = [element("span", "track", bar), element("b", "", `${total} ms`), figures];
-    this.#row(t, element("div", "latency", ...parts));
+    const [track, figures] = latencyBar(event);
+    this.#row(event.t, element("div", "latency", track, element("b", "", ms(event.total_ms)), figures));
   }
 
   #began(event, index) {

@@ -1,12 +1,12 @@
 // The list of records, and the one that is open.
 
-import { Log, STAGES, clock, element, staged } from "./log.js";
+import { Log } from "./log.js";
 import { PEAKS_A_SECOND, Waves } from "./waves.js";
+import { $, clock, element, legend } from "./widgets.js";
 
 const POLL_MS = 2000;
 const UNSETTLED = 60 * PEAKS_A_SECOND; // a burst after a stall may still fill this much in
 
-const $ = (id) => document.getElementById(id);
 const audio = $("audio");
 const waves = new Waves($("detail"), $("overview"), seek);
 let record = {}; // replaced when another is opened, which ends the polling of this one
@@ -151,7 +151,7 @@ $("detail").onkeydown = (press) => {
   else return;
   press.preventDefault();
 };
-$("legend").append(...STAGES.map((stage) => staged("li", "stage", stage, stage)));
+$("legend").append(...legend());
 onhashchange = () => location.hash && open();
 
 try {

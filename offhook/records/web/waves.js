@@ -1,14 +1,14 @@
 // Both sides' waveforms: a window that follows the cursor, and the whole call beneath it.
 
-import { layOut } from "./captions.js";
-import { STAGES, clock, staged } from "./log.js";
+import { layOut } from "./labels.js";
+import { STAGES, clock, element } from "./widgets.js";
 
 export const PEAKS_A_SECOND = 50;
 const PAUSED = "not recorded";
 const BASELINES = { caller: 28, tool: 119, agent: 191 };
 
 function colours() {
-  const probe = document.body.appendChild(staged("i", "", ""));
+  const probe = document.body.appendChild(element("i", ""));
   const of = (name, stage = "") => {
     probe.dataset.stage = stage;
     probe.style.color = `var(--${name})`;
@@ -16,7 +16,7 @@ function colours() {
   };
   const all = Object.fromEntries([
     ...["you", "them", "ink", "faint", "warn", "rule"].map((name) => [name, of(name)]),
-    ...STAGES.map((stage) => [stage, of("stage", stage)]),
+    ...Object.keys(STAGES).map((stage) => [stage, of("stage", stage)]),
   ]);
   probe.remove();
   return all;
@@ -91,8 +91,8 @@ export class Waves {
       } else lanes[kind].push(words.map(placed));
     }
     for (const [kind, phrases] of Object.entries(lanes)) {
-      const captions = layOut(phrases, width, measure);
-      for (const { left, text } of captions) write(text, left, BASELINES[kind], tones.ink);
+      const labels = layOut(phrases, width, measure);
+      for (const { left, text } of labels) write(text, left, BASELINES[kind], tones.ink);
     }
     box(pen, tones.ink, x(this.#cursor) - 0.75, 0, 1.5, height);
   }

@@ -1,4 +1,4 @@
-"""What witnesses are told of a call, and the metrics and spans that are made of it."""
+"""What observers are told of a call, and the metrics and spans that are made of it."""
 
 import asyncio
 import socket
@@ -23,6 +23,7 @@ from offhook.testing import Conversation, ScriptedChat, tool_call
 from offhook.testing.speech import ToldRecogniser, ToneVoice
 from tests.support.calls import recording, teller
 from tests.support.light import parrot
+from tests.support.observed import ObservedConversation
 from tests.support.standin_chat import HANG, StandinChat
 
 ROOT = Path(__file__).parents[2]
@@ -41,19 +42,20 @@ class Notes(CallObserver):
 
 @asynccontextmanager
 async def seen(agent, telemetry=None, **options):
-    caller, notes = Conversation(agent, strict=False, **options), Notes()
-    observers = caller._session.observers
-    observers._all += [notes, *(telemetry.observers(caller.call) if telemetry else ())]
-    async with caller:
+    notes = Notes()
+
+    def observe(call, clock, sample_rate):
+        return [notes, *(telemetry.observers(call) if telemetry else ())]
+
+    async with ObservedConversation(agent, observe, strict=False, **options) as caller:
         yield caller, notes
-    await observers.aclose()
     assert sorted(e["id"] for e in notes.of("request")) == sorted(
         e["id"] for e in notes.of("response")
     )
 
 
 def telemetry(**settings):
-    return Telemetry(Settings(**settings), Engines(), lambda: 0)
+    return Telemetry(Settings(**settings), lambda: None, lambda: 0)
 
 
 def values(body):
@@ -148,12 +150,12 @@ async def test_a_gap_is_put_down_to_whoever_was_waited_for(cause):
 
 
 async def test_code_runs_for_its_own_call_and_no_other():
-    wrong, calls = [], []
+    seen_as, calls = set(), []
 
     def check(call, *_):
         calls.append(call)
-        if current_call.get() is not call.controls.observers:
-            wrong.append(call)
+        seen_as.add((id(call), id(current_call.get())))
+        assert current_call.get()
 
     async def agent(call, said):
         async def words(to):
@@ -170,27 +172,27 @@ async def test_code_runs_for_its_own_call_and_no_other():
         await second.send(1)
         assert await first.listen() == "Psst."
         assert current_call.get() is None
-    assert len(calls) == 7 and not wrong
+    assert len(calls) == 7 and len(seen_as) == len({observed for _, observed in seen_as}) == 2
 
 
 async def test_metrics_count_what_happened():
-    on_behalf_of = telemetry()
-    async with seen(teller, on_behalf_of) as (caller, _):
+    metrics = telemetry()
+    async with seen(teller, metrics) as (caller, _):
         await caller.speak("A story.")
         await caller.listen(words=2)
         await caller.speak("No, another story.")
         await caller.listen(words=2)  # and hangs up in mid-reply, which is no barge-in
-    async with seen(recording([], early=True), on_behalf_of) as (caller, _):
+    async with seen(recording([], early=True), metrics) as (caller, _):
         await caller.speak("A latte.")
         await caller.wait(0.3)
         await caller.say("Large.")
     chat = FallbackChat(ScriptedChat(), ScriptedChat("Fine."))
-    async with seen(offhook.ChatAgent(), on_behalf_of, chat=chat) as (caller, _):
+    async with seen(offhook.ChatAgent(), metrics, chat=chat) as (caller, _):
         await caller.type("Hello.")
         await caller.type("Again.")
         caller._recogniser.out.put_nowait(BackendError("deaf"))
         await caller.wait(0.1)
-    found = values(on_behalf_of.exposition()[0])
+    found = values(metrics.exposition()[0])
     expected = {
         ("offhook_calls_started_total",): 3,
         ("offhook_calls_ended_total", "caller"): 3,
@@ -210,6 +212,7 @@ async def test_metrics_count_what_happened():
 async def test_a_server_times_its_loop_only_during_calls(serve, http):
     engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
     server = await serve(parrot, engines)
+    del server.manager.load  # the fixture's, which measures nothing
 
     async def scrape():
         async with http.get(f"{server.url}/metrics") as response:
@@ -217,15 +220,17 @@ async def test_a_server_times_its_loop_only_during_calls(serve, http):
 
     (await http.delete(f"{server.url}/v1/calls/none")).close()
     assert (await scrape())["offhook_refusals_total", "404"] == 1
-    assert server.manager.telemetry._due is None
+    assert (await scrape())["offhook_event_loop_lag_seconds_count",] == 0
     async with asyncio.timeout(30):
         async with Caller(server.url):
             while not (found := await scrape())["offhook_event_loop_lag_seconds_count",]:
                 await asyncio.sleep(0.05)
             assert found["offhook_calls",] == 1
-        while server.manager.telemetry._due is not None:
+        while (found := await scrape())["offhook_calls",]:
             await asyncio.sleep(0.05)
-    assert (await scrape())["offhook_calls",] == 0
+    await asyncio.sleep(0.5)  # two samples' time
+    lag = ("offhook_event_loop_lag_seconds_count",)
+    assert (await scrape())[lag] == found[lag]
 
 
 @pytest.mark.parametrize(
@@ -238,7 +243,7 @@ async def test_a_server_times_its_loop_only_during_calls(serve, http):
         {"stun_url": "stun:127.0.0.1"},
     ],
 )
-def test_only_a_developers_own_server_is_candid(exposed):
+def test_only_a_developers_own_server_has_debug_errors(exposed):
     assert telemetry(**exposed).debug_errors == (not exposed)
 
 
@@ -309,12 +314,12 @@ async def test_a_wasted_reply_is_part_of_its_turns_span(patient):
 
 LEAVING = """
 import asyncio, sys
-from tests.observing.test_observing import observer, parrot, seen
+from tests.observing.test_telemetry import telemetry, parrot, seen
 
 async def main():
-    observer()
+    telemetry()
     assert "opentelemetry.sdk" not in sys.modules
-    tracing = observer(otlp_url=sys.argv[1])
+    tracing = telemetry(otlp_url=sys.argv[1])
     async with seen(parrot, tracing) as (caller, _):
         print(await caller.say("Hello."))
     await tracing.aclose()

@@ -12,9 +12,7 @@ import subprocess
 import sys
 import threading
 import wave
-from contextlib import asynccontextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -23,132 +21,34 @@ import pytest
 import offhook
 from offhook.client.carriers import CALLERS
 from offhook.client.webrtc import Caller
-from offhook.core.call import Usage
 from offhook.core.errors import OffhookError
-from offhook.records import format, recorder, writer
+from offhook.records import format, writer
 from offhook.records.recorder import Recorder
 from offhook.records.secrets import HIDDEN
-from offhook.runtime.session import Session
 from offhook.server import call_manager
 from offhook.server.engine_loader import Engines
-from offhook.testing import Conversation, ScriptedChat, conversation, tool_call
-from offhook.testing.clock import VirtualClock
+from offhook.testing import ScriptedChat, tool_call
 from offhook.testing.speech import ToneVoice
 from tests.support.light import light_engines
 from tests.support.realtime_client import Client, Loudness, PitchReader, sound
+from tests.support.records import (
+    LOUD,
+    QUIET,
+    SAMPLE,
+    FakeCall,
+    Opened,
+    near,
+    patient_recorder,
+    spans,
+    until,
+)
 
-SAMPLE = Path(__file__).parent / "version-1"
 STORY = "One two three four five six seven eight nine ten eleven twelve " * 4
 CARD = "4929 5313 8726 0648"
-LOUD, QUIET = np.full(320, 0.5, np.float32), np.zeros(320, np.float32)
 
 
 async def parrot(call, said):
     yield STORY if said in ("1", "story") else f"Heard {said}"
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
-class Opened:
-    """A record, with its audio read by the standard library."""
-
-    def __init__(self, folder):
-        [self.path] = [folder] if (folder / format.AUDIO).exists() else folder.iterdir()
-        self.text = (self.path / format.TIMELINE).read_text()
-        self.header, *self.events = format.read(self.path)
-        with wave.open(str(self.path / format.AUDIO)) as wav:
-            assert wav.getparams()[:3] == (2, 2, 16000)
-            pairs = np.frombuffer(wav.readframes(wav.getnframes()), "<i2").reshape(-1, 2)
-            assert len(pairs) == wav.getnframes()
-        self.seconds = len(pairs) / 16000
-        self.caller, self.agent = map(spans, pairs.T)
-
-    def all(self, type, **fields):
-        return [e for e in self.events if {"type": type, **fields}.items() <= e.items()]
-
-    def at(self, type, **fields):
-        return self.all(type, **fields)[0]["t"]
-
-
-def spans(samples):
-    """When each sound starts and ends, in one flat list."""
-    loud = np.flatnonzero(np.abs(samples.astype(int)) > 1000) / 16000
-    runs = np.split(loud, np.flatnonzero(np.diff(loud) > 0.015) + 1) if len(loud) else []
-    return [time for run in runs for time in (run[0], run[-1])]
-
-
-def near(times, within=0.025):
-    return pytest.approx(times, abs=within)
-
-
-class Line:
-    """Plays a call's part towards its observer, on a virtual clock."""
-
-    def __init__(self, recorder, rate=16000, paced=True, id="call_a", metadata=()):
-        self.clock = VirtualClock()
-        self.call = SimpleNamespace(
-            id=id, metadata=metadata, agent=None, recording=True, usage=Usage(), end_reason="caller"
-        )
-        self.observer = recorder.observer(self.call, self.clock, rate, paced)
-        self.observer.note({"type": "connected"})
-
-    def run(self, seconds, heard=None, played=None):
-        for _ in range(round(seconds * 50)):
-            self.observer.on_agent_audio(played)
-            self.clock.advance(0.02)
-            if heard is not None:
-                self.observer.on_caller_audio(heard)
-
-    def burst(self, seconds, heard=None, played=None):
-        for _ in range(round(seconds * 50)):
-            self.observer.on_agent_audio(played)
-            if heard is not None:
-                self.observer.on_caller_audio(heard)
-
-    async def end(self):
-        self.observer.note({"type": "hangup", "reason": "caller"})
-        await self.observer.aclose()
-
-
-@pytest.fixture(autouse=True)
-def patience(monkeypatch):
-    monkeypatch.setattr(recorder, "CLOSE_PATIENCE", 60)
-
-
-@pytest.fixture
-def scripted(tmp_path):
-    async def scripted(script, **options):
-        line = Line(records := Recorder(tmp_path), **options)
-        script(line)
-        await line.end()
-        await records.aclose()
-        return Opened(tmp_path)
-
-    return scripted
-
-
-@pytest.fixture
-def recorded(tmp_path, monkeypatch):
-    """A `Conversation` that is recorded."""
-
-    @asynccontextmanager
-    async def recorded(agent, **options):
-        records = Recorder(tmp_path)
-
-        def session(call, app, call_engines, clock, rate, **more):
-            observers = [records.observer(call, clock, rate)]
-            return Session(call, app, call_engines, clock, rate, observers=observers, **more)
-
-        monkeypatch.setattr(conversation, "Session", session)
-        async with Conversation(agent, **options) as caller:
-            yield caller
-        await records.aclose()
-
-    return recorded
 
 
 # The format
@@ -230,7 +130,7 @@ async def test_a_conversation_is_recorded(recorded, tmp_path):
 async def test_requests_grow_in_a_line_and_read_back_whole(scripted, kind):
     history, sent = [], []
 
-    def script(line):
+    def script(fake):
         for turn in range(200):
             history.append({"role": "user", "content": f"{turn} " + "words " * 20})
             history.append({"role": "assistant", "content": "Yes."})
@@ -238,10 +138,10 @@ async def test_requests_grow_in_a_line_and_read_back_whole(scripted, kind):
             requests = [[system, *history[-99 if kind == "sliding" else 0 :]]]
             requests += [[{"role": "user", "content": f"aside {turn}"}]] * (kind == "two agents")
             for messages in requests:
-                line.observer.note({"type": "request", "messages": messages, "tools": ["a"]})
+                fake.observer.note({"type": "request", "messages": messages, "tools": ["a"]})
                 sent.append(json.loads(json.dumps(messages)))
             for _ in range(10):
-                line.observer.note({"type": "request"})  # a clause, for the voice
+                fake.observer.note({"type": "request"})  # a clause, for the voice
             history[-1]["content"] = "Yes"  # as when a reply is cut
 
     record = await scripted(script)
@@ -251,13 +151,13 @@ async def test_requests_grow_in_a_line_and_read_back_whole(scripted, kind):
 
 async def test_any_value_is_written_as_strict_json(scripted):
     event = {"type": "odd", "text": "half \ud83d\n\u2028", "x": float("nan"), "y": Path("a")}
-    record = await scripted(lambda line: line.observer.note(event))
+    record = await scripted(lambda fake: fake.observer.note(event))
     assert record.all("odd") == [{**event, "t": 0, "x": "NaN", "y": "a"}]
 
 
 async def test_any_metadata_is_written_as_strict_json(tmp_path):
     metadata = {"folder": Path("a"), "score": float("nan"), (1, 2): "a key that JSON lacks"}
-    await Line(records := Recorder(tmp_path), metadata=metadata).end()
+    await FakeCall(records := patient_recorder(tmp_path), metadata=metadata).end()
     await records.aclose()
     assert Opened(tmp_path).header["metadata"] == {"folder": "a", "score": "NaN"}
 
@@ -265,24 +165,24 @@ async def test_any_metadata_is_written_as_strict_json(tmp_path):
 async def test_a_folder_that_was_removed_is_made_again(tmp_path):
     records = Recorder(folder := tmp_path / "records")
     folder.rmdir()
-    await Line(records).end()
+    await FakeCall(records).end()
     await records.aclose()
     assert Opened(folder).all("end") and folder.stat().st_mode & 0o077 == 0
 
 
 async def test_a_greeting_is_not_placed_before_it_played(scripted):
-    record = await scripted(lambda line: (line.run(0.04), line.run(0.2, played=LOUD)))
+    record = await scripted(lambda fake: (fake.run(0.04), fake.run(0.2, played=LOUD)))
     assert record.agent == near([0.04, 0.24], within=0.005)
 
 
 @pytest.mark.parametrize("data", [{"card": 49295313}, {"id": CARD}, {CARD: True}])
 async def test_a_number_from_a_pause_stays_out_of_any_app_data(scripted, data):
-    def script(line):
-        line.observer.note({"type": "paused"})
-        line.observer.note({"type": "transcript", "text": CARD})
-        line.observer.note({"type": "resumed"})
-        line.observer.note({"type": "app", "data": data})
-        line.observer.note({"type": "app", "data": {"id": 1111}})
+    def script(fake):
+        fake.observer.note({"type": "paused"})
+        fake.observer.note({"type": "transcript", "text": CARD})
+        fake.observer.note({"type": "resumed"})
+        fake.observer.note({"type": "app", "data": data})
+        fake.observer.note({"type": "app", "data": {"id": 1111}})
 
     assert [each["data"] for each in (await scripted(script)).all("app")] == [HIDDEN, {"id": 1111}]
 
@@ -309,27 +209,27 @@ async def test_a_call_that_is_rejected_or_never_connects_leaves_nothing(serve, t
 
 @pytest.mark.parametrize("rate", [8000, 16000, 24000, 48000])
 async def test_jitter_leaves_no_gaps_and_no_drift(scripted, rate):
-    def script(line):
+    def script(fake):
         chance, late = random.Random(1), 0
         for beat in range(3000):
             late += 1
-            line.clock.advance(0.02)
+            fake.clock.advance(0.02)
             if chance.random() < 0.6 or late == 3 or beat in (0, 2999):
-                line.burst(late / 50, LOUD, np.full(rate // 50, 0.5, np.float32))
+                fake.burst(late / 50, LOUD, np.full(rate // 50, 0.5, np.float32))
                 late = 0
-        line.run(1)
+        fake.run(1)
 
     record = await scripted(script, rate=rate)
     assert (record.caller, record.agent) == (near([0, 60], 0.06), near([0, 60], 0.06))
 
 
 async def test_a_muted_caller_leaves_silence(scripted):
-    def script(line):
-        line.run(1, LOUD)
-        line.run(10)
-        line.run(1, LOUD)
-        line.run(2, played=LOUD)
-        line.run(1)
+    def script(fake):
+        fake.run(1, LOUD)
+        fake.run(10)
+        fake.run(1, LOUD)
+        fake.run(2, played=LOUD)
+        fake.run(1)
 
     record = await scripted(script)
     assert (record.caller, record.agent) == (near([0, 1, 11, 12]), near([12, 14]))
@@ -338,13 +238,13 @@ async def test_a_muted_caller_leaves_silence(scripted):
 
 @pytest.mark.parametrize("stall", [0.2, 0.48, 3.48, 20])
 async def test_a_burst_after_a_stall_goes_where_it_was_said(scripted, stall):
-    def script(line):
-        line.run(1, QUIET)
-        line.run(stall, played=LOUD)
-        line.burst(0.1, LOUD)
-        line.clock.advance(0.04)  # across a flush, for some
-        line.burst(stall - 0.06, QUIET)
-        line.run(1, LOUD)
+    def script(fake):
+        fake.run(1, QUIET)
+        fake.run(stall, played=LOUD)
+        fake.burst(0.1, LOUD)
+        fake.clock.advance(0.04)  # across a flush, for some
+        fake.burst(stall - 0.06, QUIET)
+        fake.run(1, LOUD)
 
     record = await scripted(script)
     assert record.caller == near([1, 1.1, stall + 1.04, stall + 2.04])
@@ -352,26 +252,26 @@ async def test_a_burst_after_a_stall_goes_where_it_was_said(scripted, stall):
 
 
 async def test_audio_sent_ahead_and_cleared_was_never_played(scripted):
-    def script(line):
-        line.burst(1, played=LOUD)
-        line.run(2, played=LOUD)
-        line.observer.note({"type": "state", "state": "hearing"})
-        line.run(0.5)
-        line.burst(1, played=LOUD)
-        line.run(0.3)
-        line.observer.note({"type": "interruption"})
-        line.run(2)
+    def script(fake):
+        fake.burst(1, played=LOUD)
+        fake.run(2, played=LOUD)
+        fake.observer.note({"type": "state", "state": "hearing"})
+        fake.run(0.5)
+        fake.burst(1, played=LOUD)
+        fake.run(0.3)
+        fake.observer.note({"type": "interruption"})
+        fake.run(2)
 
     assert (await scripted(script)).agent == near([0, 2, 2.5, 2.8])
 
 
 async def test_clips_sent_at_once_take_their_own_time(scripted):
-    def script(line):
+    def script(fake):
         for _ in range(2):
-            line.burst(5, LOUD)
-            line.run(0.5)
-            line.observer.note({"type": "latency"})
-            line.run(3, played=LOUD)
+            fake.burst(5, LOUD)
+            fake.run(0.5)
+            fake.observer.note({"type": "latency"})
+            fake.run(3, played=LOUD)
 
     record = await scripted(script, paced=False)
     assert record.caller == near([0, 5, 8.4, 13.4], 0.15)
@@ -381,22 +281,22 @@ async def test_clips_sent_at_once_take_their_own_time(scripted):
 
 
 async def test_a_stream_in_large_chunks_is_unbroken(scripted):
-    def script(line):
-        line.burst(0.5, played=LOUD)
+    def script(fake):
+        fake.burst(0.5, played=LOUD)
         for _ in range(10):
-            line.run(0.7, played=LOUD)
-            line.burst(0.7, LOUD)
+            fake.run(0.7, played=LOUD)
+            fake.burst(0.7, LOUD)
 
     record = await scripted(script, paced=False)
     assert record.caller == near([0, 7]) == record.agent
 
 
 async def test_the_longest_call_stays_aligned(tmp_path):
-    line = Line(records := Recorder(tmp_path), rate=48000)
-    line.clock._now = 4 * 3600 - 2  # in one step
-    line.run(1, LOUD, np.tile(LOUD, 3))
-    line.run(1)
-    await line.end()
+    fake = FakeCall(records := patient_recorder(tmp_path), rate=48000)
+    fake.clock._now = 4 * 3600 - 2  # in one step
+    fake.run(1, LOUD, np.tile(LOUD, 3))
+    fake.run(1)
+    await fake.end()
     await records.aclose()
     with wave.open(str(next(tmp_path.glob("*/audio.wav")))) as wav:
         assert wav.getnframes() == 4 * 3600 * 16000
@@ -408,32 +308,34 @@ async def test_the_longest_call_stays_aligned(tmp_path):
 async def test_past_the_size_of_a_wav_only_the_timeline_goes_on(scripted, monkeypatch):
     assert len(format.wav_header(format.MAX_SAMPLES)) == format.WAV_HEADER
     monkeypatch.setattr(format, "MAX_SAMPLES", 20000)
-    record = await scripted(lambda line: line.run(3, LOUD, LOUD))
+    record = await scripted(lambda fake: fake.run(3, LOUD, LOUD))
     assert record.caller == near([0, 1.25]) == record.agent
     assert [event["t"] for event in record.all("audio_full") + record.all("end")] == [1.25, 3]
 
 
 @pytest.mark.parametrize("way", ["webrtc", "twilio", "telnyx", "asterisk"])
-async def test_a_real_line_is_cut_where_it_was_interrupted(serve, tmp_path, way):
+async def test_a_real_call_is_cut_where_it_was_interrupted(serve, tmp_path, way):
     calls = []
 
     async def on_start(call):
         calls.append(call)
-        await until(lambda: way == "webrtc" or call.controls.listeners)  # miss no event
+        await until(
+            lambda: way == "webrtc" or server.manager.calls[call.id].listeners
+        )  # miss no event
 
     app = offhook.App(parrot, on_start=on_start)
     server = await serve(app, light_engines(), record_dir=tmp_path, audiosocket_port=0)
     port = {"audiosocket_port": server.phones.audiosocket_port}
     settings = server.manager.settings.model_copy(update=port)
     async with (
-        Caller(server.url) if way == "webrtc" else CALLERS[way](server.url, settings) as line
+        Caller(server.url) if way == "webrtc" else CALLERS[way](server.url, settings) as caller
     ):
-        await until(lambda: calls and calls[0].controls.state)
+        await until(lambda: calls and server.manager.calls[calls[0].id].state)
         calls[0].say(STORY)
-        await line.next("word", text=" two")
+        await caller.next("word", text=" two")
         for digit in "5#":
-            line.send({"type": "dtmf", "digit": digit})
-        await line.next("reply")
+            caller.send({"type": "dtmf", "digit": digit})
+        await caller.next("reply")
     await server.manager.drain()
     await server.manager.recorder.aclose()
     record = Opened(tmp_path)
@@ -623,7 +525,7 @@ def syncs(monkeypatch, tmp_path):
 
 
 async def test_a_record_is_synced_as_it_goes_and_before_its_end(scripted, syncs):
-    await scripted(lambda line: line.run(writer.SYNC_EVERY + 2, LOUD, LOUD))
+    await scripted(lambda fake: fake.run(writer.SYNC_EVERY + 2, LOUD, LOUD))
     files = [(format.AUDIO, False), (format.TIMELINE, False)]
     assert syncs == [*files, ("folder", False), ("folder", False), *files, (format.TIMELINE, True)]
 
@@ -636,17 +538,17 @@ async def test_a_record_that_cannot_be_synced_has_no_end(scripted, monkeypatch, 
 
     count = itertools.count()
     monkeypatch.setattr(os, "fsync", fsync)
-    record = await scripted(lambda line: line.run(1, LOUD))
+    record = await scripted(lambda fake: fake.run(1, LOUD))
     assert record.caller and not record.all("end") and "the disk failed" in caplog.text
 
 
 async def test_the_disk_is_never_a_second_behind(tmp_path):
-    line = Line(records := Recorder(tmp_path))
+    fake = FakeCall(records := patient_recorder(tmp_path))
     for beat in range(1, 20):
-        line.run(0.18, LOUD if beat % 3 else None, LOUD)
-        line.observer.note({"type": "beat"})
+        fake.run(0.18, LOUD if beat % 3 else None, LOUD)
+        fake.observer.note({"type": "beat"})
         await until(lambda: records._queued == records._written)
-        if (now := line.clock.time()) > 1:
+        if (now := fake.clock.time()) > 1:
             record = Opened(tmp_path)
             assert min(record.caller[-1], record.agent[-1], record.events[-1]["t"]) > now - 1
     await records.aclose()
@@ -669,13 +571,13 @@ def small_disk(request, tmp_path):
 
 
 async def test_a_full_disk_is_logged_once_and_later_calls_record(tmp_path, small_disk, caplog):
-    records = Recorder(tmp_path)
+    records = patient_recorder(tmp_path)
     for name in "abcd":
         if name == "d":
             small_disk()
-        line = Line(records, id=name)
-        line.run(6, LOUD, LOUD)
-        await line.end()
+        fake = FakeCall(records, id=name)
+        fake.run(6, LOUD, LOUD)
+        await fake.end()
         await until(lambda: records._queued == records._written)
     await records.aclose()
     assert len(caplog.records) == 1
@@ -703,13 +605,11 @@ async def test_a_hung_disk_holds_bounded_memory_and_nothing_up(tmp_path, monkeyp
         return put(*arguments)
 
     monkeypatch.setattr(writer, "_put", hung)
-    monkeypatch.setattr(recorder, "MAX_BACKLOG", 500_000)
-    monkeypatch.setattr(recorder, "CLOSE_PATIENCE", 0.01)
-    records = Recorder(tmp_path)
+    records = Recorder(tmp_path, max_backlog=500_000, close_timeout=0.01)
     for name in "abc":
-        line = Line(records, id=name)
-        line.run(60, LOUD, LOUD)
-        await line.end()
+        fake = FakeCall(records, id=name)
+        fake.run(60, LOUD, LOUD)
+        await fake.end()
     await records.aclose()
     assert records._queued <= 500_000 and not records.open
     assert caplog.text.count("not keeping up") == 1

@@ -7,17 +7,17 @@ import numpy as np
 
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.clock import Clock
-from offhook.records.format import RATE
+from offhook.records.format import SAMPLE_RATE
 
-_FRAME_SAMPLES = round(FRAME_SECONDS * RATE)
-_JITTER = round(0.12 * RATE)  # by which the caller's audio may be early or late, and still join on
+_FRAME_SAMPLES = round(FRAME_SECONDS * SAMPLE_RATE)
+_JITTER = round(0.12 * SAMPLE_RATE)  # the caller's audio joins on if this early or late at most
 _LATE = 3 * _FRAME_SAMPLES  # a frame of the agent's that is later than this leaves a gap
-_BURST = RATE // 4  # for this long after a gap, more audio may show that the gap was a stall
-_CHUNK = round(1.5 * RATE)  # the longest gap that an unpaced client leaves while it streams
+_BURST = SAMPLE_RATE // 4  # for this long after a gap, more audio may show that it was a stall
+_CHUNK = round(1.5 * SAMPLE_RATE)  # the longest gap that an unpaced client leaves while it streams
 
 
 class Run(NamedTuple):
-    """Unbroken audio, at the rate at which it came."""
+    """Unbroken audio, at the sample rate at which it came."""
 
     end: int
     pieces: list[Samples]
@@ -27,7 +27,7 @@ class Run(NamedTuple):
         return np.concatenate(self.pieces)
 
 
-class Tape:
+class Aligner:
     """The agent's frames queue up and play in real time. The caller's audio ends as it arrives.
 
     A burst from the caller goes back into the silence before it. What does not fit there moves
@@ -48,13 +48,13 @@ class Tape:
 
     @property
     def now(self) -> int:
-        return round((self._clock.time() - self._began) * RATE) + self.ahead
+        return round((self._clock.time() - self._began) * SAMPLE_RATE) + self.ahead
 
     @property
     def length(self) -> int:
         return max(self.now, self._caller_end)
 
-    def heard(self, samples: Samples) -> None:
+    def add_caller(self, samples: Samples) -> None:
         now = self.now
         gap = now - len(samples) - self._caller_end
         broken = gap > (_JITTER if self._caller_end else 0)
@@ -74,7 +74,7 @@ class Tape:
         pieces.append(samples.copy())
         self._caller.append(Run(self._caller_end, pieces))
 
-    def played(self, frame: Samples) -> None:
+    def add_agent(self, frame: Samples) -> None:
         if not self.agent_end or self.now - self.agent_end > _LATE:
             self.agent_end = self.now
         self.agent_end += _FRAME_SAMPLES
@@ -88,7 +88,7 @@ class Tape:
     def take(self, last: bool = False) -> tuple[list[Run], list[Run]]:
         """The caller's and the agent's audio whose place is settled."""
         caller, self._caller = self._caller, []
-        if self._room and not last and (self._clock.time() - self._gap_at) * RATE < _BURST:
+        if self._room and not last and (self._clock.time() - self._gap_at) * SAMPLE_RATE < _BURST:
             self._caller = [caller.pop()]
         else:
             self._room = 0

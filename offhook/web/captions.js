@@ -1,43 +1,18 @@
 // The captions and latency bars of one call. Whatever comes from the call goes in as text.
 
+import { element, latencyBar, ms } from "./widgets.js";
+
 const MAX_ROWS = 200;
 const MAX_CAPTION = 20_000; // characters; a longer caption keeps its end
 const MAX_UNHEARD = 300;
-const FULL_BAR_MS = 2000; // bars share a scale, so that turns can be compared at a glance
-const STAGES = {
-  pause: ["Pause", "Silence before the server acts"],
-  recogniser: ["Recogniser", "Speech to text"],
-  agent: ["Agent", "Until the reply’s first words are written"],
-  voice: ["Voice", "Text to the first audio"],
-  hold: ["Hold", "Ready, but waiting for your turn to end"],
-};
 
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children); // strings become text nodes
-  return node;
-}
-
-const ms = (value) => `${Math.round(value).toLocaleString("en")} ms`;
-
-function stageLabel(stage, suffix = "") {
-  const [name, title] = STAGES[stage] ?? [stage, ""];
-  const label = Object.assign(element("li", "stage", name + suffix), { title });
-  label.dataset.stage = stage;
-  return label;
-}
-
-export function legend() {
-  return Object.keys(STAGES).map((stage) => stageLabel(stage));
-}
-
-export class Transcript {
+export class Captions {
   #list; #announce;
   #turns = new Map();
   #unsent = element("div", "unsent"); // always the last row
   #following = true;
 
-  /** `announce` gets each finished line, since word by word would swamp a screen reader. */
+  /** `announce` gets each finished caption, since word by word would swamp a screen reader. */
   constructor(list, announce) {
     this.#list = list;
     this.#announce = announce;
@@ -74,17 +49,17 @@ export class Transcript {
 
   /** Shows the typed texts that the server has not confirmed, each with a note. */
   showUnsent(texts, note) {
-    const lines = texts.map((text) => element("p", "line", text, element("small", "", note)));
-    for (const line of lines) line.dir = "auto";
-    this.#unsent.replaceChildren(...lines);
-    if (lines.length) this.#list.append(this.#unsent);
+    const bubbles = texts.map((text) => element("p", "bubble", text, element("small", "", note)));
+    for (const bubble of bubbles) bubble.dir = "auto";
+    this.#unsent.replaceChildren(...bubbles);
+    if (bubbles.length) this.#list.append(this.#unsent);
     else this.#unsent.remove();
     this.#follow();
   }
 
   /** The call is over, so no caption is still growing. */
   settle() {
-    for (const line of this.#list.querySelectorAll(".live")) line.classList.remove("live");
+    for (const bubble of this.#list.querySelectorAll(".live")) bubble.classList.remove("live");
   }
 
   #caller({ turn, text, final }) {
@@ -110,23 +85,11 @@ export class Transcript {
     if (heard) this.#announce(`Agent, cut off: ${heard}`);
   }
 
-  #latency({ turn, total_ms: total, stages }) {
-    const bar = element("span", "bar");
-    const figures = element("ul", "stages");
-    bar.style.width = `${Math.min(100, (100 * total) / FULL_BAR_MS)}%`;
-    for (const stage of new Set([...Object.keys(STAGES), ...Object.keys(stages)])) {
-      if (!(stage in stages)) continue;
-      const label = stageLabel(stage, ` ${ms(stages[stage])}`);
-      const part = Object.assign(element("span", ""), { title: label.textContent });
-      part.dataset.stage = stage;
-      part.style.flexGrow = stages[stage];
-      bar.append(part);
-      figures.append(label);
-    }
-    const track = element("span", "track", bar);
-    const summary = element("summary", "", track, element("span", "total", ms(total)));
-    summary.setAttribute("aria-label", `Answered in ${ms(total)}`);
-    const slot = this.#turn(turn).querySelector(".latency");
+  #latency(event) {
+    const [track, figures] = latencyBar(event);
+    const summary = element("summary", "", track, element("span", "total", ms(event.total_ms)));
+    summary.setAttribute("aria-label", `Answered in ${ms(event.total_ms)}`);
+    const slot = this.#turn(event.turn).querySelector(".latency");
     slot.replaceChildren(element("details", "", summary, figures));
   }
 
@@ -136,20 +99,20 @@ export class Transcript {
   }
 
   #caption(turn, side, text, live, marks = []) {
-    const line = this.#turn(turn).querySelector(`.${side}`);
-    line.classList.toggle("live", live);
-    if (!text && !marks.length) return line.replaceChildren();
+    const bubble = this.#turn(turn).querySelector(`.${side}`);
+    bubble.classList.toggle("live", live);
+    if (!text && !marks.length) return bubble.replaceChildren();
     const who = element("span", "offscreen", side === "caller" ? "You: " : "Agent: ");
     const shown = text.length > MAX_CAPTION ? `…${text.slice(-MAX_CAPTION)}` : text;
     const heard = element("span", "heard", shown);
     heard.dir = "auto";
-    line.replaceChildren(who, heard, ...marks);
+    bubble.replaceChildren(who, heard, ...marks);
   }
 
   #turn(id) {
     if (!this.#turns.has(id)) {
-      const lines = [element("p", "line caller"), element("p", "line agent")];
-      this.#turns.set(id, element("div", "turn", ...lines, element("div", "latency")));
+      const bubbles = [element("p", "bubble caller"), element("p", "bubble agent")];
+      this.#turns.set(id, element("div", "turn", ...bubbles, element("div", "latency")));
       this.#add(this.#turns.get(id));
     }
     return this.#turns.get(id);

@@ -11,14 +11,12 @@ import offhook
 from offhook.records import redaction
 from offhook.records.secrets import HIDDEN, Secrets
 from offhook.testing import ScriptedChat, tool_call
-from tests.records.test_records import LOUD, Opened, near, patience, recorded, scripted  # noqa: F401
-
-# ruff: noqa: F811
+from tests.support.records import LOUD, Opened, near
 
 
 def masked(secret, text, language="en"):
     secrets = Secrets()
-    secrets.speak(language)
+    secrets.add_language(language)
     secrets.from_caller(secret)
     return secrets.mask(text)
 
@@ -243,11 +241,11 @@ async def test_a_reply_that_is_cut_inside_the_secret(recorded, tmp_path):
     assert not sounds(record.agent, record.at("resumed"), cut["t"])
 
 
-def with_secret(line):
-    line.observer.note({"type": "paused"})
-    line.observer.note({"type": "transcript", "text": "swordfish 4711", "final": True})
-    line.observer.note({"type": "tool_call", "id": "slow", "name": "look", "arguments": "{}"})
-    line.observer.note({"type": "resumed"})
+def with_secret(fake):
+    fake.observer.note({"type": "paused"})
+    fake.observer.note({"type": "transcript", "text": "swordfish 4711", "final": True})
+    fake.observer.note({"type": "tool_call", "id": "slow", "name": "look", "arguments": "{}"})
+    fake.observer.note({"type": "resumed"})
 
 
 async def test_every_other_kind_of_line(scripted):
@@ -265,18 +263,17 @@ async def test_every_other_kind_of_line(scripted):
         {"type": "app", "data": {"name": "swordfish"}},
         {"type": "app", "data": {"pin": [4, 7, 1, 1]}},
     ]
-    record = await scripted(lambda line: (with_secret(line), [*map(line.observer.note, events)]))
+    record = await scripted(lambda fake: (with_secret(fake), [*map(fake.observer.note, events)]))
     assert not re.search("4711|4,7|swordfish|tuna|marlin", record.text.lower())
     assert [each["type"] for each in record.events[3:-2]] == [each["type"] for each in events]
 
 
-async def test_talk_that_never_rests_is_still_written(scripted, monkeypatch):
-    def script(line):
-        with_secret(line)
-        line.observer.note({"type": "state", "state": "speaking"})
-        line.run(8, played=LOUD)
-        line.observer.stopped = True  # as if the process were killed
+async def test_talk_that_never_rests_is_still_written(scripted):
+    def script(fake):
+        with_secret(fake)
+        fake.observer.note({"type": "state", "state": "speaking"})
+        fake.run(redaction.MAX_HELD + 5, played=LOUD)
+        fake.observer.stopped = True  # as if the process were killed
 
-    monkeypatch.setattr(redaction, "MAX_HELD", 3)
     record = await scripted(script)
-    assert record.all("state") and record.agent == near([0, 6.75], 0.3)
+    assert record.all("state") and record.agent == near([0, redaction.MAX_HELD + 3.75], 0.3)

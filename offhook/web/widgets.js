@@ -1,0 +1,45 @@
+// What the phone page and the record viewer both draw. Whatever they are given goes in as text.
+
+const FULL_BAR_MS = 2000; // bars share a scale, so that turns can be compared at a glance
+export const STAGES = {
+  pause: ["Pause", "Silence before the server acts"],
+  recogniser: ["Recogniser", "Speech to text"],
+  agent: ["Agent", "Until the reply’s first words are written"],
+  voice: ["Voice", "Text to the first audio"],
+  hold: ["Hold", "Ready, but waiting for your turn to end"],
+};
+
+export const $ = (id) => document.getElementById(id);
+export const ms = (value) => `${Math.round(value).toLocaleString("en")} ms`;
+export const legend = () => Object.keys(STAGES).map((stage) => stageLabel(stage));
+
+export function element(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children); // strings become text nodes
+  return node;
+}
+
+export function clock(seconds, digits = 0) {
+  const rest = Math.floor((seconds % 60) * 10 ** digits) / 10 ** digits;
+  return `${Math.floor(seconds / 60)}:${rest < 10 ? "0" : ""}${rest.toFixed(digits)}`;
+}
+
+/** A `latency` event as a coloured bar and a list of its figures. */
+export function latencyBar({ total_ms: total, stages }) {
+  const [bar, figures] = [element("span", "bar"), element("ul", "stages")];
+  bar.style.width = `${Math.min(100, (100 * total) / FULL_BAR_MS)}%`;
+  for (const [stage, value] of Object.entries(stages ?? {})) {
+    const label = figures.appendChild(stageLabel(stage, ` ${ms(value)}`));
+    const part = Object.assign(bar.appendChild(element("span", "")), { title: label.textContent });
+    part.dataset.stage = stage;
+    part.style.flexGrow = value;
+  }
+  return [element("span", "track", bar), figures];
+}
+
+function stageLabel(stage, suffix = "") {
+  const [name, title] = Object.hasOwn(STAGES, stage) ? STAGES[stage] : [stage, ""];
+  const label = Object.assign(element("li", "stage", name + suffix), { title });
+  label.dataset.stage = stage;
+  return label;
+}
