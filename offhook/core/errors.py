@@ -1,27 +1,14 @@
 """Errors that are meant for people to read, and how much of one each reader may see."""
 
-import re
-import sys
 from dataclasses import dataclass
-from typing import Any, Self
-
-_FOREIGN = re.compile(r"""(:\s|(?<!\w)b?['"]).*""")
-_INTERNAL = re.compile(r"( at \S+:\d+\b| \().*")
 
 
 class OffhookError(Exception):
     """A failure whose message, one line, names the cause. It is shown without a traceback.
 
-    Words that come from a caller, a model or a service go after a colon or in quotes. The message
-    is cut there for a log, and for a client also at an address or a bracket.
+    The message may quote anyone, so a log shows it only with --log-content. Raise a `Failure`
+    where an operator should always see the cause.
     """
-
-    _made_in: str
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        error = super().__new__(cls, *args)
-        error._made_in = sys._getframe(1).f_globals.get("__name__", "")
-        return error
 
 
 class Failure(OffhookError):
@@ -34,11 +21,7 @@ class Failure(OffhookError):
 
     def __init__(self, summary: str, detail: str = "", where: str = "") -> None:
         self.summary, self.detail, self.where = summary, detail, where
-        super().__init__(f"{self.for_log}: {detail}" if detail else self.for_log)
-
-    @property
-    def for_log(self) -> str:
-        return f"{self.summary} at {self.where}" if self.where else self.summary
+        super().__init__(f"{own_words(self)}: {detail}" if detail else own_words(self))
 
 
 class BackendError(Failure):
@@ -58,18 +41,11 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
-def is_ours(error: BaseException) -> bool:
-    """Whether this package wrote the message. An agent may raise an `OffhookError` too."""
-    if isinstance(error, Failure):
-        return True
-    return isinstance(error, OffhookError) and error._made_in.startswith("offhook.")
-
-
 def own_words(error: BaseException) -> str:
     """The cause as a log shows it by default, with nothing that anyone said."""
-    if isinstance(error, Failure):
-        return _FOREIGN.sub("", error.for_log).strip()
-    return _FOREIGN.sub("", describe(error)).strip() if is_ours(error) else type(error).__name__
+    if not isinstance(error, Failure):
+        return type(error).__name__
+    return f"{error.summary} at {error.where}" if error.where else error.summary
 
 
 def for_client(who: str, error: BaseException, debug_errors: bool = False) -> str:
@@ -77,9 +53,7 @@ def for_client(who: str, error: BaseException, debug_errors: bool = False) -> st
     if debug_errors:
         known = isinstance(error, OffhookError)
         return describe(error) if known else f"{who} failed: {describe(error)}"
-    if isinstance(error, Failure):
-        return _INTERNAL.sub("", _FOREIGN.sub("", error.summary).strip())
-    return _INTERNAL.sub("", own_words(error)) if is_ours(error) else f"{who} failed"
+    return error.summary if isinstance(error, Failure) else f"{who} failed"
 
 
 @dataclass(frozen=True, repr=False)

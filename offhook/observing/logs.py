@@ -17,7 +17,7 @@ from typing import Any
 from aiohttp.http import HttpProcessingError
 from pydantic import SecretStr
 
-from offhook.core.errors import OffhookError, Private, is_ours, own_words
+from offhook.core.errors import Failure, OffhookError, Private, own_words
 from offhook.core.observer import current_call
 from offhook.core.settings import Settings
 
@@ -123,7 +123,7 @@ class _Cleaner:
             message = f"{record.name} logged arguments that do not fit, in {record.funcName}"
         if error := record.exc_info and record.exc_info[1]:
             message += f": {self._cause(error)}"
-            if not (is_ours(error) or isinstance(error, HttpProcessingError)):
+            if not isinstance(error, Failure | HttpProcessingError):
                 record.exc_text = self._mask(self._trace(error))
         record.msg, record.args, record.exc_info = self._mask(message)[:_LONGEST], (), None
 
