@@ -16,7 +16,7 @@ from offhook.client.webrtc import Caller
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.observer import CallObserver, current_call, note
 from offhook.core.settings import Settings
-from offhook.llm.fallback import FallbackChat
+from offhook.engines.fallback import FallbackChat
 from offhook.observing.telemetry import Telemetry
 from offhook.server.engine_loader import Engines
 from offhook.testing import Conversation, ScriptedChat, tool_call
