@@ -7,7 +7,7 @@ def say(text, tag="en", pronunciations=None):
     results = set()
     for chunks in ([text], text):
         script = Script(language(tag), pronunciations or {})
-        lines = [line for chunk in chunks for line in script.feed(chunk)] + script.flush()
-        results.add(" ".join(line.spoken for line in lines))
+        clauses = [clause for chunk in chunks for clause in script.feed(chunk)] + script.flush()
+        results.add(" ".join(clause.spoken for clause in clauses))
     (result,) = results
     return result

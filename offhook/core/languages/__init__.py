@@ -22,7 +22,7 @@ def language(tag: str | None) -> Language:
     """The table for a tag, with its region's way of reading, or else neutral defaults."""
     code = code_of(tag)
     if code not in _TABLES:
-        return Language(code, talk=TALK.get(code, Talk()))
+        return Language(talk=TALK.get(code, Talk()))
     table, reading_in = _TABLES[code]
     subtags = (tag or "").replace("_", "-").upper().split("-")[1:]
     region = next((part for part in subtags if len(part) in (2, 3)), None)

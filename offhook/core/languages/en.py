@@ -12,25 +12,23 @@ from offhook.core.languages.table import (
 )
 
 _QUESTION_WORDS = words("what why how who where when which")
+_ANSWERS = phrases(
+    """yeah, yes, yep, yup, yea, ya, yah, ok, okay, right, all right, alright, sure, of course,
+    fine, perfect, sounds good, that's right, absolutely, exactly, good, great, true, yeh, yeap,
+    yap, yip, kay, mkay, okey, okie, fair enough, very good, that's good, that's great, that's fine,
+    that's true, for sure, definitely, correct, totally, indeed"""
+)
 
 _TALK = Talk(
-    backchannels=phrases(
-        """yeah, yes, yep, yup, yea, ya, yah, ok, okay, k, right, all right, alright, sure, i see,
-        got it, gotcha, good, great, nice, cool, wow, true, exactly, of course, fine, perfect,
-        interesting, makes sense, that makes sense, sounds good, go on, i know, that's right,
-        absolutely, totally, indeed, understood, oh, o, yeh, yeap, yap, yip, yay, kay, mkay,
-        okey, okie, fair enough, awesome, excellent, lovely, very good, very nice, that's good,
-        that's great, that's fine, that's true, i understand, i get it, got you, for sure,
-        definitely, correct, cough, coughs, coughing"""
+    backchannels=_ANSWERS
+    | phrases(
+        """k, i see, got it, gotcha, nice, cool, wow, interesting, makes sense, that makes sense,
+        go on, i know, understood, oh, o, yay, awesome, excellent, lovely, very nice, i understand,
+        i get it, got you, cough, coughs, coughing"""
     )
     # What recognisers make of "hmm" and "yep". Alone, none of these asks for anything.
     | phrases("and, an, am, him, them, then, yet"),
-    answers=phrases(
-        """yeah, yes, yep, yup, yea, ya, yah, ok, okay, right, all right, alright, sure, of course,
-        fine, perfect, sounds good, that's right, absolutely, exactly, good, great, true, yeh,
-        yeap, yap, yip, kay, mkay, okey, okie, fair enough, very good, that's good, that's great,
-        that's fine, that's true, for sure, definitely, correct, totally, indeed"""
-    ),
+    answers=_ANSWERS,
     interrupting=phrases(
         """no, nope, nah, not, stop, wait, hold on, hang on, hold it, hold up, excuse me,
         pardon, what, why, who, when, where, how, hey, hello, actually, wrong, cancel, repeat,
@@ -59,7 +57,6 @@ _TALK = Talk(
 )
 
 ENGLISH = Language(
-    code="en",
     titles=TITLES
     | words(
         "mx messrs mt rev hon gen col maj capt lt sgt cpl pvt adm cmdr gov sen rep pres supt fr"

@@ -12,17 +12,15 @@ from offhook.core.languages.table import (
 )
 
 _QUESTION_WORDS = words("qué cómo cuándo dónde quién cuál cuánto")
+_ANSWERS = phrases(
+    """sí, si, vale, claro, claro que sí, bueno, bien, muy bien, ok, okay, okey, de acuerdo, exacto,
+    perfecto, dale, por supuesto, así es, eso es, correcto"""
+)
 
 _TALK = Talk(
-    backchannels=phrases(
-        """sí, si, ajá, aja, ujú, uju, ya, vale, claro, claro que sí, bueno, bien, muy bien, ok,
-        okay, okey, entiendo, ya veo, de acuerdo, exacto, cierto, perfecto, genial, vaya, dale,
-        por supuesto, así es, eso es, correcto, entendido"""
-    ),
-    answers=phrases(
-        """sí, si, vale, claro, claro que sí, bueno, bien, muy bien, ok, okay, okey, de acuerdo,
-        exacto, perfecto, dale, por supuesto, así es, eso es, correcto"""
-    ),
+    backchannels=_ANSWERS
+    | phrases("ajá, aja, ujú, uju, ya, entiendo, ya veo, cierto, genial, vaya, entendido"),
+    answers=_ANSWERS,
     interrupting=phrases(
         """no, para, pare, espera, espere, alto, basta, un momento, un segundo, perdón, perdona,
         perdone, disculpa, disculpe, oye, oiga, qué, cómo, cuál, cuándo, dónde, cuánto, pero, hola,
@@ -47,7 +45,6 @@ _TALK = Talk(
 )
 
 SPANISH = Language(
-    code="es",
     titles=TITLES | words("sres sras dres dña profa arq gral mtro mtra sto sta av avda pza col"),
     connectives=CONNECTIVES | words("ej aprox"),
     name_parts=words("cía hnos ltda inc jr ee uu ud uds vd vds"),

@@ -132,7 +132,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Talk:
-    """The phrases that steer turn-taking, in lower case, and what offhook itself says."""
+    """The phrases that decide whose turn it is, in lower case, and what offhook itself says."""
 
     backchannels: frozenset[str] = phrases("ok, okay")
     """Said to show that one is listening. Hums such as "mm-hm" count in every language."""
@@ -167,8 +167,6 @@ ABBREVIATIONS = words("etc usw ecc enz nr tel ca pág núm руб тыс млн 
 @dataclass(frozen=True)
 class Language:
     """Words are in lower case, and abbreviations lack their last full stop."""
-
-    code: str
 
     # Abbreviations, by what may follow them within a sentence.
     titles: frozenset[str] = TITLES  # a name

@@ -9,15 +9,8 @@ from typing import NamedTuple
 
 from offhook.core.languages import Language
 from offhook.tts.text.layout import BULLETS, LINE_END, Kind, line_break
-from offhook.tts.text.stops import (
-    NEXT_WORD,
-    Stop,
-    ends_sentence,
-    last_words,
-    opens_sentence,
-    stop_after,
-)
-from offhook.tts.text.window import Undecided, Window
+from offhook.tts.text.stops import NEXT_WORD, Stop, last_words, opens_sentence, stop_after
+from offhook.tts.text.window import Window
 
 SENTENCE_MARKS = ".!?…。！？｡．।॥؟۔։።፧။។‼⁇⁈⁉"
 CLAUSE_MARKS = ",;，；،؛、"
@@ -72,19 +65,15 @@ class Boundaries:
         return self._window.position - _MARKER_LENGTH
 
     def feed(self, text: str, last: bool = False) -> list[Break]:
-        window = self._window
-        window.extend(text)
-        window.closed = last
-        try:
-            while window.seek(self._events):
-                window.position = self._step(window.position)
-        except Undecided:
-            pass
+        self._window.scan(text, last, self._step)
         breaks, self._breaks = self._breaks, []
         return breaks
 
-    def _step(self, at: int) -> int:
-        """Act on one character and return where to go on. State changes only once decided."""
+    def _step(self, _: int) -> int:
+        """Act on the next mark and return where to go on. State changes only once decided."""
+        if not self._window.seek(self._events):
+            return self._window.end
+        at = self._window.position
         char = self._window.at(at)
         if char in ("\n", LINE_END):
             if kind := line_break(self._window, self._line, self._sentence, self._language):
@@ -246,7 +235,7 @@ class Boundaries:
         if ellipsis:
             return self._ellipsis(sentence, marks, start)
         if stop is not Stop.ANYTHING and not closed:
-            over = ends_sentence(stop, first, lambda: self._word(start), language)
+            over = stop.ends_sentence(first, lambda: self._word(start), language)
             return "sentence" if over else None
         if first.islower() or (closed and first in "—–"):
             return (

@@ -11,8 +11,7 @@ Kind = Literal["clause", "sentence", "paragraph"]
 
 LINE_END = "\u2028"  # a line break that is never a mere wrap
 BULLETS = "•⁃‣◦▪●"
-
-_INDENT = re.compile(r"[ \t\r]{0,40}")
+INDENT = re.compile(r"[ \t\r]{0,40}")
 _TOKEN = re.compile(r"\S{0,8}")
 _LINE = re.compile(r"[^\n.!?]{0,80}")
 _BLOCK = re.compile(rf"[-*+>]$|#+$|[{BULLETS}|]|```|---|\*\*|\(?(\d{{1,3}}|[a-z])(\.\)?|\))$")
@@ -28,7 +27,7 @@ def line_break(
         return "sentence"
     if line.rstrip(" *").endswith((":", "：")):
         return "sentence"
-    start = at + 1 + len(window.run(_INDENT, at + 1))
+    start = at + 1 + len(window.run(INDENT, at + 1))
     first = window.at(start)
     if first == "\n":
         return "paragraph"

@@ -3,8 +3,8 @@
 import html
 import re
 
-from offhook.tts.text.layout import LINE_END
-from offhook.tts.text.window import Undecided, Window
+from offhook.tts.text.layout import INDENT, LINE_END
+from offhook.tts.text.window import Window
 
 _EMOJI = (
     "\U0001f000-\U0001faff\U000e0020-\U000e007f\u2300-\u23ff\u2500-\u27bf\u2b00-\u2bff"
@@ -24,7 +24,6 @@ _COMMAND = re.compile(r"[^\x07\x1b\n]{0,2000}")  # a window's title, or a link's
 _PICTURES = re.compile(f"[{_EMOJI}][{_EMOJI}\u200d]{{0,32}}")
 _UNSEEN = re.compile(f"[{_INVISIBLE}]")
 _REPEAT = re.compile(r"(.)\1{0,15}")
-_INDENT = re.compile(r"[ \t\r]{0,40}")
 _RULE = re.compile(r"[-=*_|:+ \t\r]{0,400}")
 _NAME = re.compile(r"[\w:|-]{0,40}")
 _ATTRIBUTES = re.compile(r"[^<>]{0,1000}")
@@ -60,14 +59,7 @@ class Markup:
         return self._window.position
 
     def feed(self, text: str, last: bool = False) -> tuple[str, list[int]]:
-        window = self._window
-        window.extend(text)
-        window.closed = last
-        try:
-            while window.position < window.end:
-                window.position = self._step(window.position)
-        except Undecided:
-            pass
+        self._window.scan(text, last, self._step)
         result = "".join(self._plain), self._offsets
         self._plain, self._offsets = [], []
         return result
@@ -159,7 +151,7 @@ class Markup:
     def _line_prefix(self, at: int) -> int:
         """Drop a rule, or the mark of a heading, quotation, list item or table row."""
         window = self._window
-        start = at + len(window.run(_INDENT, at))
+        start = at + len(window.run(INDENT, at))
         char = window.at(start)
         if char == ">" and not window.at(start + 1).isdigit():
             return start + 1
@@ -266,7 +258,7 @@ class Markup:
                 self._put("" if _PICTURES.match(plain) else plain, at)
                 return at + len(entity)
         elif char == "|":
-            after = window.at(at + 1 + len(window.run(_INDENT, at + 1)))
+            after = window.at(at + 1 + len(window.run(INDENT, at + 1)))
             self._put("" if after in ("\n", "") else ", ", at)
             return at + 1
         elif (escaped := window.at(at + 1)) and escaped in "\\`*_{}[]()#+-.!|$<>~":

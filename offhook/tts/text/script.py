@@ -13,11 +13,11 @@ from offhook.tts.text.verbaliser import Verbaliser
 
 Pause = Literal["none", "clause", "sentence", "paragraph"]
 
-# In characters, for the first line, the second and the rest: the shortest that may end at a
-# clause mark, and the longest. Each line buys the time to wait for a longer one.
+# In characters, for the first clause, the second and the rest: the shortest that may end at a
+# clause mark, and the longest. Each clause buys the time to wait for a longer one.
 _LENGTHS = ((0, 64), (30, 120), (90, 220))
 _PAUSE_MARKS = CLAUSE_MARKS + ":：—–"
-_CONTEXT = 120  # how much of the earlier lines tells how a line is read: "Your code is:"
+_CONTEXT = 120  # how much of the earlier clauses tells how a clause is read: "Your code is:"
 _SLICE = 1024  # long text is taken in slices, which keeps the buffers small
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
@@ -44,7 +44,7 @@ class Clause:
 
 
 class Script:
-    """Turns an agent's text, as it arrives, into lines to say. Pure and synchronous."""
+    """Turns an agent's text, as it arrives, into clauses to say. Pure and synchronous."""
 
     def __init__(self, language: Language, pronunciations: Mapping[str, str] = {}) -> None:
         self._language = language
@@ -54,16 +54,16 @@ class Script:
     def _begin(self, offset: int) -> None:
         self._markup = Markup(offset)
         self._boundaries = Boundaries(self._language, _PAUSE_MARKS)
-        self._text = ""  # plain text not yet in a line
+        self._text = ""  # plain text not yet in a clause
         self._offsets: list[int] = []  # of each of its characters, in the agent's text
         self._start = 0  # how much plain text came before it
-        self._clause = 0  # the last clause break that was passed over
+        self._clause_break = 0  # the last clause break that was passed over
         self._count = 0
         self._earlier = ""
-        self._lines: list[Clause] = []
+        self._clauses: list[Clause] = []
 
     def feed(self, text: str) -> list[Clause]:
-        """The lines that `text` completes."""
+        """The clauses that `text` completes."""
         for start in range(0, len(text), _SLICE):
             self._advance(text[start : start + _SLICE])
         return self._take()
@@ -74,7 +74,7 @@ class Script:
         if pause := self._closing_pause(text.rstrip().rstrip(CLOSERS)):
             self._release(len(text.rstrip()), pause)
         elif gaps := [gap for gap in self._gaps(text) if self._can_part(text[:gap], text[gap:])]:
-            at_mark = self._start + gaps[-1] == self._clause
+            at_mark = self._start + gaps[-1] == self._clause_break
             self._release(gaps[-1], "clause" if at_mark else "none")
         return self._take()
 
@@ -82,19 +82,19 @@ class Script:
         """Release everything. Text fed afterwards starts afresh, and its offsets continue."""
         self._advance("", last=True)
         self._cap(self._start + len(self._text))
-        clause = self._text.rstrip().endswith(tuple(_PAUSE_MARKS))
-        self._release(len(self._text), "clause" if clause else "sentence")
-        lines = self._take()
+        at_mark = self._text.rstrip().endswith(tuple(_PAUSE_MARKS))
+        self._release(len(self._text), "clause" if at_mark else "sentence")
+        clauses = self._take()
         self._begin(self._markup.position)
-        return lines
+        return clauses
 
     def _take(self) -> list[Clause]:
-        lines, self._lines = self._lines, []
-        return lines
+        clauses, self._clauses = self._clauses, []
+        return clauses
 
     def _advance(self, text: str, last: bool = False) -> None:
         plain, offsets = self._markup.feed(text, last)
-        # The first line does not wait to see what follows a mark that a word has closed.
+        # The first clause does not wait to see what follows a mark that a word has closed.
         while not self._count and (mark := _FIRST_MARK.search(self._text[-1:] + plain)):
             length = mark.end() - len(self._text[-1:])
             self._cut(plain[:length], offsets[:length])
@@ -116,7 +116,7 @@ class Script:
             if kind != "clause" or length >= self._lengths()[0]:
                 self._release(length, kind)
             else:
-                self._clause = at
+                self._clause_break = at
         self._cap(self._boundaries.settled)
 
     def _lengths(self) -> tuple[int, int]:
@@ -132,8 +132,8 @@ class Script:
     def _cap(self, settled: int) -> None:
         """Cut text that runs on to `settled` with no break, where it hurts least."""
         while settled - self._start > (longest := self._lengths()[1]):
-            if self._clause - self._start >= longest // 5:
-                self._release(self._clause - self._start, "clause")
+            if self._clause_break - self._start >= longest // 5:
+                self._release(self._clause_break - self._start, "clause")
                 continue
             text = self._text[: longest + 1]
             gaps = self._gaps(text)
@@ -188,14 +188,14 @@ class Script:
 
     def _release(self, length: int, pause: Pause, end: int = 0) -> None:
         after = self._offsets[length : length + 1] or [end or self._markup.position]
-        line = self._line(self._text[:length], self._offsets[:length] + after, pause)
+        clause = self._to_clause(self._text[:length], self._offsets[:length] + after, pause)
         self._text, self._offsets = self._text[length:], self._offsets[length:]
         self._start += length
-        if line:
-            self._lines.append(line)
+        if clause:
+            self._clauses.append(clause)
             self._count += 1
 
-    def _line(self, plain: str, offsets: list[int], pause: Pause) -> Clause | None:
+    def _to_clause(self, plain: str, offsets: list[int], pause: Pause) -> Clause | None:
         """`offsets` holds one more than `plain`: where whatever follows begins."""
         # One space between words, and none left before a mark by something that was removed.
         spare = re.finditer(r"^[\s,;:)\]”’»]+|\s+(?=[,.;:!?]+(?:\s|\Z)|\Z)|(?<=\s)\s+", plain)

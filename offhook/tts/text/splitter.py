@@ -3,7 +3,6 @@
 from typing import Literal
 
 from offhook.core import languages
-from offhook.core.languages import Language
 from offhook.tts.text.boundaries import CLAUSE_MARKS, Boundaries, Break
 
 Mode = Literal["none", "sentence", "clause"]
@@ -12,14 +11,14 @@ Mode = Literal["none", "sentence", "clause"]
 class Splitter:
     """Gives each unit, trimmed, as soon as it is certain, however the text is chunked.
 
-    `language`, a tag such as "es" or a table, says which words are abbreviations.
+    `language`, a tag such as "es", says which words are abbreviations.
     """
 
-    def __init__(self, mode: Mode = "sentence", *, language: Language | str = "en") -> None:
+    def __init__(self, mode: Mode = "sentence", *, language: str = "en") -> None:
         if mode not in ("none", "sentence", "clause"):
             raise ValueError(f"mode must be 'none', 'sentence' or 'clause', not {mode!r}")
         self._mode = mode
-        self._language = languages.language(language) if isinstance(language, str) else language
+        self._language = languages.language(language)
         self._reset()
 
     def feed(self, text: str) -> list[str]:

@@ -22,6 +22,29 @@ class Stop(Enum):
     OPENER = auto()  # "U.S.", "Inc.", an initial: a name may go on with a capital
     NEVER = auto()  # "Mr.", "e.g."
 
+    def ends_sentence(self, first: str, word: Callable[[], str], language: Language) -> bool:
+        """Judge a doubtful stop by the next character, and only if need be by the next word."""
+        if first in ("¿", "¡"):
+            return True
+        if self is Stop.NEVER or first.islower():
+            return False
+        if self is Stop.NO_NOUN:
+            return not first.isupper() or word().lower().rstrip(".") not in language.after_ordinals
+        if not first.isalpha():
+            return self is Stop.NO_NUMBER and not (first.isdigit() or first == "#")
+        if not first.isupper():  # a script without capitals
+            return self is not Stop.OPENER
+        if self is Stop.OPENER:
+            return opens_sentence(word(), language)
+        # "Fig. B", "Vol. IV", "5 p.m. EST" and "9 a.m. Monday" go on.
+        key = word().rstrip(".")
+        if opens_sentence(word(), language):
+            return True
+        return (
+            not (key.isupper() and len(key) <= 4)
+            and key.lower() not in language.calendar | language.name_tails
+        )
+
 
 def last_words(text: str) -> list[str]:
     """The last few words of `text`. The final one is empty unless a word ends the text."""
@@ -79,27 +102,3 @@ def opens_sentence(word: str, language: Language) -> bool:
     key = word.lower().replace("’", "'").rstrip(".")
     titled = word.endswith(".") and key in language.titles
     return titled or key.endswith("n't") or stem.lower() in language.openers
-
-
-def ends_sentence(stop: Stop, first: str, word: Callable[[], str], language: Language) -> bool:
-    """Judge a doubtful stop by the next character, and only if need be by the next word."""
-    if first in ("¿", "¡"):
-        return True
-    if stop is Stop.NEVER or first.islower():
-        return False
-    if stop is Stop.NO_NOUN:
-        return not first.isupper() or word().lower().rstrip(".") not in language.after_ordinals
-    if not first.isalpha():
-        return stop is Stop.NO_NUMBER and not (first.isdigit() or first == "#")
-    if not first.isupper():  # a script without capitals
-        return stop is not Stop.OPENER
-    if stop is Stop.OPENER:
-        return opens_sentence(word(), language)
-    # "Fig. B", "Vol. IV", "5 p.m. EST" and "9 a.m. Monday" go on.
-    key = word().rstrip(".")
-    if opens_sentence(word(), language):
-        return True
-    return (
-        not (key.isupper() and len(key) <= 4)
-        and key.lower() not in language.calendar | language.name_tails
-    )

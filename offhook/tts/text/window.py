@@ -1,6 +1,8 @@
 """A bounded view of streamed text, on which rules decide the same however the text is chunked."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 
 BEHIND = 120  # how far back a rule may look
 
@@ -14,14 +16,18 @@ class Window:
 
     def __init__(self, start: int = 0) -> None:
         self.position = self.end = self._base = start
-        self.closed = False
+        self._closed = False
         self._text = ""
 
-    def extend(self, text: str) -> None:
+    def scan(self, text: str, last: bool, step: Callable[[int], int]) -> None:
+        """Add `text`, and have `step` move the position on for as long as it can decide."""
         base = max(self._base, self.position - BEHIND)
         self._text = self._text[base - self._base :] + text
         self._base = base
-        self.end += len(text)
+        self.end, self._closed = self.end + len(text), last
+        with suppress(Undecided):
+            while self.position < self.end:
+                self.position = step(self.position)
 
     def seek(self, pattern: re.Pattern[str]) -> bool:
         """Move to the next character that matches, or else to the end."""
@@ -30,7 +36,7 @@ class Window:
         return found is not None
 
     def text(self, start: int, end: int) -> str:
-        if end > self.end and not self.closed:
+        if end > self.end and not self._closed:
             raise Undecided
         return self._text[max(0, start - self._base) : max(0, end - self._base)]
 
@@ -38,9 +44,9 @@ class Window:
         """One character; empty outside the text."""
         return self.text(offset, offset + 1)
 
-    def behind(self, floor: int = 0) -> str:
-        """What precedes `position`, from `floor` at the earliest."""
-        return self.text(max(floor, self.position - BEHIND), self.position)
+    def behind(self, earliest: int = 0) -> str:
+        """What precedes `position`, back to `earliest` at most."""
+        return self.text(max(earliest, self.position - BEHIND), self.position)
 
     def run(self, pattern: re.Pattern[str], start: int) -> str:
         """What a bounded repetition matches at `start`, once it can grow no longer."""

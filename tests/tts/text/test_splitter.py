@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from offhook.core.languages import language
+from offhook.tts.text.boundaries import Boundaries
 from offhook.tts.text.splitter import Splitter
-from offhook.tts.text.window import Window
 
 # "¦" marks where a unit ends.
 SENTENCES = [
@@ -154,13 +155,8 @@ def test_chunking_changes_nothing_and_nothing_is_lost(text, mode, size):
 
 
 @pytest.mark.parametrize("piece", ["word ", ".", ". ", '"', " ", "\n", "(a. ", "Dr. ", "。", "1. "])
-def test_the_text_under_examination_stays_bounded(piece, monkeypatch):
-    sizes, extend = [], Window.extend
-
-    def measured(window, text):
-        extend(window, text)
-        sizes.append(len(window._text))
-
-    monkeypatch.setattr(Window, "extend", measured)
-    split(("Hi! " + piece * 3000)[:3000])
-    assert max(sizes) < 500
+def test_the_text_under_examination_stays_bounded(piece):
+    boundaries = Boundaries(language("en"))
+    for character in ("Hi! " + piece * 3000)[:3000]:
+        boundaries.feed(character)
+        assert len(boundaries._window._text) < 500

@@ -1,23 +1,8 @@
 """Money, measures, rates, heights and dimensions."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    DASH,
-    FRACTION,
-    NUMBER,
-    Rule,
-    after,
-    any_of,
-    before,
-    counts,
-    cue_before,
-    rule,
-    word_after,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import DASH, FRACTION, NUMBER, Found, Rule, any_of, rule
 from offhook.tts.text.rules.speller import Noun, Speller
 
 _INCHES = r"""(?:["”″]|''|’’)"""
@@ -82,16 +67,16 @@ class Amounts(Speller):
             (re.compile(rf"(?<=\d )(?P<noun>[a-z]{{2,20}})/(?P<unit>{unit})\b"), self._rate),
         ]
 
-    def _is_attributive(self, found: Match[str]) -> bool:
+    def _is_attributive(self, found: Found) -> bool:
         """Before a noun a unit is singular, which an article gives away: "a $5 fee"."""
-        article, following = word_before(found), word_after(found)
-        if article not in self._cues.articles or not before(found).lower().endswith(f"{article} "):
+        article, following = found.word_before, found.word_after
+        if article not in self._cues.articles or not found.before.lower().endswith(f"{article} "):
             return False
         return article in ("a", "an") or following not in self._cues.no_nouns | {""}
 
-    def _money(self, found: Match[str]) -> str | None:
+    def _money(self, found: Found) -> str | None:
         reading = self._reading
-        name = reading.currencies[found.groupdict().get("code") or found["currency"]]
+        name = reading.currencies[found.get("code") or found["currency"]]
         cent = reading.cents.get(name[0].split()[-1])
         if self._is_attributive(found):
             name, cent = (name[0], name[0]), cent and (cent[0], cent[0])
@@ -120,47 +105,48 @@ class Amounts(Speller):
         said = self._quantity(number) or number
         return self._reading.count(said, self._unit(sign.strip())[number != "1"]) if sign else said
 
-    def _height(self, found: Match[str]) -> str:
+    def _height(self, found: Found) -> str:
         feet, inches = self._with_unit(found["feet"], "ft"), self._with_unit(found["inches"], '"')
         return feet if found["inches"] == "0" else f"{feet} {inches}"
 
-    def _dimensions(self, found: Match[str]) -> str | None:
+    def _dimensions(self, found: Found) -> str | None:
         sides = re.findall(_SIDE, found["sides"])
         if sides[0][0] == "0":
             return None  # hexadecimal
         if found["unit"]:
             sides[-1] = sides[-1][0], found["unit"]
-        elif len(sides) == 2 and re.match(" ?=", after(found)):
+        elif len(sides) == 2 and re.match(" ?=", found.after):
             return f" {self._reading.signs['*']} ".join(self._with_unit(*side) for side in sides)
         return f" {self._reading.signs['x']} ".join(self._with_unit(*side) for side in sides)
 
-    def _duration(self, found: Match[str]) -> str:
+    def _duration(self, found: Found) -> str:
         if self._is_attributive(found):
             return f"{found['h']} hour {found['min']} minute"
         hours, minutes = (self._named(int(found[u]), self._reading.units[u]) for u in ("h", "min"))
         return f"{hours} {self._words['and']} {minutes}"
 
-    def _pressure(self, found: Match[str]) -> str | None:
+    def _pressure(self, found: Found) -> str | None:
         high, low = int(found["a"]), int(found["b"])
         if not (70 <= high <= 260 and 30 <= low < high) or high + low == 100:
             return None
         said = self._with_unit(found["b"], found["unit"] and "mmHg")
         return f"{self._reading.cardinal(high)} {self._words['over']} {said}"
 
-    def _temperature(self, found: Match[str]) -> str | None:
-        warm = any(re.match("temp|fever|fiebre|high|low|oven", w) for w in words_before(found))
+    def _temperature(self, found: Found) -> str | None:
+        warm = any(re.match("temp|fever|fiebre|high|low|oven", w) for w in found.words_before)
         sure = warm or re.search("[°º.−-]", found[0])
         return self._counted(found, self._reading.units[f"°{found['unit']}"]) if sure else None
 
-    def _measure(self, found: Match[str]) -> str | None:
+    def _measure(self, found: Found) -> str | None:
         unit, gap, whole = found["unit"], found["gap"], found["a"].isdigit()
         noun = self._unit(unit)
         if unit == noun[0] and not found["per"]:
             return None  # already a word
-        timed = found["per"] or word_before(found) in ("for", "wait", "every", "takes", "after")
+        timed = found["per"] or found.word_before in ("for", "wait", "every", "takes", "after")
         if unit == "s" and not gap and whole and not timed:
             return None  # "the 90s"
-        if unit == "in" and gap == " " and not _INCHES_END.match(found.string, found.end("unit")):
+        rest = found.match.string[found.match.end("unit") :]
+        if unit == "in" and gap == " " and not _INCHES_END.match(rest):
             return None  # "1 in 5"
         if unit == "p" and (gap or len(found["a"]) > 2):
             return None
@@ -168,36 +154,36 @@ class Amounts(Speller):
             return None
         if unit.isalpha() and not gap and self._is_code(found):
             return None
-        before_noun = self._is_attributive(found) or (self._cues.articles and counts(found))
+        before_noun = self._is_attributive(found) or (self._cues.articles and found.counts)
         return self._counted(found, (noun[0], noun[0]) if before_noun else noun)
 
-    def _is_code(self, found: Match[str]) -> bool:
-        cued = cue_before(found, self._cues.links) in self._cues.codes
+    def _is_code(self, found: Found) -> bool:
+        cued = found.cue_before(self._cues.links) in self._cues.codes
         return found["a"].isdigit() and (len(found["a"]) > 5 or (cued and found[0].isupper()))
 
     @staticmethod
-    def _is_quoted(found: Match[str], mark: str) -> bool:
+    def _is_quoted(found: Found, mark: str) -> bool:
         """Whether the mark closes a quotation, as in: say "option 2"."""
         marks = "['‘]" if mark in "'’" else '["“]'
         return bool(
             re.search(
                 rf"(?<!\w){marks}(?=\w)(?:(?!\S{mark}(?!\w)).)*\Z",
-                found.string[: found.end() - len(mark)],
+                found.match.string[: found.match.end() - len(mark)],
             )
         )
 
-    def _scaled(self, found: Match[str]) -> str | None:
+    def _scaled(self, found: Found) -> str | None:
         """ "3.5k" and "200/month", but not "4K TV", "5K run" or "Form 10B"."""
         if found["scale"] and not found["per"]:
             number = found["b"] or found["a"]
             doubtful = found["scale"] in "BT" or (found["scale"] == "K" and len(number) == 1)
             doubtful |= found[0] == "3M"
-            if self._is_code(found) or (doubtful and number.isdigit() and not counts(found)):
+            if self._is_code(found) or (doubtful and number.isdigit() and not found.counts):
                 return None
         return self._counted(found) if found["scale"] or found["per"] else None
 
-    def _rate(self, found: Match[str]) -> str:
+    def _rate(self, found: Found) -> str:
         return f"{found['noun']} {self._words['per']} {self._unit(found['unit'])[0]}"
 
-    def _times(self, found: Match[str]) -> str | None:
+    def _times(self, found: Found) -> str | None:
         return self._counted(found, (self._words["times"],) * 2)

@@ -1,17 +1,8 @@
 """Codes with letters in them: postcodes, flights, references and passwords."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    Rule,
-    after,
-    before,
-    code_cue,
-    rule,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import Found, Rule, rule
 from offhook.tts.text.rules.speller import Speller
 
 _SHAPES = (
@@ -63,7 +54,7 @@ class Codes(Speller):
             rule(r"[A-Z](?:-[A-Z]){2,30}", lambda found: self._spelt(found[0])),
         ]
 
-    def _password(self, found: Match[str]) -> str | None:
+    def _password(self, found: Found) -> str | None:
         """With every symbol, and with the capitals named if there are small letters too."""
         text = found[0].strip("\"'“”‘’")
         if text.isdecimal() or _ORDINARY.fullmatch(text) or not re.search(r"[\d_!@#$%&*]", text):
@@ -71,31 +62,31 @@ class Codes(Speller):
         capital = f"{self._words['capital']} " * (not text.isupper())
         return ", ".join(capital * char.isupper() + self._character(char) for char in text)
 
-    def _airports(self, found: Match[str]) -> str | None:
+    def _airports(self, found: Found) -> str | None:
         said = f"{self._digits(found['a'])} {self._words['to']} {self._digits(found['b'])}"
-        known = not self._reading.initialisms.isdisjoint(found.groups())
-        return said if known or _FLYING.search(before(found) + after(found)) else None
+        known = not self._reading.initialisms.isdisjoint(found.match.groups())
+        return said if known or _FLYING.search(found.before + found.after) else None
 
-    def _is_offer(self, found: Match[str]) -> bool:
-        around = [*words_before(found), *re.findall(r"\w+", after(found))]
+    def _is_offer(self, found: Found) -> bool:
+        around = [*found.words_before, *re.findall(r"\w+", found.after)]
         return not self._cues.offers.isdisjoint(around)
 
-    def _capitals(self, found: Match[str]) -> str | None:
+    def _capitals(self, found: Found) -> str | None:
         """Letters alone are a code only after a word such as "reference"."""
         code, cues = found[0], self._cues
-        named = code.lower() in cues.codes | cues.coded or before(found).isupper()
-        if named or len(code) < 5 or code_cue(found, cues) not in cues.codes:
+        named = code.lower() in cues.codes | cues.coded or found.before.isupper()
+        if named or len(code) < 5 or found.code_cue(cues) not in cues.codes:
             return None
         locator = len(code) == 6 and not self._is_offer(found)
         return self._spelt(code) if locator or not all(map(_is_word, code.split("-"))) else None
 
-    def _mixed(self, found: Match[str]) -> str | None:
+    def _mixed(self, found: Found) -> str | None:
         code = found[0].removeprefix("#")
         runs = re.findall(r"[A-Za-z]+|\d+", code)
         letters = [run for run in runs if run.isalpha()]
         if len(letters) in (0, len(runs)) or _ORDINARY.fullmatch(code):
             return None
-        cued = code_cue(found, self._cues) or found[0] != code
+        cued = found.code_cue(self._cues) or found[0] != code
         digits, size = sum(map(str.isdigit, code)), sum(map(len, runs))
         if not cued and (size <= 3 or (len(runs) <= 2 and digits <= 2)):
             return None  # "B2B", "COVID-19"
@@ -107,10 +98,10 @@ class Codes(Speller):
             said = " ".join(map(self._in_a_phrase, runs))
         else:
             said = self._spelt(code)
-        named = found[0] != code and word_before(found) != self._words["number"]
+        named = found[0] != code and found.word_before != self._words["number"]
         return f"{self._words['number']} {said}" if named else said
 
-    def _spaced(self, found: Match[str]) -> str | None:
+    def _spaced(self, found: Found) -> str | None:
         """A code written in groups, such as "BA 2490" or "1Z 999 AA1 01"."""
         groups = found[0].split()
         if len(groups) < 2 or not re.search(r"[A-Z]", found[0]) or not re.search(r"\d", found[0]):
@@ -118,9 +109,9 @@ class Codes(Speller):
         cues = self._cues.codes | self._cues.coded
         if any(group.isalpha() and (_is_word(group) or group.lower() in cues) for group in groups):
             return None
-        flown = word_before(found) == "on" or _FLYING.search(before(found) + after(found))
+        flown = found.word_before == "on" or _FLYING.search(found.before + found.after)
         flight = flown and re.fullmatch(r"[A-Z][A-Z\d] \d{2,4}", found[0])
-        return self._spelt(found[0]) if flight or code_cue(found, self._cues) else None
+        return self._spelt(found[0]) if flight or found.code_cue(self._cues) else None
 
     def _in_a_phrase(self, run: str) -> str:
         if run.isalpha():

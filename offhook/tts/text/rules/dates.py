@@ -1,19 +1,8 @@
 """Dates, months and days of the week."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    DASH,
-    Rule,
-    after,
-    any_of,
-    before,
-    rule,
-    word_after,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import DASH, Found, Rule, any_of, rule
 from offhook.tts.text.rules.speller import Speller
 from offhook.tts.text.rules.times import HALF
 
@@ -78,38 +67,38 @@ class Dates(Speller):
         valid = 1 <= month <= 12 and 1 <= day <= 31
         return self._dated(day, self._reading.months[month - 1], year) if valid else None
 
-    def _once(self, found: Match[str], said: str | None) -> str | None:
+    def _once(self, found: Found, said: str | None) -> str | None:
         """Without a second "the"."""
         the = self._words["the"]
-        return said.removeprefix(f"{the} ") if said and word_before(found) == the else said
+        return said.removeprefix(f"{the} ") if said and found.word_before == the else said
 
-    def _numeric_date(self, found: Match[str]) -> str | None:
+    def _numeric_date(self, found: Found) -> str | None:
         return self._once(found, self._checked(int(found["b"]), int(found["a"]), found["y"]))
 
-    def _full_date(self, found: Match[str]) -> str | None:
+    def _full_date(self, found: Found) -> str | None:
         if len(found["y"]) == 2 and "/" not in found[0] and not self._is_cued(found):
             return None  # a version or a sort code
         return self._once(found, self._in_figures(found["a"], found["b"], found["y"]))
 
-    def _period(self, found: Match[str]) -> str | None:
+    def _period(self, found: Found) -> str | None:
         ends = [
             said
             for end in (found["a"], found["b"])
             for pattern, say in self._whole_dates
-            if (date := pattern.fullmatch(end)) and (said := say(date))
+            if (date := pattern.fullmatch(end)) and (said := say(Found(date)))
         ]
         return f" {self._words['to']} ".join(ends) if len(ends) == 2 else None
 
-    def _month(self, found: Match[str]) -> str | None:
+    def _month(self, found: Found) -> str | None:
         """Jan is also a name, and "mar" a word."""
-        cued = word_before(found) in ("in", "mid", "early", "late", "until", "since", "through")
-        dated = re.match(rf" {_YEAR}\b", after(found))
+        cued = found.word_before in ("in", "mid", "early", "late", "until", "since", "through")
+        dated = re.match(rf" {_YEAR}\b", found.after)
         return self._months[found["month"]] if cued or dated else None
 
-    def _expiry(self, found: Match[str]) -> str | None:
+    def _expiry(self, found: Found) -> str | None:
         year = found["y"]
-        on_card = len(found["a"]) == 2 and not self._cues.cards.isdisjoint(words_before(found))
-        expires = any(re.match("exp|valid|venc|caduc", word) for word in words_before(found)[-4:])
+        on_card = len(found["a"]) == 2 and not self._cues.cards.isdisjoint(found.words_before)
+        expires = any(re.match("exp|valid|venc|caduc", word) for word in found.words_before[-4:])
         if len(year) == 2 and not (expires and (on_card or int(year) > 31)):
             return None
         month = self._reading.months[int(found["a"]) - 1]
@@ -117,33 +106,33 @@ class Dates(Speller):
             ",", ""
         )
 
-    def _is_cued(self, found: Match[str]) -> bool:
+    def _is_cued(self, found: Found) -> bool:
         """Whether the words around call for a date."""
-        cues, word, earlier = self._cues, word_before(found), set(words_before(found))
+        cues, word, earlier = self._cues, found.word_before, set(found.words_before)
         weekday = word in map(str.lower, self._reading.weekdays)
-        if word in cues.dates or weekday or _BEFORE_A_TIME.match(after(found)):
+        if word in cues.dates or weekday or _BEFORE_A_TIME.match(found.after):
             return True
         if earlier & cues.portions - {"of"}:
             return False
-        linked = word in cues.links | cues.events or before(found).endswith((": ", ", "))
-        listed = re.search(r"\d/\d\d?,? (?:\w+ )?\Z", before(found))
+        linked = word in cues.links | cues.events or found.before.endswith((": ", ", "))
+        listed = re.search(r"\d/\d\d?,? (?:\w+ )?\Z", found.before)
         listed = listed if earlier & (cues.dates | cues.towards) else None
-        offered = words_before(found)[-2:] in (["how", "about"], ["what", "about"])
+        offered = found.words_before[-2:] in (["how", "about"], ["what", "about"])
         return bool(
             offered or word in cues.towards or (linked and (listed or earlier & cues.events))
         )
 
-    def _is_ratio(self, found: Match[str]) -> bool:
+    def _is_ratio(self, found: Found) -> bool:
         """Whether the words around call for a fraction or a score."""
-        cues, word, following = self._cues, word_before(found), word_after(found)
+        cues, word, following = self._cues, found.word_before, found.word_after
         unit = following in self._reading.units and following != "in"
-        if unit or following in cues.portions or re.match(r'"| de |-[a-z]| ?[+*=×]', after(found)):
+        if unit or following in cues.portions or re.match(r'"| de |-[a-z]| ?[+*=×]', found.after):
             return True
-        scored = not cues.scores.isdisjoint([*words_before(found)[-3:], following])
+        scored = not cues.scores.isdisjoint([*found.words_before[-3:], following])
         indefinite = word == "a" and word in cues.articles  # "a 5/1 loan"
         return word in cues.series or indefinite or (scored and word not in cues.dates)
 
-    def _short_date(self, found: Match[str]) -> str | None:
+    def _short_date(self, found: Found) -> str | None:
         """Without a year, only the words around tell a date from a fraction or a score."""
         a, b = found["a"], found["b"]
         no_ratio = not self._quantity(f"{a}/{b}") and not (b in ("5", "10") and int(a) <= int(b))
@@ -156,29 +145,29 @@ class Dates(Speller):
             said = end and f"{said} {self._words['to']} {end}"
         return self._once(found, said)
 
-    def _date(self, found: Match[str]) -> str | None:
+    def _date(self, found: Found) -> str | None:
         month = self._months[found["month"].rstrip(".")]
-        if last := found.groupdict().get("last"):
+        if last := found.get("last"):
             end = self._dated(int(last), month, found["year"])
             said = f"{self._dated(int(found['day']), month)} {self._words['to']} {end}"
         else:
             said = self._dated(int(found["day"]), month, found["year"])
-        if word_before(found) == "the" and found[0][0].isdigit() and not self._reading.day_first:
+        if found.word_before == "the" and found[0][0].isdigit() and not self._reading.day_first:
             return None
         return self._once(found, said)
 
-    def _weekdays(self, found: Match[str]) -> str:
+    def _weekdays(self, found: Found) -> str:
         return f"{self._days[found['a']]} {self._words['to']} {self._days[found['b']]}"
 
-    def _weekday(self, found: Match[str]) -> str | None:
+    def _weekday(self, found: Found) -> str | None:
         short = found["a"]
         if short == self._days[short] or short in self._months:
             return None
         if short in ("Sun", "Sat") or short.islower():  # these are words too
             names = any_of([*self._days, *self._months])
-            dated = re.match(rf"(?:[,:]| and| &| or| to)? (?:\d|(?:{names})\b)", after(found))
-            listed = any(word.title() in self._days for word in words_before(found)[-2:])
-            cued = word_before(found) in self._cues.dates or found[0].endswith(".")
+            dated = re.match(rf"(?:[,:]| and| &| or| to)? (?:\d|(?:{names})\b)", found.after)
+            listed = any(word.title() in self._days for word in found.words_before[-2:])
+            cued = found.word_before in self._cues.dates or found[0].endswith(".")
             if not (dated or listed or cued):
                 return None
         return self._days[short]

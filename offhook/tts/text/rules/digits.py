@@ -1,20 +1,8 @@
 """Numbers that are read digit by digit: those of phones, cards, orders and accounts."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    Rule,
-    after,
-    before,
-    code_cue,
-    counts,
-    cue_before,
-    rule,
-    word_after,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import Found, Rule, rule
 from offhook.tts.text.rules.speller import Speller
 
 _GROUPED = r"(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,4}\) ?)?\d{1,12}(?:[ .-]\d{2,8}){0,7}"
@@ -41,28 +29,28 @@ class Digits(Speller):
             ),
         ]
 
-    def _sort_code(self, found: Match[str]) -> str | None:
-        return self._spelt(found[0]) if code_cue(found, self._cues) in self._cues.codes else None
+    def _sort_code(self, found: Found) -> str | None:
+        return self._spelt(found[0]) if found.code_cue(self._cues) in self._cues.codes else None
 
-    def _masked(self, found: Match[str]) -> str | None:
-        if re.match(r"x\d", found[0]) and word_before(found) not in self._cues.cards:
+    def _masked(self, found: Found) -> str | None:
+        if re.match(r"x\d", found[0]) and found.word_before not in self._cues.cards:
             return None  # an extension
         said, ending = self._spelt(found["last"]), self._words["ending in"]
-        return said if ending.split()[0] in words_before(found)[-2:] else f"{ending} {said}"
+        return said if ending.split()[0] in found.words_before[-2:] else f"{ending} {said}"
 
-    def _vanity(self, found: Match[str]) -> str:
+    def _vanity(self, found: Found) -> str:
         return f"{self._spelt(found['digits'])}, {found['word'].replace('-', ' ').lower()}"
 
-    def _keys(self, found: Match[str]) -> str | None:
-        if not (found[0].endswith("#") or word_before(found) in self._cues.keys):
+    def _keys(self, found: Found) -> str | None:
+        if not (found[0].endswith("#") or found.word_before in self._cues.keys):
             return None
         return " ".join(self._words.get(key) or self._digits(key) for key in found[0])
 
-    def _grouped(self, found: Match[str]) -> str | None:
+    def _grouped(self, found: Found) -> str | None:
         text = found["number"]
         groups = re.findall(r"\d+", text)
         sizes = tuple(map(len, groups))
-        cued = bool(code_cue(found, self._cues)) and not counts(found)
+        cued = bool(found.code_cue(self._cues)) and not found.counts
         if text[0] in "+(":
             sure = sum(sizes) >= 7
         elif len(groups) == 1:
@@ -83,36 +71,36 @@ class Digits(Speller):
             said += f", {self._words['extension']} {self._digits(found['extension'])}"
         return f"{self._words['plus']} {said}" if text[0] == "+" else said
 
-    def _hyphenated(self, found: Match[str]) -> str | None:
+    def _hyphenated(self, found: Found) -> str | None:
         """What cannot be a range, such as ZIP+4: it falls, or has more than two parts."""
         if re.fullmatch(r"\d(?:-\d){2,}", found[0]):
             return self._spelt(found[0])
         first, second, *more = re.findall(r"\d+", found[0])
         no_range = more or int(first) > int(second) or len(second) - len(first) > 1
         long = len(first + second + "".join(more)) >= 8 and not found[0].endswith("000")
-        listed = word_before(found) in self._cues.codes | self._cues.coded and len(found[0]) > 4
+        listed = found.word_before in self._cues.codes | self._cues.coded and len(found[0]) > 4
         return (
-            self._spelt(found[0]) if (no_range and long) or (listed and not counts(found)) else None
+            self._spelt(found[0]) if (no_range and long) or (listed and not found.counts) else None
         )
 
-    def _is_code(self, found: Match[str]) -> bool:
+    def _is_code(self, found: Found) -> bool:
         text, cues = found[0], self._cues
-        if text[0] == "0" or len(text) > 15 or before(found).endswith("#"):
+        if text[0] == "0" or len(text) > 15 or found.before.endswith("#"):
             return True
-        cue, is_round = code_cue(found, cues), text.endswith("00")
-        counted = counts(found) or word_after(found) in self._reading.scales
-        beside = word_before(found) == cue
+        cue, is_round = found.code_cue(cues), text.endswith("00")
+        counted = found.counts or found.word_after in self._reading.scales
+        beside = found.word_before == cue
         if cue in cues.codes:  # "the code 4821 expires", but not "it ends in 120 days"
             return not counted or beside or (len(text) > 3 and not is_round)
         if cue and counted:  # "order 4821 ships", but not "order 250 cups"
             return beside and (len(text) > 4 or not text.endswith("0") or cue == "flight")
         if cue:
             return beside or not is_round or len(text) > 4
-        if word_after(found) in cues.after_codes or (text == "911" and not counted):
+        if found.word_after in cues.after_codes or (text == "911" and not counted):
             return True
         if len(text) >= 9:
             return not text.endswith("000")
-        amount = {cue_before(found, cues.links), word_before(found)} & cues.amounts
-        amount |= set(words_before(found)) & cues.amounts - _LOOSE
-        rate = re.match(r" (?:per|a|an|each|square|por|al) ", after(found))
+        amount = {found.cue_before(cues.links), found.word_before} & cues.amounts
+        amount |= set(found.words_before) & cues.amounts - _LOOSE
+        rate = re.match(r" (?:per|a|an|each|square|por|al) ", found.after)
         return len(text) >= 5 and not (is_round or counted or amount or rate)

@@ -1,21 +1,8 @@
 """Ordinals, fractions, scores, years, versions, decimals and ranges."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    DASH,
-    FRACTION,
-    NUMBER,
-    Rule,
-    after,
-    any_of,
-    counts,
-    rule,
-    word_after,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import DASH, FRACTION, NUMBER, Found, Rule, any_of, rule
 from offhook.tts.text.rules.speller import Speller
 
 
@@ -38,20 +25,20 @@ class Numbers(Speller):
             rule(rf"(?P<sign>[-−])?(?P<a>{NUMBER})(?:{DASH}(?P<b>{NUMBER}))?", self._plain),
         ]
 
-    def _score(self, found: Match[str]) -> str | None:
+    def _score(self, found: Found) -> str | None:
         """A pair that is no fraction: "4/5 stars", "step 2/3", "an 80/20 split"."""
         cues, a, b = self._cues, found["a"], found["b"]
-        following = word_after(found)
+        following = found.word_after
         value = float(a.replace(",", "."))
         split = value + int(b) == 100 and int(b) % 5 == 0 and following not in cues.scores
-        if split or (a == "20" and "vision" in [*words_before(found), following]):
+        if split or (a == "20" and "vision" in [*found.words_before, following]):
             return f"{self._quantity(a)} {self._quantity(b)}"
         if value > int(b):
             return None
-        scored = not cues.scores.isdisjoint([*words_before(found), following])
-        portion = following in cues.portions | {"de"} or word_before(found) in cues.portions
+        scored = not cues.scores.isdisjoint([*found.words_before, following])
+        portion = following in cues.portions | {"de"} or found.word_before in cues.portions
         fraction = a.isdigit() and self._quantity(found[0])
-        if word_before(found) in cues.series:
+        if found.word_before in cues.series:
             word = "of"
         elif fraction and not scored and (portion or b not in ("5", "10")):
             return None
@@ -59,34 +46,33 @@ class Numbers(Speller):
             word = "out of"
         return f"{a if a.isdigit() else self._quantity(a)} {self._words[word]} {b}"
 
-    def _half(self, found: Match[str]) -> str:
+    def _half(self, found: Found) -> str:
         return self._reading.count(self._words["half"], found["noun"])
 
-    def _version(self, found: Match[str]) -> str | None:
+    def _version(self, found: Found) -> str | None:
         text = found[0]
         parts = text.lstrip("v").split(".")
-        before = word_before(found)
-        named = text[0] == "v" or before == self._words["version"]
+        named = text[0] == "v" or found.word_before == self._words["version"]
         if not named and (len(parts) == 2 or all(len(part) == 3 for part in parts[1:])):
             return None
         spelt = (self._digits(p) if p[0] == "0" else self._reading.cardinal(int(p)) for p in parts)
         said = f" {self._words['point']} ".join(spelt)
-        unsaid = text[0] == "v" and before != self._words["version"]
+        unsaid = text[0] == "v" and found.word_before != self._words["version"]
         return f"{self._words['version']} {said}" if unsaid else said
 
-    def _year(self, found: Match[str]) -> str | None:
+    def _year(self, found: Found) -> str | None:
         year = self._reading.year
         said = year(int(found["a"]))
         if found["decade"]:
             return re.sub(r"y$", "ie", said) + "s"
         # "In 1500 cases" is a count, and both readings of a round number are understood.
         months = {month[:size].lower() for month in self._reading.months for size in (3, 4, None)}
-        cued = word_before(found) in self._cues.years | months
-        if not cued and (counts(found) or not 1900 < int(found["a"]) < 2060):
+        cued = found.word_before in self._cues.years | months
+        if not cued and (found.counts or not 1900 < int(found["a"]) < 2060):
             return None
         return f"{said} {self._words['to']} {year(int(found['b']))}" if found["b"] else said
 
-    def _plain(self, found: Match[str]) -> str | None:
+    def _plain(self, found: Found) -> str | None:
         first, second = found["a"], found["b"]
         if first.isdigit() and not (second or found["sign"]):
             return None
@@ -94,6 +80,6 @@ class Numbers(Speller):
             return None  # an identifier
         if "," in first and not self._reading.decimal_comma and not re.search(r",\d{3}", first):
             return None  # "1,2"
-        if second and re.match(" ?=", after(found)):
+        if second and re.match(" ?=", found.after):
             return None  # a subtraction
         return self._counted(found)

@@ -1,21 +1,8 @@
 """Street addresses, states and the numbers of rooms and seats."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    Rule,
-    after,
-    any_of,
-    before,
-    counts,
-    cue_before,
-    name_before,
-    rule,
-    word_after,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import Found, Rule, any_of, rule
 from offhook.tts.text.rules.speller import Speller
 
 _NAME = r"(?:[A-Z][\w'’.-]*|\d{1,3}(?:st|nd|rd|th))"
@@ -30,11 +17,11 @@ class Addresses(Speller):
     def rules(self) -> list[Rule]:
         places = self._reading.places
         street = any_of({*places.streets, *places.streets.values()})
-        direction, part = any_of(places.directions), any_of(places.parts)
+        compass, part = any_of(places.directions), any_of(places.parts)
         self._road = re.compile(rf"(?: {_NAME}){{1,4}} (?:{street}|{_WAYS})\b| Broadway")
         self._house = re.compile(rf"\b\d+[A-Z]?(?: {_NAME}){{1,4}} \Z")
         self._street = re.compile(rf"\b(?:{street})\.?,? \Z")
-        self._more = re.compile(rf" (?:{part}|{any_of(places.parts.values())}|Unit|{direction})\b")
+        self._more = re.compile(rf" (?:{part}|{any_of(places.parts.values())}|Unit|{compass})\b")
         label = rule(
             r"(?P<row>[A-Z]-?)?(?P<number>\d{1,4})(?:-?(?P<letter>[A-Z])(?:[-–](?P<last>\d{1,3}[A-Z]))?)?",
             self._label,
@@ -48,7 +35,7 @@ class Addresses(Speller):
                 self._state,
             ),
             rule(rf"(?P<short>{any_of(places.streets)})(?:\.|\b)", self._street_or_title),
-            rule(rf"(?P<short>{direction})(?:\.|\b)", self._overrides),
+            rule(rf"(?P<short>{compass})(?:\.|\b)", self._compass_point),
             rule(
                 rf"(?P<short>{part})\.?(?= #?(?:\d|[A-Z]\d*\b))",
                 lambda found: places.parts[found["short"]],
@@ -59,10 +46,10 @@ class Addresses(Speller):
             label,
         ]
 
-    def _state(self, found: Match[str]) -> str | None:
+    def _state(self, found: Found) -> str | None:
         state, code = found["state"], found["code"]
-        town = re.search(r"\b([A-Z][\w.]*[a-z.])(,?) \Z", before(found))
-        if word_before(found) in self._cues.coded | self._cues.codes:
+        town = re.search(r"\b([A-Z][\w.]*[a-z.])(,?) \Z", found.before)
+        if found.word_before in self._cues.coded | self._cues.codes:
             return None  # "Order ID 12345"
         if code and len(code) == 4:  # Australia
             sure = len(state) == 3 or bool(town and state == "WA")
@@ -71,12 +58,12 @@ class Addresses(Speller):
         elif found["canada"] is not None:
             sure = True
         else:
-            placed = {"in", "to", "from", "near", "at"}.intersection(words_before(found)[-4:-1])
+            placed = {"in", "to", "from", "near", "at"}.intersection(found.words_before[-4:-1])
             sure = bool(town and town[2]) and (state not in _DOUBTFUL or bool(placed))
-            sure &= word_before(found) not in _REPLIES
-            sure &= not re.match(r" [A-Z]{2}| \d", after(found))
-            sure &= not (state == "OK" and after(found)[:1] == "?")
-            sure &= not {"dr", "doctor"}.intersection(words_before(found)[-3:])
+            sure &= found.word_before not in _REPLIES
+            sure &= not re.match(r" [A-Z]{2}| \d", found.after)
+            sure &= not (state == "OK" and found.after[:1] == "?")
+            sure &= not {"dr", "doctor"}.intersection(found.words_before[-3:])
         if not sure:
             return None
         name = self._reading.places.states[state]
@@ -86,18 +73,18 @@ class Addresses(Speller):
             f"{name}, {self._spelt(code)}" if code else name + "," * (found["canada"] is not None)
         )
 
-    def _street_or_title(self, found: Match[str]) -> str | None:
+    def _street_or_title(self, found: Found) -> str | None:
         """ "St." and "Dr." stand before a name as Saint and Doctor, and after one as a street."""
         places, short = self._reading.places, found["short"]
-        left, right = before(found), after(found)
-        named = re.search(rf"\b{_NAME} \Z", left) and word_before(found) not in self._cues.articles
+        left, right = found.before, found.after
+        named = re.search(rf"\b{_NAME} \Z", left) and found.word_before not in self._cues.articles
         numbered = bool(self._house.search(left)) and not re.search(r"\d [AP]\.?M\b", left)
         name_follows = bool(re.match(r" [A-ZÀ-Þ]", right)) and not self._more.match(right)
         if short not in places.before_names:
             sure = named or short in ("Ave", "Blvd", "Rd", "Hwy", "Pkwy")
             return places.streets[short] if sure else None
-        saint = short == "St" and word_after(found) in places.saints
-        street = name_before(found) or re.search(r"\d(?:st|nd|rd|th) \Z", left)
+        saint = short == "St" and found.word_after in places.saints
+        street = found.name_before or re.search(r"\d(?:st|nd|rd|th) \Z", left)
         if short == "St" and name_follows and (numbered or street) and not saint:
             return places.streets[short]
         if named and not name_follows:
@@ -109,47 +96,47 @@ class Addresses(Speller):
             return places.streets[short] if town else None  # every voice reads "Dr. Lee"
         return places.before_names[short] if name_follows or short == "Dr" else None
 
-    def _on_a_day(self, found: Match[str]) -> bool:
-        return word_before(found).title() in self._reading.months + self._reading.weekdays
+    def _on_a_day(self, found: Found) -> bool:
+        return found.word_before.title() in self._reading.months + self._reading.weekdays
 
-    def _overrides(self, found: Match[str]) -> str | None:
-        left, right = before(found), after(found)
+    def _compass_point(self, found: Found) -> str | None:
+        left, right = found.before, found.after
         numbered = re.search(r"\b\d{2,5} \Z", left) and re.match(r" (?:[A-Z][a-z]|\d+[a-z])", right)
-        leads = numbered or (self._road.match(right) and not name_before(found))
+        leads = numbered or (self._road.match(right) and not found.name_before)
         trails = self._street.search(left) and not re.match(r" ?\d", right)
         return self._reading.places.directions[found["short"]] if leads or trails else None
 
-    def _house_number(self, found: Match[str]) -> str | None:
+    def _house_number(self, found: Found) -> str | None:
         dated = self._on_a_day(found) and len(found["number"]) <= 2
-        if dated or not self._road.match(after(found)) or re.match(r" [AP]\.?M\b", after(found)):
+        if dated or not self._road.match(found.after) or re.match(r" [AP]\.?M\b", found.after):
             return None
         if lot := found["lot"]:  # "151-20 Baisley Boulevard", but not "8-10 Paul Street"
             falls = int(lot) < int(found["number"])
             return f"{self._numbered(found)}, {self._reading.label(int(lot))}" if falls else None
         return self._numbered(found) if len(found[0]) > 2 or found["letter"] else None
 
-    def _flat(self, found: Match[str]) -> str | None:
+    def _flat(self, found: Found) -> str | None:
         """ "3/45 Smith St", as Australia writes it."""
         said = found[0].replace("/", f" {self._reading.symbols['/']} ")
-        return said if self._road.match(after(found)) else None
+        return said if self._road.match(found.after) else None
 
-    def _label(self, found: Match[str]) -> str | None:
-        cue = cue_before(found, self._cues.links | {"number", "número"})
-        if cue not in self._cues.labels or re.match(r" ?[%€°]| [AaPp]\.?[Mm]\b", after(found)):
+    def _label(self, found: Found) -> str | None:
+        cue = found.cue_before(self._cues.links | {"number", "número"})
+        if cue not in self._cues.labels or re.match(r" ?[%€°]| [AaPp]\.?[Mm]\b", found.after):
             return None
         if found[0].isdecimal():
-            beside = word_before(found) in (cue, "number", "número", "and", "or")
-            beside |= word_before(found) == "is" and not word_after(found)
-            if len(found[0]) < 3 or not beside or counts(found):
+            beside = found.word_before in (cue, "number", "número", "and", "or")
+            beside |= found.word_before == "is" and not found.word_after
+            if len(found[0]) < 3 or not beside or found.counts:
                 return None
         if last := found["last"]:  # "seats 14A-14C"
             end = f"{self._reading.label(int(last[:-1]))} {last[-1]}"
             return f"{self._numbered(found)} {self._words['to']} {end}"
         return self._numbered(found)
 
-    def _numbered(self, found: Match[str]) -> str:
+    def _numbered(self, found: Found) -> str:
         number = found["number"]
         by_digit = len(number) > 4 or number[0] == "0"
         said = self._digits(number) if by_digit else self._reading.label(int(number))
-        row = (found.groupdict().get("row") or "")[:1]
+        row = (found.get("row") or "")[:1]
         return f"{row} {said} {found['letter'] or ''}".strip()

@@ -1,16 +1,8 @@
 """Roman numerals, which only the words around them tell from I, IV, X and XL."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    Rule,
-    after,
-    before,
-    name_before,
-    word_after,
-    words_before,
-)
+from offhook.tts.text.rules.matching import Found, Rule
 from offhook.tts.text.rules.speller import Speller
 
 _VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
@@ -29,35 +21,35 @@ class Roman(Speller):
         whole = rf"(?<![\w.]){_NUMERAL}(?<=[IVXL])(?![\w&]|{_COMPOUND}|\.\w|(?<=\bI)['’])"
         return [(re.compile(whole), self._numeral)]
 
-    def _numeral(self, found: Match[str]) -> str | None:
+    def _numeral(self, found: Found) -> str | None:
         numeral, cues = found[0], self._cues
-        earlier = _EARLIER.search(before(found))
+        earlier = _EARLIER.search(found.before)
         word = earlier[1] if earlier else ""
         key, number = word.lower(), _value(numeral)
         if numeral == "I" and self._is_pronoun(found, word):
             return None
-        if numeral == "IV" and word_after(found) in cues.after_drip:
+        if numeral == "IV" and found.word_after in cues.after_drip:
             return None
         if key in cues.series and (numeral != "XL" or key in ("bowl", "chapter", "capítulo")):
             return self._reading.cardinal(number)
         if number >= 30:
             return None  # a size
-        if len(numeral) == 1 and re.match(r"\.? [A-Z][a-z]", after(found)):
+        if len(numeral) == 1 and re.match(r"\.? [A-Z][a-z]", found.after):
             return None  # an initial
-        names = words_before(found)[-1 if len(numeral) == 1 else -3 :]
+        names = found.words_before[-1 if len(numeral) == 1 else -3 :]
         if word.istitle() and not cues.rulers.isdisjoint(names):
             return self._reading.regnal(number, key)
-        if len(numeral) > 1 and (name_before(found) or numeral not in ("IV", "XX", "VI")):
+        if len(numeral) > 1 and (found.name_before or numeral not in ("IV", "XX", "VI")):
             return self._reading.cardinal(number)
         return None
 
-    def _is_pronoun(self, found: Match[str], word: str) -> bool:
+    def _is_pronoun(self, found: Found, word: str) -> bool:
         if not self._cues.after_pronoun:
             return False
-        following = word_after(found)
-        if not before(found).endswith(f"{word} ") or following in self._cues.after_pronoun:
+        following = found.word_after
+        if not found.before.endswith(f"{word} ") or following in self._cues.after_pronoun:
             return True
         if not following or following in self._cues.after_numeral:
             return False
-        told = words_before(found)[-2:-1] in (["tell"], ["told"], ["thanks"], ["sorry"], ["hi"])
+        told = found.words_before[-2:-1] in (["tell"], ["told"], ["thanks"], ["sorry"], ["hi"])
         return told or not word.istitle()

@@ -1,18 +1,8 @@
 """Abbreviations, arithmetic and the signs that stand before a number."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    Rule,
-    after,
-    any_of,
-    before,
-    rule,
-    word_after,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import Found, Rule, any_of, rule
 from offhook.tts.text.rules.speller import Speller
 
 
@@ -34,13 +24,13 @@ class Signs(Speller):
             (re.compile(r"#(?:(?= ?[A-Z-]+\d)|(?<= #)(?=:| is ))"), self._prefix),
         ]
 
-    def _key(self, found: Match[str]) -> str | None:
-        pressed = not self._cues.keys.isdisjoint([*words_before(found)[-3:], word_after(found)])
-        product = found[0] == "*" and re.match(r" \d", after(found))
+    def _key(self, found: Found) -> str | None:
+        pressed = not self._cues.keys.isdisjoint([*found.words_before[-3:], found.word_after])
+        product = found[0] == "*" and re.match(r" \d", found.after)
         return self._words[found[0]] if pressed and not product else None
 
-    def _sign(self, found: Match[str]) -> str | None:
-        sign, left, right = found[1], before(found) or " ", after(found)
+    def _sign(self, found: Found) -> str | None:
+        sign, left, right = found[1], found.before or " ", found.after
         spaced = found[0] == f" {sign} "
         numeric = left[-1].isdigit() and right[0].isdigit()
         if sign == "-":
@@ -53,11 +43,11 @@ class Signs(Speller):
             sure = bool(terms and found[0] != " <") or (spaced and sign in "*×=+<")
         return f" {self._reading.signs[sign]} " if sure else None
 
-    def _prefix(self, found: Match[str]) -> str | None:
+    def _prefix(self, found: Found) -> str | None:
         sign = found[0].strip()
-        if sign == "no." and word_before(found) not in self._cues.coded | self._cues.codes:
+        if sign == "no." and found.word_before not in self._cues.coded | self._cues.codes:
             return None
         word = self._words[sign if sign in "<>" else "about" if sign in "~≈" else "number"]
-        if word_before(found) == word.split()[-1]:
+        if found.word_before == word.split()[-1]:
             return ""
-        return " " * before(found)[-1:].isalnum() + word + " " * (after(found)[0] not in " :")
+        return " " * found.before[-1:].isalnum() + word + " " * (found.after[0] not in " :")

@@ -1,10 +1,10 @@
 """Spells the numbers and characters that the rules find."""
 
 import re
-from re import Match
 from unicodedata import normalize
 
 from offhook.core.languages.table import Reading
+from offhook.tts.text.rules.matching import Found
 
 Noun = tuple[str, str]  # the singular and the plural
 
@@ -78,15 +78,14 @@ class Speller:
             said += f" {self._words['comma' if mark == ',' else 'point']} {self._digits(decimals)}"
         return said.strip()
 
-    def _counted(self, found: Match[str], noun: Noun | None = None) -> str | None:
+    def _counted(self, found: Found, noun: Noun | None = None) -> str | None:
         """A signed number or range, with its scale and its noun."""
-        parts = found.groupdict()
-        numbers = [number for number in (parts["a"], parts["b"]) if number]
+        numbers = [number for number in (found["a"], found["b"]) if number]
         spelt = [said for number in numbers if (said := self._quantity(number))]
         if len(spelt) < len(numbers):
             return None
-        single = numbers[-1] == "1" or parts.get("gap") == "-"  # "a 5-km walk"
-        for place, scale in ((0, parts.get("a_scale")), (-1, parts.get("scale"))):
+        single = numbers[-1] == "1" or found.get("gap") == "-"  # "a 5-km walk"
+        for place, scale in ((0, found.get("a_scale")), (-1, found.get("scale"))):
             if scale:
                 name = self._reading.scales[scale][numbers[place] != "1"]
                 spelt[place], single = self._reading.count(spelt[place], name), False
@@ -95,11 +94,11 @@ class Speller:
             spelt[-1] = self._reading.count(spelt[-1], noun[not single])
         return self._framed(found, f" {self._words['to']} ".join(spelt))
 
-    def _framed(self, found: Match[str], said: str) -> str:
+    def _framed(self, found: Found, said: str) -> str:
         """Add the sign before and the rates after."""
         if found["sign"]:
             said = f"{self._words['minus']} {said}"
-        for count, per in re.findall(r"/ ?(\d*) ?([^\d/]+)", found.groupdict().get("per") or ""):
+        for count, per in re.findall(r"/ ?(\d*) ?([^\d/]+)", found.get("per") or ""):
             per = per.strip()
             noun = self._reading.units.get(per, (per, per))
             name = self._named(int(count), noun) if count else noun[0]

@@ -1,16 +1,8 @@
 """Times of day."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import (
-    Rule,
-    any_of,
-    rule,
-    word_after,
-    word_before,
-    words_before,
-)
+from offhook.tts.text.rules.matching import Found, Rule, any_of, rule
 from offhook.tts.text.rules.speller import Speller
 
 HALF = r"[AaPp](?:\. ?[Mm]\b\.?|[Mm]\b)"
@@ -29,7 +21,7 @@ class Times(Speller):
             rule(r"(?P<hour>[01]?\d|2[0-3])\.(?P<minute>00|15|30|45)(?! ?[%°€])", self._dotted),
         ]
 
-    def _time(self, found: Match[str]) -> str | None:
+    def _time(self, found: Found) -> str | None:
         if ":" not in found["b"] and not found["b_half"]:
             return None
         said = []
@@ -46,10 +38,10 @@ class Times(Speller):
         zone = f" {self._reading.zones[found['zone']]}" if found["zone"] else ""
         return f" {self._words['to']} ".join(said) + zone
 
-    def _dotted(self, found: Match[str]) -> str | None:
+    def _dotted(self, found: Found) -> str | None:
         """ "At 9.30", where the day comes first in dates."""
-        cued = self._reading.day_first and word_before(found) in ("at", "until", "till", "las")
-        priced = not self._cues.amounts.isdisjoint(words_before(found))
-        if not cued or priced or word_after(found) in self._reading.units.keys() - {"in"}:
+        cued = self._reading.day_first and found.word_before in ("at", "until", "till", "las")
+        priced = not self._cues.amounts.isdisjoint(found.words_before)
+        if not cued or priced or found.word_after in self._reading.units.keys() - {"in"}:
             return None
         return self._reading.clock(int(found["hour"]), int(found["minute"]), "")

@@ -1,9 +1,8 @@
 """E-mail addresses, web addresses and handles, with every symbol said."""
 
 import re
-from re import Match
 
-from offhook.tts.text.rules.matching import Rule, rule
+from offhook.tts.text.rules.matching import Found, Rule, rule
 from offhook.tts.text.rules.speller import Speller
 
 _ENDINGS = """com org net edu gov io ai co dev app info biz uk es mx de fr ca us au nz ie in eu ly
@@ -26,7 +25,7 @@ class Web(Speller):
             rule(r"\d{1,3}(?:\.\d{1,3}){3}(?::\d{2,5})?", self._ip_address),
         ]
 
-    def _address(self, found: Match[str]) -> str:
+    def _address(self, found: Found) -> str:
         return " ".join(map(self._part, re.findall(r"[^\W\d_]+|.", found[0].rstrip("/"))))
 
     def _part(self, part: str) -> str:
@@ -35,7 +34,7 @@ class Web(Speller):
             return part
         return self._digits(part) if _SPELT.fullmatch(part) else part
 
-    def _ip_address(self, found: Match[str]) -> str | None:
+    def _ip_address(self, found: Found) -> str | None:
         parts = re.split("[.:]", found[0])[:4]
         if any(int(part) > 255 or part[:2] in ("00", "01", "02") for part in parts):
             return None  # thousands, as Spanish writes them
