@@ -73,7 +73,7 @@ class Call(Protocol):
     """False pauses the call's record at once. True resumes it once the turn in progress is over."""
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
-        """Speak: from an agent or its tool as part of the reply, else when the line is free."""
+        """Speak: from an agent or its tool as part of the reply, else once nobody is speaking."""
 
     def expect(self, *, hints: Sequence[str] = (), **turns: Any) -> None:
         """Set hints and turn options for the caller's next turn alone."""
@@ -97,7 +97,7 @@ class Call(Protocol):
         """Once what is being said has played, pass a phone call to another number.
 
         Returns the carrier's result once the other side has answered. Raises `OffhookError` where
-        the line cannot do it, or when nobody answers and the caller is back.
+        the transport cannot do it, or when nobody answers and the caller is back.
         """
 
 

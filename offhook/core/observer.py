@@ -35,7 +35,7 @@ class ObservedCall(Protocol):
     def note(self, event: Event) -> None: ...
 
 
-current_call: ContextVar[ObservedCall | None] = ContextVar("watched", default=None)
+current_call: ContextVar[ObservedCall | None] = ContextVar("current_call", default=None)
 """The call on whose behalf the present code runs."""
 
 
@@ -50,7 +50,7 @@ def on_behalf_of(call: ObservedCall | None) -> Iterator[None]:
 
 
 def note(type: str, **facts: Any) -> None:
-    """Tell the present call's witnesses of something that its client is not told."""
+    """Tell the present call's observers of something that its client is not told."""
     if call := current_call.get():
         call.note({"type": type, **facts})
 

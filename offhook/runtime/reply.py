@@ -78,8 +78,8 @@ class Reply:
         self._stall = Alarm(context.clock, self._stalled)
         self._deadline = Alarm(context.clock, self._timed_out)
         context.bus.observers.note({"type": "begun", "turn": state.turn})
-        self._writer = context.tasks.spawn(self._write())
-        self._renderer = context.tasks.spawn(self._render())
+        self._write_task = context.tasks.spawn(self._write())
+        self._render_task = context.tasks.spawn(self._render())
 
     @property
     def record(self):  # type: ignore  # TEMP
@@ -116,7 +116,7 @@ class Reply:
     def cancel(self) -> None:
         """Stop the agent and the synthesizer. A barge-in ends here."""
         self._stop_writing()
-        self._renderer.cancel()
+        self._render_task.cancel()
 
     def read(self) -> Samples | None:
         playout = self._context.playout
@@ -291,8 +291,8 @@ class Reply:
         self.writing = False
         self._stall.set(None)
         self._deadline.set(None)
-        if self._writer is not asyncio.current_task():
-            self._writer.cancel()
+        if self._write_task is not asyncio.current_task():
+            self._write_task.cancel()
 
     def _timed_out(self) -> None:
         if self._context.control.away:

@@ -138,7 +138,8 @@ class ReplyAudio:
             self._requests[0].answering()
             self.rest = 0.0
         async for audio, cues, last in self._renderer.render(delta, job.clause, self.playout.dry):
-            self.playout.add(audio, whole=last)
+            if last or len(delta.audio):  # word times alone leave the playout as it is
+                self.playout.add(audio, whole=last)
             self._cues += [cue._replace(end=job.base + cue.end) for cue in cues]
             if last:
                 self._end_clause(job)

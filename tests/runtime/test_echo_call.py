@@ -29,7 +29,7 @@ async def first_onset(greeting, caller, guard_echo):
             async for _ in clauses:
                 yield AudioDelta(greeting, 16000, 0, last=True)
 
-    clock, line = VirtualClock(), deque(silence(2400))
+    clock, echo_path = VirtualClock(), deque(silence(2400))
     call = LiveCall("echo", parrot, ScriptedChat(), greeting="Hello")
     call_engines = CallEngines(ToldRecogniser(), Recorded(), VoiceActivity, guard_echo)
     session = Session(call, App(parrot), call_engines, clock, 16000)
@@ -41,8 +41,8 @@ async def first_onset(greeting, caller, guard_echo):
             await asyncio.sleep(0)
             clock.advance(0.02)
             frame = session.pull_frame()
-            line.extend(silence(320) if frame is None else 0.1 * frame)
-            echo = np.array([line.popleft() for _ in range(320)])
+            echo_path.extend(silence(320) if frame is None else 0.1 * frame)
+            echo = np.array([echo_path.popleft() for _ in range(320)])
             session.push_audio(echo + caller[n * 320 : (n + 1) * 320])
             if session.state == "hearing":
                 return n
