@@ -19,6 +19,7 @@ from offhook.media.pcm import silence
 
 Engine = TypeVar("Engine")
 
+_OF_EITHER = ("partials", "end_of_turn", "alternatives", "tools")
 NO_TOOLS = (
     "Your tools are out of order, so you cannot look anything up or do anything. "
     "If you are asked to, say so, and ask the caller to try again in a moment."
@@ -26,7 +27,7 @@ NO_TOOLS = (
 
 
 class Fallback(Generic[Engine]):
-    """It has the capabilities of its primary engine, and calls tools if either of the two can."""
+    """It has its primary engine's capabilities, and may also give what only the fallback gives."""
 
     _role: str
 
@@ -34,8 +35,9 @@ class Fallback(Generic[Engine]):
         self.failover = Failover(self._role, self._probe, rest)
         self._primary = primary
         self._fallback = fallback
-        own = capabilities_of(primary)
-        self.capabilities = replace(own, tools=own.tools or capabilities_of(fallback).tools)
+        own, other = capabilities_of(primary), capabilities_of(fallback)
+        gained: dict[str, Any] = {name: True for name in _OF_EITHER if getattr(other, name)}
+        self.capabilities = replace(own, **gained)
 
     async def _probe(self) -> None:
         """Make a tiny request of the primary engine."""

@@ -10,10 +10,13 @@ import psutil
 import pytest
 
 from offhook.client.webrtc import RATE, Caller
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError, OffhookError
+from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.server.engine_loader import Engines
+from offhook.testing import check_synthesizer, check_transcriber
 from offhook.testing.speech import WORD
 from tests.support.ray_pool import HEARD, PATIENCE, ROOT, ray_pool
 from tests.support.standin_speech import clauses, spoken
@@ -69,6 +72,17 @@ async def test_a_call_is_heard_and_answered(node, say):
         assert (await caller.next("reply"))["text"] == f"You said: {HEARD}"
     assert sum(packet.seconds for packet in caller.packets if packet.audible) > 1
     assert not [event for event in caller.events if event["type"] == "error"]
+
+
+async def test_the_pool_keeps_its_engines_capabilities_and_conforms(pool, connect, say):
+    speech = await say("One coffee, please.")
+    async with aclosing(Engines()) as engines:
+        remote = await engines.load_recogniser(Settings(stt_url=pool.url, stt_key=KEY, **PATIENT))
+        assert remote.capabilities == Capabilities(word_times=True, alternatives=True)
+        heard = await remote.transcribe(speech, RecogniserOptions())
+        assert list(heard.alternatives) == [f"{HEARD} with"]
+        await check_transcriber(remote, speech, HEARD, timeout=PATIENCE)
+    await check_synthesizer(await connect(), timeout=PATIENCE)
 
 
 async def test_the_socket_brings_true_word_times(connect):

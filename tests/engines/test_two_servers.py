@@ -1,6 +1,7 @@
 """One offhook speaks and hears through another that serves only speech."""
 
 from contextlib import aclosing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -49,6 +50,17 @@ async def test_the_socket_brings_true_word_times_and_recovers_from_a_cancel(url,
     assert np.allclose(*gaps, atol=0.005)
     seconds = len(audio_of(near)) / voice.rate
     assert len(audio_of(far)) / far[0].rate == pytest.approx(seconds, abs=0.5)
+
+
+async def test_stt_url_keeps_the_recognisers_alternatives_and_word_times(url, whisper, say):
+    speech = await say("I would like a coffee with")
+    async with aclosing(Engines()) as engines:
+        remote = await engines.load_recogniser(Settings(stt_url=url, stt_key="k"))
+        assert remote.capabilities == replace(whisper.capabilities, embedded=False)
+        async with engines.recogniser.open(RecogniserOptions()) as stream:
+            stream.push(speech, True)
+            stream.flush(1)
+            assert (await anext(aiter(stream))).alternatives
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from offhook.llm.embedded.llama import Llama
 from offhook.llm.embedded.llama_int8 import LlamaInt8
 from offhook.llm.embedded.model import EmbeddedChat
 from offhook.llm.embedded.prompt import Prompter
+from offhook.testing import check_chat_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -57,6 +58,10 @@ async def test_it_answers(chat):
     text, usage = await ask(chat, talk("What is the capital of France?"))
     assert "Paris" in text and "<|" not in text
     assert 0 < usage.completion < usage.prompt
+
+
+async def test_it_conforms(chat):
+    await check_chat_model(chat, timeout=120)
 
 
 async def test_a_turn_reads_only_its_new_tokens(chat, read):

@@ -12,6 +12,7 @@ from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions, Transcript
 from offhook.core.settings import Settings
 from offhook.server.engine_loader import Engines
+from offhook.testing import check_recogniser
 from tests.support.standin_speech import StandinSpeech, tone
 
 deepgram = pytest.importorskip("offhook.stt.deepgram")
@@ -46,6 +47,8 @@ class Live:
     def __init__(self):
         self.got = asyncio.Queue()
         self.queries = []
+        self.transcribes = False
+        """Whether it answers each Finalize by itself, taking any sound for "hello"."""
 
     async def answer(self, request):
         if request.headers["Authorization"] != "Token secret":
@@ -55,8 +58,15 @@ class Live:
         self.socket = socket = web.WebSocketResponse()
         await socket.prepare(request)
         self.queries.append(request.query)
+        audio, start = b"", 0.0
         async for frame in socket:
             binary = isinstance(frame.data, bytes)
+            if binary:
+                audio += frame.data
+            elif self.transcribes:
+                end, text = start + len(audio) / 32000, "hello" * any(audio)
+                await self.result(start, end, text, socket=socket)
+                audio, start = b"", end
             self.got.put_nowait(len(frame.data) if binary else json.loads(frame.data)["type"])
         return socket
 
@@ -64,7 +74,7 @@ class Live:
         while await self.got.get() != wanted:
             pass
 
-    async def result(self, start, end, text, final=True):
+    async def result(self, start, end, text, final=True, socket=None):
         step = (end - start) / max(1, len(text.split()))
         words = [
             {"word": word, "start": start + n * step, "end": start + (n + 1) * step}
@@ -72,7 +82,8 @@ class Live:
         ]
         channel = {"alternatives": [{"transcript": text, "confidence": 1, "words": words}]}
         times = {"start": start, "duration": end - start, "is_final": final}
-        await self.socket.send_json({"type": "Results", "channel": channel, **times})
+        socket = self.socket if socket is None else socket
+        await socket.send_json({"type": "Results", "channel": channel, **times})
 
 
 @pytest.fixture
@@ -98,6 +109,11 @@ async def final(transcripts):
     while (transcript := await anext(transcripts)).kind != "final":
         pass
     return transcript.text, transcript.mark
+
+
+async def test_it_conforms(live):
+    live.transcribes = True
+    await check_recogniser(await live.recogniser(), SECOND, "hello")
 
 
 async def test_a_turn_and_the_next(live):
