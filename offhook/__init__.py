@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from offhook.core.turn_options import TurnOptions as TurnOptions
     from offhook.engines.spec import EngineSpec as EngineSpec
     from offhook.server.app import create_app as create_app
-    from offhook.server.run import serve as serve
+    from offhook.server.process import serve as serve
     from offhook.stt.utterances import Utterances as Utterances
     from offhook.tts.cumulative import CumulativeVoice as CumulativeVoice
     from offhook.tts.text.splitter import Splitter as Splitter
@@ -72,7 +72,7 @@ _HOMES = {
     "Word": "core.synthesizer",
     "create_app": "server.app",
     "cumulative": "agents.cumulative",
-    "serve": "server.run",
+    "serve": "server.process",
     "speculative": "core.call",
 }
 __all__ = list(_HOMES)

@@ -12,10 +12,9 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
 from offhook.media.resampler import resample
-from offhook.server.app import Server
 from offhook.server.engine_loader import Engines
-from offhook.server.load import Load
-from tests.support.light import light_engines, parrot
+from offhook.server.server import Server
+from tests.support.light import NeverFull, light_engines, parrot
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -96,16 +95,16 @@ async def serve(request, workers):
     """Starts servers on loopback: with the real voice and whisper-tiny, or the engines given."""
     servers = []
 
-    async def serve(agent=None, engines=None, greeting="", **settings):
+    async def serve(
+        agent=None, engines=None, greeting="", gauge=NeverFull, timeouts=None, **settings
+    ):
         engines = engines or Engines(
             synthesizer=request.getfixturevalue("voice"),
             transcriber=request.getfixturevalue("whisper"),
             workers=workers,
         )
-        servers.append(Server(agent, Settings(port=0, greeting=greeting, **settings), engines))
-        # A test's callers share the server's loop, so a slow machine would rightly refuse calls.
-        loop = asyncio.get_running_loop()
-        servers[-1].manager.load = Load(loop, calls=lambda: 0, models=lambda: 0, model_guess=1)
+        settings = Settings(port=0, greeting=greeting, **settings)
+        servers.append(Server(agent, settings, engines, gauge=gauge, timeouts=timeouts))
         await servers[-1].start()
         return servers[-1]
 

@@ -19,7 +19,7 @@ from offhook.cluster import processes
 from offhook.cluster.node import socket_path
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
-from offhook.server.tls import tls_context
+from offhook.http.tls import Certificate
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +45,12 @@ class Balancer:
         audio: socket.socket | None,
     ) -> None:
         """HAProxy inherits the two listeners, and reaches the nodes of these names in `folder`."""
-        self._settings = settings
         self._folder = folder
         self._command = [program(), "-db", "-f", str(folder / "haproxy.cfg")]
         self._process: Process | None = None
         self._stopping = False
-        self._loaded = self._read_pem() if tls_context(settings) else b""  # with a clear error
+        self._certificate = Certificate(settings)
+        self._loaded = self._certificate.pem
         # This file has no name, so a command that is killed leaves no copy of the key behind.
         self._pem_file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._pem = Path(f"/proc/self/fd/{self._pem_file.fileno()}")
@@ -101,32 +101,26 @@ class Balancer:
             log.error("haproxy stopped, and is started again: %s", cause)
             await asyncio.sleep(began + _LOOK - loop.time())
 
-    def _read_pem(self) -> bytes:
-        """The chain and the key, without the blank lines that would end a command to HAProxy."""
-        paths = dict.fromkeys(filter(None, (self._settings.tls_cert, self._settings.tls_key)))
-        lines = [line for path in paths for line in path.read_bytes().splitlines()]
-        return b"".join(line + b"\n" for line in lines if line.strip())
-
     async def _renew(self) -> NoReturn:
         """Give a renewed certificate to the running HAProxy, which keeps its connections."""
         reported = None
         while True:
             await asyncio.sleep(_LOOK)
-            try:
-                if (pem := self._read_pem()) != self._loaded:
-                    tls_context(self._settings)  # a renewal may have written only one file so far
+            self._certificate.renew()
+            if (pem := self._certificate.pem) != self._loaded:
+                try:
                     await self._load(pem)
-                    self._loaded = pem
+                    self._loaded, reported = pem, None
                     log.info("the renewed certificate is in use")
-                reported = None
-            except (OffhookError, OSError) as error:
-                if reported != (reported := describe(error)):
-                    log.warning("the old certificate stays in use: %s", reported)
+                except (OffhookError, OSError) as error:
+                    if reported != (reported := describe(error)):
+                        log.warning("the old certificate stays in use: %s", reported)
 
     async def _load(self, pem: bytes) -> None:
         name = bytes(self._pem)
+        lines = b"".join(line + b"\n" for line in pem.splitlines() if line.strip())
         for command, success in [
-            (b"set ssl cert %s <<\n%s\n" % (name, pem), b"Transaction "),
+            (b"set ssl cert %s <<\n%s\n" % (name, lines), b"Transaction "),  # a blank line ends it
             (b"commit ssl cert %s\n" % name, b"Success!"),
         ]:
             async with asyncio.timeout(_PATIENCE):

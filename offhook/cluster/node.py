@@ -60,11 +60,11 @@ def main() -> int:
     parent = socket.socket(fileno=int(sys.argv[1]))
     parent.set_inheritable(False)
     orders: Orders = pickle.load(parent.makefile("rb"))
-    from offhook.server import run
+    from offhook.server import process
 
     try:
-        server = run.load(orders.agent, orders.settings, orders.signing)
-        run.run(server, orders.bind, ready=lambda: _beat(parent))
+        server = process.load_server(orders.agent, orders.settings, orders.signing)
+        process.run(server, orders.bind, ready=lambda: _beat(parent))
     except OffhookError as error:
         parent.sendall(f"{describe(error)}\n".encode())
         return 1

@@ -21,8 +21,8 @@ from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.core.workers import usable_cores
 from offhook.http import access
+from offhook.http.listener import listen, local_url
 from offhook.observing import logs
-from offhook.server.app import listen, local_url
 from offhook.signaling.phone.tickets import NAME_BYTES
 
 log = logging.getLogger(__name__)

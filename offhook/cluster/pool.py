@@ -33,8 +33,8 @@ from offhook.core.synthesizer import AudioDelta, VoiceOptions
 from offhook.core.transcriber import Transcription
 from offhook.observing import logs
 from offhook.server import gc_tuning
-from offhook.server.app import Server
 from offhook.server.engine_loader import Engines
+from offhook.server.server import Server
 
 log = logging.getLogger(__name__)
 

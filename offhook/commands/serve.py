@@ -29,6 +29,6 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
 
         nodes.run(options.agent, settings)
     else:
-        from offhook.server import run as process
+        from offhook.server import process
 
-        process.run(process.load(options.agent, settings))
+        process.run(process.load_server(options.agent, settings))

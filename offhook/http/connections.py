@@ -1,4 +1,4 @@
-"""Accepts connections, and bounds those that are open: in all, and from one address.
+"""Bounds the connections that are open: in all, and from one address.
 
 At a limit the connection that has been idle longest makes room, so that sockets which are merely
 held open keep nobody out. A new one is refused only when all the others are serving requests.
@@ -7,9 +7,7 @@ held open keep nobody out. A new one is refused only when all the others are ser
 import asyncio
 import logging
 import socket
-import ssl
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -24,9 +22,6 @@ from offhook.http.rate_limit import RateLimit
 log = logging.getLogger(__name__)
 
 FOR_A_CALL = 8  # connections that an address may hold for each of --calls-per-address
-_BACKLOG = 1024
-_AT_A_TIME = 8  # accepted before the calls get the event loop again
-_PAUSE = 1.0  # seconds, after the system has refused to accept
 
 
 @dataclass(eq=False)
@@ -36,41 +31,15 @@ class _Connection:
     """Its peer's at first, and then that of its latest request's client."""
     request: "asyncio.Task[object] | None" = None
 
-    @property
-    def idle(self) -> bool:
-        return self.request is None or self.request.done()
-
 
 class Connections:
-    def __init__(self, settings: Settings, handshake_wait: float) -> None:
-        self._most = settings.max_connections
+    def __init__(self, settings: Settings) -> None:
+        self._most = _descriptors(2 * settings.max_connections) // 2  # the rest are for calls
+        if self._most < settings.max_connections:
+            log.info("the limit on open files (ulimit -n) allows %d connections", self._most)
         self._most_each = settings.calls_per_address * FOR_A_CALL
-        self._handshake_wait = handshake_wait
         self._open: dict[int, _Connection] = {}  # by descriptor, the most recently used last
-        self._tasks: set[asyncio.Task[None]] = set()
         self._warnings = RateLimit("warnings", 1 / 60)
-
-    def start(
-        self,
-        listener: socket.socket,
-        protocol: Callable[[], asyncio.Protocol],
-        tls: Callable[[], ssl.SSLContext | None],
-    ) -> None:
-        """`tls` is asked for each connection. The listener is closed by `aclose`."""
-        if (allowed := _descriptors(2 * self._most) // 2) < self._most:  # the rest are for calls
-            log.info("the limit on open files (ulimit -n) allows %d connections", allowed)
-            self._most = allowed
-        listener.setblocking(False)
-        listener.listen(_BACKLOG)
-        task = asyncio.create_task(self._accept(listener, protocol, tls))
-        task.add_done_callback(lambda _: listener.close())
-        self._tasks.add(task)
-
-    async def aclose(self) -> None:
-        """Accept no more. Those that are open are their protocols' to close."""
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     @web.middleware
     async def count(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -86,43 +55,8 @@ class Connections:
             connection.address, connection.request = address, asyncio.current_task()
         return await handler(request)
 
-    async def _accept(
-        self,
-        listener: socket.socket,
-        protocol: Callable[[], asyncio.Protocol],
-        tls: Callable[[], ssl.SSLContext | None],
-    ) -> None:
-        loop = asyncio.get_running_loop()
-        while True:
-            for _ in range(_AT_A_TIME):
-                try:
-                    sock, peer = await loop.sock_accept(listener)
-                except ConnectionError:
-                    continue
-                except OSError as error:
-                    log.error("cannot accept a connection: %s", error.strerror)
-                    await asyncio.sleep(_PAUSE)
-                    continue
-                if self._admit(sock, peer[0] if isinstance(peer, tuple) else ""):
-                    task = asyncio.create_task(self._connect(sock, protocol, tls()))
-                    self._tasks.add(task)
-                    task.add_done_callback(self._tasks.discard)
-                else:
-                    sock.close()
-            await asyncio.sleep(0)
-
-    async def _connect(
-        self,
-        sock: socket.socket,
-        protocol: Callable[[], asyncio.Protocol],
-        tls: ssl.SSLContext | None,
-    ) -> None:
-        with suppress(OSError):  # a handshake that failed
-            await asyncio.get_running_loop().connect_accepted_socket(
-                protocol, sock, ssl=tls, ssl_handshake_timeout=self._handshake_wait if tls else None
-            )
-
-    def _admit(self, sock: socket.socket, peer: str) -> bool:
+    def admit(self, sock: socket.socket, peer: str) -> bool:
+        """Count a new connection, unless there is no room for it."""
         address = clients.group(clients.parse(peer))
         self._open.pop(sock.fileno(), None)  # the descriptor's last user has closed
         if not self._make_room_for(address):
@@ -148,7 +82,7 @@ class Connections:
             whose = "--max-connections" if most == self._most else "one address"
             log.warning("closing connections: the limit for %s is %d", whose, most)
         for key, connection in among.items():
-            if connection.idle:
+            if connection.request is None or connection.request.done():  # it is idle
                 del self._open[key]
                 with suppress(OSError):  # its transport sees the end, and closes it
                     connection.socket.shutdown(socket.SHUT_RDWR)

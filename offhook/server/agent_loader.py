@@ -19,7 +19,6 @@ from offhook.agents.tools import Tool, Tools
 from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.errors import OffhookError, describe
-from offhook.core.settings import Settings
 
 _MAX_SEARCHED = 20_000  # objects
 
@@ -42,11 +41,6 @@ def load_agent(target: str) -> tuple[Agent | App, list[ChatAgent]]:
     used = agent.__code__.co_names if inspect.isfunction(agent) else vars(module)
     others = [each for name, each in vars(module).items() if name in used]
     return agent, [each for each in others if isinstance(each, ChatAgent)]
-
-
-def check_instructions(agent: Agent | App | None, settings: Settings) -> None:
-    if agent and settings.instructions:
-        raise OffhookError("--instructions is for the default agent; give yours its own")
 
 
 def chat_agents(*roots: object) -> list[ChatAgent]:

@@ -23,7 +23,7 @@ from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import CallEngines, Session
 from offhook.runtime.vad_gate import Detector
 from offhook.server.engine_loader import Engines
-from offhook.server.load import Load
+from offhook.server.load_gauge import LoadGauge
 from offhook.transports.leg import Leg
 from offhook.transports.limits import Limits
 
@@ -36,7 +36,7 @@ _DRAIN_POLL = 0.05  # seconds
 
 class CallManager:
     def __init__(
-        self, app: App, settings: Settings, engines: Engines, load: Load | None = None
+        self, app: App, settings: Settings, engines: Engines, gauge: Callable[..., LoadGauge]
     ) -> None:
         self.settings = settings
         self.engines = engines
@@ -53,8 +53,7 @@ class CallManager:
         """The IP address that the server is bound to."""
         self.telemetry = Telemetry(settings, lambda: engines.workers, lambda: len(self.calls))
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
-        if load:
-            self.load = load
+        self._make_gauge = gauge
         self._app = app
         self._call_limit = RateLimit("new calls", settings.call_rate)
         self._tasks: dict[asyncio.Task[None], Session] = {}
@@ -65,11 +64,11 @@ class CallManager:
         return Metronome(asyncio.get_running_loop())
 
     @functools.cached_property
-    def load(self) -> Load:
+    def _gauge(self) -> LoadGauge:
         """Made on first use, when the engines have loaded."""
         settings, engines = self.settings, self.engines
         cores = max(2, settings.threads or usable_cores())
-        return Load(
+        return self._make_gauge(
             asyncio.get_running_loop(),
             calls=lambda: len(self.calls),
             models=lambda: engines.workers.live_load if engines.workers else 0.0,
@@ -92,7 +91,7 @@ class CallManager:
             self.check_open()
         if len(self.calls) >= self.settings.max_calls:
             raise Refusal(503, f"the server is full: it takes {len(self.calls)} calls at once")
-        if shortage := self.load.shortage:
+        if shortage := self._gauge.shortage:
             raise Refusal(503, f"the server is full: {shortage}")
 
     async def open(
@@ -133,7 +132,7 @@ class CallManager:
             debug_errors=debug_errors,
         )
         self.calls[call.id], self.callers[call.id] = session, client
-        self.load.watch()
+        self._gauge.watch()
         try:
             await session.start()
         except BaseException as error:
@@ -185,7 +184,7 @@ class CallManager:
         """
         self.closed = _SHUTTING_DOWN
         self.draining.clear()  # no promise holds now
-        self.load.close()
+        self._gauge.close()
         for session in list(self.calls.values()):
             session.end("shutdown")
         while self.calls or not all(each.finished.is_set() for each in self._tasks.values()):

@@ -162,8 +162,8 @@ async def test_an_offer_that_is_refused_is_tried_on_another_node(tmp_path, speec
     agent = """
 from offhook.signaling import calls
 from offhook.http.errors import Refusal
-from offhook.server import load
-load.Load.shortage = None
+from offhook.server import load_gauge
+load_gauge.LoadGauge.shortage = None
 create = calls.CallRoutes._create
 
 async def refuse(self, request):

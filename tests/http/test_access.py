@@ -16,7 +16,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.http import access
 from offhook.http.spent_tokens import SpentTokens
-from offhook.server.app import Server
+from offhook.server.server import Server
 from tests.support.access import KEY, OPEN, bearer, dial, issued, pem, walk, write_pem  # noqa: F401
 from tests.support.light import light_engines, parrot
 

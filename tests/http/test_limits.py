@@ -11,7 +11,7 @@ from yarl import URL
 from offhook.client.webrtc import Caller
 from offhook.http import bodies, keepalive, rate_limit
 from offhook.http.errors import Refusal
-from offhook.server.service import Timeouts
+from offhook.server.server import Timeouts
 from offhook.signaling import calls
 from offhook.transports.realtime import socket as realtime
 from tests.support.access import dial  # noqa: F401

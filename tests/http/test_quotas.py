@@ -13,7 +13,7 @@ from offhook.core.settings import Settings
 from offhook.http import connections, quotas
 from offhook.http.clients import Client
 from offhook.http.errors import Refusal
-from offhook.server.app import Server
+from offhook.server.server import Server
 from tests.support.access import KEY, bearer, dial, issued, pem  # noqa: F401
 from tests.support.light import light_engines, parrot
 

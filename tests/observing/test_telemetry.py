@@ -212,7 +212,6 @@ async def test_metrics_count_what_happened():
 async def test_a_server_times_its_loop_only_during_calls(serve, http):
     engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
     server = await serve(parrot, engines)
-    del server.manager.load  # the fixture's, which measures nothing
 
     async def scrape():
         async with http.get(f"{server.url}/metrics") as response:

@@ -79,7 +79,7 @@ async def test_remote_engines_import_no_model(remote):
     script = f"""
 import asyncio, sys
 from offhook.core.settings import Settings
-from offhook.server.app import Server
+from offhook.server.server import Server
 
 async def main():
     server = Server(None, Settings(port=0, **{remote}))

@@ -56,8 +56,8 @@ time.monotonic = lambda: exact() * 64 // 1 / 64
 sys.platform = "win32"
 warnings.filterwarnings("error", category=EncodingWarning, module="offhook")
 
-import offhook.commands.main, offhook.server.load
-offhook.server.load.Load.shortage = None
+import offhook.commands.main, offhook.server.load_gauge
+offhook.server.load_gauge.LoadGauge.shortage = None
 sys.exit(offhook.commands.main.main())
 """
 AGENT = """

@@ -12,8 +12,8 @@ import pytest
 
 from offhook.core.settings import Settings
 from offhook.http import keepalive
-from offhook.server.app import Server
 from offhook.server.engine_loader import Engines
+from offhook.server.server import Server
 from tests.support.speech_api import Hum
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"

@@ -23,9 +23,9 @@ KEY = "the-key-of-this-cluster-0123456789"
 AUTH = {"Authorization": f"Bearer {KEY}"}
 COMMAND = "import sys, offhook.commands.main; sys.exit(offhook.commands.main.main())"
 AGENT = """
-from offhook.server.load import Load
+from offhook.server.load_gauge import LoadGauge
 
-Load.shortage = None  # or a crowded machine would refuse calls, as it should
+LoadGauge.shortage = None  # or a crowded machine would refuse calls, as it should
 
 async def agent(call, said):
     yield said

@@ -9,7 +9,7 @@ import pytest
 from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 from offhook.server.engine_loader import Engines
-from offhook.server.load import Load
+from offhook.server.load_gauge import LoadGauge
 from offhook.testing import ScriptedChat
 from offhook.testing.speech import ToldRecogniser, ToneVoice
 from tests.support.light import parrot
@@ -23,7 +23,7 @@ class Machine:
         self.calls, self.loop, self.models, self.late, self.worked = 0, loop, models, 0.0, 0.0
         self.clock = SlowClock(lambda: self.late)
         self.lags = []
-        self.load = Load(
+        self.load = LoadGauge(
             self.clock,
             calls=lambda: self.calls,
             models=lambda: min(1, self.calls * self.models),
@@ -135,10 +135,9 @@ def test_an_idle_server_stops_measuring():
 
 async def test_a_full_server_says_so_and_its_call_goes_on(serve):
     engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
-    server, machine = await serve(parrot, engines), Machine(models=1)
+    machine = Machine(models=1)
+    server = await serve(parrot, engines, gauge=lambda *_, **__: machine.load)
     async with Caller(server.url) as caller, aiohttp.ClientSession() as http:
-        server.manager.load.close()
-        server.manager.load = machine.load
         machine.offer()
         machine.run(20)
         response = await http.get(server.url + "/readyz")
@@ -155,9 +154,11 @@ async def test_a_full_server_says_so_and_its_call_goes_on(serve):
 
 async def test_simultaneous_offers_cannot_all_slip_in(serve):
     engines = Engines(synthesizer=ToneVoice(), recogniser=ToldRecogniser(), chat=ScriptedChat())
-    server = await serve(parrot, engines)
-    calls = server.calls
-    server.manager.load = Load(SlowClock(), lambda: len(calls), lambda: 0, model_guess=2)
+
+    def room_for_two(clock, calls, **_):
+        return LoadGauge(SlowClock(), calls, lambda: 0, model_guess=2)
+
+    server = await serve(parrot, engines, gauge=room_for_two)
     tried = await asyncio.gather(
         *(Caller(server.url).__aenter__() for _ in range(5)), return_exceptions=True
     )

@@ -1,9 +1,10 @@
-"""The routes of one agent with the calls and engines behind them, whoever listens for it."""
+"""One agent's routes, with the calls and engines behind them: their start, drain and stop."""
 
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -11,18 +12,20 @@ from aiohttp.typedefs import Handler
 
 from offhook.agents.chat import INSTRUCTIONS, ChatAgent
 from offhook.core.app import App
-from offhook.core.call import Agent, Call
+from offhook.core.call import Agent
 from offhook.core.devices import ruined
+from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
-from offhook.http.access import Access
+from offhook.http.access import Access, check_exposure
 from offhook.http.clients import Clients
 from offhook.http.errors import Refusal, refusals
+from offhook.http.listener import listen, local_url, serving
 from offhook.http.routes import Allow, allow
 from offhook.server import page
 from offhook.server.agent_loader import chat_agents
 from offhook.server.call_manager import CallManager
 from offhook.server.engine_loader import Engines
-from offhook.server.load import Load
+from offhook.server.load_gauge import LoadGauge
 from offhook.signaling import ice
 from offhook.signaling.calls import CallRoutes
 from offhook.signaling.phone.routes import Phones
@@ -50,36 +53,43 @@ class Timeouts:
     """At a stop, for the last responses to be sent."""
 
 
-class Service:
-    """With no agent, it serves the default one. `others` are chat agents it may hand calls to."""
+class Server:
+    """With no agent, it serves the default one."""
+
+    url: str
+    """There once it has started."""
 
     def __init__(
         self,
         agent: Agent | App | None,
         settings: Settings,
         engines: Engines | None = None,
-        others: Sequence[ChatAgent] = (),
-        signing: str | None = None,
         *,
+        others: Sequence[ChatAgent] = (),
+        signing_key: str | None = None,
         mounted: bool = False,
-        load: Load | None = None,
+        gauge: Callable[..., LoadGauge] = LoadGauge,
         timeouts: Timeouts | None = None,
     ) -> None:
-        """Keyless servers that share a `signing` secret take each other's tokens."""
-        if settings.speech_only:
-            agent, others = _no_agent, ()
+        """`others` are chat agents that it may hand calls to, and `gauge` makes its load gauge.
+
+        Servers with no API key take each other's tokens if they share a `signing_key`.
+        """
+        if agent and settings.instructions:
+            raise OffhookError("--instructions is for the default agent; give yours its own")
         default = agent is None
         agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
         app = agent if isinstance(agent, App) else App(agent)
         self.settings = settings
-        self.manager = CallManager(app, settings, engines or Engines(), load=load)
+        self.manager = CallManager(app, settings, engines or Engines(), gauge)
         self.calls = self.manager.calls
         self.phones = Phones(self.manager)
         self.requests: set[asyncio.Task[None]] = set()
         self._timeouts = timeouts or Timeouts()
-        self._chat_agents = chat_agents(app, *others)
+        self._chat_agents = [] if settings.speech_only else chat_agents(app, *others)
+        self._listening = AsyncExitStack()
         self.web = web.Application(middlewares=[self._track, refusals, Clients(settings).identify])
-        access = Access(settings, self.manager.callers, signing, mounted)
+        access = Access(settings, self.manager.callers, signing_key, mounted)
         self.web.add_routes(
             [
                 web.get("/healthz", allow(Allow.ANYONE, self._alive)),
@@ -95,8 +105,19 @@ class Service:
         )
         access.install(self.web)
 
-    async def open(self, bind: Bind) -> None:
-        """Load and warm the engines, and then take work."""
+    async def start(self, bind: Bind = listen) -> None:
+        """Listen at once, so that a taken port fails before any download; return when warm."""
+        settings, stack = self.settings, self._listening
+        check_exposure(settings)
+        sock = stack.enter_context(bind(settings.host, settings.port))
+        public = sock.family in (socket.AF_INET, socket.AF_INET6)  # else it is behind our balancer
+        where = sock.getsockname() if public else (settings.host, settings.port)
+        self.manager.address, self.url = where[0], local_url(settings, where[0], where[1])
+        await stack.enter_async_context(serving(self.web, sock, settings, self._timeouts.headers))
+        await self.open(bind)
+
+    async def open(self, bind: Bind = listen) -> None:
+        """Load and warm the engines, and then take work from whoever serves `web`."""
         settings = self.settings
         if settings.audiosocket_port is not None:
             await self.phones.listen(bind(settings.audiosocket_host, settings.audiosocket_port))
@@ -129,18 +150,16 @@ class Service:
                 self.manager.close(self._timeouts.tasks), self.phones.close(self._timeouts.hang_up)
             )
         finally:
-            await self._end_requests()
+            if self.requests:
+                await asyncio.wait(self.requests, timeout=self._timeouts.responses)
+            for task in self.requests:
+                task.cancel()
+            await self._listening.aclose()
             if self.manager.recorder:
                 await self.manager.recorder.aclose()
             closing = [self.manager.engines.aclose(), self.manager.telemetry.aclose()]
             closing += [agent.tools.aclose() for agent in self._chat_agents]
             await asyncio.wait(map(asyncio.create_task, closing), timeout=self._timeouts.tasks)
-
-    async def _end_requests(self) -> None:
-        if self.requests:
-            await asyncio.wait(self.requests, timeout=self._timeouts.responses)
-        for task in self.requests:
-            task.cancel()
 
     @web.middleware
     async def _track(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -167,8 +186,3 @@ class Service:
         else:
             self.manager.check_room()
         return web.json_response({"status": "ready", "calls": len(self.calls)})
-
-
-async def _no_agent(call: Call, said: str) -> AsyncIterator[str]:
-    """Holds the agent's place on a speech-only server, which takes no calls."""
-    yield ""

@@ -1,4 +1,4 @@
-"""Running a server until it is told to stop."""
+"""A server as a whole process: its event loop, its signals and its exit."""
 
 import asyncio
 import atexit
@@ -19,12 +19,12 @@ from offhook.core.errors import OffhookError
 from offhook.core.recogniser import Recogniser
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer
+from offhook.http.listener import listen
 from offhook.observing import logs
 from offhook.server import gc_tuning
-from offhook.server.agent_loader import check_instructions, load_agent
-from offhook.server.app import Server, listen
+from offhook.server.agent_loader import load_agent
 from offhook.server.engine_loader import Engines
-from offhook.server.service import Bind
+from offhook.server.server import Bind, Server
 
 log = logging.getLogger(__name__)
 
@@ -44,24 +44,18 @@ def serve(
     checked = Settings.checked(**settings)
     if checked.nodes:
         raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
-    check_instructions(agent, checked)
     logs.configure(checked)
     run(Server(agent, checked, Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)))
 
 
-def load(target: str | None, settings: Settings, signing: str | None = None) -> Server:
+def load_server(target: str | None, settings: Settings, signing_key: str | None = None) -> Server:
     """The server of `offhook serve TARGET`."""
     logs.configure(settings)
     agent, others = load_agent(target) if target else (None, [])
-    check_instructions(agent, settings)
-    return Server(agent, settings, others=others, signing=signing)
+    return Server(agent, settings, others=others, signing_key=signing_key)
 
 
-def run(
-    server: Server,
-    bind: Bind = listen,
-    ready: Callable[[], None] | None = None,
-) -> None:
+def run(server: Server, bind: Bind = listen, ready: Callable[[], None] | None = None) -> None:
     """A supervised node gives `ready`, which is called in place of printing its address.
 
     Such a node may get one signal from several senders, so a repeat means nothing to it.

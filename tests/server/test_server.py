@@ -8,7 +8,7 @@ import pytest
 import offhook
 from offhook.core import devices
 from offhook.runtime import tasks
-from offhook.server.service import Timeouts
+from offhook.server.server import Timeouts
 from tests.support.access import dial  # noqa: F401
 from tests.support.light import parrot
 

@@ -25,7 +25,7 @@ class _Resource:
     used: float = 0.0
 
 
-class Load:
+class LoadGauge:
     """Smooths the use of the event loop and of the models, and the number of calls, alike.
 
     Use over number is then a call's cost. Calls too new to show in the averages are charged at
