@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
-from offhook.agents.observed import observed
-from offhook.agents.tools import Tools, ToolSource
+from offhook.agents.call_chat import CallChat
+from offhook.agents.tools import Tools, ToolSource, run_tool
 from offhook.core.call import Call, ToolRound
 from offhook.core.chat import (
     AttachedDict,
@@ -65,7 +66,7 @@ class ChatAgent:
         messages = _merged(_recent(call.history, self._max_messages))
         if said and messages and messages[-1]["role"] == "assistant":
             messages.pop()  # a filler, said since the question
-        model = observed(self.model or call.chat, call.usage)
+        model = CallChat(self.model or call.chat, call.usage)
         for round in range(MAX_ROUNDS):
             system = {"role": "system", "content": await self._instructions_for(call)}
             markup = MarkupFilter(schemas)  # for a model of the user's own, which may not filter
@@ -85,7 +86,7 @@ class ChatAgent:
                 raise BackendError("the chat model answered with nothing")
             if not calls:
                 return
-            run = self.tools.runner(tools, call)
+            run = partial(run_tool, tools, call)
             yield (done := ToolRound(calls, run, self._filler, self._tool_timeout))
             asked = [each.as_json() for each in calls]
             turn = {"role": "assistant", "content": text or None, "tool_calls": asked}

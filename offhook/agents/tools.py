@@ -44,40 +44,35 @@ class ToolSource(Protocol):
 
 
 class Tools:
-    def __init__(self, given: Sequence[Callable[..., Any] | ToolSource]) -> None:
+    def __init__(self, given: Sequence[Callable[..., Any] | Tool | ToolSource]) -> None:
         self._sources = [each for each in given if isinstance(each, ToolSource)]
-        self._functions = [from_function(f) for f in given if not isinstance(f, ToolSource)]
-        _by_name(self._functions)
+        fixed = (each for each in given if not isinstance(each, ToolSource))
+        self._fixed = _by_name(f if isinstance(f, Tool) else from_function(f) for f in fixed)
 
     def __bool__(self) -> bool:
-        return bool(self._sources or self._functions)
+        return bool(self._sources or self._fixed)
 
     async def list(self) -> dict[str, Tool]:
         listed = [tool for source in self._sources for tool in await source.list_tools()]
-        return _by_name([*self._functions, *listed])
+        return _by_name([*self._fixed.values(), *listed])
 
     async def aclose(self) -> None:
         for source in self._sources:
             await source.aclose()
 
-    @staticmethod
-    def runner(tools: dict[str, Tool], call: Call) -> Callable[[ToolCall], Awaitable[str]]:
-        async def run(asked: ToolCall) -> str:
-            if asked.name not in tools:
-                known = ", ".join(tools) or "none"
-                why = f"there is no tool named {asked.name!r}; the tools are: {known}"
-                raise UnknownTool("unknown tool", why)
-            try:
-                text = asked.arguments.strip() or "{}"
-                arguments = read_object(text, "the input", lenient=True)
-            except ValueError as error:
-                raise Failure("bad arguments", str(error)) from None
-            result = await tools[asked.name].run(call, arguments)
-            if len(result) > MAX_RESULT:
-                return f"{result[:MAX_RESULT]}\n[cut from {len(result)} characters]"
-            return result
 
-        return run
+async def run_tool(tools: dict[str, Tool], call: Call, asked: ToolCall) -> str:
+    if asked.name not in tools:
+        why = f"there is no tool named {asked.name!r}; the tools are: {', '.join(tools) or 'none'}"
+        raise UnknownTool("unknown tool", why)
+    try:
+        arguments = read_object(asked.arguments.strip() or "{}", "the input", lenient=True)
+    except ValueError as error:
+        raise Failure("bad arguments", str(error)) from None
+    result = await tools[asked.name].run(call, arguments)
+    if len(result) > MAX_RESULT:
+        return f"{result[:MAX_RESULT]}\n[cut from {len(result)} characters]"
+    return result
 
 
 def from_function(function: Callable[..., Any]) -> Tool:

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterable, Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from offhook.agents.observed import observed
+from offhook.agents.call_chat import CallChat
 from offhook.core import events
 from offhook.core.app import App
 from offhook.core.audio import Samples
@@ -96,7 +96,7 @@ class Session:
         turns = TurnControl(call, context, engines.recogniser, engines.detector, echo, self.end)
         self.turn_control = turns
         self._gate, self._machine, self._replies = turns.gate, turns.machine, turns.replies
-        call.chat = observed(call.chat, call.usage)
+        call.chat = CallChat(call.chat, call.usage)
         call.attach(self._replies, self._bus)
         call.controls = self  # TEMP
 

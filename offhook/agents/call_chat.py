@@ -1,6 +1,7 @@
 """A call's view of a chat model: its observers see each request, and its usage counts it."""
 
 import json
+import math
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import asdict
@@ -13,13 +14,9 @@ from offhook.core.observer import ModelRequest
 _BYTES_PER_TOKEN = 4  # bytes follow tokens across scripts better than characters do
 
 
-def observed(model: ChatModel, usage: Usage) -> "CallChat":
-    return CallChat(model._model if isinstance(model, CallChat) else model, usage)
-
-
 class CallChat:
     def __init__(self, model: ChatModel, usage: Usage) -> None:
-        self._model = model
+        self._model: ChatModel = model._model if isinstance(model, CallChat) else model
         self._usage = usage
 
     def __getattr__(self, name: str) -> Any:
@@ -71,15 +68,16 @@ class _UsageMeter:
     def __init__(self, usage: Usage, sent: Sequence[object]) -> None:
         self._usage = usage
         self._counted = Tokens(0, 0)
-        self._written = 0
+        self._written = 0  # bytes
         self._estimated = True
         usage.estimated_requests += 1
-        self._count(Tokens(_tokens(_size(json.dumps(sent, ensure_ascii=False, default=str))), 0))
+        size = len(json.dumps(sent, ensure_ascii=False, default=str).encode(errors="replace"))
+        self._count(Tokens(math.ceil(size / _BYTES_PER_TOKEN), 0))
 
     def wrote(self, text: str) -> None:
-        self._written += _size(text)
+        self._written += len(text.encode(errors="replace"))
         if self._estimated:
-            self._count(Tokens(self._counted.prompt, _tokens(self._written)))
+            self._count(Tokens(self._counted.prompt, math.ceil(self._written / _BYTES_PER_TOKEN)))
 
     def settle(self, tokens: Tokens) -> None:
         self._usage.estimated_requests -= self._estimated
@@ -90,11 +88,3 @@ class _UsageMeter:
         self._usage.prompt_tokens += tokens.prompt - self._counted.prompt
         self._usage.completion_tokens += tokens.completion - self._counted.completion
         self._counted = tokens
-
-
-def _size(text: str) -> int:
-    return len(text.encode(errors="replace"))
-
-
-def _tokens(size: int) -> int:
-    return -(-size // _BYTES_PER_TOKEN)
