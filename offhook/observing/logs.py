@@ -11,7 +11,6 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from itertools import chain
 from typing import Any
 
 from aiohttp.http import HttpProcessingError
@@ -25,7 +24,9 @@ _WITHHELD = str(Private(None))
 # These put the values of arguments, requests and exceptions into their messages.
 _LIBRARIES = re.compile(r"(asyncio|aiohttp\.(server|web|websocket)|aiortc|mcp)(\.|$)")
 _SERVING_CALLS = re.compile(r"(offhook|aiortc|mcp)(\.|$)")
-# How the commonest of their messages begin, up to where a value may follow.
+_RISKY = re.compile(f"{_LIBRARIES.pattern}|{_SERVING_CALLS.pattern}")
+_ALL = re.compile("")
+# How the commonest of the libraries' messages begin, up to where a value may follow.
 _OPENINGS = re.compile(
     r"(Task|Future) exception was never retrieved|Exception in callback|Task was destroyed"
     r"|Unclosed (client session|connector|connection|response)|Fatal( read| write)? error"
@@ -55,23 +56,19 @@ def configure(settings: Settings) -> None:
     ours = any(isinstance(handler.formatter, _Formatter) for handler in root.handlers)
     if isinstance(earlier := logging.getLogRecordFactory(), _Cleaner):
         earlier.retired = True
-    logging.setLogRecordFactory(_Cleaner(settings, lambda name: ours or _is_risky(name)))
+    logging.setLogRecordFactory(_Cleaner(settings, _ALL if ours else _RISKY))
 
 
 @contextmanager
 def redacting(settings: Settings) -> Iterator[None]:
     """For a server inside another application, whose logging is otherwise left as it is."""
-    cleaner = _Cleaner(settings, _SERVING_CALLS.match)
+    cleaner = _Cleaner(settings, _SERVING_CALLS)
     logging.setLogRecordFactory(cleaner)
     try:
         yield
     finally:
         cleaner.retired = True  # another may have been set over it
         logging.setLogRecordFactory(_record_factory())
-
-
-def _is_risky(name: str) -> bool:
-    return bool(_SERVING_CALLS.match(name) or _LIBRARIES.match(name))
 
 
 def _record_factory() -> Callable[..., logging.LogRecord]:
@@ -82,31 +79,19 @@ def _record_factory() -> Callable[..., logging.LogRecord]:
 
 
 class _Cleaner:
-    """Gives every record its call's id, and cleans those of the loggers that `cleans` names."""
+    """Gives every record its call's id, and cleans those of the loggers that `cleans` matches."""
 
-    def __init__(self, settings: Settings, cleans: Callable[[str], object]) -> None:
+    def __init__(self, settings: Settings, cleans: re.Pattern[str]) -> None:
         self.make = _record_factory()
         self.retired = False
         self._content = settings.log_content
         self._cleans = cleans
-        keys = {value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)}
-        headers = (
-            (settings.llm_headers or {}).values(),
-            (settings.llm_fallback_headers or {}).values(),
-        )
-        # A header may hold a key, but a short one is more likely a version or a flag.
-        keys |= {value.get_secret_value() for value in chain(*headers) if len(value) >= 8}
-        known = [
-            re.escape(key) if len(key) >= 8 else rf"(?<!\w){re.escape(key)}(?!\w)"
-            for key in sorted(filter(None, map(str.strip, keys)), key=len, reverse=True)
-        ]
-        self._secrets = re.compile("|".join([*_CREDENTIALS, *known]))
+        self._secrets = _secrets(settings)
 
     def __call__(self, *args: Any, **kwargs: Any) -> logging.LogRecord:
         record = self.make(*args, **kwargs)
-        call, name = current_call.get(), record.name or ""
-        record.offhook_call = call.id if call else ""
-        if not self.retired and self._cleans(name):
+        record.offhook_call = call.id if (call := current_call.get()) else ""
+        if not self.retired and self._cleans.match(record.name or ""):
             self._clean(record)
         return record
 
@@ -157,6 +142,18 @@ class _Cleaner:
 
     def _mask(self, text: str) -> str:
         return self._secrets.sub("***", text)
+
+
+def _secrets(settings: Settings) -> re.Pattern[str]:
+    """Matches the server's own keys, and whatever looks like a credential."""
+    values = dict(settings).values()
+    keys = [value for value in values if isinstance(value, SecretStr)]
+    headers = [header for value in values if isinstance(value, dict) for header in value.values()]
+    # A header may hold a key, but a short one is more likely a version or a flag.
+    keys += [header for header in headers if isinstance(header, SecretStr) and len(header) >= 8]
+    texts = sorted({key.get_secret_value().strip() for key in keys} - {""}, key=len, reverse=True)
+    known = [re.escape(t) if len(t) >= 8 else rf"(?<!\w){re.escape(t)}(?!\w)" for t in texts]
+    return re.compile("|".join([*_CREDENTIALS, *known]))
 
 
 def _without_values(record: logging.LogRecord) -> str:

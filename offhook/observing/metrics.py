@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.exposition import choose_encoder
 
 from offhook.core.call import Call
 from offhook.core.events import Event
@@ -11,11 +12,20 @@ from offhook.core.workers import Workers
 
 _WAITS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.5, 2, 3, 5, 10)
 _LAGS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.04, 0.06, 0.1, 0.25, 1)
+# The events that are only counted: a counter's name, its text, and the event's keys that label it.
+_COUNTED = {
+    "hangup": ("calls_ended", "Calls ended", "reason"),
+    "wasted": ("wasted_replies", "Replies begun at a pause and thrown away"),
+    "response": ("model_requests", "Calls' requests to models", "engine", "outcome"),
+    "failover": ("failovers", "Failures of a backend with a fallback", "engine"),
+    "tool_result": ("tool_calls", "Tools run", "outcome"),
+    "failure": ("failures", "Failures in calls", "source"),
+}
 
 
 class Metrics:
     def __init__(self, calls: Callable[[], int], workers: Callable[[], Workers | None]) -> None:
-        self.registry = registry = CollectorRegistry()
+        self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
         def gauge(name: str, text: str, read: Callable[[], float]) -> None:
@@ -31,25 +41,25 @@ class Metrics:
         gauge("worker_queue", "Jobs that wait", lambda: w.waiting if (w := workers()) else 0)
         gauge("worker_load", "Share spent on calls", lambda: w.live_load if (w := workers()) else 0)
         self.started = counter("calls_started", "Calls started")
-        self.ended = counter("calls_ended", "Calls ended", "reason")
+        self.events = {kind: counter(*about) for kind, about in _COUNTED.items()}
         self.refusals = counter("refusals", "Requests answered with an error", "status")
         self.wait = seconds("turn_latency", "From the end of a turn to the reply's first sound")
         self.stages = seconds("stage_latency", "The parts of that wait", "stage")
         self.underruns = seconds("underrun", "Gaps in a reply that had begun to sound", "cause")
         self.interruptions = counter("interruptions", "Replies cut short before the call's end")
-        self.wasted = counter("wasted_replies", "Replies begun at a pause and thrown away")
-        self.requests = counter("model_requests", "Calls' requests to models", "engine", "outcome")
-        self.failovers = counter("failovers", "Failures of a backend with a fallback", "engine")
-        self.tools = counter("tool_calls", "Tools run", "outcome")
-        self.failures = counter("failures", "Failures in calls", "source")
         self.lag = seconds("event_loop_lag", "How late a timer rings during calls", by=_LAGS)
         # A rate misses the first event of a series that was not there before it.
         for engine in ("recogniser", "chat", "voice"):
-            self.requests.labels(engine, "error")
-            self.failovers.labels(engine)
+            self.events["response"].labels(engine, "error")
+            self.events["failover"].labels(engine)
         for source in ("recogniser", "agent", "voice", "hook", "call"):
-            self.failures.labels(source)
+            self.events["failure"].labels(source)
         self.underruns.labels("voice")
+
+    def exposition(self) -> tuple[bytes, str]:
+        """The body of `/metrics`, and its content type."""
+        encode, content_type = choose_encoder("")
+        return encode(self._registry), content_type
 
 
 class CallMetrics(CallObserver):
@@ -69,19 +79,10 @@ class CallMetrics(CallObserver):
                 metrics.underruns.labels(event["cause"]).observe(event["ms"] / 1000)
             case "interruption" if not self._call.end_reason:
                 metrics.interruptions.inc()
-            case "wasted":
-                metrics.wasted.inc()
-            case "response":
-                metrics.requests.labels(event["engine"], event["outcome"]).inc()
-            case "failover":
-                metrics.failovers.labels(event["engine"]).inc()
-            case "tool_result":
-                metrics.tools.labels(event["outcome"]).inc()
-            case "failure":
-                metrics.failures.labels(event["source"]).inc()
-            case "hangup":
-                metrics.ended.labels(event["reason"]).inc()
+            case kind if kind in _COUNTED:
+                counter, labels = metrics.events[kind], [event[key] for key in _COUNTED[kind][2:]]
+                (counter.labels(*labels) if labels else counter).inc()
 
     async def aclose(self) -> None:
         if not self._call.end_reason:  # by its start hook
-            self._metrics.ended.labels("refused").inc()
+            self._metrics.events["hangup"].labels("refused").inc()

@@ -1,8 +1,6 @@
 """OpenTelemetry: a span for each turn, with its model requests and tools beneath it."""
 
-import asyncio
 import time
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -15,37 +13,25 @@ from opentelemetry.trace import Span, StatusCode, Tracer, set_span_in_context
 
 from offhook.core.call import Call
 from offhook.core.events import Event
-from offhook.core.functions import invoke
 from offhook.core.observer import CallObserver
 
-_PATIENCE = 0.5  # seconds for the last spans to leave
 _LONGEST = 4000  # characters of an attribute
 
 
-class Tracing:
+def provider(url: str) -> TracerProvider:
     """Spans leave in batches from a thread, and are dropped when the collector cannot keep up."""
-
-    def __init__(self, url: str, content: bool) -> None:
-        ours = {"service.name": "offhook", "service.version": version("offhook")}
-        resource = Resource.create(ours).merge(OTELResourceDetector().detect())
-        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-        endpoint = url.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
-        self._tracer = self._provider.get_tracer("offhook")
-        self._content = content
-
-    def observer(self, call: Call) -> CallObserver:
-        return _Turns(self._tracer, call, self._content)
-
-    async def aclose(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(invoke(self._provider.shutdown), _PATIENCE)
+    ours = {"service.name": "offhook", "service.version": version("offhook")}
+    resource = Resource.create(ours).merge(OTELResourceDetector().detect())
+    traces = TracerProvider(resource=resource, shutdown_on_exit=False)
+    endpoint = url.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+    traces.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
+    return traces
 
 
-class _Turns(CallObserver):
+class CallSpans(CallObserver):
     """A turn's span runs from its last recognition to the end of its reply."""
 
-    def __init__(self, tracer: Tracer, call: Call, content: bool) -> None:
+    def __init__(self, tracer: Tracer, content: bool, call: Call) -> None:
         self._tracer = tracer
         self._call = call
         self._content = content
@@ -54,7 +40,7 @@ class _Turns(CallObserver):
         self._open: dict[tuple[str, Any], Span] = {}
         self._wasted = 0
         self._dropped_at: int | None = None  # the turn may yet go on
-        self._heard: tuple[int, Event] | None = None  # a recognition that awaits its turn
+        self._recognised: tuple[int, Event] | None = None  # when and what, until its turn begins
         self._said: dict[int, str] = {}
 
     def note(self, event: Event) -> None:
@@ -70,7 +56,7 @@ class _Turns(CallObserver):
             case "response" if span := self._open.pop(("request", event["id"]), None):
                 self._end_child(span, event)
             case "response" if event["outcome"] == "done":
-                self._heard = time.time_ns(), event
+                self._recognised = time.time_ns(), event
             case "tool_call":
                 span = self._open["tool", event["id"]] = self._child("tool")
                 self._set(span, self._private(arguments=event["arguments"]))
@@ -98,8 +84,8 @@ class _Turns(CallObserver):
             span.end()
 
     def _begin(self, turn: int) -> None:
-        heard, self._heard = self._heard, None
-        start = heard[0] - heard[1]["ms"] * 1_000_000 if heard else None
+        (end, response), self._recognised = self._recognised or (0, {}), None
+        start = end - response["ms"] * 1_000_000 if response else None
         if turn != self._turn or not self._dropped_at:
             self._end()
             self._turn, self._wasted = turn, 0
@@ -107,8 +93,8 @@ class _Turns(CallObserver):
             self._set(self._span, {"call": self._call.id, "turn": turn})
         self._dropped_at = None
         self._set(self._span, self._private(said=self._said.get(turn)))
-        if heard:
-            self._end_child(self._child("recogniser", start), heard[1], heard[0])
+        if response:
+            self._end_child(self._child("recogniser", start), response, end)
 
     def _end(self, interrupted: bool = False, heard: str | None = None) -> None:
         if self._span and self._span.is_recording():
@@ -142,7 +128,6 @@ class _Turns(CallObserver):
     def _private(self, **texts: str | None) -> dict[str, Any]:
         return {name: text[:_LONGEST] for name, text in texts.items() if text and self._content}
 
-    @staticmethod
-    def _set(span: Span | None, facts: dict[str, Any]) -> None:
+    def _set(self, span: Span | None, facts: dict[str, Any]) -> None:
         if span and span.is_recording():
             span.set_attributes({f"offhook.{k}": v for k, v in facts.items() if v is not None})

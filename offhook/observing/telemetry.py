@@ -1,19 +1,17 @@
 """A server's metrics and traces."""
 
+import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-from prometheus_client import exposition
+from contextlib import suppress
+from functools import partial
 
 from offhook.core.call import Call
 from offhook.core.errors import OffhookError
+from offhook.core.functions import invoke
 from offhook.core.observer import CallObserver
 from offhook.core.settings import Settings
 from offhook.core.workers import Workers
 from offhook.observing.metrics import CallMetrics, Metrics
-
-if TYPE_CHECKING:
-    from offhook.observing.spans import Tracing
 
 
 class Telemetry:
@@ -23,39 +21,27 @@ class Telemetry:
         """`workers` reads the models' threads, and `calls` how many calls are in progress."""
         self.debug_errors = _is_a_developers(settings)
         """Whether a client may be told the whole cause of a failure."""
-        self._metrics = Metrics(calls, workers)
-        self._tracing: Tracing | None = None
+        self.metrics = Metrics(calls, workers)
+        self._factories: list[Callable[[Call], CallObserver]] = [partial(CallMetrics, self.metrics)]
+        self._traces = None
         if settings.otlp_url:
             try:
                 from offhook.observing import spans
             except ImportError:
                 how = "in offhook's folder, run pip install '.[otel]'"
                 raise OffhookError(f"--otlp-url needs the otel extra; {how}") from None
-            self._tracing = spans.Tracing(settings.otlp_url, settings.log_content)
-
-    def start(self) -> None:
-        pass
+            self._traces = spans.provider(settings.otlp_url)
+            tracer = self._traces.get_tracer("offhook")
+            self._factories.append(partial(spans.CallSpans, tracer, settings.log_content))
 
     def observers(self, call: Call) -> list[CallObserver]:
-        traced = [self._tracing.observer(call)] if self._tracing else []
-        return [CallMetrics(self._metrics, call), *traced]
+        return [make(call) for make in self._factories]
 
-    def refused(self, status: int) -> None:
-        """A request was answered with this error status."""
-        self._metrics.refusals.labels(status).inc()
-
-    def loop_lag(self, seconds: float) -> None:
-        """A timer rang this late during a call."""
-        self._metrics.lag.observe(max(0.0, seconds))
-
-    def exposition(self) -> tuple[bytes, str]:
-        """The body of `/metrics`, and its content type."""
-        encode, content_type = exposition.choose_encoder("")
-        return encode(self._metrics.registry), content_type
-
-    async def aclose(self) -> None:
-        if self._tracing:
-            await self._tracing.aclose()
+    async def aclose(self, timeout: float = 0.5) -> None:
+        """The last spans have `timeout` seconds to leave."""
+        if self._traces:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(invoke(self._traces.shutdown), timeout)
 
 
 def _is_a_developers(settings: Settings) -> bool:

@@ -73,7 +73,7 @@ class CallManager:
             calls=lambda: len(self.calls),
             models=lambda: engines.workers.live_load if engines.workers else 0.0,
             model_guess=cores * _CALLS_A_CORE / engines.embedded if engines.embedded else math.inf,
-            on_lag=self.telemetry.loop_lag,
+            on_lag=self.telemetry.metrics.lag.observe,
         )
 
     @property

@@ -168,11 +168,11 @@ class Server:
             task.add_done_callback(self.requests.discard)
         response = await handler(request)
         if response.status >= 400 and not request.path.endswith(("/healthz", "/readyz")):
-            self.manager.telemetry.refused(response.status)
+            self.manager.telemetry.metrics.refusals.labels(response.status).inc()
         return response
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        body, content_type = self.manager.telemetry.exposition()
+        body, content_type = self.manager.telemetry.metrics.exposition()
         return web.Response(body=body, headers={"Content-Type": content_type})
 
     async def _alive(self, request: web.Request) -> web.Response:

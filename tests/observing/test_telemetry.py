@@ -192,7 +192,7 @@ async def test_metrics_count_what_happened():
         await caller.type("Again.")
         caller._recogniser.out.put_nowait(BackendError("deaf"))
         await caller.wait(0.1)
-    found = values(metrics.exposition()[0])
+    found = values(metrics.metrics.exposition()[0])
     expected = {
         ("offhook_calls_started_total",): 3,
         ("offhook_calls_ended_total", "caller"): 3,
@@ -206,7 +206,7 @@ async def test_metrics_count_what_happened():
         ("offhook_failures_total", "recogniser"): 1,
     }
     assert {name: found[name] for name in expected} == expected
-    assert values(telemetry().exposition()[0])["offhook_calls_started_total",] == 0
+    assert values(telemetry().metrics.exposition()[0])["offhook_calls_started_total",] == 0
 
 
 async def test_a_server_times_its_loop_only_during_calls(serve, http):
@@ -264,13 +264,8 @@ def attributes(span):
     return {key.removeprefix("offhook."): value for key, value in values.items()}
 
 
-@pytest.fixture
-def patient(monkeypatch):
-    monkeypatch.setattr("offhook.observing.spans._PATIENCE", 30)
-
-
 @pytest.mark.parametrize("content", [False, True])
-async def test_a_span_a_turn(patient, content):
+async def test_a_span_a_turn(content):
     async def agent(call, said):
         if "fail" in said:
             raise ValueError(said)
@@ -285,7 +280,7 @@ async def test_a_span_a_turn(patient, content):
             await caller.listen(words=2)
             await caller.say("No, a mocha.")
             await caller.say("Now fail, mocha.")
-        await tracing.aclose()
+        await tracing.aclose(timeout=30)
     story, order, failed, _ = [span for span in collector.spans if span.name == "turn"]
     assert [attributes(span)["interrupted"] for span in (story, order)] == [True, False]
     facts = attributes(order)
@@ -299,14 +294,14 @@ async def test_a_span_a_turn(patient, content):
     assert facts.get("said") == ("No, a mocha." if content else None)
 
 
-async def test_a_wasted_reply_is_part_of_its_turns_span(patient):
+async def test_a_wasted_reply_is_part_of_its_turns_span():
     async with Collector(lambda _: web.Response()) as collector:
         tracing = telemetry(otlp_url=f"{collector.url}/traces")
         async with seen(recording([], early=True), tracing) as (caller, _):
             await caller.speak("A latte.")
             await caller.wait(0.3)
             await caller.say("Large.")
-        await tracing.aclose()
+        await tracing.aclose(timeout=30)
     [turn] = [span for span in collector.spans if span.name == "turn"]
     assert attributes(turn)["wasted_replies"] == 1
 
