@@ -84,7 +84,7 @@ class _Trial:
             for _ in range(6):
                 await asyncio.sleep(0)
             await self._idle.wait()
-            self.sounding.append(session.frame() is not None)
+            self.sounding.append(session.pull_frame() is not None)
         del self.sounding[: round(_BEFORE / FRAME_SECONDS)]
         self.interrupted = call.usage.interruptions > 0
         session.end("caller")

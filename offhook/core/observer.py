@@ -19,11 +19,9 @@ class CallObserver:
 
     def on_caller_audio(self, samples: Samples) -> None:
         """Audio from the caller, at 16 kHz."""
-        getattr(self, "heard", id)(samples)
 
     def on_agent_audio(self, frame: Samples | None) -> None:
         """The 20 ms that went to the caller, at the call's sample rate. None is silence."""
-        getattr(self, "played", id)(frame)
 
     async def aclose(self) -> None:
         """The call has ended, and so have its tools and hooks."""
@@ -87,6 +85,3 @@ class ModelRequest:
 
     def _ms(self) -> int:
         return round((time.monotonic() - self._began) * 1000)
-
-
-Request = ModelRequest

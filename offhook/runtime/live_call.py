@@ -36,7 +36,6 @@ class LiveCall:
     end_reason: str | None = None
 
     def __post_init__(self) -> None:
-        self.controls: Any  # TEMP
         self.record_paused = False
         """From `recording = False` until `resume_record`."""
         self.expected: tuple[Sequence[str], TurnOptions] | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError
 
 from offhook.core.errors import OffhookError
-from offhook.core.validation import problems
+from offhook.core.validation import problems, read_json
 
 MAX_MESSAGE = 65_536
 MAX_TEXT = 4_000
@@ -41,8 +41,10 @@ def parse(message: str | bytes) -> ClientMessage:
     if len(message) > MAX_MESSAGE:
         raise OffhookError(f"a message may have at most {MAX_MESSAGE:,} characters")
     try:
-        return _ANY.validate_json(message)
+        return _ANY.validate_python(read_json(message))
     except ValidationError as error:
         first = problems(error)[0]
         field = f"{first.path[-1]}: " if first.path else ""  # what is before it is the union's tag
         raise OffhookError(f"bad message: {field}{first.message}") from None
+    except ValueError as error:
+        raise OffhookError(f"bad message: Invalid JSON: {error}") from None

@@ -82,10 +82,6 @@ class Reply:
         self._render_task = context.tasks.spawn(self._render())
 
     @property
-    def record(self):  # type: ignore  # TEMP
-        return __import__("types").SimpleNamespace(entries=self.messages)
-
-    @property
     def cancelled(self) -> bool:
         return self.state.phase == "cancelled"
 
@@ -321,6 +317,3 @@ class Reply:
 
 async def _once(text: str) -> AsyncIterator[str]:
     yield text
-
-
-current = calling_reply  # TEMP

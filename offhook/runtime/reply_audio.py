@@ -15,7 +15,6 @@ from offhook.core.observer import ModelRequest
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
 from offhook.media.pcm import fade_in, fade_out
 from offhook.media.playout import Playout
-from offhook.tts.renderer import PAUSES as PAUSES  # TEMP
 from offhook.tts.renderer import Cue, Renderer
 from offhook.tts.text.script import Clause
 

@@ -6,7 +6,7 @@ comes out of `ReplyQueue` at `pull_frame`, every 20 ms.
 
 import asyncio
 import json
-from collections.abc import AsyncIterable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -23,7 +23,6 @@ from offhook.core.synthesizer import Synthesizer
 from offhook.media.echo import EchoGuard
 from offhook.runtime import messages
 from offhook.runtime.event_bus import EventBus
-from offhook.runtime.far_side import FarSide
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.observers import CallObservers
 from offhook.runtime.reply import ReplyContext, calling_reply
@@ -55,18 +54,14 @@ class Session:
         engines: CallEngines,
         clock: Clock,
         sample_rate: int,
-        far_side: FarSide | None = None,
-        observers: Iterable[CallObserver] = (),
-        debug_errors: bool = False,
         *,
         playout: PlayoutQueue | None = None,
         control: CallControl | None = None,
         listener: TurnListener | None = None,
+        observers: Iterable[CallObserver] = (),
+        debug_errors: bool = False,
     ) -> None:
-        playout, control = (
-            playout or far_side or PlayoutQueue(),
-            control or far_side or CallControl(),
-        )
+        playout, control = playout or PlayoutQueue(), control or CallControl()
         self.call = call
         self.ended = asyncio.Event()
         self.finished = asyncio.Event()
@@ -87,7 +82,7 @@ class Session:
             engines.synthesizer,
             playout,
             control,
-            listener or far_side or TurnListener(),
+            listener or TurnListener(),
             self._toolbox,
             self._bus,
             self._tasks,
@@ -98,7 +93,6 @@ class Session:
         self._gate, self._machine, self._replies = turns.gate, turns.machine, turns.replies
         call.chat = CallChat(call.chat, call.usage)
         call.attach(self._replies, self._bus)
-        call.controls = self  # TEMP
 
     # Its life
 
@@ -204,11 +198,6 @@ class Session:
     def context(self) -> AbstractContextManager[None]:
         """What is logged inside it is put down to this call."""
         return on_behalf_of(self._bus.observers)
-
-    frame, crash = pull_frame, fail  # TEMP
-
-    def say(self, by: None, text: str | AsyncIterable[str], interruptible: bool) -> None:  # TEMP
-        self.call.say(text, interruptible=interruptible)
 
     # Where it stands
 

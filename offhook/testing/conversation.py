@@ -3,8 +3,9 @@
 import asyncio
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +14,11 @@ from offhook.core.app import App
 from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.call import Agent, Call
 from offhook.core.chat import ChatModel
+from offhook.core.clock import Clock
 from offhook.core.events import Event
+from offhook.core.observer import CallObserver
 from offhook.core.turn_options import TurnOptions
+from offhook.core.validation import read_json
 from offhook.engines.service import Service
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.runtime.live_call import LiveCall
@@ -23,8 +27,8 @@ from offhook.testing.chat import ScriptedChat
 from offhook.testing.clock import VirtualClock
 from offhook.testing.speech import RATE, WORD, AnySound, ToldRecogniser, ToneVoice
 
-_SOUND = np.full(round(STT_RATE * FRAME_SECONDS), 0.1, np.float32)
-_QUIET = np.zeros_like(_SOUND)
+SOUND = np.full(round(STT_RATE * FRAME_SECONDS), 0.1, np.float32)
+QUIET = np.zeros_like(SOUND)
 _LONGEST_LISTEN = 3600.0  # seconds of the call
 
 
@@ -39,6 +43,8 @@ class Conversation:
 
     Speech and silence take no real time. While the agent or a tool is really at work, `listen`
     lets the clock run at its true speed. With `strict`, an `error` event fails the test.
+    `observers` is given the call, its clock and its sample rate. `engines` replace the stand-ins
+    that `CallEngines` names.
     """
 
     def __init__(
@@ -53,6 +59,8 @@ class Conversation:
         language: str = "en",
         metadata: Mapping[str, str] | None = None,
         strict: bool = True,
+        observers: Callable[[Call, Clock, int], Iterable[CallObserver]] = lambda *_: (),
+        **engines: Any,
     ) -> None:
         app = agent if isinstance(agent, App) else App(agent)
         scripted = isinstance(getattr(app.agent, "model", None) or chat, ScriptedChat)
@@ -68,18 +76,21 @@ class Conversation:
         self.events: list[Event] = []
         """All that a client would have received."""
         self._strict = strict
-        self._clock = VirtualClock()
-        self._recogniser = ToldRecogniser()
-        self._voice = ToneVoice()
-        call_engines = CallEngines(self._recogniser, self._voice, AnySound, guard_echo=False)
-        self._session = self._open_session(call, app, call_engines)
-        self._session.listeners.append(self.events.append)
+        self.clock = VirtualClock()
+        self.recogniser = ToldRecogniser()
+        self.synthesizer = ToneVoice()
+        stand_ins = CallEngines(self.recogniser, self.synthesizer, AnySound, guard_echo=False)
+        used, watching = replace(stand_ins, **engines), observers(call, self.clock, RATE)
+        self.session = Session(
+            call, app, used, self.clock, RATE, observers=watching, debug_errors=True
+        )
+        self.session.listeners.append(self.events.append)
         self._listened = 0  # events already reported by `listen`
 
     async def __aenter__(self) -> Self:
-        await self._session.start()
-        self._running = asyncio.create_task(self._session.run())
-        self._session.connect()
+        await self.session.start()
+        self._running = asyncio.create_task(self.session.run())
+        self.session.connect()
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
@@ -108,40 +119,48 @@ class Conversation:
         """Speak, and return as the last word ends."""
         for word in text.split():
             await self.noise(WORD)
-            self._recogniser.words.append(word)
+            self.recogniser.words.append(word)
         self._listened = len(self.events)
 
     async def noise(self, seconds: float = 0.3) -> None:
         """Make a sound that holds no words, such as a cough."""
         for _ in range(round(seconds / FRAME_SECONDS)):
-            await self._tick(_SOUND)
+            await self.tick(SOUND)
 
     async def wait(self, seconds: float) -> None:
         """Keep silent for this long, whatever the agent does."""
         for _ in range(round(seconds / FRAME_SECONDS)):
-            await self._tick(_QUIET)
+            await self.tick(QUIET)
 
     async def listen(self, words: int | None = None) -> str:
         """Keep silent until the agent has finished, or has said this many words. Returns them."""
-        start = self._clock.time()
-        while not (self._session.settled or self._session.ended.is_set()):
+        start = self.clock.time()
+        while not (self.session.settled or self.session.ended.is_set()):
             if words is not None and len(self._heard().split()) >= words:
                 await self.wait(WORD * 0.6)  # the last word has only just begun
                 break
-            if await self._tick(_QUIET) is None:
+            if await self.tick(QUIET) is None:
                 until = time.monotonic() + FRAME_SECONDS
-                while self._session.working and time.monotonic() < until:
+                while self.session.working and time.monotonic() < until:
                     await asyncio.sleep(0.0005)
-            assert self._clock.time() < start + _LONGEST_LISTEN, "the agent never finished"
+            assert self.clock.time() < start + _LONGEST_LISTEN, "the agent never finished"
         self._check()
         heard, self._listened = self._heard(), len(self.events)
         return heard
 
+    async def tick(self, sound: Samples) -> Samples | None:
+        """Send 20 ms of the caller's audio, and return the agent's."""
+        self.session.push_audio(sound)
+        for _ in range(1 if self.session.settled else 8):
+            await asyncio.sleep(0)
+        self.clock.advance(FRAME_SECONDS)
+        return self.session.pull_frame()
+
     async def hang_up(self) -> None:
         """Returns once running tools and the end hook have finished."""
-        self._session.end("caller")
+        self.session.end("caller")
         while not (await asyncio.wait([self._running], timeout=FRAME_SECONDS))[0]:
-            self._clock.advance(FRAME_SECONDS)
+            self.clock.advance(FRAME_SECONDS)
         await self._running
 
     @property
@@ -152,7 +171,7 @@ class Conversation:
             for asked, result in zip(message.get("tool_calls", ()), history[n + 1 :], strict=False):
                 arguments = asked["function"]["arguments"]
                 with suppress(ValueError):
-                    arguments = json.loads(arguments or "{}")
+                    arguments = read_json(arguments or "{}", lenient=True)
                 uses.append(ToolUse(asked["function"]["name"], arguments, result["content"]))
         return uses
 
@@ -170,21 +189,11 @@ class Conversation:
         if uses := [use for use in self.tool_calls if use.name == name]:
             raise AssertionError(f"{name} was called: {uses}")
 
-    def _open_session(self, call: LiveCall, app: App, engines: CallEngines) -> Session:
-        return Session(call, app, engines, self._clock, RATE, debug_errors=True)
-
     async def _message(self, *messages: Event) -> str:
         self._listened = len(self.events)
         for message in messages:
-            self._session.receive(json.dumps(message))
+            self.session.receive(json.dumps(message))
         return await self.listen()
-
-    async def _tick(self, sound: Samples) -> Samples | None:
-        self._session.push_audio(sound)
-        for _ in range(1 if self._session.settled else 8):
-            await asyncio.sleep(0)
-        self._clock.advance(FRAME_SECONDS)
-        return self._session.pull_frame()
 
     def _heard(self) -> str:
         turns: dict[int, str] = {}

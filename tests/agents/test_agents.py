@@ -119,7 +119,7 @@ async def test_a_tool_finishes_after_a_hang_up_and_the_end_hook_sees_it():
     async with Conversation(app, chat=ScriptedChat(tool_call("order"))) as caller:
         await caller.speak("Order it.")
         await caller.wait(3)
-        caller._session.end("dropped")
+        caller.session.end("dropped")
         await caller.wait(1)
         assert not seen
         slow.release.set()
@@ -181,8 +181,8 @@ async def test_a_hand_off_changes_agent_voice_and_language_within_the_reply():
     async with chatting([transfer], ["Hold on.", tool_call("transfer")]) as caller:
         assert await caller.say("Spanish?") == "Hold on. Son $5."
         assert await caller.say("Otra vez.") == "Son $5."
-        assert caller._recogniser.options.language == "es"
-        spoken = [(text, options.voice) for text, options in caller._voice.clauses]
+        assert caller.recogniser.options.language == "es"
+        spoken = [(text, options.voice) for text, options in caller.synthesizer.clauses]
     assert spoken[:2] == [("Hold on.", None), ("Son cinco dólares.", "other")]
 
 
@@ -225,10 +225,10 @@ async def test_expectations_last_one_turn():
 
     async with Conversation(agent) as caller:
         await caller.say("Menu.")
-        assert caller._recogniser.options.hints == ["espresso"]
+        assert caller.recogniser.options.hints == ["espresso"]
         assert await caller.press("1") == "1"
         assert await caller.press("23") == "23"
-        assert caller._recogniser.options.hints == []
+        assert caller.recogniser.options.hints == []
 
 
 async def test_a_conversation_can_use_a_real_endpoint():
@@ -308,9 +308,9 @@ async def test_what_an_early_reply_expects_is_for_the_next_turn():
         await caller.speak("One.")
         await caller.wait(0.3)
         await caller.speak("Two.")
-        assert caller._recogniser.options.hints == []
+        assert caller.recogniser.options.hints == []
         await caller.listen()
-        assert caller._recogniser.options.hints == ["One. Two."]
+        assert caller.recogniser.options.hints == ["One. Two."]
 
 
 async def test_a_setting_of_the_wrong_type_ends_the_call_with_its_cause():

@@ -23,7 +23,6 @@ from offhook.testing import Conversation, ScriptedChat, tool_call
 from offhook.testing.speech import ToldRecogniser, ToneVoice
 from tests.support.calls import recording, teller
 from tests.support.light import parrot
-from tests.support.observed import ObservedConversation
 from tests.support.standin_chat import HANG, StandinChat
 
 ROOT = Path(__file__).parents[2]
@@ -47,7 +46,7 @@ async def seen(agent, telemetry=None, **options):
     def observe(call, clock, sample_rate):
         return [notes, *(telemetry.observers(call) if telemetry else ())]
 
-    async with ObservedConversation(agent, observe, strict=False, **options) as caller:
+    async with Conversation(agent, observers=observe, strict=False, **options) as caller:
         yield caller, notes
     assert sorted(e["id"] for e in notes.of("request")) == sorted(
         e["id"] for e in notes.of("response")
@@ -130,7 +129,7 @@ async def test_a_gap_is_put_down_to_whoever_was_waited_for(cause):
 
     chat = Chat(["One moment.", tool_call("work")], "Done now.")
     async with seen(offhook.ChatAgent(tools=[work], model=chat, filler="")) as (caller, notes):
-        tones = caller._voice.stream
+        tones = caller.synthesizer.stream
 
         async def stream(clauses, options):
             async for delta in tones(clauses, options):
@@ -138,7 +137,7 @@ async def test_a_gap_is_put_down_to_whoever_was_waited_for(cause):
                     await wait("voice")
                 yield delta
 
-        caller._voice.stream = stream
+        caller.synthesizer.stream = stream
         await caller.speak("Go.")
         await caller.listen(words=2)
         await caller.wait(2)
@@ -190,7 +189,7 @@ async def test_metrics_count_what_happened():
     async with seen(offhook.ChatAgent(), metrics, chat=chat) as (caller, _):
         await caller.type("Hello.")
         await caller.type("Again.")
-        caller._recogniser.out.put_nowait(BackendError("deaf"))
+        caller.recogniser.out.put_nowait(BackendError("deaf"))
         await caller.wait(0.1)
     found = values(metrics.metrics.exposition()[0])
     expected = {

@@ -2,7 +2,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.support.observed import ObservedConversation
+from offhook.testing import Conversation
 from tests.support.records import FakeCall, Opened, patient_recorder
 
 
@@ -29,7 +29,7 @@ def recorded(tmp_path):
         def observe(call, clock, sample_rate):
             return [records.observer(call, clock, sample_rate)]
 
-        async with ObservedConversation(agent, observe, **options) as caller:
+        async with Conversation(agent, observers=observe, **options) as caller:
             yield caller
         await records.aclose()
 

@@ -439,7 +439,7 @@ async def test_resuming_waits_for_what_was_begun_in_the_pause(recorded, tmp_path
         if how == "speech":
             await caller.speak(f"Lovelace {CARD}")
         for digit in CARD[:4] if how == "keys" else "":
-            caller._session.receive(json.dumps({"type": "dtmf", "digit": digit}))
+            caller.session.receive(json.dumps({"type": "dtmf", "digit": digit}))
         caller.call.recording = True
         assert CARD[:4] in await caller.listen()
         await caller.say("Thanks a lot.")

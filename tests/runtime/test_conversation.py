@@ -10,17 +10,9 @@ import offhook
 from offhook.core.errors import BackendError
 from offhook.core.recogniser import Transcript
 from offhook.testing import Conversation, ScriptedChat
-from offhook.testing.conversation import _QUIET, _SOUND
+from offhook.testing.conversation import QUIET, SOUND
 from tests.support.calls import APOLOGY, STORY, contents, of, recording, teller
 from tests.support.light import parrot
-
-
-def conversation_with(**changes):
-    class Changed(Conversation):
-        def _open_session(self, call, app, engines):
-            return super()._open_session(call, app, replace(engines, **changes))
-
-    return Changed
 
 
 async def test_the_default_greeting_is_in_the_call_s_language():
@@ -75,7 +67,7 @@ async def test_markup_is_not_spoken_but_stays_in_the_history():
 
     async with Conversation(agent) as caller:
         await caller.say("Price?")
-        spoken = " ".join(text for text, _ in caller._voice.clauses)
+        spoken = " ".join(text for text, _ in caller.synthesizer.clauses)
     assert "*" not in spoken and "dollars" in spoken
     assert contents(caller)[-1] == "That is **$2,500** today."
 
@@ -101,14 +93,14 @@ async def test_barge_in_silences_at_once_and_ends_all_work():
     async with Conversation(agent) as caller:
         await caller.speak("A story.")
         await caller.listen(words=8)
-        fade, after = await caller._tick(_SOUND), await caller._tick(_SOUND)
+        fade, after = await caller.tick(SOUND), await caller.tick(SOUND)
         assert np.abs(fade[:20]).max() > 0.2 > 0.01 > np.abs(fade[-10:]).max()
         assert after is None
-        begun = len(caller._voice.clauses)
+        begun = len(caller.synthesizer.clauses)
         assert await caller.say("Stop.") == "Stopped."
-        assert closed.is_set() and caller._voice.open_streams == 0
+        assert closed.is_set() and caller.synthesizer.open_streams == 0
         assert begun < 10
-        assert [text for text, _ in caller._voice.clauses[begun:]] == ["Stopped."]
+        assert [text for text, _ in caller.synthesizer.clauses[begun:]] == ["Stopped."]
 
 
 async def test_history_keeps_only_what_was_played():
@@ -136,7 +128,7 @@ async def test_a_backchannel_or_a_cough_pauses_and_the_reply_resumes(sound):
         await caller.speak("A story.")
         await caller.listen(words=4)
         await (caller.speak(sound) if sound else caller.noise())
-        assert await caller._tick(_QUIET) is None
+        assert await caller.tick(QUIET) is None
         await caller.listen()
     assert contents(caller) == ["A story.", STORY]
     assert "".join(event["text"] for event in of(caller, "word")) == STORY
@@ -206,7 +198,7 @@ async def test_a_reply_begun_at_a_pause_leaves_no_trace():
     async with Conversation(recording(asked, early=True)) as caller:
         await caller.speak("A latte.")
         await caller.wait(0.3)
-        assert asked == ["A latte."] and caller._voice.clauses
+        assert asked == ["A latte."] and caller.synthesizer.clauses
         await caller.say("Large please.")
     assert contents(caller) == ["A latte. Large please.", "Fine."]
     assert caller.call.usage.wasted_replies == 1
@@ -246,7 +238,7 @@ async def test_a_recogniser_may_end_the_turn_itself():
     async with Conversation(parrot) as caller:
         await caller.speak("With")
         await caller.wait(0.2)
-        caller._recogniser.out.put_nowait(Transcript("end_of_turn", "With"))
+        caller.recogniser.out.put_nowait(Transcript("end_of_turn", "With"))
         await caller.wait(0.2)
         assert of(caller, "word")
 
@@ -258,7 +250,7 @@ async def test_a_turn_ends_on_a_timer_when_frames_stop():
     async with Conversation(parrot) as caller:
         await caller.speak("Hello there.")
         for _ in range(100):
-            caller._clock.advance(0.02)
+            caller.clock.advance(0.02)
             await asyncio.sleep(0)
         assert contents(caller) == ["Hello there."]
 
@@ -267,19 +259,19 @@ async def test_a_stall_of_the_input_does_not_split_the_turn():
     async with Conversation(parrot) as caller:
         await caller.speak("One.")
         await caller.wait(0.3)
-        caller._clock.advance(0.4)
+        caller.clock.advance(0.4)
         await asyncio.sleep(0)
-        caller._session.push_audio(np.tile(_SOUND, 20))
+        caller.session.push_audio(np.tile(SOUND, 20))
         assert await caller.say("Two.") == "You said One. Two."
 
 
 async def test_typed_text_needs_no_audio():
     async with Conversation(parrot) as caller:
-        caller._session.receive('{"type": "text", "text": "hi"}')
+        caller.session.receive('{"type": "text", "text": "hi"}')
         for _ in range(100):
             await asyncio.sleep(0)
-            caller._clock.advance(0.02)
-            caller._session.pull_frame()
+            caller.clock.advance(0.02)
+            caller.session.pull_frame()
         assert contents(caller) == ["hi", "You said hi"]
 
 
@@ -294,7 +286,7 @@ async def test_slow_digits_make_one_turn_with_no_idle_prompt():
     async with Conversation(parrot) as caller:
         caller.call.turns = replace(caller.call.turns, idle_prompt=8)
         for digit in "123456789012":
-            caller._session.receive(f'{{"type": "dtmf", "digit": "{digit}"}}')
+            caller.session.receive(f'{{"type": "dtmf", "digit": "{digit}"}}')
             await caller.wait(1)
         await caller.press("#")
         await caller.press("77")
@@ -331,7 +323,7 @@ async def test_an_idle_caller_is_prompted_and_then_hung_up_on():
 )
 async def test_a_bad_message_gets_an_error_and_the_call_goes_on(message, cause):
     async with Conversation(parrot, strict=False) as caller:
-        caller._session.receive(message)
+        caller.session.receive(message)
         assert cause in of(caller, "error")[0]["message"]
         assert await caller.type("hi") == "You said hi"
 
@@ -392,12 +384,12 @@ async def test_a_dead_voice_gives_an_error_and_a_beep_not_silence():
         yield
 
     async with Conversation(parrot, strict=False) as caller:
-        caller._voice.stream = dead
+        caller.synthesizer.stream = dead
         await caller.speak("Hello.")
-        frames = [await caller._tick(_QUIET) for _ in range(100)]
+        frames = [await caller.tick(QUIET) for _ in range(100)]
         assert sum(frame is not None for frame in frames) >= 15
         assert of(caller, "error")[0]["message"] == "the voice service is down"
-        del caller._voice.stream
+        del caller.synthesizer.stream
         assert await caller.say("Again.") == "You said Again."
     assert contents(caller) == ["Hello.", "Again.", "You said Again."]
 
@@ -405,7 +397,7 @@ async def test_a_dead_voice_gives_an_error_and_a_beep_not_silence():
 async def test_a_failed_recogniser_is_reopened_and_the_caller_told():
     async with Conversation(parrot, strict=False) as caller:
         await caller.speak("Hello.")
-        caller._recogniser.out.put_nowait(BackendError("the recogniser is down"))
+        caller.recogniser.out.put_nowait(BackendError("the recogniser is down"))
         assert await caller.listen() == APOLOGY
         assert await caller.say("Again.") == "You said Again."
 
@@ -431,7 +423,7 @@ async def test_a_held_reply_is_dropped_when_the_recogniser_changes_its_mind():
     async with Conversation(recording(asked, early=True)) as caller:
         await caller.speak("Send fifteen.")
         await caller.wait(0.2)
-        caller._recogniser.out.put_nowait(Transcript("end_of_turn", "Send fifty."))
+        caller.recogniser.out.put_nowait(Transcript("end_of_turn", "Send fifty."))
         await caller.listen()
     assert contents(caller) == ["Send fifty.", "Fine."]
 
@@ -460,7 +452,7 @@ async def test_a_joining_word_that_only_a_lesser_reading_has_is_waited_for():
         async def transcribe(self, audio, options, **_):
             return offhook.Transcription("A tea wood.", alternatives=["A tea with"])
 
-    async with conversation_with(recogniser=offhook.Utterances(Doubting()))(parrot) as caller:
+    async with Conversation(parrot, recogniser=offhook.Utterances(Doubting())) as caller:
         await caller.noise(1)
         await caller.wait(2)
         assert contents(caller) == []
@@ -473,9 +465,9 @@ async def test_a_doubtful_sound_stops_the_agent_only_in_a_quiet_room(room, stops
         def feed(self, audio):
             return 0.7 if audio.mean() > 0.05 else 0.0
 
-    noise = np.random.default_rng(0).normal(0, room, len(_QUIET)).astype(np.float32)
-    async with conversation_with(detector=Doubtful)(parrot, greeting=STORY) as caller:
+    noise = np.random.default_rng(0).normal(0, room, len(QUIET)).astype(np.float32)
+    async with Conversation(parrot, greeting=STORY, detector=Doubtful) as caller:
         for _ in range(30):
-            await caller._tick(noise)
-        frames = [await caller._tick(_SOUND + noise) for _ in range(3)]
+            await caller.tick(noise)
+        frames = [await caller.tick(SOUND + noise) for _ in range(3)]
         assert (frames[-1] is None) == stops

@@ -47,7 +47,7 @@ async def test_a_caller_who_is_typing_is_not_idle():
     async with Conversation(parrot) as caller:
         for _ in range(20):
             await caller.wait(5)
-            caller._session.receive(TYPING)
+            caller.session.receive(TYPING)
         assert await caller.type("At last.") == "You said At last."
     assert len(said(caller)) == 2
 
@@ -55,6 +55,6 @@ async def test_a_caller_who_is_typing_is_not_idle():
 async def test_typing_stops_the_goodbye():
     async with Conversation(parrot) as caller:
         await caller.wait(60.3)
-        caller._session.receive(TYPING)
+        caller.session.receive(TYPING)
         await caller.wait(10)
         assert caller.call.end_reason is None

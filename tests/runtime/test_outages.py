@@ -26,7 +26,7 @@ def refusing(recogniser):
 
 async def test_each_lost_turn_gets_one_apology_once_the_caller_has_finished():
     caller = Conversation(parrot, strict=False)
-    recover = refusing(caller._recogniser)
+    recover = refusing(caller.recogniser)
     async with caller:
         await caller.wait(5)
         for turn in range(2):
@@ -42,7 +42,7 @@ async def test_each_lost_turn_gets_one_apology_once_the_caller_has_finished():
 
 async def test_speech_over_the_apology_does_not_queue_another():
     caller = Conversation(parrot, strict=False)
-    refusing(caller._recogniser)
+    refusing(caller.recogniser)
     async with caller:
         await caller.noise(2)
         await caller.listen(words=1)
@@ -58,8 +58,8 @@ async def test_an_apology_that_breaks_off_is_followed_by_the_tones():
         raise BackendError("the speech service dropped the connection")
 
     async with Conversation(parrot, strict=False) as caller:
-        caller._voice.stream = breaking
+        caller.synthesizer.stream = breaking
         await caller.speak("Hello.")
-        frames = [await caller._tick(np.zeros(320, np.float32)) for _ in range(200)]
+        frames = [await caller.tick(np.zeros(320, np.float32)) for _ in range(200)]
     loud = [frame for frame in frames if frame is not None and frame.max() > 0.1]
     assert 15 <= len(loud) <= 21  # two tones of 0.2 s, once

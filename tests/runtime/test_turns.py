@@ -169,12 +169,12 @@ async def test_the_history_is_always_what_was_heard(seed):
                 case 3:
                     await caller.noise(rng.uniform(0.05, 1))
                 case 4:
-                    caller._session.receive('{"type": "text", "text": "typed"}')
+                    caller.session.receive('{"type": "text", "text": "typed"}')
                 case 5:
                     caller.call.say("An announcement.")
             await caller.wait(rng.choice([0, 0.2, 0.6, 1.5]))
         await caller.listen()
-        assert caller._voice.open_streams == 0
+        assert caller.synthesizer.open_streams == 0
 
     expected, captions = [], {}
     for event in caller.events:
