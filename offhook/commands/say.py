@@ -43,10 +43,10 @@ def _decoded(data: bytes) -> str:
 async def say(text: str, output: Path, settings: Settings) -> None:
     import numpy as np
 
+    from offhook.core.call import MAX_CHARACTERS
     from offhook.core.languages import language
     from offhook.core.synthesizer import VoiceOptions
     from offhook.media import files
-    from offhook.runtime.reply import MAX_CHARACTERS
     from offhook.server.engine_loader import Engines
     from offhook.speech_api import languages
     from offhook.speech_api.planning import Plan

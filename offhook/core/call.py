@@ -7,6 +7,9 @@ from typing import Any, Protocol, TypeVar
 from offhook.core.chat import ChatModel, Message, ToolCall
 from offhook.core.turn_options import TurnOptions
 
+MAX_CHARACTERS = 100_000  # of one reply
+MAX_MESSAGES = 2000  # in a call's history
+
 
 @dataclass
 class Usage:

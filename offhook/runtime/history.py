@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from offhook.core.call import MAX_MESSAGES
 from offhook.core.chat import AttachedDict, Attachments, Message, ToolCall, attach, attachments_of
-
-MAX_MESSAGES = 2000
 
 
 @dataclass

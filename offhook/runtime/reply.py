@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from offhook.core.audio import FRAME_SECONDS, Samples
-from offhook.core.call import Call, ToolRound, is_speculative
+from offhook.core.call import MAX_CHARACTERS, Call, ToolRound, is_speculative
 from offhook.core.chat import Message
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import Failure
@@ -23,7 +23,6 @@ from offhook.runtime.turns.reply_state import ReplyState
 from offhook.runtime.underruns import Underruns
 from offhook.tts.text.script import Clause, Script
 
-MAX_CHARACTERS = 100_000
 STALL = 0.25  # seconds without text after which what is safe to say is said
 AGENT_DEADLINE = 60.0  # seconds without text after which the agent has failed
 FILLER_AFTER = 1.0

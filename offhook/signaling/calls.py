@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
+from offhook.core.call import MAX_CHARACTERS
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.validation import read_json
 from offhook.http import access, bodies
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
-from offhook.runtime.reply import MAX_CHARACTERS
 from offhook.signaling import offer, webrtc
 from offhook.transports.leg import CallHost
 

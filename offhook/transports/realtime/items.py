@@ -4,8 +4,9 @@ import itertools
 import math
 from dataclasses import dataclass, field
 
+from offhook.core.call import MAX_MESSAGES
 from offhook.core.chat import Message, ToolCall
-from offhook.runtime.history import MAX_MESSAGES, Spoken, remove
+from offhook.runtime.history import Spoken, remove
 from offhook.transports.realtime.requests import CallItem, MessageItem, OutputItem
 from offhook.transports.realtime.wire import Fault, Json, Send, new_id
 
