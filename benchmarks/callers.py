@@ -14,7 +14,7 @@ from benchmarks.scoring import LATE
 from offhook.client.webrtc import PACKET, RATE, Caller, packets_of
 from offhook.core.audio import Samples
 from offhook.media.codecs import Decoder, Encoder
-from offhook.media.inbound import Packet
+from offhook.media.rtp import Packet
 
 LOSS = 0.05
 JITTER = 0.03

@@ -18,8 +18,8 @@ from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.settings import secret
 from offhook.media.formats import FORMATS
+from offhook.signaling.phone.webhooks import twilio_signature
 from offhook.transports.phone import audiosocket
-from offhook.transports.phone.carriers import twilio_signature
 
 
 class _StreamCaller(PhoneCaller):

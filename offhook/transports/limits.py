@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Limits:
-    """In seconds."""
+    """In seconds, but for the two in bytes."""
 
     webrtc_silence: float = 10.0
     """Without a datagram. Even a muted caller answers an ICE check every 5."""
@@ -13,6 +13,10 @@ class Limits:
     """Without a message, until a carrier's stream is pinged. A pong gets half as long."""
     phone_burst: float = 60.0
     """Of audio that may come at once, as after a stall or a slow start hook."""
+    phone_socket_bytes: int = 32 * 1024
+    """That the kernel holds for a carrier. Minutes of audio would be out of a barge-in's reach."""
+    phone_unsent_bytes: int = 48 * 1024
+    """Beyond those, until the carrier counts as not reading. A write would wait at 64 KiB."""
     transfer_outcome: float = 45.0
     """For news of a transfer. A carrier rings a little longer than the 30 that it is told."""
     realtime_session: float = 3600.0

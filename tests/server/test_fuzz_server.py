@@ -13,8 +13,8 @@ import pytest
 
 from offhook.client.webrtc import Caller
 from offhook.signaling import offer
+from offhook.signaling.phone.webhooks import twilio_signature
 from offhook.transports.phone import audiosocket
-from offhook.transports.phone.carriers import twilio_signature
 from tests.support.audio_files import encoded
 from tests.support.fuzzed_server import BEARER, KEY, SDP, answers, ask, proven, server  # noqa: F401
 from tests.support.fuzzing import Outcomes, damaged, mangled, rounds, slices, twisted

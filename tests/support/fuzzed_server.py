@@ -13,8 +13,8 @@ from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 from offhook.core.transcriber import Transcription
 from offhook.server.engine_loader import Engines
+from offhook.signaling.phone.webhooks import twilio_signature
 from offhook.testing.speech import ToneVoice
-from offhook.transports.phone.carriers import twilio_signature
 
 KEY = "k" * 32
 BEARER = {"Authorization": f"Bearer {KEY}"}

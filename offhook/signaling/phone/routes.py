@@ -11,19 +11,12 @@ from offhook.core.errors import Failure
 from offhook.http import bodies, clients
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
+from offhook.signaling.phone import webhooks
 from offhook.signaling.phone.tickets import Tickets, checked, new_uuid
-from offhook.signaling.phone.webhooks import (
-    MAX_FORM,
-    TelnyxWebhooks,
-    TwilioWebhooks,
-    Webhooks,
-    form,
-)
 from offhook.transports.leg import CallHost, Leg
 from offhook.transports.phone.audiosocket import AudioSocket
 from offhook.transports.phone.bridge import Bridge
-from offhook.transports.phone.connection import TcpConnection
-from offhook.transports.phone.stream import MAX_MESSAGE, Stream
+from offhook.transports.phone.stream import MAX_MESSAGE
 
 log = logging.getLogger(__name__)
 
@@ -36,18 +29,18 @@ class Phones:
         self.legs: set[Leg] = set()
         self._host = host
         self._settings = host.settings
-        self._carriers = (TwilioWebhooks(host), TelnyxWebhooks(host))
+        self._carriers = (webhooks.TwilioWebhooks(host), webhooks.TelnyxWebhooks(host))
         self._asterisk_tickets = Tickets[dict[str, str]]()
         self._listener: asyncio.Server | None = None
 
     def routes(self) -> list[web.RouteDef]:
         routes = [web.post("/v1/asterisk/calls", self._announce)]
-        for webhooks in self._carriers:
-            root, rule = f"/v1/{webhooks.name}", Allow[webhooks.name.upper()]
-            stream = allow(rule, partial(self._stream, webhooks))
+        for each in self._carriers:
+            root, rule = f"/v1/{each.carrier.name}", Allow[each.carrier.name.upper()]
+            stream = allow(rule, partial(self._stream, each))
             routes += [
-                web.post(f"{root}/voice", allow(rule, webhooks.voice)),
-                web.post(f"{root}/transfer/{{ticket}}", allow(rule, webhooks.transfer)),
+                web.post(f"{root}/voice", allow(rule, each.voice)),
+                web.post(f"{root}/transfer/{{ticket}}", allow(rule, each.transfer)),
                 web.get(f"{root}/stream", stream),
                 web.get(f"{root}/stream/{{ticket}}", stream),
             ]
@@ -73,8 +66,8 @@ class Phones:
         patience = self._settings.connect_timeout
         return bool(self.legs) or any(each.waiting(patience) for each in tickets)
 
-    async def _stream(self, webhooks: Webhooks, request: web.Request) -> web.StreamResponse:
-        announced = webhooks.admit_stream(request)
+    async def _stream(self, hooks: webhooks.Webhooks, request: web.Request) -> web.StreamResponse:
+        announced = hooks.admit_stream(request)
         stream = announced.returns_to if announced else None
         if not stream:  # else the call has its place
             self._check_room(promised=announced is not None)
@@ -83,13 +76,10 @@ class Phones:
             timeout=1.0, heartbeat=heartbeat, compress=False, max_msg_size=MAX_MESSAGE
         )
         await websocket.prepare(request)
-        if not request.transport:
+        if not (connection := request.transport):
             return websocket
-        connection = TcpConnection(request.transport)
         if not (stream and stream.resume(connection, websocket)):
-            promised = announced is not None or not self._host.draining.is_set()
-            carrier, callbacks = webhooks.carrier(announced), webhooks.callbacks(request)
-            self._start(stream := Stream(connection, websocket, promised, carrier, callbacks))
+            self._start(stream := hooks.new_stream(request, websocket, announced), connection)
         # A closed socket cancels this handler but not the leg, which may yet read a `stop`.
         await stream.leg.wait_closed()
         return websocket
@@ -97,10 +87,9 @@ class Phones:
     async def _announce(self, request: web.Request) -> web.Response:
         """AudioSocket carries only a UUID, so a dialplan trades the call's details for one."""
         self._host.check_room()
-        details = checked({**request.query, **dict(form(await bodies.read(request, MAX_FORM)))})
-        return web.Response(
-            text=self._asterisk_tickets.issue(new_uuid(self._settings.node), details)
-        )
+        form = webhooks.form(await bodies.read(request, webhooks.MAX_FORM))
+        details, uuid = checked({**request.query, **dict(form)}), new_uuid(self._settings.node)
+        return web.Response(text=self._asterisk_tickets.issue(uuid, details))
 
     def _audiosocket(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -109,7 +98,8 @@ class Phones:
             log.warning("refused a call from asterisk: %s", str(refusal))
             writer.close()
         else:
-            self._start(AudioSocket(reader, writer, not self._host.draining.is_set(), self._redeem))
+            promised = not self._host.draining.is_set()
+            self._start(AudioSocket(reader, writer, promised, self._redeem), writer.transport)
 
     def _redeem(self, uuid: str) -> dict[str, str] | None:
         """A port that others can reach takes only a UUID that was announced."""
@@ -124,7 +114,7 @@ class Phones:
         if len(self.legs) >= self._settings.max_calls + SPARE_SOCKETS:
             raise Refusal(503, "too many phone sockets are open without a call")
 
-    def _start(self, bridge: Bridge) -> None:
+    def _start(self, bridge: Bridge, connection: asyncio.WriteTransport) -> None:
         self.legs.add(leg := Leg(self._host, bridge))
         leg.closed.add_done_callback(lambda _: self.legs.remove(leg))
-        bridge.start()
+        bridge.start(connection)

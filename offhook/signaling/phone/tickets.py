@@ -36,9 +36,12 @@ def new_uuid(node: str | None) -> str:
 class Tickets(Generic[T]):
     """A ticket works once, so one that cannot be guessed also proves who holds it."""
 
-    def __init__(self, capacity: int = 2_000, life: float = 60.0) -> None:
+    def __init__(self, capacity: float = 2_000, life: float = 60.0) -> None:
         self._capacity, self._life = capacity, life
         self._issued: dict[str, tuple[float, T]] = {}
+
+    def __contains__(self, ticket: str) -> bool:
+        return ticket in self._issued
 
     def issue(self, ticket: str, details: T) -> str:
         now = time.monotonic()

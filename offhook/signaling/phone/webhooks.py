@@ -1,36 +1,45 @@
 """One carrier's webhooks: who may send them, and the tickets that they hand out for streams."""
 
+import base64
+import hmac
 import logging
+import math
+import re
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from aiohttp import web
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from offhook.core.errors import OffhookError, Private
 from offhook.core.settings import secret
 from offhook.http import bodies, clients
 from offhook.http.errors import Refusal
 from offhook.http.routes import prefix
+from offhook.media.formats import FORMATS
 from offhook.signaling.phone import transfers
 from offhook.signaling.phone.tickets import Tickets, checked
 from offhook.transports.leg import CallHost
-from offhook.transports.phone import carriers
-from offhook.transports.phone.carriers import Form, Telnyx, Twilio
-from offhook.transports.phone.stream import FAILURES, Callbacks, Stream
+from offhook.transports.phone.carriers import Carrier, Telnyx, Twilio, markup, tag
+from offhook.transports.phone.stream import FAILURES, Stream
 
 log = logging.getLogger(__name__)
 
+Form = Iterable[tuple[str, str]]
+
 MAX_FORM = 64 * 1024
+_SIGNED_FOR = 300  # seconds for which a signature of Telnyx's is good
 _IDS = {"From": "from", "To": "to", "CallSid": "call_id", "AccountSid": "account_id"}
 
 
-@dataclass(frozen=True)
-class Announced:
+class Announced(NamedTuple):
     """What a stream's ticket stands for."""
 
     metadata: Mapping[str, str]
@@ -41,14 +50,13 @@ class Announced:
 
 
 class Webhooks(ABC):
-    name: str
+    carrier: type[Carrier]
     _flags: str  # those that hold the carrier's credentials
 
     def __init__(self, host: CallHost, guarded: bool) -> None:
         """`guarded`: the server has credentials of this carrier's."""
         self.tickets = Tickets[Announced]()
-        self.transferring: dict[str, Stream] = {}
-        """By the ticket in the URL of each transfer's callbacks."""
+        self._transferring: dict[str, Stream] = {}  # by the ticket in the URL of the callbacks
         self._host = host
         self._settings = host.settings
         self._guarded = guarded
@@ -58,7 +66,8 @@ class Webhooks(ABC):
         """Spend the ticket of a stream, or raise a `Refusal`. None if it needs no ticket."""
 
     @abstractmethod
-    def carrier(self, announced: Announced | None) -> Twilio | Telnyx: ...
+    def _connect_markup(self, url: str, metadata: Mapping[str, str]) -> str:
+        """Tells the carrier to open a stream at `url`, and to end the call when that ends."""
 
     @abstractmethod
     def _admit_webhook(self, request: web.Request, body: bytes) -> str:
@@ -77,30 +86,46 @@ class Webhooks(ABC):
         """The dialled party has answered, or the `<Dial>` is over and the carrier wants markup."""
         signature, fields = self._admit_webhook(request, body), dict(form(body))
         outcome = transfers.dial_outcome(fields)
-        if stream := self.transferring.get(request.match_info["ticket"]):
+        if stream := self._transferring.get(request.match_info["ticket"]):
             stream.settle(outcome)
         if outcome not in FAILURES:
-            return _markup(carriers.HANG_UP if "DialCallStatus" in fields else carriers.NOTHING)
+            return _xml(markup(tag("Hangup")) if "DialCallStatus" in fields else markup())
         # If the call is no longer here, as after a restart, the caller gets a new one.
         metadata = _metadata(request, body) | {"transfer_failed": outcome}
         return self._connect(request, Announced(metadata, signature, stream))
 
-    def callbacks(self, request: web.Request) -> Callbacks:
-        """For the call of this stream."""
-        return _Callbacks(self, self._base(request))
+    def new_stream(
+        self, request: web.Request, socket: web.WebSocketResponse, announced: Announced | None
+    ) -> Stream:
+        base, promised = self._base(request), bool(announced) or not self._host.draining.is_set()
+        carrier = self.carrier(self._settings, announced.metadata if announced else None)
+        urls = partial(self._transfer_url, base), partial(self._return_url, base)
+        return Stream(socket, promised, carrier, *urls)
+
+    @contextmanager
+    def _transfer_url(self, base: str, stream: Stream) -> Iterator[str]:
+        self._transferring[ticket := self._new_ticket()] = stream
+        try:
+            yield f"{base}/v1/{self.carrier.name}/transfer/{ticket}"
+        finally:
+            del self._transferring[ticket]
+
+    def _return_url(self, base: str, stream: Stream) -> str:
+        return self._stream_url(base, self._issue(Announced({}, returns_to=stream)))
 
     def _connect(self, request: web.Request, announced: Announced) -> web.Response:
         """A carrier's retry gets the same ticket, so repeats cannot use up the tickets either."""
-        ticket = self._ticket_of(announced.signature) or self.tickets.issue(
-            self.new_ticket(), announced
-        )
-        url = self.stream_url(self._base(request), ticket)
-        return _markup(self.carrier(announced).answer(url))
+        ticket = self._ticket_of(announced.signature) or self._issue(announced)
+        url = self._stream_url(self._base(request), ticket)
+        return _xml(self._connect_markup(url, announced.metadata))
+
+    def _issue(self, announced: Announced) -> str:
+        return self.tickets.issue(self._new_ticket(), announced)
 
     def _ticket_of(self, signature: str) -> str | None:
         return self.tickets.find(lambda each: each.signature == signature) if signature else None
 
-    def new_ticket(self) -> str:
+    def _new_ticket(self) -> str:
         return self._host.with_node(secrets.token_hex(16))
 
     def _admit(self, request: web.Request, proven: bool, why: str = "") -> None:
@@ -126,28 +151,8 @@ class Webhooks(ABC):
         secure = request.headers.get("X-Forwarded-Proto", scheme).startswith(("https", "wss"))
         return f"{'https' if secure else 'http'}://{request.host}{prefix(request)}"
 
-    def stream_url(self, base: str, ticket: str) -> str:
-        return f"ws{base.removeprefix('http')}/v1/{self.name}/stream/{ticket}"
-
-
-@dataclass(frozen=True)
-class _Callbacks:
-    webhooks: Webhooks
-    base: str
-
-    @contextmanager
-    def transfer_url(self, stream: Stream) -> Iterator[str]:
-        ticket = self.webhooks.new_ticket()
-        self.webhooks.transferring[ticket] = stream
-        try:
-            yield f"{self.base}/v1/{self.webhooks.name}/transfer/{ticket}"
-        finally:
-            del self.webhooks.transferring[ticket]
-
-    def stream_url(self, stream: Stream) -> str:
-        webhooks = self.webhooks
-        ticket = webhooks.tickets.issue(webhooks.new_ticket(), Announced({}, returns_to=stream))
-        return webhooks.stream_url(self.base, ticket)
+    def _stream_url(self, base: str, ticket: str) -> str:
+        return f"ws{base.removeprefix('http')}/v1/{self.carrier.name}/stream/{ticket}"
 
 
 class TwilioWebhooks(Webhooks):
@@ -156,79 +161,124 @@ class TwilioWebhooks(Webhooks):
     It gains nothing: its ticket opens a stream only with Twilio's signature of that new URL.
     """
 
-    name, _flags = "twilio", "--twilio-auth-token"
+    carrier, _flags = Twilio, "--twilio-auth-token"
 
     def __init__(self, host: CallHost) -> None:
         super().__init__(host, guarded=bool(secret(host.settings.twilio_auth_token)))
 
-    def carrier(self, announced: Announced | None) -> Twilio:
-        return Twilio(self._settings, announced.metadata if announced else {})
+    def _connect_markup(self, url: str, metadata: Mapping[str, str]) -> str:
+        parameters = (tag("Parameter", name=name, value=text) for name, text in metadata.items())
+        return markup(tag("Connect", tag("Stream", *parameters, url=url)))
 
     def admit_stream(self, request: web.Request) -> Announced | None:
         announced = None
         why = "a stream needs a ticket that is good once: <Redirect> the call to /v1/twilio/voice"
         if ticket := request.match_info.get("ticket"):
-            url = self.stream_url(self._base(request), ticket)
-            self._admit(request, self.carrier(None).signed(url, (), request.headers))
+            self._admit_signed(request, self._stream_url(self._base(request), ticket), ())
             announced = self.tickets.redeem(ticket)
         self._admit(request, self._guarded and announced is not None, why)
         return announced
 
     def _admit_webhook(self, request: web.Request, body: bytes) -> str:
         url = self._base(request) + request.raw_path.removeprefix(prefix(request))
-        self._admit(request, self.carrier(None).signed(url, form(body), request.headers))
-        return request.headers.get(Twilio.SIGNATURE, "")
+        return self._admit_signed(request, url, form(body))
+
+    def _admit_signed(self, request: web.Request, url: str, fields: Form) -> str:
+        given = request.headers.get("X-Twilio-Signature", "")
+        token = secret(self._settings.twilio_auth_token)
+        wanted = (twilio_signature(token, each, fields) for each in _spellings(url))
+        self._admit(request, bool(token) and any(_same(given, each) for each in wanted))
+        return given
 
 
 class TelnyxWebhooks(Webhooks):
     """A ticket alone opens a stream, so each signed webhook is good for only one."""
 
-    name, _flags = "telnyx", "--telnyx-public-key or --telnyx-stream-token"
+    carrier, _flags = Telnyx, "--telnyx-public-key or --telnyx-stream-token"
 
     def __init__(self, host: CallHost) -> None:
         settings = host.settings
-        token = secret(settings.telnyx_stream_token)
+        self._token = token = secret(settings.telnyx_stream_token)
         if token and not secret(settings.telnyx_api_key):
             raise OffhookError(
                 "--telnyx-stream-token needs --telnyx-api-key: under Call Control a call outlives "
                 "its stream, so without the key a caller would be left in silence"
             )
         super().__init__(host, guarded=bool(settings.telnyx_public_key or token))
-        self._spent: dict[str, float] = {}  # signatures, oldest first, and when to forget each
+        # A signature's time may be as far ahead of ours as behind.
+        self._spent = Tickets[bool](capacity=math.inf, life=2 * _SIGNED_FOR)
 
-    def carrier(self, announced: Announced | None) -> Telnyx:
-        return Telnyx(self._settings, announced.metadata if announced else None)
+    def _connect_markup(self, url: str, metadata: Mapping[str, str]) -> str:
+        codec, sample_rate = FORMATS[self._settings.telnyx_format]
+        stream = tag(
+            "Stream",
+            url=url,
+            codec=codec.upper(),
+            bidirectionalMode="rtp",
+            bidirectionalCodec=codec.upper(),
+            bidirectionalSamplingRate=str(sample_rate),
+            enableReconnect="false",  # or our hang-up would bring the stream back as a new call
+        )
+        return markup(tag("Connect", stream), tag("Hangup"))
 
     def admit_stream(self, request: web.Request) -> Announced | None:
         announced = self.tickets.redeem(request.match_info.get("ticket", ""))
-        self._admit(request, announced is not None or self.carrier(None).has_token(request.headers))
+        given = request.headers.get("X-Telnyx-Streaming-Auth-Token", "")
+        self._admit(request, bool(announced or (self._token and _same(given, self._token))))
         return announced
 
     def _on_transfer_callback(self, request: web.Request, body: bytes) -> web.Response:
         """Under Call Control the proof is the ticket, which only Telnyx's API was given."""
         if not (event := transfers.call_control_event(body)):
             return super()._on_transfer_callback(request, body)
-        if stream := self.transferring.get(request.match_info["ticket"]):
-            stream.settle(transfers.call_control_outcome(event, stream.call_id))
+        if stream := self._transferring.get(request.match_info["ticket"]):
+            stream.settle(transfers.call_control_outcome(event, stream.carrier.call_id))
         return web.Response()
 
     def _admit_webhook(self, request: web.Request, body: bytes) -> str:
-        signed = self.carrier(None).signed(body, request.headers)
-        self._admit(request, signed)
-        if not signed:
-            return ""
-        signature, now = request.headers[Telnyx.SIGNATURE], time.monotonic()
-        while self._spent and self._spent[oldest := next(iter(self._spent))] < now:
-            del self._spent[oldest]
+        signature = self._verified(body, request.headers)
+        self._admit(request, bool(signature))
         fresh = signature not in self._spent or self._ticket_of(signature) is not None
         self._admit(request, fresh, "this webhook has been answered before")
         return signature
 
-    def _connect(self, request: web.Request, announced: Announced) -> web.Response:
-        response = super()._connect(request, announced)
-        if announced.signature:  # whose time may be as far ahead of ours as behind
-            self._spent.setdefault(announced.signature, time.monotonic() + 2 * Telnyx.SIGNED_FOR)
-        return response
+    def _verified(self, body: bytes, headers: Mapping[str, str]) -> str:
+        """The webhook's signature, if it is a good one."""
+        with suppress(KeyError, ValueError, InvalidSignature):
+            given, stamp = headers["Telnyx-Signature-Ed25519"], headers["Telnyx-Timestamp"]
+            key = base64.b64decode(self._settings.telnyx_public_key or "")
+            signature = base64.b64decode(given)
+            Ed25519PublicKey.from_public_bytes(key).verify(signature, f"{stamp}|".encode() + body)
+            # Base64 has other spellings of the same bytes, which would hide a replay.
+            usual = base64.b64encode(signature).decode() == given
+            return given if usual and abs(time.time() - int(stamp)) <= _SIGNED_FOR else ""
+        return ""
+
+    def _issue(self, announced: Announced) -> str:
+        ticket = super()._issue(announced)
+        if announced.signature:
+            self._spent.issue(announced.signature, True)
+        return ticket
+
+
+def twilio_signature(token: str, url: str, form: Form = ()) -> str:
+    signed = url + "".join(name + value for name, value in sorted(set(form)))
+    digest = hmac.digest(token.encode(), signed.encode(errors="replace"), "sha1")
+    return base64.b64encode(digest).decode()
+
+
+def _spellings(url: str) -> Iterator[str]:
+    """Twilio may sign a URL with its port or without, and a stream's with a slash at its end."""
+    if parts := re.fullmatch(r"(\w+)://([^/]*?)(:\d+)?(/.*)", url):
+        scheme, host, port, path = parts.groups()
+        for each in ("", port or (":443" if scheme in ("https", "wss") else ":80")):
+            yield f"{scheme}://{host}{each}{path}"
+            if scheme in ("ws", "wss"):
+                yield f"{scheme}://{host}{each}{path}/"
+
+
+def _same(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
 def form(body: bytes) -> Form:
@@ -241,5 +291,5 @@ def _metadata(request: web.Request, body: bytes) -> dict[str, str]:
     return checked({**request.query, **ids})
 
 
-def _markup(text: str) -> web.Response:
+def _xml(text: str) -> web.Response:
     return web.Response(text=text, content_type="text/xml")

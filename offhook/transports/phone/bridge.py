@@ -1,14 +1,15 @@
-"""What every phone transport shares: the order in which it reads its connection, and its limits."""
+"""What every phone transport shares: reading its connection to the end, and its limits."""
 
 import asyncio
+import socket
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import Failure
 from offhook.http.errors import Refusal
 from offhook.transports.leg import Transport
-from offhook.transports.phone.connection import Connection
 
 _MAX_PACE = 2.0  # times real time, beyond the burst that is allowed
 _MESSAGE = 0.005  # seconds of audio that any message counts as
@@ -17,37 +18,29 @@ _LINGER = 0.2  # seconds for the last frames to get through the jitter buffers b
 
 
 class Bridge(Transport):
-    """A call whose details come on its connection. A subclass reads and writes the messages."""
+    """A call on any asyncio connection: TCP, TLS, a Unix socket or UDP."""
 
-    def __init__(self, name: str, connection: Connection, promised: bool) -> None:
+    def __init__(self, name: str, promised: bool) -> None:
         """`promised`: it came, or was announced, before any drain."""
         self.name = name
-        self._connection = connection
         self._promised = promised
         self._loop = asyncio.get_running_loop()
         self._owed, self._owed_at = 0.0, self._loop.time()
 
     @abstractmethod
-    async def _read_start(self) -> None:
-        """Read until the call is known, and `_open` it."""
+    async def _receive(self) -> None:
+        """`_open` the call once it is known, then `_push_audio` until the caller hangs up."""
 
-    @abstractmethod
-    async def _read_messages(self) -> None:
-        """Read until the caller hangs up."""
-
-    @abstractmethod
-    def _write_audio(self) -> None: ...
-
-    @abstractmethod
-    async def _write_hang_up(self) -> None: ...
-
-    def start(self) -> None:
+    def start(self, connection: asyncio.WriteTransport) -> None:
+        self._connection, size = connection, self.leg.host.limits.phone_socket_bytes
+        with suppress(OSError):  # it has closed, as its reader will find
+            sock = connection.get_extra_info("socket")
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
         self._reading = self.leg.spawn(self._read())
 
     async def _read(self) -> None:
         try:
-            await self._read_start()
-            await self._read_messages()
+            await self._receive()
             self._on_disconnect("caller")
         except (OSError, EOFError):
             self._on_disconnect("dropped")
@@ -80,11 +73,10 @@ class Bridge(Transport):
             raise Failure(f"a flood of messages is over {burst:g} s ahead of real time")
         await asyncio.sleep(0)
 
-    def send_audio(self) -> None:
-        if self._connection.stalled:
+    def _can_send(self) -> bool:
+        if self._connection.get_write_buffer_size() > self.leg.host.limits.phone_unsent_bytes:
             self.leg.end("dropped", "the other end has stopped reading")
-        elif not (self.leg.end_reason or self._connection.closing):
-            self._write_audio()
+        return not (self.leg.end_reason or self._connection.is_closing())
 
     def _on_disconnect(self, reason: str) -> None:
         lost = reason == "dropped" and self.leg.opened
@@ -93,10 +85,7 @@ class Bridge(Transport):
     def linger(self) -> float:
         return _LINGER if self.leg.end_reason in ("agent", "idle") else 0.0
 
-    async def hang_up(self) -> None:
-        try:
-            self._reading.cancel()
-            await asyncio.wait([self._reading])
-            await self._write_hang_up()
-        finally:
-            self._connection.close()
+    def close(self) -> None:
+        self._reading.cancel()
+        unsent = self._connection.get_write_buffer_size()
+        (self._connection.abort if unsent else self._connection.close)()

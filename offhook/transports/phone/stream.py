@@ -3,9 +3,9 @@
 import asyncio
 import base64
 import json
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, closing, suppress
+from typing import Any
 
 from aiohttp import WSMsgType, web
 
@@ -15,8 +15,7 @@ from offhook.core.languages import language
 from offhook.core.validation import read_json
 from offhook.media.jitter import JitterBuffer
 from offhook.transports.phone.bridge import Bridge
-from offhook.transports.phone.carriers import Refused, Telnyx, Twilio, destination
-from offhook.transports.phone.connection import Connection
+from offhook.transports.phone.carriers import Carrier, Refused, destination
 from offhook.transports.phone.marks import Marks
 
 MAX_MESSAGE = 256 * 1024  # bytes: over 20 s of mu-law
@@ -33,31 +32,22 @@ FAILURES = {
 """A transfer's other outcomes, by Twilio's names, with what the agent is told."""
 
 
-class Callbacks(Protocol):
-    """How the carrier reaches this node about a stream's transfer."""
-
-    def transfer_url(self, stream: "Stream") -> AbstractContextManager[str]:
-        """While it is open, what the carrier reports there goes to `Stream.settle`."""
-
-    def stream_url(self, stream: "Stream") -> str:
-        """A new stream there goes to `Stream.resume`."""
-
-
 class Stream(Bridge):
     """A transfer stops the stream. If it fails, the same call goes on over a new socket."""
 
     def __init__(
         self,
-        connection: Connection,
         socket: web.WebSocketResponse,
         promised: bool,
-        carrier: Twilio | Telnyx,
-        callbacks: Callbacks,
+        carrier: Carrier,
+        transfer_url: Callable[["Stream"], AbstractContextManager[str]],
+        return_url: Callable[["Stream"], str],
     ) -> None:
-        super().__init__(carrier.name, connection, promised)
-        self._carrier = carrier
-        self._callbacks = callbacks
-        self._call: Mapping[str, str] = {}
+        """The carrier's news at a `transfer_url` goes to `settle`, and a new stream at a
+        `return_url` to `resume`."""
+        super().__init__(carrier.name, promised)
+        self.carrier = carrier
+        self._transfer_url, self._return_url = transfer_url, return_url
         self._transfer: asyncio.Task[str] | None = None
         self._outcome: asyncio.Future[str] = self._loop.create_future()  # of the latest transfer
         self._back = asyncio.Event()
@@ -70,33 +60,24 @@ class Stream(Bridge):
         self._order = JitterBuffer[bytes]()
         self._gone: str | None = None  # how this socket's stream ended
 
-    @property
-    def call_id(self) -> str:
-        return self._call.get("call_id", "")
-
     # From the carrier
 
-    async def _read_start(self) -> None:
+    async def _receive(self) -> None:
         while (message := await self._next())["event"] != "start":
             if message["event"] == "stop":
                 raise EOFError
             if message["event"] != "connected":
                 self.leg.warn("ignored a message before `start`", message["event"])
         try:
-            start = self._carrier.start(message)
+            decode = self.carrier.read_start(message).decoder(STT_RATE)
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
             raise Failure("the `start` message is malformed") from None
-        if not self.leg.opened:
-            self._call, self._outbound = start.metadata, start.outbound
-        self._envelope = start.envelope
-        self._decode, self._encode = start.inbound.decoder(STT_RATE), self._outbound.encoder()
+        self._encode = self.carrier.outbound.encoder()
         if self.leg.opened:  # the caller is back from a transfer
             self._back.set()
         else:
             self.leg.spawn(self._write())
-            await self._open(self._call, self._outbound.sample_rate)
-
-    async def _read_messages(self) -> None:
+            await self._open(self.carrier.metadata, self.carrier.outbound.sample_rate)
         while True:
             match message := await self._next():
                 case {"event": "media" | "dtmf"} if self.away:
@@ -105,7 +86,7 @@ class Stream(Bridge):
                     pass
                 case {"event": "media", "media": {"payload": str()} as media}:
                     for payload in self._payloads(media):
-                        await self._push_audio(self._decode(payload))
+                        await self._push_audio(decode(payload))
                 case {"event": "mark", "mark": {"name": str(name)}}:
                     self._marks.returned(name)
                 case {"event": "dtmf", "dtmf": {"digit": str() | int() as digit}}:
@@ -142,14 +123,16 @@ class Stream(Bridge):
             self.leg.warn("ignored audio that is not base64")
             return []
         chunk = str(media.get("chunk"))[-12:]
-        if self._carrier.in_order or not chunk.isdecimal():
+        if self.carrier.in_order or not chunk.isdecimal():
             return [payload]
         ready = self._order.add(int(chunk) % 0x10000, payload, self._loop.time())
         return [each for each in ready if each]
 
     # To it
 
-    def _write_audio(self) -> None:
+    def send_audio(self) -> None:
+        if not self._can_send():
+            return
         marks = self._marks
         marks.expire()
         for _ in range(_FRAMES_A_BEAT):
@@ -164,7 +147,7 @@ class Stream(Bridge):
                 return
 
     def _send(self, event: str, body: dict[str, str] | None = None) -> None:
-        message = {"event": event, **self._envelope, **({event: body} if body else {})}
+        message = {"event": event, **self.carrier.envelope, **({event: body} if body else {})}
         self._outbox.put_nowait(json.dumps(message, separators=(",", ":")))
 
     async def _write(self) -> None:
@@ -173,16 +156,17 @@ class Stream(Bridge):
             with suppress(OSError):  # the reader sees the same
                 await self._socket.send_str(message)
 
-    async def _write_hang_up(self) -> None:
+    async def hang_up(self) -> None:
         self.away = False
+        tasks = [task for task in (self._reading, self._transfer) if task]
         try:
-            if self._transfer:
-                self._transfer.cancel()
-                await asyncio.wait([self._transfer])
-            if self.call_id and self.leg.end_reason not in ("caller", "transferred"):
-                await self._carrier.hang_up(self._call)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            if self.carrier.call_id and self.leg.end_reason not in ("caller", "transferred"):
+                await self.carrier.hang_up()
         finally:
-            with suppress(TimeoutError):
+            with closing(self), suppress(TimeoutError):
                 await asyncio.wait_for(self._socket.close(), _CLOSE_WAIT)
 
     # The carrier's playout queue
@@ -209,7 +193,7 @@ class Stream(Bridge):
             raise Failure("the call has ended, so it was not transferred")
         if self.away:
             raise Failure("the call is already being transferred")
-        if not self.call_id:
+        if not self.carrier.call_id:
             raise Failure("the carrier gave this call no id, so it cannot be transferred")
         self.away, self._outcome = True, self._loop.create_future()
         self._back.clear()
@@ -230,22 +214,20 @@ class Stream(Bridge):
         if outcome and not self._outcome.done():
             self._outcome.set_result(outcome)
 
-    def resume(self, connection: Connection, socket: web.WebSocketResponse) -> bool:
+    def resume(self, connection: asyncio.WriteTransport, socket: web.WebSocketResponse) -> bool:
         """Carry on over this socket, unless the call has stopped waiting for the caller."""
         if self.leg.end_reason or not self.away:
             return False
-        self._reading.cancel()
-        self._connection.close()
-        self._connection = connection
+        self.close()
         self._use(socket)
-        self.start()
+        self.start(connection)
         return True
 
     async def _ring(self, number: str) -> str:
         """Returns the status from the carrier's API once someone has answered."""
-        with self._callbacks.transfer_url(self) as url:
+        with self._transfer_url(self) as url:
             try:
-                status = await self._carrier.transfer(self._call, number, url)
+                status = await self.carrier.transfer(number, url)
             except BackendError as error:
                 if isinstance(error, Refused) or not (self._gone or self._outcome.done()):
                     raise
@@ -259,15 +241,14 @@ class Stream(Bridge):
             if outcome == CALLER_LEFT:
                 self._gone = "caller"
                 raise Failure("the caller hung up before the transfer was answered")
-            if self._gone or not self._carrier.call_control:
+            if self._gone or not self.carrier.call_control:
                 await self._await_return()
         raise Failure(f"the transfer failed because {FAILURES[outcome]}")
 
     async def _await_return(self) -> None:
         try:
-            if isinstance(self._carrier, Telnyx) and self._carrier.call_control:
-                url = self._callbacks.stream_url(self)
-                await self._carrier.stream_again(self._call, url, self._outbound)
+            if self.carrier.call_control:
+                await self.carrier.restart_stream(self._return_url(self))
             await asyncio.wait_for(self._back.wait(), self.leg.host.settings.connect_timeout)
         except (BackendError, TimeoutError) as error:
             self._gone = "dropped"

@@ -21,7 +21,7 @@ from offhook.core.settings import Settings
 from offhook.media.formats import FORMATS
 from offhook.runtime.session import Session
 from offhook.signaling.phone import tickets
-from offhook.transports.phone import audiosocket, connection, marks
+from offhook.transports.phone import audiosocket, marks
 from offhook.transports.phone.audiosocket import pack, unpack
 from tests.support.light import light_engines
 from tests.support.phone import FORM, KEY, START, STORY, agent, api, keys, press, until, upgrade  # noqa: F401
@@ -355,15 +355,14 @@ async def test_a_bad_stream_ends_only_its_call(light, http, caplog, messages, ca
 
 
 @pytest.mark.parametrize("carrier", ["twilio", "asterisk"])
-async def test_a_carrier_that_stops_reading_is_cut_off(light, calls, caplog, monkeypatch, carrier):
+async def test_a_carrier_that_stops_reading_is_cut_off(light, calls, caplog, carrier):
     def small(address):
         sock = socket.socket()
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         return sock
 
-    monkeypatch.setattr(connection, "SEND_BUFFER", 1024)
-    monkeypatch.setattr(connection, "MAX_UNSENT", 1024)
     server = await light(greeting=STORY * 10)
+    server.manager.limits.phone_socket_bytes = server.manager.limits.phone_unsent_bytes = 1024
     if carrier == "asterisk":
         with small(None) as sock:
             sock.connect(("127.0.0.1", server.phones.audiosocket_port))

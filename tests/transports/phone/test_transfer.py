@@ -8,7 +8,6 @@ import pytest
 import offhook
 from offhook.core.errors import OffhookError
 from offhook.testing import ScriptedChat, tool_call
-from offhook.transports.phone import carriers
 from tests.support.light import light_engines
 from tests.support.phone import until
 from tests.support.standin_carrier import Carrier
@@ -164,10 +163,7 @@ async def test_a_transfer_of_which_nothing_is_heard_frees_its_place(ring, caplog
         ([(401, "10009")], 1, True),
     ],
 )
-async def test_a_hang_up_under_call_control(
-    ring, http, caplog, monkeypatch, refusals, tries, failed
-):
-    monkeypatch.setattr(carriers, "_HANG_UP_WAITS", (0, 0.001, 0.002))
+async def test_a_hang_up_under_call_control(ring, http, caplog, refusals, tries, failed):
     carrier, server, _ = await ring("call control")
     carrier.refusals += refusals
     await carrier.press("9#")

@@ -1,3 +1,0 @@
-from offhook.media.rtp import Packet
-
-__all__ = ["Packet"]
