@@ -9,6 +9,7 @@ import numpy as np
 from offhook.core.audio import Samples
 
 EMPTY: Samples = np.zeros(0, np.float32)
+SAMPLE_RATES = range(4_000, 384_001)  # those that are taken from outside
 
 
 def silence(count: int) -> Samples:
@@ -22,6 +23,13 @@ def to_pcm16(samples: Samples) -> bytes:
 
 def from_pcm16(data: bytes) -> Samples:
     return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(32768)
+
+
+def mix(rows: np.ndarray, full_scale: float) -> Samples:
+    """A mono copy of audio that has one column a channel, finite and between -1 and 1."""
+    samples = rows.mean(axis=1, dtype=np.float32) / np.float32(full_scale)
+    clean: Samples = np.nan_to_num(samples, posinf=0, neginf=0).clip(-1, 1)
+    return clean
 
 
 def to_frame(samples: Samples, sample_rate: int, pts: int | None = None) -> av.AudioFrame:

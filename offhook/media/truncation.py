@@ -1,48 +1,65 @@
-"""Whether a file ends where its own structure says that it does. FFmpeg does not tell."""
+"""Whether a file ends where it should. FFmpeg names its format, but reads a cut file in silence."""
 
 import re
 import struct
 from typing import IO
 
+import av
+from av.container import InputContainer
+
+SLACK = 0.25  # seconds by which a whole file's packets may differ from its length
 _PLACEHOLDER = 2**29  # a length this large is what a writer that streams puts in for "unknown"
+_CHUNKED = {  # where the chunks begin, their header, the one that holds audio, their alignment
+    "wav": (12, "<4sI", b"data", 2),
+    "aiff": (12, ">4sI", b"SSND", 2),
+    "caf": (8, ">4sQ", b"data", 1),
+}
 _MAX_CHUNKS = 100_000
 _CHUNK = re.compile(rb"\0?([\w ]{3}.)(....)", re.DOTALL)  # a pad byte, a name and a length
 _TAGS = (b"ID3", b"TAG", b"APE")
 _LEAST_AUDIO = 1_024  # bytes
-_BOXES = (b"ftyp", b"moov", b"moof", b"mdat", b"free", b"skip", b"wide", b"uuid", b"sidx", b"meta")
 _LONGEST_OGG_PAGE = 65_307
-_ASF = bytes.fromhex("3026b2758e66cf11")  # a WMA file's header
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _SEGMENT = 0x18538067  # the element that holds all of a WebM file but its header
 _MAX_ELEMENTS = 2_000_000
 
 
-def ends_early(file: IO[bytes]) -> bool:
-    """False for a format with no lengths to go by, such as MP3."""
-    size, head = file.seek(0, 2), _read(file, 0, 28)
-    if head.startswith(b"RIFF"):
-        return _chunks_end(file, 12, "<4sI", b"data") > size
-    if head.startswith(b"RF64"):
-        return size < 8 + int.from_bytes(head[20:], "little") < 2**62
-    if head.startswith(b"FORM"):
-        return _chunks_end(file, 12, ">4sI", b"SSND") > size
-    if head.startswith(b"caff"):
-        return _chunks_end(file, 8, ">4sQ", b"data", align=1) > size
-    if head[4:8] == b"ftyp":
-        return _boxes_end(file, size) > size
-    if head.startswith(b"OggS"):
-        return _pages_end(file, size) > size
-    if head.startswith(b"\x1aE\xdf\xa3"):
-        return _elements_end(file, size) > size
-    if head.startswith(_ASF):
-        properties = _read(file, 0, 2**16).partition(_ASF_PROPERTIES)[2]
-        return size < int.from_bytes(properties[24:32], "little") < 2**62
+def is_cut(
+    file: IO[bytes], container: InputContainer, last: "av.Packet[av.AudioStream]", missing: float
+) -> bool:
+    """Ask once all packets are read. `missing` is FFmpeg's duration less theirs, in seconds."""
+    size = file.seek(0, 2)
+    match kind := container.format.name.partition(",")[0]:
+        case "wav" if _read(file, 0, 4) == b"RF64":
+            return size < 8 + int.from_bytes(_read(file, 20, 8), "little") < 2**62
+        case "wav" | "aiff" | "caf":
+            return _audio_end(file, *_CHUNKED[kind]) > size
+        case "mov":
+            ends = [each.index_entries[-1] for each in container.streams if each.index_entries]
+            return any(entry.pos + entry.size > size for entry in ends)
+        case "ogg":
+            return _ends_inside_a_page(_read(file, max(0, size - _LONGEST_OGG_PAGE), size))
+        case "matroska":
+            return _elements_end(file, size) > size
+        case "asf":
+            properties = _read(file, 0, 2**16).partition(_ASF_PROPERTIES)[2]
+            return size < int.from_bytes(properties[24:32], "little") < 2**62
+        case "mp3" | "aac":
+            data = bytes(last)  # the parser gives back only a whole frame
+            if data[0] == 0xFF and not av.CodecContext.create(kind, "r").parse(data):
+                return True
+            return kind == "mp3" and missing > SLACK and _counts_its_frames(file)
+        case "flac" | "amr":
+            try:
+                return (kind == "flac" and missing > 0.0025) or not last.decode()
+            except av.FFmpegError:
+                return True
     return False
 
 
 def runs_on(file: IO[bytes]) -> bool:
     """Whether a WAV file holds more audio than it states, as when its recorder crashed."""
-    if _read(file, 0, 4) != b"RIFF" or not (end := _chunks_end(file, 12, "<4sI", b"data")):
+    if _read(file, 0, 4) != b"RIFF" or not (end := _audio_end(file, *_CHUNKED["wav"])):
         return False
     rest = file.seek(0, 2) - end
     chunk = _CHUNK.match(_read(file, end, 9))
@@ -55,7 +72,7 @@ def _read(file: IO[bytes], at: int, count: int) -> bytes:
     return file.read(count)
 
 
-def _chunks_end(file: IO[bytes], at: int, layout: str, audio: bytes, align: int = 2) -> int:
+def _audio_end(file: IO[bytes], at: int, layout: str, audio: bytes, align: int) -> int:
     """Where the audio of a WAV, AIFF or CAF file ends, or 0 if it does not say."""
     header = struct.Struct(layout)
     for _ in range(_MAX_CHUNKS):
@@ -71,27 +88,19 @@ def _chunks_end(file: IO[bytes], at: int, layout: str, audio: bytes, align: int 
     return 0
 
 
-def _boxes_end(file: IO[bytes], size: int) -> int:
-    """Where the last box of an MP4 file ends. What follows the boxes is no part of it."""
-    at = 0
-    for _ in range(_MAX_CHUNKS):
-        data = _read(file, min(at, size), 16)
-        length = int.from_bytes(data[:4])
-        length = int.from_bytes(data[8:]) if length == 1 else length
-        if length < 8 or data[4:8] not in _BOXES:
-            break
-        at += length
-    return at
+def _counts_its_frames(file: IO[bytes]) -> bool:
+    """Whether an MP3 file's first frame, after any ID3 tag, is an index of the others."""
+    head, tag = _read(file, 0, 10), 0
+    if head.startswith(b"ID3"):
+        tag = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
+    return bool(re.search(b"Xing|Info|VBRI", _read(file, tag, 48)))
 
 
-def _pages_end(file: IO[bytes], size: int) -> int:
-    """Where the last page of an Ogg file ends. A live stream need not mark its last one."""
-    start = max(0, size - _LONGEST_OGG_PAGE)
-    tail = _read(file, start, _LONGEST_OGG_PAGE)
-    if (at := tail.rfind(b"OggS\0")) < 0:
-        return 0
-    segments = int.from_bytes(tail[at + 26 : at + 27])
-    return start + at + 27 + segments + sum(tail[at + 27 : at + 27 + segments])
+def _ends_inside_a_page(tail: bytes) -> bool:
+    """Of an Ogg file. A live stream need not mark its last page, so only its size tells."""
+    page = tail[tail.rfind(b"OggS\0") :]
+    segments = int.from_bytes(page[26:27])
+    return page[:4] == b"OggS" and len(page) < 27 + segments + sum(page[27 : 27 + segments])
 
 
 def _elements_end(file: IO[bytes], size: int) -> int:

@@ -14,8 +14,7 @@ from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
 from offhook.core.outputs import payload
 from offhook.core.synthesizer import VoiceOptions
-from offhook.media.pcm import EMPTY
-from offhook.media.wav import RATES
+from offhook.media.pcm import EMPTY, SAMPLE_RATES, mix
 from offhook.tts.clauses import ClauseVoice, Piece
 
 Frames = np.ndarray[Any, Any]
@@ -40,7 +39,7 @@ class CumulativeVoice(ClauseVoice):
     ) -> None:
         super().__init__(self._say, "the voice", overlap=False)
         self._generate = generate
-        self._rate = rate
+        self._sample_rate = rate
         self._timeout = timeout
         self._model = threading.Lock()
 
@@ -57,27 +56,26 @@ class CumulativeVoice(ClauseVoice):
                 yield piece
 
     async def _pieces(self, text: str, options: VoiceOptions) -> AsyncGenerator[Piece, None]:
-        tail = _Tail(self._rate)
+        tail = _Tail(self._sample_rate)
         outputs = self._generate(text, options)  # a generator runs none of its body yet
         if inspect.isasyncgen(outputs):
             async with aclosing(outputs):
                 async for output in outputs:
                     yield tail.of(output)
-            yield tail.rest()
-            return
-        if not isinstance(outputs, Iterator):
+        elif isinstance(outputs, Iterator):
+            steps = self._steps(outputs, tail)
+            thread = ThreadPoolExecutor(1, "offhook-voice")  # its own: torch's modes are per thread
+            try:
+                while piece := await asyncio.wrap_future(thread.submit(next, steps, None)):
+                    yield piece
+            finally:
+                thread.submit(steps.close)
+                thread.shutdown(wait=False)
+        else:
             if inspect.iscoroutine(outputs):
                 outputs.close()
             raise BackendError("a cumulative voice must be a function that yields audio")
-        steps = self._steps(outputs, tail)
-        thread = ThreadPoolExecutor(1, "offhook-voice")  # its own: torch's modes are per thread
-        try:
-            while piece := await asyncio.wrap_future(thread.submit(next, steps, None)):
-                yield piece
-            yield tail.rest()
-        finally:
-            thread.submit(steps.close)
-            thread.shutdown(wait=False)
+        yield tail.rest()
 
     def _steps(self, outputs: Iterable[Any], tail: "_Tail") -> Generator[Piece, None, None]:
         """Holds the model's lock except while it waits for its reader."""
@@ -101,8 +99,8 @@ class _Tail:
     Silence matches silence whatever the model meant, so there the earlier outputs decide.
     """
 
-    def __init__(self, rate: int) -> None:
-        self._rate = rate
+    def __init__(self, sample_rate: int) -> None:
+        self._sample_rate = sample_rate
         self._length = 0  # of the last output
         self._sketch = EMPTY  # evenly spaced samples of it
         self._grows = False  # whether an output has extended one that had sound
@@ -112,15 +110,15 @@ class _Tail:
     def of(self, output: Any) -> tuple[Samples, int]:
         frames = self._read(output)
         if not frames.size:
-            return EMPTY, self._rate
+            return EMPTY, self._sample_rate
         fresh = self._fresh(frames)
         self._length, self._sketch = len(frames), _sketch(frames)
-        return fresh, self._rate
+        return fresh, self._sample_rate
 
     def rest(self) -> tuple[Samples, int]:
         """The silences that no later output showed to be repeats."""
         undecided, self._undecided = self._undecided, []
-        return np.concatenate([EMPTY, *undecided]), self._rate
+        return np.concatenate([EMPTY, *undecided]), self._sample_rate
 
     def _fresh(self, frames: Frames) -> Samples:
         if not self._length:
@@ -151,17 +149,14 @@ class _Tail:
         stated = found.get("sr", found.get("sample_rate_hz"))
         rates = _array(stated).ravel() if stated is not None else EMPTY
         if len(rates) and rates[-1] > 0:
-            self._rate = int(rates[-1])
-        if self._rate not in RATES:
-            raise BackendError(f"the voice made audio at {self._rate} Hz")
+            self._sample_rate = int(rates[-1])
+        if self._sample_rate not in SAMPLE_RATES:
+            raise BackendError(f"the voice made audio at {self._sample_rate} Hz")
         return EMPTY if audio is None else _frames(_array(audio))
 
 
 def _mono(frames: Frames) -> Samples:
-    samples = frames.mean(axis=1, dtype=np.float32)  # a copy: the model may reuse its buffer
-    samples /= 32768 if frames.dtype == np.int16 else 1
-    clean: Samples = np.nan_to_num(samples, posinf=0, neginf=0).clip(-1, 1)
-    return clean
+    return mix(frames, 32768 if frames.dtype == np.int16 else 1)  # a copy: buffers get reused
 
 
 def _sketch(frames: Frames) -> Samples:

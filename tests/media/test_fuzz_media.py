@@ -10,10 +10,10 @@ from offhook.core.audio import STT_RATE
 from offhook.core.languages import language
 from offhook.media import streams, uploads
 from offhook.media.codecs import CODECS, Encoder
-from offhook.media.joiner import Joiner
 from offhook.media.rtp import Packet, RtpReceiver
-from offhook.media.wav import Layout
+from offhook.media.streams import Layout
 from offhook.testing.clock import VirtualClock
+from offhook.tts.renderer import Renderer
 from offhook.tts.text.script import Script
 from offhook.tts.text.splitter import Splitter
 from tests.support.audio_files import encoded, tone
@@ -41,9 +41,9 @@ async def play(chunks):
         for chunk in chunks:
             yield chunk
 
-    joiner = Joiner(48_000)
+    renderer = Renderer(48_000)
     async for samples, rate in streams.decode(streams.Peekable(body()), lambda: Layout(24_000)):
-        check_audio(joiner.feed(samples, rate, 0))
+        check_audio(renderer.feed(samples, rate, 0))
 
 
 @pytest.mark.parametrize("format", FORMATS)

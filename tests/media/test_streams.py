@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offhook.media.pcm import from_pcm16, to_frame, to_pcm16
-from offhook.media.streams import Peekable, decode
-from offhook.media.wav import BadAudio, Layout
+from offhook.media.streams import BadAudio, Layout, Peekable, decode
 from tests.support.standin_speech import pcm, tone, wav
 
 COMPRESSED = [

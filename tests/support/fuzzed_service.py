@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 
 from offhook.core.synthesizer import VoiceOptions
 from offhook.engines.service import Service
-from offhook.media.joiner import Joiner
+from offhook.tts.renderer import Renderer
 from tests.support.fuzzing import damaged
 
 ERROR = {"error": {"message": "no", "detail": [{"msg": "voice"}]}}
@@ -52,7 +52,7 @@ async def speak(voice):
     async def clauses():
         yield "Hi you"
 
-    joiner = Joiner(8_000)
+    renderer = Renderer(8_000)
     async for delta in voice.stream(clauses(), VoiceOptions()):
-        assert np.isfinite(joiner.feed(delta.audio, delta.rate, 0)).all()
+        assert np.isfinite(renderer.feed(delta.audio, delta.rate, 0)).all()
         json.dumps([vars(word) for word in delta.words], allow_nan=False)

@@ -121,7 +121,7 @@ async def test_each_voice_has_its_own_rate(remote):
 @pytest.mark.parametrize("given", [None, 22_050])
 async def test_a_service_with_only_pcm_needs_its_rate_given(remote, caplog, given):
     only_pcm = native(22_050, refuses=lambda body: body["response_format"] != "pcm")
-    standin, voice = await remote(only_pcm, voice=RemoteVoice(rate=given))
+    standin, voice = await remote(only_pcm, voice=RemoteVoice(sample_rate=given))
     for _ in range(2):
         assert (await spoken(voice, "Hi."))[0].rate == (given or 24_000)
     assert [form(request.body) for request in standin.requests[-2:]] == [S_PCM] * 2

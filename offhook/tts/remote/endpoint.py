@@ -10,9 +10,8 @@ from offhook.core.workers import Workers
 from offhook.engines.service import Refused, Response, Service
 from offhook.engines.spec import EngineSpec
 from offhook.tts.clauses import ClauseVoice, Piece
-from offhook.tts.remote.body import Body
-from offhook.tts.remote.layouts import Layouts
-from offhook.tts.remote.request import RemoteVoice
+from offhook.tts.remote.body import HttpAnswer
+from offhook.tts.remote.request import Layouts, RemoteVoice
 from offhook.tts.remote.websocket import SpeechSocket
 
 Request = dict[str, Any]
@@ -33,7 +32,7 @@ class SpeechEndpoint(ClauseVoice):
         super().__init__(self._say, service.name)
         self._service = service
         self._voice = voice or RemoteVoice()
-        self._route = SpeechRoute(service, self._post, self._voice.rate)
+        self._route = SpeechRoute(service, self._post, self._voice.sample_rate)
         self._required: dict[str, str] = {}
 
     async def check(self) -> None:
@@ -85,11 +84,11 @@ class SpeechRoute:
         self,
         service: Service,
         post: Callable[[Request], AbstractAsyncContextManager[Response]],
-        rate: int | None,
+        sample_rate: int | None,
     ) -> None:
         self._service = service
         self._post = post
-        self._layouts = Layouts(service.name, rate)
+        self._layouts = Layouts(service.name, sample_rate)
         self._takes: dict[_Form, bool] = {}
 
     async def audio(self, request: Request, as_given: bool = False) -> AsyncGenerator[Piece, None]:
@@ -98,7 +97,7 @@ class SpeechRoute:
                 response = await stack.enter_async_context(self._post(request))
             else:
                 request, response = await self._negotiate(stack, request)
-            pieces = Body(self._service, request, response, self._layouts).pieces()
+            pieces = HttpAnswer(self._service, request, response, self._layouts).pieces()
             async for piece in await stack.enter_async_context(aclosing(pieces)):
                 yield piece
 

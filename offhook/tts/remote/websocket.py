@@ -9,23 +9,22 @@ each voice is asked for as a WAV file, and its header gives the rate of all that
 """
 
 import asyncio
-import base64
 import re
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Any
 
 import aiohttp
 
-from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
 from offhook.core.synthesizer import VoiceOptions
+from offhook.core.validation import read_object
 from offhook.engines.service import Response, Service, error_message
-from offhook.media.wav import HEADER, BadAudio, Layout, PcmReader, WavReader
+from offhook.media.streams import BadAudio, Layout, Peekable
 from offhook.tts.clauses import ClauseVoice, Piece
-from offhook.tts.remote.layouts import OPENAI_RATE, Layouts
-from offhook.tts.remote.request import Progress, RemoteVoice, stamps
+from offhook.tts.remote.body import MAX_EVENT, Answer
+from offhook.tts.remote.request import OPENAI_SAMPLE_RATE, Layouts, RemoteVoice
 
 _ROUTE = "/audio/speech/stream"
 _MAX_IDLE = 25.0  # seconds: servers drop a socket after 30
@@ -33,7 +32,6 @@ _MAX_POOL = 16
 _CANCEL_WAIT = 0.3  # seconds, after which a server is taken to have no cancel
 _RETRY = 60.0  # seconds after which a server is tried again for what it seemed to lack
 _NO_ALIGNER = re.compile(r"timestamp|align", re.IGNORECASE)
-_MAX_MESSAGE = 16 * 2**20
 Socket = aiohttp.ClientWebSocketResponse
 
 
@@ -55,7 +53,7 @@ class SpeechSocket(ClauseVoice):
         self._service = service
         self._voice = voice or RemoteVoice()
         self._idle: list[tuple[Socket, float]] = []
-        self._layouts = Layouts(service.name, self._voice.rate)
+        self._layouts = Layouts(service.name, self._voice.sample_rate)
         self._timestamps_from = self._cancels_from = 0.0  # when each may next be asked for
         self._closed = False
         self._cancelling: set[asyncio.Task[None]] = set()
@@ -78,17 +76,24 @@ class SpeechSocket(ClauseVoice):
         while True:
             learning = streams and not timed and self._layouts.unknown(fields)
             whole = takes_wav and (learning or not streams)
-            config = self._config(fields, streams and not whole, timed, whole)
+            config = {name: value for name, value in fields.items() if name != "word_timestamps"}
+            config |= {"word_timestamps": True} if timed else {}
+            config |= {
+                "type": "session.config",
+                "response_format": "wav" if whole else "pcm",
+                "stream_audio": streams and not whole and fields.get("stream_audio", True),
+            }
             if whole and learning:  # a server that converts its pcm will convert this too
-                config = {"sample_rate": OPENAI_RATE} | config
-            utterance, reused = _Utterance(self._service, self._layouts, fields), socket is not None
-            socket = socket or await self._service.websocket(_ROUTE, _MAX_MESSAGE)
+                config = {"sample_rate": OPENAI_SAMPLE_RATE} | config
+            utterance = _Utterance(self._service, fields, Response(self._service), self._layouts)
+            reused = socket is not None
+            socket = socket or await self._service.websocket(_ROUTE, MAX_EVENT)
             try:
                 async with aclosing(utterance.run(socket, config, text)) as pieces:
                     async for piece in pieces:
                         yield piece
                 if learning:
-                    self._layouts.learn(fields, utterance.layout)
+                    self._layouts.learn(fields, utterance.header)
                 socket = None if self._keep(socket) else socket
                 return
             except (asyncio.CancelledError, GeneratorExit):
@@ -100,7 +105,7 @@ class SpeechSocket(ClauseVoice):
             except _Unlabelled:
                 timed = False
             except (_Closed, _Refused) as error:
-                if utterance.sounded:
+                if utterance.seconds:
                     raise
                 if reused and not utterance.begun:  # the server may have timed the socket out
                     continue
@@ -114,27 +119,14 @@ class SpeechSocket(ClauseVoice):
                     await _drop(socket)
                 socket = None
 
-    def _config(
-        self, fields: dict[str, Any], streamed: bool, timed: bool, wav: bool
-    ) -> dict[str, Any]:
-        config = {name: value for name, value in fields.items() if name != "word_timestamps"}
-        config |= {"word_timestamps": True} if timed else {}
-        format = "wav" if wav else "pcm"
-        streamed = streamed and fields.get("stream_audio", True)
-        return config | {
-            "type": "session.config",
-            "response_format": format,
-            "stream_audio": streamed,
-        }
-
     async def _cancel(self, socket: Socket) -> None:
         """Spares the next reply a handshake. The barge-in does not wait for it."""
         ended = False
-        with suppress(OSError, aiohttp.ClientError, ValueError, RecursionError):
+        with suppress(OSError, aiohttp.ClientError, BadAudio):
             async with asyncio.timeout(_CANCEL_WAIT):
                 await socket.send_json({"type": "input.cancel"})
                 async for frame in socket:
-                    match frame.type is aiohttp.WSMsgType.TEXT and frame.json():
+                    match frame.type is aiohttp.WSMsgType.TEXT and _event(frame.data):
                         case {"type": "session.done", "cancelled": True}:
                             ended = True
                             break
@@ -161,27 +153,10 @@ async def _drop(socket: Socket) -> None:
             await socket.close()
 
 
-class _Utterance:
+class _Utterance(Answer):
     """One clause, which the server may split into several units."""
 
-    def __init__(self, service: Service, layouts: Layouts, fields: dict[str, Any]) -> None:
-        self.begun = False
-        self.layout: Layout | None = None
-        """As a WAV header stated it."""
-        self._service = service
-        self._layouts = layouts
-        self._fields = fields
-        self._deadlines = Response(service)
-        self._progress = Progress(self._deadlines)
-        self._start: dict[str, Any] = {}  # the unit's `audio.start`
-        self._unit_start = 0.0
-        self._timed = False
-        self._rate = 0  # of the unit's `audio.chunk`s
-        self._reader: PcmReader | WavReader | None = None
-
-    @property
-    def sounded(self) -> bool:
-        return self._progress.seconds > 0
+    begun = _ended = _timed = False
 
     async def run(
         self, socket: Socket, config: dict[str, Any], text: str
@@ -190,59 +165,48 @@ class _Utterance:
         with suppress(ConnectionError):  # what the server said before it closed tells more
             for message in (config, {"type": "input.text", "text": text}, {"type": "input.done"}):
                 await socket.send_json(message)
+        while not self._ended:
+            async with aclosing(self._decode(Peekable(self._unit(socket)))) as pieces:
+                async for piece in pieces:
+                    yield piece
+
+    async def _unit(self, socket: Socket) -> AsyncIterator[bytes]:
+        """The bytes up to the next `audio.done`."""
+        offset = self.seconds
+        self._sample_rate = self._channels = 0
         while True:
-            frame = await self._deadlines.within_deadline(socket.receive())
-            if frame.type not in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
+            frame = await self._response.within_deadline(socket.receive())
+            if frame.type is aiohttp.WSMsgType.BINARY:
+                self.begun = True
+                yield frame.data
+                continue
+            if frame.type is not aiohttp.WSMsgType.TEXT:
                 raise _Closed(f"{self._service.name} dropped the connection")
-            try:
-                if frame.type is aiohttp.WSMsgType.BINARY:
-                    pieces = list(self._binary(frame.data))
-                elif (event := frame.json())["type"] == "session.done":
+            match event := _event(frame.data):
+                case _ if event["type"] == "error" or event.get("error"):
+                    cause = error_message(event.get("message") or "no reason given")
+                    failure = self._service.error("failed", cause)
+                    raise _Refused(failure.summary, failure.detail)
+                case {"type": "audio.start"}:
+                    self.begun, stated = True, event.get("sample_rate")
+                    # vLLM-Omni states OpenAI's sample rate here for every model.
+                    self._note(stated != OPENAI_SAMPLE_RATE and stated, event.get("channels"))
+                case {"type": "audio.chunk"}:
+                    self.begun = True
+                    yield self._unpack(event, "audio_b64", offset)
+                case {"type": "audio.done" | "session.done" as kind}:
+                    self._ended = kind == "session.done"
                     return
-                else:
-                    pieces = list(self._event(event))
-            except BadAudio as error:
-                raise self._service.error(f"sent {error}") from None
-            except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-                raise self._service.error("sent a message that is not of its protocol") from None
-            for piece in pieces:
-                yield piece
 
-    def _event(self, event: dict[str, Any]) -> Iterator[Piece]:
-        if event["type"] == "error" or event.get("error"):
-            cause = error_message(event.get("message") or "no reason given")
-            failure = self._service.error("failed", cause)
-            raise _Refused(failure.summary, failure.detail)
-        if event["type"] == "audio.start":
-            self.begun, self._start, self._unit_start = True, event, self._progress.seconds
-            self._rate, self._reader = 0, None
-        elif event["type"] == "audio.chunk":
-            if (rate := event.get("sample_rate")) and rate != self._rate:
-                channels = event.get("channels") or self._start.get("channels") or 1
-                self._rate, self._reader = rate, PcmReader(int(rate), channels)
-            yield stamps(event.get("timestamps"), self._unit_start)
-            if data := base64.b64decode(event.get("audio_b64") or "", validate=True):
-                yield from self._binary(data)
-        elif event["type"] == "audio.done" and self._reader:
-            yield from self._counted(self._reader.flush())
-            self._reader = None
-
-    def _binary(self, data: bytes) -> Iterator[Piece]:
-        self.begun = True
-        self._reader = self._reader or (WavReader() if HEADER.match(data) else self._raw())
-        yield from self._counted(self._reader.feed(data))
-        if isinstance(self._reader, WavReader):
-            self.layout = self._reader.layout
-
-    def _raw(self) -> PcmReader:
-        stated = self._start.get("sample_rate")
-        stated = None if stated == OPENAI_RATE else stated  # vLLM-Omni says that of every model
-        if not (stated or self.sounded) and self._timed and self._layouts.unknown(self._fields):
+    def _raw(self) -> Layout:
+        unknown = not self._sample_rate and self._layouts.unknown(self._request)
+        if unknown and self._timed and not self.seconds:
             raise _Unlabelled(f"{self._service.name} sent audio that states no rate")
-        rate, channels = self._layouts.of(self._fields, stated)
-        return PcmReader(int(rate), self._start.get("channels") or channels)
+        return super()._raw()
 
-    def _counted(self, audio: Iterator[tuple[Samples, int]]) -> Iterator[Piece]:
-        for samples, rate in audio:
-            self._progress.add(len(samples) / rate)
-            yield samples, rate
+
+def _event(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if "type" in (event := read_object(text, "it", lenient=True)):
+            return event
+    raise BadAudio("a message that is not of its protocol")
