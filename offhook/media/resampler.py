@@ -15,11 +15,10 @@ _PIECE = 1024  # FFmpeg sizes its buffers by the largest piece
 class Converter:
     """Frames to mono at `sample_rate`. Its 150 kB or so are freed as soon as it is dropped."""
 
-    def __init__(
-        self, sample_rate: int, format: str = "flt", frame_size: int | None = None
-    ) -> None:
+    def __init__(self, sample_rate: int, format: str = "flt", block: int | None = None) -> None:
+        """With `block`, each frame but the last has that many samples."""
         # Left to itself, FFmpeg would start idle threads for each one.
-        self._resampler = av.AudioResampler(format, "mono", sample_rate, frame_size, threads=1)
+        self._resampler = av.AudioResampler(format, "mono", sample_rate, block, threads=1)
 
     def resample(self, frame: av.AudioFrame | None) -> list[av.AudioFrame]:
         return self._resampler.resample(frame)

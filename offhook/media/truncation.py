@@ -5,7 +5,6 @@ import struct
 from typing import IO
 
 import av
-from av.container import InputContainer
 
 SLACK = 0.25  # seconds by which a whole file's packets may differ from its length
 _PLACEHOLDER = 2**29  # a length this large is what a writer that streams puts in for "unknown"
@@ -18,25 +17,23 @@ _MAX_CHUNKS = 100_000
 _CHUNK = re.compile(rb"\0?([\w ]{3}.)(....)", re.DOTALL)  # a pad byte, a name and a length
 _TAGS = (b"ID3", b"TAG", b"APE")
 _LEAST_AUDIO = 1_024  # bytes
+_BOXES = (b"ftyp", b"moov", b"moof", b"mdat", b"free", b"skip", b"wide", b"uuid", b"sidx", b"meta")
 _LONGEST_OGG_PAGE = 65_307
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _SEGMENT = 0x18538067  # the element that holds all of a WebM file but its header
 _MAX_ELEMENTS = 2_000_000
 
 
-def is_cut(
-    file: IO[bytes], container: InputContainer, last: "av.Packet[av.AudioStream]", missing: float
-) -> bool:
-    """Ask once all packets are read. `missing` is FFmpeg's duration less theirs, in seconds."""
+def is_cut(file: IO[bytes], kind: str, last: "av.Packet[av.AudioStream]", missing: float) -> bool:
+    """`kind` is the demuxer. `missing` is FFmpeg's duration less that of all the packets."""
     size = file.seek(0, 2)
-    match kind := container.format.name.partition(",")[0]:
+    match kind:
         case "wav" if _read(file, 0, 4) == b"RF64":
             return size < 8 + int.from_bytes(_read(file, 20, 8), "little") < 2**62
         case "wav" | "aiff" | "caf":
             return _audio_end(file, *_CHUNKED[kind]) > size
         case "mov":
-            ends = [each.index_entries[-1] for each in container.streams if each.index_entries]
-            return any(entry.pos + entry.size > size for entry in ends)
+            return _boxes_end(file, size) > size
         case "ogg":
             return _ends_inside_a_page(_read(file, max(0, size - _LONGEST_OGG_PAGE), size))
         case "matroska":
@@ -86,6 +83,19 @@ def _audio_end(file: IO[bytes], at: int, layout: str, audio: bytes, align: int) 
             return at
         at += length % align
     return 0
+
+
+def _boxes_end(file: IO[bytes], size: int) -> int:
+    """Where the last box of an MP4 file ends. What follows the boxes is no part of it."""
+    at = 0
+    for _ in range(_MAX_CHUNKS):
+        data = _read(file, min(at, size), 16)
+        length = int.from_bytes(data[:4])
+        length = int.from_bytes(data[8:]) if length == 1 else length
+        if length < 8 or data[4:8] not in _BOXES:
+            break
+        at += length
+    return at
 
 
 def _counts_its_frames(file: IO[bytes]) -> bool:

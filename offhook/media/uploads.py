@@ -29,7 +29,7 @@ _ALLOWED = {
 }
 _BLOCK = 2 * STT_RATE
 # The formats whose header states the length. For others FFmpeg may guess it from the bit rate.
-_STATED = re.compile("flac|mov|matroska")
+_STATED = ("flac", "mov", "matroska")
 _SHORTEST_PACKET = 0.0025  # seconds that any packet counts for, which bounds the work
 
 
@@ -39,15 +39,15 @@ def survey(file: IO[bytes], longest: float) -> bool:
     It adds up the packets without decoding them, so a header that lies makes no difference.
     """
     with _open(file) as container:
-        stream = container.streams.audio[0]
+        stream, kind = container.streams.audio[0], container.format.name.partition(",")[0]
         tick, held, last = float(stream.time_base or 0), 0.0, None
         stated = (stream.duration or 0) * tick
-        if _STATED.match(container.format.name):
+        if kind in _STATED:
             _check_length(stated or (container.duration or 0) / av.time_base, longest)
         for last in filter(lambda packet: packet.size, _packets(container)):
             held += max((last.duration or 0) * tick, _SHORTEST_PACKET)
             _check_length(held - SLACK, longest)
-        return last is not None and is_cut(file, container, last, stated - held)
+        return last is not None and is_cut(file, kind, last, stated - held)
 
 
 def _check_length(seconds: float, longest: float) -> None:

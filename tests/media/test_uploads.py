@@ -78,6 +78,11 @@ def test_a_cut_file_is_told_from_a_whole_one(kind):
             assert "cut short" in str(error)
 
 
+def test_an_mp4_file_cut_in_the_header_of_a_fragment():
+    whole = saved("mp4", "aac", movflags="frag_keyframe+empty_moov", frag_duration="300000")
+    assert truncated(whole[: whole.rindex(b"moof") + 20])
+
+
 def test_a_file_cut_between_two_frames():
     for whole in (saved("flac", "flac"), saved("mp3", "libmp3lame")):
         with av.open(io.BytesIO(whole)) as container:
