@@ -1,4 +1,4 @@
-"""One reply's messages in the call's history, which hold only what is heard."""
+"""A reply's text, how much of it has played, and its messages, which hold only what was heard."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from offhook.core.call import MAX_MESSAGES
 from offhook.core.chat import AttachedDict, Attachments, Message, ToolCall, attach, attachments_of
+from offhook.tts.renderer import Cue
 
 
 @dataclass
@@ -42,13 +43,51 @@ def append_user(history: list[Message], said: str | None) -> list[Message]:
 
 class ReplyHistory:
     def __init__(self, history: list[Message], said: str | None) -> None:
+        self.text = ""
+        """All that has been written."""
+        self.cues: list[Cue] = []
+        """When each word of it sounds. `ReplyAudio` adds them."""
+        self.begun = 0
+        """The offset in the text of the end of the last word that has begun to sound."""
+        self.heard = 0
+        """The same for the last word of which at least half has played."""
+        self.word_start = 0.0
+        """When the word that has last begun did so, in seconds of the reply's audio."""
         self.messages: list[Message] = []
-        """The reply's own messages, with its tools' results."""
+        """The reply's own messages, with its tools' results. The list grows as it plays."""
         self._history = history
         self._parts = [_Part(0)]
         self._question = append_user(history, said)
+        self._next_cue = 0
+
+    @property
+    def asking(self) -> bool:
+        """Whether a question has just been put, or is about to be."""
+        near = self.text[max(0, self.heard - 60) : self.heard + 20]
+        return self.begun > 0 and any(mark in near for mark in "?？؟")
+
+    def advance(self, seconds: float, whole: bool) -> str:
+        """This much has played, or the `whole` text. Returns the words that have newly begun."""
+        begun, heard = self.begun, self.heard
+        while self._next_cue < len(self.cues) and (cue := self.cues[self._next_cue]).at < seconds:
+            self.begun, self.word_start = max(self.begun, cue.end), cue.at
+            if (cue.at + cue.until) / 2 > seconds:
+                break
+            self.heard, self._next_cue = max(self.heard, cue.end), self._next_cue + 1
+        if whole:
+            self.begun = self.heard = len(self.text)
+        if self.heard > heard:
+            self._write(self.text[: self.heard])
+        return self.text[begun : self.begun]
+
+    def cut(self, seconds: float) -> str:
+        """The client says where it really stopped. Keep what was heard by then, and return it."""
+        ends = (cue.end for cue in self.cues if (cue.at + cue.until) / 2 <= seconds)
+        self._write(heard := self.text[: max(ends, default=0)])
+        return heard.strip()
 
     def withdraw(self) -> None:
+        """The reply was dropped before the turn was over, so the caller's words leave too."""
         remove(self._history, self._question)
 
     def keep_attachments(self, piece: str) -> None:
@@ -56,8 +95,19 @@ class ReplyHistory:
         part = self._parts[-1]
         part.attachments = attachments_of(piece) or part.attachments
 
-    def set_heard(self, text: str) -> None:
-        """`text` is all that has been heard of the reply."""
+    def add_tool_calls(self, calls: Sequence[ToolCall]) -> list[Message]:
+        """Enter calls made after the text so far. Returns their results, to be filled in."""
+        self._message(self._parts[-1])["tool_calls"] = [call.as_json() for call in calls]
+        self._parts.append(_Part(len(self.text)))
+        results = [
+            {"role": "tool", "tool_call_id": call.id, "content": "Still running."} for call in calls
+        ]
+        self._history += results
+        self.messages += results
+        return results
+
+    def _write(self, text: str) -> None:
+        """Make the messages hold `text`, which is all that has been heard of the reply."""
         ends = [part.start for part in self._parts[1:]]
         for part, end in zip(self._parts, [*ends, len(text)], strict=True):
             if words := text[part.start : end].strip():
@@ -69,36 +119,9 @@ class ReplyHistory:
                     remove(self._history, [message])
                     remove(self.messages, [message])
 
-    def add_tool_calls(self, calls: Sequence[ToolCall], offset: int) -> list[Message]:
-        """Enter calls made at this offset of the text. Returns their results, to be filled in."""
-        self._message(self._parts[-1])["tool_calls"] = [call.as_json() for call in calls]
-        self._parts.append(_Part(offset))
-        results = [
-            {"role": "tool", "tool_call_id": call.id, "content": "Still running."} for call in calls
-        ]
-        self._history += results
-        self.messages += results
-        return results
-
     def _message(self, part: _Part) -> Message:
         if part.message is None:
             part.message = AttachedDict(role="assistant", content=None)
             self._history.append(part.message)
             self.messages.append(part.message)
         return attach(part.message, part.attachments)
-
-
-@dataclass(frozen=True)
-class Spoken:
-    """What is kept of a reply that is over, in case the client says where it really stopped."""
-
-    history: ReplyHistory
-    text: str
-    middles: Sequence[tuple[float, int]]
-    """For each word, when half of it has played and where it ends in the text."""
-
-    def cut(self, seconds: float) -> str:
-        """Leave in the history what this much of its audio holds, and return that."""
-        heard = self.text[: max((end for at, end in self.middles if at <= seconds), default=0)]
-        self.history.set_heard(heard)
-        return heard.strip()

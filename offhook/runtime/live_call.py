@@ -1,9 +1,7 @@
 """The `Call` that agents, tools and hooks are given."""
 
-import asyncio
 import json
-import threading
-from collections.abc import AsyncIterable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,8 +37,6 @@ class LiveCall:
         self.record_paused = False
         """From `recording = False` until `resume_record`."""
         self.expected: tuple[Sequence[str], TurnOptions] | None = None
-        self._loop = asyncio.get_running_loop()
-        self._thread = threading.current_thread()
         self._recording = True
 
     def attach(self, replies: ReplyQueue, bus: EventBus) -> None:
@@ -50,7 +46,7 @@ class LiveCall:
         """No turn is in progress, so the record may go on if `recording` allows."""
         if self._recording:
             self.record_paused = False
-            self._bus.observers.note({"type": "resumed"})
+            self._bus.note({"type": "resumed"})
 
     @property
     def recording(self) -> bool:
@@ -60,18 +56,18 @@ class LiveCall:
     def recording(self, on: bool) -> None:
         self._recording = on
         if not on:
-            self._on_loop(self._pause_record)
+            self._bus.on_loop(self._pause_record)
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
         if not isinstance(text, str | AsyncIterable):
             raise TypeError(f"say() takes text or an async iterable, not {type(text).__name__}")
-        self._on_loop(self._replies.say, text, interruptible)
+        self._bus.on_loop(self._replies.say, text, interruptible)
 
     def expect(self, *, hints: Sequence[str] = (), **turns: Any) -> None:
         self.expected = ([hints] if isinstance(hints, str) else hints, replace(self.turns, **turns))
 
     def uninterruptible(self) -> None:
-        self._on_loop(self._replies.uninterruptible)
+        self._bus.on_loop(self._replies.uninterruptible)
 
     def hand_off(self, agent: Agent) -> None:
         self.agent = agent
@@ -80,20 +76,14 @@ class LiveCall:
 
     def send(self, data: Any) -> None:
         event = {"type": "app", "data": json.loads(json.dumps(data, allow_nan=False))}
-        self._on_loop(self._bus.emit, event)
+        self._bus.on_loop(self._bus.emit, event)
 
     def hang_up(self) -> None:
-        self._on_loop(self._replies.hang_up)
+        self._bus.on_loop(self._replies.hang_up)
 
     async def transfer(self, number: str) -> str:
         return await self._replies.transfer(number)
 
     def _pause_record(self) -> None:
         self.record_paused = True
-        self._bus.observers.note({"type": "paused"})
-
-    def _on_loop(self, action: Callable[..., None], *args: Any) -> None:
-        if threading.current_thread() is self._thread:
-            action(*args)
-        else:  # the thread's context goes along, and `calling_reply` with it
-            self._loop.call_soon_threadsafe(action, *args)
+        self._bus.note({"type": "paused"})

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.call import MAX_CHARACTERS, Call, ToolRound, is_speculative
-from offhook.core.chat import Message
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import Failure
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.runtime.event_bus import EventBus
-from offhook.runtime.history import ReplyHistory, Spoken, unanswered
+from offhook.runtime.history import ReplyHistory, unanswered
 from offhook.runtime.reply_audio import ReplyAudio
 from offhook.runtime.tasks import Tasks
-from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.tool_runner import ToolRunner
 from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
 from offhook.runtime.turns.reply_state import ReplyState
 from offhook.runtime.underruns import Underruns
@@ -44,7 +43,7 @@ class ReplyContext:
     playout: PlayoutQueue
     control: CallControl
     listener: TurnListener
-    toolbox: Toolbox
+    tools: ToolRunner
     bus: EventBus
     tasks: Tasks
 
@@ -56,27 +55,25 @@ class Reply:
         self, context: ReplyContext, state: ReplyState, on_ready: Callable[["Reply"], None]
     ) -> None:
         self.state = state
-        self.text = ""
-        """All that has been written."""
         self.error: str | None = None
         self.handed_off = False
         self.writing = True
         self.times = {"begun": context.clock.time()}
-        self.audio = ReplyAudio(context.sample_rate, self._on_audio)
         self.text_only = context.listener.text_only
         self.history = ReplyHistory(context.call.history, state.said)
-        self._underruns = Underruns(state.turn, self.audio, context.toolbox, context.bus.observers)
+        self.audio = ReplyAudio(context.sample_rate, self.history.cues, self._on_audio)
+        self._underruns = Underruns(state.turn, context.bus)
         self._context = context
         self._call = context.call
         self._on_ready = on_ready
         self._script: Script | None = None
         self._script_start = 0
-        self._captioned = 0
+        self._clauses_end = 0  # how much of the text has gone to the synthesizer
         self._on_play = asyncio.Event()
         self._rendered = self._beeped = False
-        self._stall = Alarm(context.clock, self._stalled)
-        self._deadline = Alarm(context.clock, self._timed_out)
-        context.bus.observers.note({"type": "begun", "turn": state.turn})
+        self._stall = Alarm(context.clock, self._on_stall)
+        self._deadline = Alarm(context.clock, self._on_deadline)
+        context.bus.note({"type": "begun", "turn": state.turn})
         self._write_task = context.tasks.spawn(self._write())
         self._render_task = context.tasks.spawn(self._render())
 
@@ -90,70 +87,60 @@ class Reply:
         return self.state.phase == "playing" and self._rendered and not left
 
     @property
-    def messages(self) -> list[Message]:
-        return self.history.messages
-
-    @property
-    def asking(self) -> bool:
-        """Whether a question has just been put, or is about to be."""
-        near = self.text[max(0, self.audio.heard - 60) : self.audio.heard + 20]
-        return self.audio.begun > 0 and any(mark in near for mark in "?？؟")
+    def _unheard(self) -> bool:
+        return self.history.heard < self._clauses_end
 
     def play(self) -> None:
-        self.audio.rewind()
+        """Start, or go back to the start of the word that a pause cut."""
+        self.audio.playout.rewind(self.history.word_start)
         self._on_play.set()
 
     def pause(self) -> Samples | None:
         """Returns the frame that fades the sound out."""
-        self._underruns.stop()
+        self._underruns.end_gap(sounding=False)
         return self.audio.playout.stop()
 
     def cancel(self) -> None:
-        """Stop the agent and the synthesizer. A barge-in ends here."""
+        """Stop the agent and the synthesizer, and free the audio. A barge-in ends here."""
         self._stop_writing()
         self._render_task.cancel()
+        self.audio.release()
 
     def read(self) -> Samples | None:
-        playout = self._context.playout
-        wanted = self.state.phase == "playing" and playout.wants(self.audio.playout.queued)
-        frame = self.audio.read() if wanted else None
-        if frame is not None:
-            self._underruns.sound()
-        elif wanted and playout.paced and not playout.unplayed:
-            self._underruns.silence()
+        """The next frame, if there is one and the transport wants it."""
+        playout, audio = self._context.playout, self.audio
+        if not (self.state.phase == "playing" and playout.wants(audio.playout.queued)):
+            return None
+        if (frame := audio.read()) is not None:
+            self._underruns.end_gap(sounding=True)
+        elif playout.paced and not playout.unplayed:
+            cause = "voice" if audio.unfinished else "tool" if self._context.tools.busy else "agent"
+            self._underruns.miss(cause, audio.pause)
         return frame
 
-    def follow(self) -> str:
+    def track_playout(self) -> str:
         """Bring the history up to what has played. Returns the words that have begun to sound."""
         if self.state.phase != "playing":
             return ""
-        before, played_out = self.audio.heard, self.played_out
-        self.audio.follow(self._context.playout.unplayed)
-        if self.text_only or (played_out and not self.error):
-            self.audio.begun = self.audio.heard = len(self.text)
-        if self.audio.heard > before:
-            self.history.set_heard(self.text[: self.audio.heard])
+        played_out = self.played_out
         unspoken = self.error or not self.state.sounded
         if played_out and self.state.apology and unspoken and not self._beeped:
             self._beeped = True
             self.audio.beep()
-        start, self._captioned = self._captioned, self.audio.begun
-        return self.text[start : self._captioned]
-
-    def spoken(self) -> Spoken:
-        return Spoken(self.history, self.text, self.audio.middles())
+        seconds = self.audio.playout.position - self._context.playout.unplayed
+        return self.history.advance(seconds, self.text_only or (played_out and not self.error))
 
     async def wait_for_playout(self) -> None:
         """Wait until all that is written so far has been heard, or never will be."""
-        self._break()
-        while self.audio.pending and not (self.cancelled or self.error):
+        self._flush_text()
+        while self._unheard and not (self.cancelled or self.error):
             await sleep_until(self._context.clock, self._context.clock.time() + FRAME_SECONDS)
 
     def interject(self, text: str) -> None:
         """Add a whole utterance between the agent's own words."""
-        self._break()
-        self._add(text)
-        self._break()
+        self._flush_text()
+        self._add_text(text)
+        self._flush_text()
 
     # The agent's side
 
@@ -166,7 +153,7 @@ class Reply:
                 await self._ask(self.state.said or unanswered(self._call.history))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if self.writing:
-                self._fail("agent", error)
+                self.error = self._context.bus.failure("agent", error)
         self._end_text()
 
     async def _ask(self, said: str) -> None:
@@ -174,11 +161,11 @@ class Reply:
         for _ in range(_MAX_HAND_OFFS):
             self.handed_off = False
             if not is_speculative(self._call.agent):
-                await self._commit()
+                await self._wait_until_playing()
             await self._consume(self._call.agent(self._call, said))
             if not self.handed_off:
                 return
-            self._break()
+            self._flush_text()
         raise Failure(f"the call was handed off {_MAX_HAND_OFFS} times in one reply")
 
     async def _consume(self, stream: AsyncIterable[str | ToolRound]) -> None:
@@ -198,7 +185,7 @@ class Reply:
                 elif isinstance(item, str):
                     self.history.keep_attachments(item)
                     for start in range(0, len(item) or 1, _SLICE):
-                        self._add(item[start : start + _SLICE])
+                        self._add_text(item[start : start + _SLICE])
                         await asyncio.sleep(0)
                 else:
                     raise Failure(f"an agent must yield text, not {type(item).__name__}")
@@ -208,13 +195,13 @@ class Reply:
                 await stream.aclose()
 
     async def _use_tools(self, tools: ToolRound) -> None:
-        self._break()
-        await self._commit()
-        tools.results = self.history.add_tool_calls(tools.calls, len(self.text))
-        self._context.toolbox.start(tools)
+        self._flush_text()
+        await self._wait_until_playing()
+        tools.results = self.history.add_tool_calls(tools.calls)
+        self._context.tools.start(tools)
         await self._wait_for_tools()
 
-    async def _commit(self) -> None:
+    async def _wait_until_playing(self) -> None:
         """Wait until the turn is over and the caller is silent, before any side effect."""
         self._deadline.set(None)
         self._on_ready(self)
@@ -223,62 +210,64 @@ class Reply:
             await self._on_play.wait()
 
     async def _wait_for_tools(self) -> None:
-        filler = self._context.toolbox.filler
+        filler = self._context.tools.filler
         phrase = language(self._call.language).talk.filler if filler is None else filler
         clock = self._context.clock
 
         def fill() -> None:
-            if self.audio.pending or self._context.control.away:
+            if self._unheard or self._context.control.transferring:
                 slow.set(clock.time() + self.audio.playout.queued + FILLER_AFTER)
             else:
                 self.interject(phrase)
 
         slow = Alarm(clock, fill)
-        if phrase and self._context.toolbox.busy:
+        if phrase and self._context.tools.busy:
             slow.set(clock.time() + FILLER_AFTER)
         try:
-            await self._context.toolbox.idle()
+            await self._context.tools.idle()
         finally:
             slow.set(None)
 
     # The text's way to the voice
 
-    def _add(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
         if not text:
             return
-        if len(self.text) + len(text) > MAX_CHARACTERS:
+        written = self.history.text
+        if len(written) + len(text) > MAX_CHARACTERS:
             raise Failure(f"a reply may have at most {MAX_CHARACTERS:,} characters")
         if self._script is None:
-            gap = self.text and not self.text[-1].isspace() and not text[0].isspace()
-            self.text += " " if gap else ""
+            if written and not written[-1].isspace() and not text[0].isspace():
+                written += " "
             self._script = Script(language(self._call.language), self._call.pronunciations)
-            self._script_start = len(self.text)
-        self.text += text
-        self._speak(self._script.feed(text))
+            self._script_start = len(written)
+        self.history.text = written + text
+        self._synthesize(self._script.feed(text))
         self._stall.set(self._context.clock.time() + STALL)
 
-    def _break(self) -> None:
+    def _flush_text(self) -> None:
         """Say all that is pending. What follows starts afresh, in the call's language by then."""
         if self._script:
-            self._speak(self._script.flush())
+            self._synthesize(self._script.flush())
         self._script = None
 
-    def _stalled(self) -> None:
+    def _on_stall(self) -> None:
         if self._script:
-            self._speak(self._script.stall())
+            self._synthesize(self._script.stall())
 
-    def _speak(self, clauses: list[Clause]) -> None:
+    def _synthesize(self, clauses: list[Clause]) -> None:
         call, say = self._call, self.state.say
         reusable = say is not None and say.kind != "say"
         for clause in () if self.text_only else clauses:
             self.times.setdefault("written", self._context.clock.time())
             call.usage.spoken_characters += len(clause.spoken)
             voice = VoiceOptions(call.voice, call.language, call.speed, reusable=reusable)
+            self._clauses_end = self._script_start + clause.end
             self.audio.add(clause, self._script_start, voice)
 
     def _end_text(self) -> None:
         if self.writing:
-            self._break()
+            self._flush_text()
             self.audio.finish()
             self._stop_writing()
 
@@ -289,18 +278,19 @@ class Reply:
         if self._write_task is not asyncio.current_task():
             self._write_task.cancel()
 
-    def _timed_out(self) -> None:
-        if self._context.control.away:
+    def _on_deadline(self) -> None:
+        if self._context.control.transferring:
             self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
             return
-        self._fail("agent", Failure(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))
+        silent = Failure(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s")
+        self.error = self._context.bus.failure("agent", silent)
         self._end_text()
 
     async def _render(self) -> None:
         try:
             await self.audio.render(self._context.synthesizer)
         except Exception as error:
-            self._fail("voice", error)
+            self.error = self._context.bus.failure("voice", error)
             self._stop_writing()
         self._rendered = True
         self._on_ready(self)
@@ -309,9 +299,6 @@ class Reply:
         if "rendered" not in self.times and self.audio.playout.ready:
             self.times["rendered"] = self._context.clock.time()
             self._on_ready(self)
-
-    def _fail(self, who: str, error: BaseException) -> None:
-        self.error = self._context.bus.failure(who, error)
 
 
 async def _once(text: str) -> AsyncIterator[str]:

@@ -1,4 +1,4 @@
-"""The audio half of a reply: clauses in, frames out, and how much of the text has been heard."""
+"""The audio half of a reply: clauses go to the synthesizer, and frames come out."""
 
 import asyncio
 from collections import deque
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offhook.core.audio import Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.errors import BackendError
 from offhook.core.observer import ModelRequest
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
@@ -28,31 +28,23 @@ class _Job(NamedTuple):
 
 
 class ReplyAudio:
-    def __init__(self, sample_rate: int, on_audio: Callable[[], None]) -> None:
+    def __init__(self, sample_rate: int, cues: list[Cue], on_audio: Callable[[], None]) -> None:
         self.playout = Playout(sample_rate)
-        self.begun = 0
-        """The offset in the agent's text of the end of the last word that has begun to sound."""
-        self.heard = 0
-        """The same for the last word of which at least half has played."""
+        self.unfinished = 0
+        """Clauses whose audio is not yet whole."""
+        self.pause = 0.0
+        """Seconds of silence that belong after the audio so far."""
         self._sample_rate = sample_rate
+        self._cues = cues
+        self._clause_cue = 0  # the index of the present clause's first
         self._on_audio = on_audio
         self._renderer = Renderer(sample_rate)
         self._waiting: asyncio.Queue[_Job | None] = asyncio.Queue()
-        self._jobs: list[_Job] = []
-        self._cues: deque[Cue] = deque()
-        self._passed: list[Cue] = []
-        self._word_start = 0.0
-        self._end = 0
         self._room = asyncio.Event()
         self._requests: deque[ModelRequest] = deque()  # one for each clause being synthesized
-        self.owed = 0
-        """Clauses whose audio is not yet whole."""
-        self.rest = 0.0
-        """Seconds of silence that belong after the audio so far."""
 
     def add(self, clause: Clause, base: int, voice: VoiceOptions) -> None:
-        self._end = base + clause.end
-        self.owed += 1
+        self.unfinished += 1
         self._waiting.put_nowait(_Job(clause, base, voice))
 
     def finish(self) -> None:
@@ -60,8 +52,12 @@ class ReplyAudio:
         self._waiting.put_nowait(None)
 
     async def render(self, synthesizer: Synthesizer) -> None:
+        """Synthesize every clause. Cancelling this closes the synthesizer's stream."""
         try:
-            await self._render(synthesizer)
+            upcoming = await self._waiting.get()
+            while upcoming:
+                upcoming = await self._render_voice(synthesizer, upcoming)
+            self.playout.add(self._renderer.flush(), whole=True)
         except Exception:
             if self._requests:
                 self._requests.popleft().end("error")
@@ -70,27 +66,26 @@ class ReplyAudio:
             while self._requests:
                 self._requests.popleft().end("cancelled")
 
-    async def _render(self, synthesizer: Synthesizer) -> None:
-        """Synthesize every clause. A change of voice, as at a hand-off, opens a new stream."""
-        upcoming = await self._waiting.get()
+    async def _render_voice(self, synthesizer: Synthesizer, first: _Job) -> _Job | None:
+        """One stream, until the voice changes, as at a hand-off. Returns the next clause."""
+        jobs: list[_Job] = []
+        upcoming: _Job | None = first
 
-        async def clauses(voice: VoiceOptions) -> AsyncIterator[str]:
+        async def clauses() -> AsyncIterator[str]:
             nonlocal upcoming
-            while upcoming and upcoming.voice == voice:
-                self._jobs.append(upcoming)
+            while upcoming and upcoming.voice == first.voice:
+                jobs.append(upcoming)
                 self._requests.append(ModelRequest("voice", text=upcoming.clause.spoken))
                 yield upcoming.clause.spoken
                 upcoming = await self._waiting.get()
 
-        while upcoming:
-            first, voice = len(self._jobs), upcoming.voice
-            live = replace(voice, slack=lambda: self.playout.queued)
-            async with aclosing(synthesizer.stream(clauses(voice), live)) as deltas:
-                async for delta in deltas:
-                    await self._take(delta, self._jobs[first + delta.clause])
-            if upcoming and upcoming.voice == voice:
-                raise BackendError("the synthesizer stopped before the end of the reply")
-        self.playout.add(self._renderer.flush(), whole=True)
+        options = replace(first.voice, slack=lambda: self.playout.queued)
+        async with aclosing(synthesizer.stream(clauses(), options)) as deltas:
+            async for delta in deltas:
+                await self._take(delta, jobs[delta.clause])
+        if upcoming and upcoming.voice == first.voice:
+            raise BackendError("the synthesizer stopped before the end of the reply")
+        return upcoming
 
     def beep(self) -> None:
         """Two falling tones, for when not even an apology can be spoken."""
@@ -99,43 +94,21 @@ class ReplyAudio:
             tone = (0.15 * np.sin(2 * np.pi * pitch * time)).astype(np.float32)
             self.playout.add(fade_out(fade_in(tone, len(tone) // 20), len(tone) // 20), whole=True)
 
-    @property
-    def pending(self) -> bool:
-        """Whether a clause has yet to be heard."""
-        return self.heard < self._end
-
     def read(self) -> Samples | None:
         frame = self.playout.read()
         if self.playout.queued < AHEAD:
             self._room.set()
         return frame
 
-    def follow(self, unplayed: float) -> None:
-        """Move `begun` and `heard` on to what has played: all that was read but `unplayed`."""
-        position = self.playout.position - unplayed
-        while self._cues and (cue := self._cues[0]).at < position:
-            self.begun, self._word_start = max(self.begun, cue.end), cue.at
-            if (cue.at + cue.until) / 2 > position:
-                break
-            self.heard = max(self.heard, cue.end)
-            self._passed.append(self._cues.popleft())
-
-    def middles(self) -> list[tuple[float, int]]:
-        return [((cue.at + cue.until) / 2, cue.end) for cue in (*self._passed, *self._cues)]
-
     def release(self) -> None:
         """Free the audio of a reply that is over, which timers and tools may still refer to."""
         self.playout = Playout(self._sample_rate)
         self._renderer = Renderer(self._sample_rate)
 
-    def rewind(self) -> None:
-        """Go back to the start of the word that a pause cut."""
-        self.playout.rewind(self._word_start)
-
     async def _take(self, delta: AudioDelta, job: _Job) -> None:
         if len(delta.audio) and self._requests:
             self._requests[0].answering()
-            self.rest = 0.0
+            self.pause = 0.0
         async for audio, cues, last in self._renderer.render(delta, job.clause, self.playout.dry):
             if last or len(delta.audio):  # word times alone leave the playout as it is
                 self.playout.add(audio, whole=last)
@@ -151,7 +124,8 @@ class ReplyAudio:
         """Whatever the word times said, a clause has been heard once its audio has."""
         if self._requests:
             self._requests.popleft().end("done")
-        self.owed, self.rest = self.owed - 1, self._renderer.pause
-        last = self._renderer.position - 0.02
-        self._cues = deque(Cue(min(at, last), min(to, last), end) for at, to, end in self._cues)
-        self._cues.append(Cue(last, last, job.base + job.clause.end))
+        self.unfinished, self.pause = self.unfinished - 1, self._renderer.pause
+        last, first = self._renderer.position - FRAME_SECONDS, self._clause_cue
+        cues = [*self._cues[first:], Cue(last, last, job.base + job.clause.end)]
+        self._cues[first:] = [Cue(min(at, last), min(until, last), end) for at, until, end in cues]
+        self._clause_cue = len(self._cues)

@@ -11,6 +11,7 @@ from offhook.core.errors import Failure
 from offhook.core.languages import language
 from offhook.runtime import latency
 from offhook.runtime.reply import Reply, ReplyContext, calling_reply
+from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.machine import TurnMachine
 from offhook.runtime.turns.reply_state import ReplyState, Say
 
@@ -27,53 +28,41 @@ class ReplyQueue:
         self._step = step
         self._emit = context.bus.emit
         self._fade: Samples | None = None  # the last frame of a reply that was stopped
-        self._last: Reply | None = None
 
     # The turn machine's commands
 
     def start(self, state: ReplyState, times: Mapping[str, float]) -> None:
-        if self._last:
-            self._last.audio.release()
-        self.current = self._last = Reply(self._context, state, self._on_ready)
+        self.current = Reply(self._context, state, self._on_ready)
         self.current.times.update(times)
 
-    def play(self) -> None:
-        if reply := self.current:
-            reply.play()
-            self._context.listener.reply_began(reply, reply.state.idle)
+    def execute(self, command: do.Command) -> None:
+        if not (reply := self.current):
+            return
+        match command:
+            case do.PlayReply():
+                reply.play()
+                self._context.listener.reply_began(reply, reply.state.idle)
+            case do.PauseReply():
+                self._silence(reply)
+            case do.ResumeReply():
+                reply.play()
+            case do.DropReply():
+                self.current = None
+                reply.cancel()
+                reply.history.withdraw()
+                self._context.call.usage.wasted_replies += 1
+                self._context.bus.note({"type": "wasted", "turn": reply.state.turn})
+            case do.CancelReply():  # a barge-in
+                self._silence(reply)
+                reply.cancel()
+                text, cut = reply.history.text, reply.history.heard
+                heard, unheard = text[:cut].strip(), text[cut:].rstrip()
+                self._finish(reply, "interruption", heard=heard, unheard=unheard)
 
-    def pause(self) -> None:
-        if self.current:
-            fade = self.current.pause()
-            if not self._context.playout.clear() and fade is not None:
-                self._fade = fade
-
-    def resume(self) -> None:
-        if self.current:
-            self.current.play()
-
-    def drop(self) -> None:
-        if reply := self.current:
-            self.current = None
-            reply.cancel()
-            reply.history.withdraw()
-            self._context.call.usage.wasted_replies += 1
-            self._context.bus.observers.note({"type": "wasted", "turn": reply.state.turn})
-
-    def cancel(self) -> None:
-        """A barge-in: the reply falls silent, and `Reply.cancel` stops its agent and synthesis."""
-        self.pause()
-        if reply := self.current:
-            reply.cancel()
-            cut = reply.audio.heard
-            heard, unheard = reply.text[:cut].strip(), reply.text[cut:].rstrip()
-            self._retire(reply, "interruption", heard=heard, unheard=unheard)
-
-    def close(self) -> None:
-        if self._machine.holding:
-            self.drop()
-        self._machine.call_ended()
-        self.cancel()
+    def _silence(self, reply: Reply) -> None:
+        fade = reply.pause()
+        if not self._context.playout.clear() and fade is not None:
+            self._fade = fade
 
     # To the transport
 
@@ -89,7 +78,7 @@ class ReplyQueue:
                 if not state.say:
                     self._emit(latency.report(state.turn, reply.times, self._context.clock.time()))
             self._context.playout.taken()
-        if caption := reply.follow():
+        if caption := reply.track_playout():
             self._emit({"type": "word", "turn": state.turn, "text": caption})
         return frame
 
@@ -99,7 +88,8 @@ class ReplyQueue:
             return
         if reply.played_out:
             self._machine.reply_ended(self._context.clock.time())
-            self._retire(reply, "reply", text=reply.text[: reply.audio.heard].strip())
+            reply.audio.release()
+            self._finish(reply, "reply", text=reply.history.text[: reply.history.heard].strip())
             if reply.error and not reply.state.apology:
                 self.apologise()
         self._step()
@@ -113,7 +103,7 @@ class ReplyQueue:
             self._machine.reply_ready()
             self._step()
 
-    def _retire(self, reply: Reply, event: str, **fields: str) -> None:
+    def _finish(self, reply: Reply, event: str, **fields: str) -> None:
         self.current = None
         if reply.error:
             self._emit(events.error(reply.error))
@@ -139,7 +129,7 @@ class ReplyQueue:
 
     def hang_up(self) -> None:
         by = calling_reply.get()
-        if not (by and by.cancelled and self._context.toolbox.busy):  # the caller cut in on a tool
+        if not (by and by.cancelled and self._context.tools.busy):  # the caller cut in on a tool
             self._machine.hang_up(with_reply=by is not None and by is self.current)
             self._step()
 

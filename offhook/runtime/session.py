@@ -1,7 +1,7 @@
 """A running call, and all that a transport may do to it.
 
-Audio from the caller goes in at `push_audio`, and on to `VadGate` and `TurnControl`. The agent's
-comes out of `ReplyQueue` at `pull_frame`, every 20 ms.
+In:   `push_audio` -> `TurnControl` -> `VadGate`, `SttSession` -> `TurnMachine` -> a command
+Out:  `pull_frame`, every 20 ms <- `ReplyQueue` <- `Reply` <- `ReplyAudio` <- the synthesizer
 """
 
 import asyncio
@@ -24,14 +24,13 @@ from offhook.media.echo import EchoGuard
 from offhook.runtime import messages
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.observers import CallObservers
 from offhook.runtime.reply import ReplyContext, calling_reply
 from offhook.runtime.tasks import Hooks, Tasks
-from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.tool_runner import ToolRunner
 from offhook.runtime.transport import CallControl, PlayoutQueue, ReplyView, TurnListener
 from offhook.runtime.turn_control import TurnControl
 from offhook.runtime.turns.reply_state import Say
-from offhook.runtime.vad_gate import Detector
+from offhook.runtime.vad_gate import Detector, VadGate
 
 MAX_WAITING = 100  # typed turns, and `app` events
 
@@ -66,15 +65,14 @@ class Session:
         self.ended = asyncio.Event()
         self.finished = asyncio.Event()
         """Set once its tools and its end hook are done too, or have passed their deadlines."""
-        self.observers = CallObservers(call.id, observers)
-        self._bus = EventBus(self.observers, debug_errors)
+        self._bus = EventBus(call.id, observers, debug_errors)
         self.listeners = self._bus.listeners
         """Each is called with every event for the client."""
-        self._clock = clock
+        self._app, self._clock = app, clock
         self._connected_at: float | None = None
-        self._tasks = Tasks(self._bus.observers, self.fail)
-        self._hooks = Hooks(app, call, self._tasks, self._bus)
-        self._toolbox = Toolbox(clock, control, self._tasks)
+        self._tasks = Tasks(self._bus, self.fail)
+        self._hooks = Hooks(call, self._tasks, self._bus)
+        self._tools = ToolRunner(clock, control, self._tasks)
         context = ReplyContext(
             call,
             clock,
@@ -83,14 +81,14 @@ class Session:
             playout,
             control,
             listener or TurnListener(),
-            self._toolbox,
+            self._tools,
             self._bus,
             self._tasks,
         )
         echo = EchoGuard(sample_rate) if engines.guard_echo and playout.paced else None
-        turns = TurnControl(call, context, engines.recogniser, engines.detector, echo, self.end)
-        self.turn_control = turns
-        self._gate, self._machine, self._replies = turns.gate, turns.machine, turns.replies
+        self._gate = VadGate(engines.detector, echo)
+        self.turn_control = TurnControl(call, context, engines.recogniser, self._gate, self.end)
+        self._machine, self._replies = self.turn_control.machine, self.turn_control.replies
         call.chat = CallChat(call.chat, call.usage)
         call.attach(self._replies, self._bus)
 
@@ -98,7 +96,7 @@ class Session:
 
     async def start(self) -> None:
         """Run the start hook, which may refuse the call by raising."""
-        await self._hooks.start()
+        await self._hooks.run(self._app.on_start)
 
     async def run(self) -> None:
         """Returns once the call has ended, its tools have finished and the end hook has run."""
@@ -109,8 +107,8 @@ class Session:
             self.end("shutdown")
             stt.cancel()
             try:
-                await self._toolbox.finish()
-                await self._hooks.end()
+                await self._tools.finish()
+                await self._hooks.try_run(self._app.on_end)
             finally:
                 self.finished.set()
         await self._tasks.wait()
@@ -127,7 +125,7 @@ class Session:
             self.turn_control.start()
 
     def end(self, reason: str) -> None:
-        if self.ended.is_set():
+        if self.turn_control.stopped:  # also while a listener is being told of the end
             return
         self.call.end_reason = reason
         if self._connected_at is not None:
@@ -144,24 +142,24 @@ class Session:
 
     async def aclose(self) -> None:
         """Close its observers, once nothing is left to report."""
-        await self._bus.observers.aclose()
+        await self._bus.aclose()
 
     # Audio and messages
 
     def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
         """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
-            self._bus.observers.on_caller_audio(samples)
+            self._bus.notify(lambda observer: observer.on_caller_audio(samples))
             with self.context():
-                self._gate.push_audio(samples, next_in)
+                self.turn_control.push_audio(samples, next_in)
 
     def pull_frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
         frame = self._replies.read()
-        self._bus.observers.on_agent_audio(frame)
+        self._bus.notify(lambda observer: observer.on_agent_audio(frame))
         self._gate.on_agent_audio(frame, in_reply=self._replies.current is not None)
         self._replies.advance()
-        if self.call.record_paused and self.settled and not self._toolbox.running:
+        if self.call.record_paused and self.settled and not self._tools.running:
             self.call.resume_record()
         return frame
 
@@ -179,11 +177,11 @@ class Session:
                 case messages.Typing():
                     self._machine.typing(self._clock.time())
                 case messages.Dtmf(digit=digit):
-                    self._bus.observers.note({"type": "dtmf", "from": "client", "digit": digit})
+                    self._bus.note({"type": "dtmf", "from": "client", "digit": digit})
                     self._machine.digit(digit, self._clock.time())
                 case messages.AppData(data=data):
-                    self._bus.observers.note({"type": "app", "from": "client", "data": data})
-                    self._hooks.deliver(data)
+                    self._bus.note({"type": "app", "from": "client", "data": data})
+                    self._hooks.deliver(self._app.on_app, data)
         except OffhookError as error:
             self.emit(events.error(str(error)))
         self.turn_control.step()
@@ -197,7 +195,7 @@ class Session:
 
     def context(self) -> AbstractContextManager[None]:
         """What is logged inside it is put down to this call."""
-        return on_behalf_of(self._bus.observers)
+        return on_behalf_of(self._bus)
 
     # Where it stands
 

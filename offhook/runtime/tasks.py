@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from offhook.core.app import App
 from offhook.core.call import Call
 from offhook.core.errors import Failure
 from offhook.core.functions import invoke
@@ -13,6 +12,7 @@ from offhook.core.observer import ObservedCall, on_behalf_of
 from offhook.runtime.event_bus import EventBus
 
 HOOK_DEADLINE = 30.0
+Hook = Callable[..., Any] | None
 
 
 class Tasks:
@@ -41,42 +41,36 @@ class Tasks:
 
 
 class Hooks:
-    def __init__(self, app: App, call: Call, tasks: Tasks, bus: EventBus) -> None:
+    def __init__(self, call: Call, tasks: Tasks, bus: EventBus) -> None:
         self.waiting: deque[Any] = deque()
         """The data of `app` events that the hook has not finished with."""
-        self._app = app
         self._call = call
         self._tasks = tasks
         self._bus = bus
 
-    async def start(self) -> None:
-        await self._run(self._app.on_start)
-
-    async def end(self) -> None:
-        await self._try(self._app.on_end)
-
-    def deliver(self, data: Any) -> None:
-        """To `on_app`, one at a time and in order."""
-        if self._app.on_app:
+    def deliver(self, hook: Hook, data: Any) -> None:
+        """Pass an `app` event's data to its hook, one at a time and in order."""
+        if hook:
             self.waiting.append(data)
             if len(self.waiting) == 1:
-                self._tasks.spawn(self._deliver())
+                self._tasks.spawn(self._deliver(hook))
 
-    async def _deliver(self) -> None:
+    async def _deliver(self, hook: Hook) -> None:
         while self.waiting and not self._bus.closed:
-            await self._try(self._app.on_app, self.waiting[0])
+            await self.try_run(hook, self.waiting[0])
             self.waiting.popleft()
 
-    async def _try(self, hook: Callable[..., Any] | None, *args: Any) -> None:
+    async def try_run(self, hook: Hook, *args: Any) -> None:
+        """A failure is reported, and the call goes on."""
         try:
-            await self._run(hook, *args)
+            await self.run(hook, *args)
         except Exception as error:
             self._bus.report("hook", error)
 
-    async def _run(self, hook: Callable[..., Any] | None, *args: Any) -> None:
+    async def run(self, hook: Hook, *args: Any) -> None:
         if not hook:
             return
-        with on_behalf_of(self._bus.observers):
+        with on_behalf_of(self._bus):
             running = asyncio.create_task(invoke(hook, self._call, *args))
         try:
             done, _ = await asyncio.wait([running], timeout=HOOK_DEADLINE)

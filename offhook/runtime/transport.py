@@ -5,9 +5,8 @@ As they stand, they describe one that plays each frame as it is pulled and can d
 
 from typing import Protocol
 
-from offhook.core.chat import Message
 from offhook.core.errors import Failure
-from offhook.runtime.history import Spoken
+from offhook.runtime.history import ReplyHistory
 
 
 class PlayoutQueue:
@@ -34,7 +33,7 @@ class PlayoutQueue:
 
 
 class CallControl:
-    away = False
+    transferring = False
     """The caller is being transferred, and hears nothing of this call unless that fails."""
 
     async def transfer(self, number: str) -> str:
@@ -48,21 +47,13 @@ class CallControl:
 class ReplyView(Protocol):
     """What a transport may know of a reply."""
 
-    @property
-    def text_only(self) -> bool: ...
-
-    @property
-    def error(self) -> str | None:
-        """Why it failed, in the words for a client."""
+    history: ReplyHistory
+    text_only: bool
+    error: str | None
+    """Why it failed, in the words for a client."""
 
     @property
     def cancelled(self) -> bool: ...
-
-    @property
-    def messages(self) -> list[Message]:
-        """Its own messages in the history. The list grows as it plays."""
-
-    def spoken(self) -> Spoken: ...
 
 
 class TurnListener:

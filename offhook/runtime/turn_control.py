@@ -1,13 +1,13 @@
 """Runs the turn machine: tells it what the caller does, and carries out its commands.
 
-In order, the caller's audio comes from `VadGate` to `_on_frame`, its words from `SttSession` to
-`_on_transcript`, and `step` passes what the machine decides to `_obey`, and so to `ReplyQueue`.
+Read it from the top. The caller's audio enters at `push_audio`, and the recogniser's words at
+`_on_transcript`. After each, `step` asks the machine what follows and passes that to `_execute`.
 """
 
 import asyncio
 from collections.abc import Callable
 
-from offhook.core.audio import Samples
+from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.call import is_speculative
 from offhook.core.chat import is_throttled
 from offhook.core.clock import Alarm
@@ -16,7 +16,6 @@ from offhook.core.events import State
 from offhook.core.languages import language
 from offhook.core.observer import on_behalf_of
 from offhook.core.recogniser import Recogniser, Transcript
-from offhook.media.echo import EchoGuard
 from offhook.runtime.history import append_user
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.reply import ReplyContext
@@ -24,7 +23,9 @@ from offhook.runtime.reply_queue import ReplyQueue
 from offhook.runtime.stt_session import SttSession
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.machine import TurnMachine
-from offhook.runtime.vad_gate import Detector, VadGate
+from offhook.runtime.vad_gate import VadGate
+
+_MUTED = 0.6  # seconds without audio after which the sender has stopped, not just stalled
 
 
 class TurnControl:
@@ -35,8 +36,7 @@ class TurnControl:
         call: LiveCall,
         context: ReplyContext,
         recogniser: Recogniser,
-        detector: Callable[[], Detector],
-        echo: EchoGuard | None,
+        gate: VadGate,
         end_call: Callable[[str], None],
     ) -> None:
         self._call = call
@@ -44,16 +44,20 @@ class TurnControl:
         self._clock, self._bus, self._listener = context.clock, context.bus, context.listener
         self._end_call = end_call
         self.machine = TurnMachine(self._clock.time(), call.turns, language(call.language))
-        self.gate = VadGate(self._clock, detector, echo, self._on_frame, self._awaits_silence)
         self.replies = ReplyQueue(context, self.machine, self.step)
         self.state: State | None = None
         """As the client was last told."""
+        self.position = 0.0
+        """Seconds of the caller's audio received so far."""
+        self._gate = gate
         self._stt = SttSession(self._clock, recogniser)
         self._alarm = Alarm(self._clock, self.step)
+        self._mute_alarm = Alarm(self._clock, self._on_muted)
+        self._audio_until = 0.0
         self._times: dict[str, float] = {}  # of the speech that the next reply will answer
         self._expected = call.expected  # as it was before a held reply could change it
         self._stepped = asyncio.Event()
-        self._started = self._stopped = self._stepping = self._stt_down = False
+        self._started = self.stopped = self._stepping = self._stt_down = False
 
     async def recognise(self) -> None:
         """Runs until it is cancelled."""
@@ -61,26 +65,39 @@ class TurnControl:
 
     def start(self) -> None:
         self._started = True
-        self.machine.active(self._clock.time())
+        self.machine.reset_idle(self._clock.time())
         self.step()
 
     def stop(self) -> None:
-        self._stopped = True
-        self.replies.close()
+        self.stopped = True
+        self.replies.execute(self.machine.call_ended())
         self._alarm.set(None)
-        self.gate.close()
+        self._mute_alarm.set(None)
         self._stepped.set()
 
     # Into the machine
 
-    def _awaits_silence(self) -> bool:
-        return self.machine.turn_open and not self.machine.options.manual
+    def push_audio(self, samples: Samples, next_in: float) -> None:
+        for frame, voiced in self._gate.frames(samples):
+            self.position += FRAME_SECONDS
+            self._on_frame(frame, voiced)
+        self._audio_until = self._clock.time() + next_in
+        self._mute_alarm.set(self._audio_until + _MUTED)
+
+    def _on_muted(self) -> None:
+        """Audio has stopped. Silence takes its place for as long as a turn waits for it."""
+        now = self._clock.time()
+        while self.machine.turn_open and not self.machine.options.manual:
+            if self._audio_until + FRAME_SECONDS / 2 >= now:
+                return self._mute_alarm.set(now + FRAME_SECONDS)
+            self._audio_until += FRAME_SECONDS
+            self._on_frame(*self._gate.silent_frame())
 
     def _on_frame(self, audio: Samples, voiced: bool) -> None:
         if voiced:
             self._times["spoken"] = self._clock.time()
         reply = self.replies.current
-        self.machine.frame(voiced, asked=voiced and reply is not None and reply.asking)
+        self.machine.frame(voiced, asked=voiced and reply is not None and reply.history.asking)
         self._stt.push(audio, self.machine.in_speech)
         if self.machine.turn_open:
             self.step()
@@ -102,19 +119,19 @@ class TurnControl:
 
     def step(self) -> None:
         """Carry out all that follows from the events so far."""
-        if self._stepping or self._stopped or not self._started:
+        if self._stepping or self.stopped or not self._started:
             return
         machine = self.machine
         self._stepping = True
         try:
-            self._follow_settings()
-            if self._context.control.away:
-                machine.active(self._clock.time())
-            while not self._stopped and (commands := machine.decide(self._clock.time())):
-                with on_behalf_of(self._bus.observers):
+            self._apply_settings()
+            if self._context.control.transferring:
+                machine.reset_idle(self._clock.time())
+            while not self.stopped and (commands := machine.decide(self._clock.time())):
+                with on_behalf_of(self._bus):
                     for command in commands:
-                        self._obey(command)
-            self._alarm.set(None if self._stopped else machine.deadline)
+                        self._execute(command)
+            self._alarm.set(None if self.stopped else machine.deadline)
             if machine.state != self.state:
                 self.state = machine.state
                 self._bus.emit({"type": "state", "turn": machine.turn, "state": self.state})
@@ -125,20 +142,22 @@ class TurnControl:
             self._stepping = False
             self._stepped.set()
 
-    def _follow_settings(self) -> None:
+    def _apply_settings(self) -> None:
         machine, call, options = self.machine, self._call, self._stt.options
         if not machine.holding:
             self._expected = call.expected
         hints, machine.options = self._expected or ((), call.turns)
         machine.language = language(call.language)
-        self.gate.threshold = machine.options.threshold
+        self._gate.threshold = machine.options.threshold
         machine.speculative = is_speculative(call.agent) and not is_throttled(call.chat)
         options.language, options.hints = call.language, [*call.hints, *hints]
         options.over_agent = machine.overlapping
 
-    def _obey(self, command: do.Command) -> None:
+    def _execute(self, command: do.Command) -> None:
         call = self._call
         match command:
+            case _ if self.stopped:  # an earlier command of this step has ended the call
+                pass
             case do.SpeechStarted():
                 self._listener.speech_began()
             case do.FlushStt(mark):
@@ -157,18 +176,14 @@ class TurnControl:
                 self._listener.speech_ended(said)
             case do.StartReply(state, after_speech):
                 self.replies.start(state, self._times if after_speech else {})
-            case do.PlayReply():
-                self.replies.play()
-            case do.PauseReply():
-                self.replies.pause()
-            case do.ResumeReply():
-                self.replies.resume()
+            case do.PlayReply() | do.PauseReply() | do.ResumeReply():
+                self.replies.execute(command)
             case do.DropReply():
                 call.expected = self._expected
-                self.replies.drop()
+                self.replies.execute(command)
             case do.CancelReply():
                 call.usage.interruptions += 1
-                self.replies.cancel()
+                self.replies.execute(command)
             case do.SttTimeout():
                 late = BackendError("the recogniser did not answer in time")
                 self._bus.report("recogniser", late)
@@ -180,29 +195,24 @@ class TurnControl:
 
     # For a transport whose client may run the turns itself, and send audio faster than it is said
 
-    @property
-    def position(self) -> float:
-        """Seconds of the caller's audio received so far."""
-        return self.gate.position
-
     async def caught_up(self) -> None:
         """Await it before each frame, and turns end at the same places at any pace."""
-        while self.machine.undecided and not self._stopped:
-            self.gate.close()  # the audio has not stopped: it is waiting for us
+        while self.machine.undecided and not self.stopped:
+            self._mute_alarm.set(None)  # the audio has not stopped: it is waiting for us
             self._stepped.clear()
             await self._stepped.wait()
 
     async def commit(self) -> None:
         """End the caller's turn here, with no reply. Returns once its words are in the history."""
         self.machine.commit()
-        self.gate.restart()
+        self._gate.restart()
         self.step()
         await self.caught_up()
 
     def clear(self) -> None:
         """Forget what the caller has said since the last turn."""
         self.machine.clear(self._clock.time())
-        self.gate.restart()
+        self._gate.restart()
         self.step()
 
     def request(self) -> None:

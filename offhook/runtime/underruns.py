@@ -1,45 +1,32 @@
-"""Notes the gaps in a reply that has begun to sound, and whom each one waited for."""
+"""Notes the gaps in a reply that has begun to sound, and what each one waited for."""
 
 from collections import Counter
 
 from offhook.core.audio import FRAME_SECONDS
-from offhook.core.observer import CallObserver
-from offhook.runtime.reply_audio import ReplyAudio
-from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.event_bus import EventBus
 
 
 class Underruns:
-    """Told of every frame that was due. The pause that belongs after a clause is no gap."""
-
-    def __init__(
-        self, turn: int, audio: ReplyAudio, toolbox: Toolbox, observer: CallObserver
-    ) -> None:
+    def __init__(self, turn: int, bus: EventBus) -> None:
         self._turn = turn
-        self._audio = audio
-        self._toolbox = toolbox
-        self._observer = observer
+        self._bus = bus
         self._sounding = False
-        self._frames = Counter[str]()
-        self._rest = 0.0
+        self._missed = Counter[str]()  # frames of the present gap, by cause
+        self._pause = 0.0
 
-    def silence(self) -> None:
+    def miss(self, cause: str, pause: float) -> None:
+        """A frame was due and none was ready. The `pause` that follows a clause is no gap."""
         if self._sounding:
-            if not self._frames:
-                self._rest = self._audio.rest
-            cause = "voice" if self._audio.owed else "tool" if self._toolbox.busy else "agent"
-            self._frames[cause] += 1
+            if not self._missed:
+                self._pause = pause
+            self._missed[cause] += 1
 
-    def sound(self) -> None:
-        self.stop()
-        self._sounding = True
-
-    def stop(self) -> None:
-        self._sounding = False
-        if self._frames:
-            ms = round((self._frames.total() * FRAME_SECONDS - self._rest) * 1000)
+    def end_gap(self, sounding: bool) -> None:
+        """The reply has sounded again, or has been paused."""
+        self._sounding = sounding
+        if self._missed:
+            ms = round((self._missed.total() * FRAME_SECONDS - self._pause) * 1000)
             if ms >= FRAME_SECONDS * 1000:
-                cause = self._frames.most_common(1)[0][0]
-                self._observer.note(
-                    {"type": "underrun", "turn": self._turn, "ms": ms, "cause": cause}
-                )
-            self._frames.clear()
+                cause = self._missed.most_common(1)[0][0]
+                self._bus.note({"type": "underrun", "turn": self._turn, "ms": ms, "cause": cause})
+            self._missed.clear()

@@ -471,3 +471,12 @@ async def test_a_doubtful_sound_stops_the_agent_only_in_a_quiet_room(room, stops
             await caller.tick(noise)
         frames = [await caller.tick(SOUND + noise) for _ in range(3)]
         assert (frames[-1] is None) == stops
+
+
+async def test_a_call_that_ends_as_its_turn_is_reported_begins_no_reply():
+    asked = []
+    async with Conversation(recording(asked, early=False)) as caller:
+        caller.session.listeners.append(lambda event: caller.session.end("dropped"))
+        await caller.type("Hello.")
+        await caller.wait(0.1)
+    assert asked == [] and caller.call.end_reason == "dropped"

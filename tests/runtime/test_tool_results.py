@@ -3,7 +3,7 @@
 import asyncio
 
 import offhook
-from offhook.runtime.toolbox import LATE_LIMIT
+from offhook.runtime.tool_runner import LATE_LIMIT
 from offhook.testing import Conversation, ScriptedChat, tool_call
 
 

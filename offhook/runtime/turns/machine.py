@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.endpointing import has_words, is_backchannel
 from offhook.runtime.turns.reply_state import ReplyState, Say
-from offhook.runtime.turns.state import TICK, Speech, TurnState
+from offhook.runtime.turns.state import EPSILON, Speech, TurnState
 
 RECOGNISER_DEADLINE = 30.0
 _PEEK = 1.0  # seconds of unbroken speech over the agent between looks at its words
@@ -30,13 +30,13 @@ class TurnMachine(TurnState):
 
     def typing(self, now: float) -> None:
         """The caller is writing a message, so is not idle, even if the goodbye has begun."""
-        self.active(now)
+        self.reset_idle(now)
         if self._reply and self._reply.hang_up == "idle":
             self._commands.append(self._end_reply())
 
     def clear(self, now: float) -> None:
         if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
-            self._commands += [do.FlushStt(next(self._marks)), *self._dismiss(now)]
+            self._commands += [do.FlushStt(next(self._marks)), *self._discard(now)]
 
     def cancel(self) -> None:
         if self._reply and not self.holding:
@@ -46,9 +46,9 @@ class TurnMachine(TurnState):
         if self.holding:
             self._commands.append(self._end_reply())
 
-    def call_ended(self) -> None:
-        if self._reply:
-            self._end_reply()
+    def call_ended(self) -> do.Command:
+        """Returns the last command, since `decide` is not called again."""
+        return self._end_reply() if self._reply else do.CancelReply()
 
     # Decisions
 
@@ -70,35 +70,35 @@ class TurnMachine(TurnState):
 
     def decide(self, now: float) -> list[do.Command]:
         commands, self._commands = self._commands, []
-        if self._leaving:  # no more turns: only what is being said is finished
+        if self._hang_up_reason:  # no more turns: only what is being said is finished
             self._digits, self._typed, self._requested = "", deque(), False
-            commands += self._dismiss(now)
-        commands += self._keys(now)
+            commands += self._discard(now)
+        commands += self._typed_turn(now)
         if self._requested and (self.holding or not self._reply):
-            commands += self._respond()
+            commands += self._requested_reply()
         if speech := self._speech:
-            commands += self._onset(speech)
-            commands += self._listen(speech, now)
-            if speech.flushing and now + TICK >= speech.flushed_at + RECOGNISER_DEADLINE:
-                return [*commands, *self._dismiss(now), do.SttTimeout(), do.SpeechLost()]
+            commands += self._speech_start(speech)
+            commands += self._ask_for_words(speech, now)
+            if speech.flushing and now + EPSILON >= speech.flushed_at + RECOGNISER_DEADLINE:
+                return [*commands, *self._discard(now), do.SttTimeout(), do.SpeechLost()]
         if self._speech and self._speech.lost:
-            return [*commands, *self._give_up(self._speech, now)]
+            return [*commands, *self._lost_speech(self._speech, now)]
         if self._speech and self._speech.over_reply:
-            commands += self._overlap(self._speech, now)
+            commands += self._barge_in(self._speech, now)
         if self._speech and not self._speech.over_reply:
-            commands += self._answer(self._speech, now)
+            commands += self._spoken_turn(self._speech, now)
         if not (self._reply or self._digits or self._typed) and (
             not self._speech or self._speech.noise or self.options.barge_in == "never"
         ):
-            commands += self._speak_up(now)
+            commands += self._say_next(now)
         return commands
 
-    def _keys(self, now: float) -> Iterator[do.Command]:
-        if self._digits and now + TICK >= self._digit_at + self.options.digit_timeout:
+    def _typed_turn(self, now: float) -> Iterator[do.Command]:
+        if self._digits and now + EPSILON >= self._digit_at + self.options.digit_timeout:
             self._end_digits()
         if not (self._digits or self._typed):
             return
-        self.active(now)
+        self.reset_idle(now)
         if self._reply and (self._reply.interruptible or self._reply.phase == "held"):
             yield self._end_reply()
         speech = self._speech if self._speech and not self._speech.noise else None
@@ -115,14 +115,14 @@ class TurnMachine(TurnState):
             yield self._start(ReplyState(turn, said))
             yield self._play()
 
-    def _respond(self) -> Iterator[do.Command]:
+    def _requested_reply(self) -> Iterator[do.Command]:
         self._requested = False
         if self._reply:
             yield self._end_reply()
         yield self._start(ReplyState(self._next_turn()))
         yield self._play()
 
-    def _onset(self, speech: Speech) -> Iterator[do.Command]:
+    def _speech_start(self, speech: Speech) -> Iterator[do.Command]:
         """Settle the speech over a reply whose words need not be waited for."""
         reply, barge_in, cuts = self._reply, self.options.barge_in, False
         if speech.over_reply and (barge_in == "never" or speech.committed):
@@ -138,37 +138,37 @@ class TurnMachine(TurnState):
         if cuts:
             yield self._end_reply()
 
-    def _listen(self, speech: Speech, now: float) -> Iterator[do.Command]:
+    def _ask_for_words(self, speech: Speech, now: float) -> Iterator[do.Command]:
         idle = self._idle_phrase(now) and not has_words(speech.latest)
-        in_the_way = speech.over_reply or self._says or self._typed or idle
+        in_the_way = speech.over_reply or self._say_queue or self._typed or idle
         if speech.mark is None:
             if self.holding:
                 yield self._end_reply()
-            if speech.quiet + TICK >= self.options.pause or speech.closed(self.options):
+            if speech.quiet + EPSILON >= self.options.pause or speech.closed(self.options):
                 speech.mark, speech.flushed_at = next(self._marks), now
                 yield do.FlushStt(speech.mark)
-            elif in_the_way and not speech.quiet and speech.length >= speech.looked + _PEEK:
-                speech.looked = speech.length
+            elif in_the_way and not speech.quiet and speech.length >= speech.peeked_at + _PEEK:
+                speech.peeked_at = speech.length
                 yield do.FlushStt(next(self._marks))
 
-    def _give_up(self, speech: Speech, now: float) -> Iterator[do.Command]:
+    def _lost_speech(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """The recogniser lost these words. The caller may finish, and is then told so once."""
         if self.holding:
             yield self._end_reply()
         elif self._reply and self._reply.phase == "paused":
             yield self._play()
         if speech.waited(self.options.wait_complete, self.options):
-            yield from self._dismiss(now)
+            yield from self._discard(now)
             yield do.SpeechLost()
 
-    def _overlap(self, speech: Speech, now: float) -> Iterator[do.Command]:
+    def _barge_in(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Pause, then decide."""
         reply = self._reply
         # Once the reply has played out, any word may be an answer to it.
         harmless = is_backchannel(speech.latest, self.language.talk, speech.asked or not reply)
         resume = speech.quiet_for(self.options.wait_resume, self.options)
         if harmless and speech.text is not None and resume:
-            yield from self._dismiss(now)
+            yield from self._discard(now)
         elif reply and (not reply.interruptible or speech.noise):
             if reply.phase == "paused":
                 yield self._play()
@@ -176,12 +176,12 @@ class TurnMachine(TurnState):
             if reply:
                 yield self._end_reply()
             speech.over_reply = False
-            yield from self._onset(speech)
+            yield from self._speech_start(speech)
         elif reply and reply.phase == "playing":
             reply.phase = "paused"
             yield do.PauseReply()
 
-    def _answer(self, speech: Speech, now: float) -> Iterator[do.Command]:
+    def _spoken_turn(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Start early, commit late."""
         if speech.text is None or self._digits or self._typed:
             return
@@ -192,13 +192,13 @@ class TurnMachine(TurnState):
         over = speech.over(options)
         if not has_words(speech.text):
             if over or not speech.text:
-                yield from self._dismiss(now)
+                yield from self._discard(now)
             return
         if not wanted or (self._reply and not self.holding):
             if over:
                 self._requested |= wanted
                 yield do.AddToHistory(speech.text)
-                yield from self._close(speech.turn, speech.text, now)
+                yield from self._end_turn(speech.turn, speech.text, now)
             return
         early = self.speculative and options.speculate
         if not self._reply and (
@@ -207,15 +207,15 @@ class TurnMachine(TurnState):
             yield self._start(ReplyState(speech.turn, speech.text), after_speech=True)
         patient = early and not speech.over(options, options.grace)
         if self._reply and over and (self._reply.ready or not patient):
-            yield from self._close(speech.turn, speech.text, now)
+            yield from self._end_turn(speech.turn, speech.text, now)
             yield self._play()
 
-    def _speak_up(self, now: float) -> Iterator[do.Command]:
+    def _say_next(self, now: float) -> Iterator[do.Command]:
         """Nobody has the turn: say what is waiting, hang up, or prompt an idle caller."""
-        if self._says:
-            say = self._says.popleft()
-        elif self._leaving:
-            yield do.HangUp(self._leaving)
+        if self._say_queue:
+            say = self._say_queue.popleft()
+        elif self._hang_up_reason:
+            yield do.HangUp(self._hang_up_reason)
             return
         elif (not self._speech or self._speech.noise) and (due := self._idle_phrase(now)):
             self._prompted, say = True, due
@@ -228,7 +228,7 @@ class TurnMachine(TurnState):
 
     def _idle_phrase(self, now: float) -> Say | None:
         """What is due to be said to a caller who has done nothing for so long."""
-        idle = now - self._idle_since + TICK
+        idle = now - self._idle_since + EPSILON
         prompt, hangup = self.options.idle_prompt, self.options.idle_hangup
         if hangup is not None and idle >= hangup:
             return Say(self.language.talk.goodbye, "goodbye")
@@ -238,9 +238,9 @@ class TurnMachine(TurnState):
 
     # Steps
 
-    def _close(self, turn: int, said: str, now: float) -> Iterator[do.Command]:
+    def _end_turn(self, turn: int, said: str, now: float) -> Iterator[do.Command]:
         self._speech = None
-        self.active(now)
+        self.reset_idle(now)
         yield do.Transcribed(turn, said, final=True)
         yield do.ResetStt(said)
 
@@ -263,17 +263,19 @@ class TurnMachine(TurnState):
             self._speech.wasted += 1
         return do.DropReply() if held else do.CancelReply()
 
-    def _dismiss(self, now: float) -> Iterator[do.Command]:
+    def _discard(self, now: float) -> Iterator[do.Command]:
         """The speech was no turn."""
         if self._reply and self._reply.phase != "playing":
             yield self._end_reply() if self._reply.phase == "held" else self._play()
         if speech := self._speech:
             self._speech = None
             if has_words(speech.latest):
-                self.active(now)
-            elif not self._excused:  # it may have been a caller, but a door slams again and again
-                self.active(now)
-                self._excused = True
+                self.reset_idle(now)
+            elif (
+                not self._noise_reset_idle
+            ):  # it may have been a caller, but a door slams again and again
+                self.reset_idle(now)
+                self._noise_reset_idle = True
             if speech.latest:
                 yield do.Transcribed(speech.turn, "", final=True)
             yield do.ResetStt()

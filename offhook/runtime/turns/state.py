@@ -15,7 +15,7 @@ from offhook.runtime.turns import endpointing
 from offhook.runtime.turns.reply_state import ReplyState, Say
 
 MAX_SAYS = 100
-TICK = 1e-6  # sums of frames are not exact
+EPSILON = 1e-6  # sums of frames are not exact
 _NOISE = 2.0  # seconds without a word after which a sound is taken for noise
 
 
@@ -36,7 +36,7 @@ class Speech:
     committed: bool = False  # ended by the client
     announced: bool = False
     latest: str = ""  # the last words reported, whole or not
-    looked: float = 0.0  # how long it was at the last peek
+    peeked_at: float = 0.0  # how long it was at the last peek
     noise: bool = False
     lost: bool = False  # the recogniser failed during it
     wasted: int = 0
@@ -51,7 +51,7 @@ class Speech:
         return self.committed or self.length >= options.max_turn
 
     def quiet_for(self, seconds: float, options: TurnOptions) -> bool:
-        return self.quiet + TICK >= seconds or self.ended or self.closed(options)
+        return self.quiet + EPSILON >= seconds or self.ended or self.closed(options)
 
     def over(self, options: TurnOptions, margin: float = 0.0) -> bool:
         wait = {
@@ -83,12 +83,12 @@ class TurnState:
         self._typed: deque[str] = deque()
         self._digits = ""
         self._digit_at = 0.0
-        self._says: deque[Say] = deque()
+        self._say_queue: deque[Say] = deque()
         self._requested = False
-        self._leaving: str | None = None
+        self._hang_up_reason: str | None = None
         self._idle_since = now
         self._prompted = False
-        self._excused = False  # a sound without words has restarted the idle timers
+        self._noise_reset_idle = False  # a sound without words has restarted the idle timers
         self._commands: list[do.Command] = []  # that events have led to since the last `decide`
 
     # Events
@@ -97,7 +97,7 @@ class TurnState:
         """20 ms of the caller's audio. `asked`: the agent has just put a question."""
         speech = self._speech
         if speech is None:
-            if not voiced or self._leaving:
+            if not voiced or self._hang_up_reason:
                 return
             speech = self._speech = Speech(self._next_turn(), self._reply is not None, asked)
         speech.length += FRAME_SECONDS
@@ -114,14 +114,14 @@ class TurnState:
         if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
             speech.text = text
             speech.ending = endpointing.ending(text, self.language, transcript.alternatives)
-        speech.noise = speech.looked >= _NOISE and not endpointing.has_words(text)
+        speech.noise = speech.peeked_at >= _NOISE and not endpointing.has_words(text)
         if text != speech.latest:
             speech.latest = text
             self._commands.append(do.Transcribed(speech.turn, text, final=False))
 
-    def active(self, now: float) -> None:
+    def reset_idle(self, now: float) -> None:
         """Count idleness from now."""
-        self._idle_since, self._prompted, self._excused = now, False, False
+        self._idle_since, self._prompted, self._noise_reset_idle = now, False, False
 
     def recogniser_failed(self) -> bool:
         """Returns whether that costs a turn which was not lost already."""
@@ -142,18 +142,18 @@ class TurnState:
     def say(self, say: Say) -> None:
         """The greeting and an apology go first, and one apology at a time is enough."""
         if say.kind == "say":
-            if len(self._says) >= MAX_SAYS:
+            if len(self._say_queue) >= MAX_SAYS:
                 raise Failure(f"at most {MAX_SAYS} texts may wait to be said")
-            self._says.append(say)
+            self._say_queue.append(say)
         elif say.kind == "greeting" or not self._apologising:
-            self._says.appendleft(say)
+            self._say_queue.appendleft(say)
 
     def hang_up(self, with_reply: bool) -> None:
         """Asked by the current reply, it stands or falls with it. Otherwise it is final."""
         if with_reply and self._reply:
             self._reply.hang_up = "agent"
         else:
-            self._leaving = "agent"
+            self._hang_up_reason = "agent"
 
     def commit(self) -> None:
         if self._speech:
@@ -177,9 +177,9 @@ class TurnState:
     def reply_ended(self, now: float) -> None:
         if reply := self._reply:
             self._reply, reply.phase = None, "done"
-            self._leaving = self._leaving or reply.hang_up
+            self._hang_up_reason = self._hang_up_reason or reply.hang_up
             if not reply.idle:
-                self.active(now)
+                self.reset_idle(now)
 
     # What follows from them
 
@@ -203,7 +203,7 @@ class TurnState:
 
     @property
     def settled(self) -> bool:
-        waiting = self._digits or self._typed or self._says or self._requested
+        waiting = self._digits or self._typed or self._say_queue or self._requested
         return not (self._speech or self._reply or waiting)
 
     @property
@@ -225,7 +225,7 @@ class TurnState:
 
     @property
     def _apologising(self) -> bool:
-        waiting = any(say.kind == "apology" for say in self._says)
+        waiting = any(say.kind == "apology" for say in self._say_queue)
         return waiting or (self._reply is not None and self._reply.apology)
 
     def _end_digits(self) -> None:

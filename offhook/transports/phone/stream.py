@@ -80,7 +80,7 @@ class Stream(Bridge):
             await self._open(self.carrier.metadata, self.carrier.outbound.sample_rate)
         while True:
             match message := await self._next():
-                case {"event": "media" | "dtmf"} if self.away:
+                case {"event": "media" | "dtmf"} if self.transferring:
                     self._order = JitterBuffer[bytes]()  # it was not meant for the agent
                 case {"event": "media", "media": {"track": "outbound" | "outbound_track"}}:
                     pass
@@ -92,7 +92,7 @@ class Stream(Bridge):
                 case {"event": "dtmf", "dtmf": {"digit": str() | int() as digit}}:
                     self.leg.sink.press_key(str(digit).upper())
                 case {"event": "stop"}:
-                    if self.away:  # the call stays, but the carrier is waiting for our close
+                    if self.transferring:  # the call stays, but the carrier waits for our close
                         self._gone = "caller"
                         await self._socket.close()
                     return
@@ -136,7 +136,7 @@ class Stream(Bridge):
         marks = self._marks
         marks.expire()
         for _ in range(_FRAMES_A_BEAT):
-            if self.away or not marks.room:
+            if self.transferring or not marks.room:
                 return
             frame = self.leg.sink.pull_frame()
             if frame is not None and marks.unplayed:  # else the call cleared it while it was pulled
@@ -157,7 +157,7 @@ class Stream(Bridge):
                 await self._socket.send_str(message)
 
     async def hang_up(self) -> None:
-        self.away = False
+        self.transferring = False
         tasks = [task for task in (self._reading, self._transfer) if task]
         try:
             for task in tasks:
@@ -189,13 +189,13 @@ class Stream(Bridge):
         number, leg = destination(number), self.leg
         while self.unplayed and not leg.end_reason:  # a word counts as heard when half has played
             await asyncio.sleep(FRAME_SECONDS)
-        if leg.end_reason or (self._gone and not self.away):
+        if leg.end_reason or (self._gone and not self.transferring):
             raise Failure("the call has ended, so it was not transferred")
-        if self.away:
+        if self.transferring:
             raise Failure("the call is already being transferred")
         if not self.carrier.call_id:
             raise Failure("the carrier gave this call no id, so it cannot be transferred")
-        self.away, self._outcome = True, self._loop.create_future()
+        self.transferring, self._outcome = True, self._loop.create_future()
         self._back.clear()
         # A barge-in cannot take the request back, so it must not lose the outcome either.
         task = self._transfer = asyncio.create_task(self._ring(number))
@@ -216,7 +216,7 @@ class Stream(Bridge):
 
     def resume(self, connection: asyncio.WriteTransport, socket: web.WebSocketResponse) -> bool:
         """Carry on over this socket, unless the call has stopped waiting for the caller."""
-        if self.leg.end_reason or not self.away:
+        if self.leg.end_reason or not self.transferring:
             return False
         self.close()
         self._use(socket)
@@ -260,18 +260,18 @@ class Stream(Bridge):
         if not task.exception():
             self._loop.call_later(_RESULT_WAIT, self.leg.end, "transferred")
             return
-        self.away = False
+        self.transferring = False
         if self._gone:
             self._loop.call_later(_RESULT_WAIT, self._on_disconnect, self._gone)
 
     def _apologise(self, task: "asyncio.Task[str]") -> None:
         """The reply that asked for the transfer is gone, so it cannot tell of a failure."""
-        if self.leg.opened and not (self.away or self._gone or self.leg.end_reason):
+        if self.leg.opened and not (self.transferring or self._gone or self.leg.end_reason):
             call = self.leg.session.call
             call.say(language(call.language).talk.apology)
 
     def _on_disconnect(self, reason: str) -> None:
         """A transfer stops the stream, perhaps before the carrier's API has answered."""
         self._gone = reason
-        if not self.away:
+        if not self.transferring:
             super()._on_disconnect(reason)

@@ -2,11 +2,12 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from offhook.core.call import MAX_MESSAGES
 from offhook.core.chat import Message, ToolCall
-from offhook.runtime.history import Spoken, remove
+from offhook.runtime.history import remove
 from offhook.transports.realtime.requests import CallItem, MessageItem, OutputItem
 from offhook.transports.realtime.wire import Fault, Json, Send, new_id
 
@@ -23,7 +24,8 @@ class Item:
     """Of the audio sent."""
     kept: float = math.inf
     """The seconds at which it was truncated."""
-    spoken: Spoken | None = None
+    cut: Callable[[float], str] | None = None
+    """Keeps in the history the words that so many seconds of its audio hold, and returns them."""
     result: Message | None = None
     """For a function's output, the message that it filled in."""
 
@@ -128,9 +130,9 @@ class Items:
 
     def truncate(self, item: Item, seconds: float) -> None:
         """It can only get shorter."""
-        assert item.spoken
+        assert item.cut
         item.kept = min(item.kept, seconds)
-        item.body["content"] = [{"type": "output_audio", "transcript": item.spoken.cut(item.kept)}]
+        item.body["content"] = [{"type": "output_audio", "transcript": item.cut(item.kept)}]
         self.place(item)
 
     def _awaited(self, call_id: str) -> Message:

@@ -79,7 +79,7 @@ class Response:
         if not self.item:
             self.item = item_of("message", status="in_progress", role="assistant", content=[])
             self._begin_item(self.item)
-            self.item.messages = self._reply.messages
+            self.item.messages = self._reply.history.messages
             part = {"type": self._kind, self._field: ""}
             self._send("response.content_part.added", **self._part(), part=part)
         return self.item
@@ -91,7 +91,7 @@ class Response:
     def _end_message(self, item: Item, status: str) -> None:
         text = {self._field: self._text}
         if not self._reply.text_only:
-            item.spoken = self._reply.spoken()
+            item.cut = self._reply.history.cut
             self._send("response.output_audio.done", **self._part())
         self._send(f"{self._words}.done", **self._part(), **text)
         self._send("response.content_part.done", **self._part(), part={"type": self._kind, **text})

@@ -224,7 +224,7 @@ class Translator(TurnListener):
     def _truncate(self, request: requests.Truncate) -> None:
         item = self._items.find(request.item_id, "truncate")
         playing = self.response if self.response and self.response.item is item else None
-        if not (item.spoken or (playing and item.seconds)):
+        if not (item.cut or (playing and item.seconds)):
             raise Fault("invalid_value", "only the assistant's audio can be truncated", "item_id")
         if request.audio_end_ms > (length := round(1000 * item.seconds)) + 1:
             why = f"Audio content of {length}ms is already shorter than {request.audio_end_ms}ms"

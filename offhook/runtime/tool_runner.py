@@ -18,7 +18,7 @@ LATE_LIMIT = 600.0  # seconds past its timeout for which a tool may run on
 LATE_AT_END = 30.0  # the most of that which is left once the call has ended
 
 
-class Toolbox:
+class ToolRunner:
     """A tool that passes its timeout is no longer waited for, but runs on, since it may act."""
 
     def __init__(self, clock: Clock, control: CallControl, tasks: Tasks) -> None:
@@ -83,7 +83,9 @@ class Toolbox:
             note("tool_result", id=call.id, name=call.name, result=content, outcome=outcome, ms=ms)
 
         def time_out() -> None:
-            if self._control.away:  # a transfer may ring for longer, and nobody is kept waiting
+            if (
+                self._control.transferring
+            ):  # a transfer may ring for longer, and nobody is kept waiting
                 timers.append(self._clock.call_at(self._clock.time() + tools.timeout, time_out))
                 return
             log.warning("the tool %.64s gave no result within %g s", call.name, tools.timeout)
