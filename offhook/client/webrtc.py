@@ -180,8 +180,8 @@ class Caller:
     async def _connect(self) -> None:
         home = _loopback(self._url)
         servers = [] if self._signal else await self._ice_servers()
-        peer = self._peer = rtc.new_peer([home] if home else rtc.host_addresses(), servers)
-        self._sender = rtc.add_audio(peer, "opus", self._on_packet)
+        peer = self._peer = rtc.Peer([home] if home else rtc.host_addresses(), servers)
+        self._sender = peer.add_audio("opus", self._on_packet)
         self._channel = peer.createDataChannel("events")
         self._channel.on("open", self._changed.set)
         self._channel.on("message", self._on_message)
@@ -191,7 +191,7 @@ class Caller:
         offer = peer.localDescription.sdp
         answer = await (self._signal or self._post_offer)(offer)
         if home and set(re.findall(r"(\S+) \d+ typ ", answer)) - {home}:
-            await rtc.bind_more(peer, rtc.host_addresses())  # a balancer may have led elsewhere
+            await peer.bind_more(rtc.host_addresses())  # a balancer may have led elsewhere
         try:
             await peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))
         except Exception as error:  # aiortc's parser raises many kinds
@@ -207,7 +207,7 @@ class Caller:
         await self._http.close()
         if hasattr(self, "_peer"):
             with suppress(TimeoutError):  # aioice takes a minute to give up on a dead relay
-                await asyncio.wait_for(rtc.close(self._peer), _CLOSE_SECONDS)
+                await asyncio.wait_for(self._peer.close(), _CLOSE_SECONDS)
 
     @property
     def _server(self) -> str:

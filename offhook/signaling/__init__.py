@@ -1,1 +1,1 @@
-"""The server and every way in."""
+"""Setting calls up and ending them: offers, ICE, carriers' webhooks and the Realtime routes."""

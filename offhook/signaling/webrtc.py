@@ -1,13 +1,15 @@
-"""Answering an SDP offer with a new call."""
+"""Answering an SDP offer with a new call, and hanging a call up."""
 
 from collections.abc import Callable
+from functools import partial
 
 from aiohttp import web
-from aiortc import RTCIceServer, RTCPeerConnection, RTCSessionDescription
+from aiortc import RTCIceServer, RTCSessionDescription
 
 from offhook.core.errors import describe
-from offhook.http import access
+from offhook.http import access, bodies
 from offhook.http.errors import Refusal
+from offhook.http.routes import Allow, allow
 from offhook.media.codecs import CODECS
 from offhook.signaling import ice, offer
 from offhook.transports import rtc
@@ -15,25 +17,45 @@ from offhook.transports.leg import CallHost, Leg
 from offhook.transports.webrtc import WebRtcTransport
 
 
+def routes(host: CallHost) -> list[web.RouteDef]:
+    return [
+        web.post("/v1/calls", allow(Allow.TOKEN | Allow.NEW_CALL, partial(create, host))),
+        web.delete("/v1/calls/{id}", allow(Allow.TOKEN | Allow.HANG_UP, partial(_hang_up, host))),
+    ]
+
+
+async def create(host: CallHost, request: web.Request) -> web.Response:
+    if request.content_type != "application/sdp":
+        raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
+    host.check_room()
+    return await answer(host, request, await bodies.read(request, offer.MAX_BYTES))
+
+
+async def _hang_up(host: CallHost, request: web.Request) -> web.Response:
+    by_caller = access.GRANT in request or request.query.get("by") == "caller"
+    host.find(request.match_info["id"]).end("caller" if by_caller else "api")
+    return web.Response(status=204)
+
+
 async def answer(
     host: CallHost,
     request: web.Request,
     sdp: bytes,
-    new_transport: Callable[[RTCPeerConnection, str, bool], WebRtcTransport] = WebRtcTransport,
+    new_transport: Callable[[rtc.Peer, str, bool], WebRtcTransport] = WebRtcTransport,
 ) -> web.Response:
     """Or raise a `Refusal`. Callers may use a relay, but this side never needs to."""
     settings = host.settings
     offered = offer.read(sdp, ice.media_host(settings, host.address))
     servers = [RTCIceServer(settings.stun_url)] if settings.stun_url else []
     public_ip = str(settings.public_ip) if settings.public_ip else None
-    peer = rtc.new_peer(
+    peer = rtc.Peer(
         offered.addresses, servers, settings.port_range, public_ip, offered.local_only
     )
     try:
         transport = new_transport(peer, offered.codec, offered.has_channel)
         await _negotiate(peer, offered.sdp)
     except BaseException:
-        await rtc.close(peer)
+        await peer.close()
         raise
     leg = Leg(host, transport)
     await leg.open(access.metadata(request), CODECS[offered.codec].sample_rate)
@@ -42,7 +64,7 @@ async def answer(
     return web.Response(status=201, body=peer.localDescription.sdp.encode(), headers=headers)
 
 
-async def _negotiate(peer: RTCPeerConnection, sdp: str) -> None:
+async def _negotiate(peer: rtc.Peer, sdp: str) -> None:
     try:
         await peer.setRemoteDescription(RTCSessionDescription(sdp, "offer"))
         await peer.createAnswer()

@@ -19,6 +19,8 @@ class Limits:
     """Beyond those, until the carrier counts as not reading. A write would wait at 64 KiB."""
     transfer_outcome: float = 45.0
     """For news of a transfer. A carrier rings a little longer than the 30 that it is told."""
+    unread_events: float = 30.0
+    """For a listener to a call's server-sent events to read on."""
     realtime_session: float = 3600.0
     drain_idle: float = 30.0
     """At rest, until a drain closes a Realtime session. Longer than a pause in a conversation."""

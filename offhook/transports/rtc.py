@@ -1,10 +1,14 @@
-"""Every use of the private parts of aiortc and aioice. `test_rtc.py` names them."""
+"""The UDP side of WebRTC: `Tap` takes audio in, `SrtpSender` sends it, and `Peer` has the sockets.
+
+Every use of the private parts of aiortc and aioice is here. `test_rtc.py` names them.
+"""
 
 import asyncio
 import contextlib
 import dataclasses
 import errno
 import functools
+import itertools
 import logging
 import random
 import time
@@ -49,180 +53,6 @@ class NoFreePort(OffhookError):
 def host_addresses() -> list[str]:
     """This machine's addresses, loopback aside."""
     return aioice.ice.get_host_addresses(use_ipv4=True, use_ipv6=True)
-
-
-class _LocalProtocol(aioice.ice.StunProtocol):
-    """A socket on one of this machine's network addresses that ignores other machines."""
-
-    def __init__(self, connection: aioice.Connection) -> None:
-        super().__init__(connection)
-        self._senders = {*_LOOPBACKS, *host_addresses()}
-
-    def datagram_received(self, data: bytes | str, addr: tuple[Any, ...]) -> None:
-        if addr[0] in self._senders:
-            super().datagram_received(data, addr)
-
-
-class _Peer(RTCPeerConnection):
-    """aioice offers no choice of addresses or ports, so this peer binds the sockets itself."""
-
-    addresses: Sequence[str] = ()
-    ports: range | None = None
-    servers: Sequence[RTCIceServer] = ()
-    public_ip: str | None = None
-    local_only = False
-
-    async def setLocalDescription(
-        self, sessionDescription: RTCSessionDescription | None = None
-    ) -> None:
-        for transport in self._RTCPeerConnection__iceTransports:  # type: ignore[attr-defined]
-            connection = transport._connection
-            connection.get_component_candidates = functools.partial(self._gather, connection)
-        for dtls in self._RTCPeerConnection__dtlsTransports:  # type: ignore[attr-defined]
-            dtls._send_data = functools.partial(_send_or_lose, dtls)
-        await super().setLocalDescription(sessionDescription)
-
-    async def _gather(
-        self, connection: aioice.Connection, component: int, addresses: list[str]
-    ) -> list[aioice.Candidate]:
-        bound = [await self._bind(connection, component, host) for host in self.addresses]
-        sockets = [protocol for protocol in bound if protocol]
-        if not sockets:
-            raise NoFreePort(f"cannot bind a UDP port on {', '.join(self.addresses)}")
-        hosts = [each.local_candidate for each in sockets]
-        outward = [each for each in sockets if each.local_candidate.host not in _LOOPBACKS]
-        if self.public_ip:
-            own = (each.local_candidate for each in outward)
-            family = (each for each in own if (":" in each.host) == (":" in self.public_ip))
-            return [*hosts, *(_mapped(each, self.public_ip) for each in family)]
-        services = [  # one at a time, since aiortc reads only the first of each kind
-            connection_kwargs([dataclasses.replace(server, urls=url)])
-            for server in self.servers
-            for url in ([server.urls] if isinstance(server.urls, str) else server.urls)
-        ]
-        questions = [
-            aioice.ice.server_reflexive_candidate(each, service["stun_server"])
-            for service in services
-            for each in outward or sockets
-            if "stun_server" in service and ":" not in each.local_candidate.host
-        ]
-        relays = [_relay(connection, component, each) for each in services if "turn_server" in each]
-        found = await asyncio.gather(
-            _first(questions, STUN_WAIT, "STUN"), _first(relays, TURN_WAIT, "TURN")
-        )
-        return [*hosts, *filter(None, found)]
-
-    async def _bind(
-        self, connection: aioice.Connection, component: int, host: str
-    ) -> aioice.ice.StunProtocol | None:
-        guarded = self.local_only and host not in _LOOPBACKS
-        make_protocol = _LocalProtocol if guarded else aioice.ice.StunProtocol
-        for port in random.sample(self.ports, len(self.ports)) if self.ports else [0]:
-            try:
-                transport, protocol = await asyncio.get_running_loop().create_datagram_endpoint(
-                    lambda: make_protocol(connection), local_addr=(host, port)
-                )
-            except OSError as error:
-                if error.errno == errno.EADDRINUSE:
-                    continue
-                return None  # an interface that is down
-            transport.max_size = _MAX_DATAGRAM  # type: ignore[attr-defined]
-            connection._protocols.append(protocol)
-            protocol.local_candidate = aioice.Candidate(
-                foundation=aioice.candidate.candidate_foundation("host", "udp", host),
-                component=component,
-                transport="udp",
-                priority=aioice.candidate.candidate_priority(component, "host"),
-                host=host,
-                port=transport.get_extra_info("sockname")[1],
-                type="host",
-            )
-            return protocol
-        raise NoFreePort("every UDP port in the range given to --udp-ports is in use")
-
-
-async def _send_or_lose(dtls: Any, data: bytes) -> None:
-    """aiortc sends a channel's data from tasks that nobody awaits, even after a hang-up."""
-    with contextlib.suppress(ConnectionError):
-        await type(dtls)._send_data(dtls, data)
-
-
-def _mapped(host: aioice.Candidate, public_ip: str) -> aioice.Candidate:
-    """What a STUN server would see of this socket, behind a NAT that keeps ports."""
-    return aioice.Candidate(
-        foundation=aioice.candidate.candidate_foundation("srflx", "udp", host.host),
-        component=host.component,
-        transport="udp",
-        priority=aioice.candidate.candidate_priority(host.component, "srflx"),
-        host=public_ip,
-        port=host.port,
-        type="srflx",
-        related_address=host.host,
-        related_port=host.port,
-    )
-
-
-async def _relay(connection: aioice.Connection, component: int, service: dict[str, Any]) -> _Found:
-    candidate, protocol = await aioice.ice.relayed_candidate(
-        component=component,
-        hide_related_address=False,
-        protocol_factory=lambda: aioice.ice.StunProtocol(connection),
-        **service,
-    )
-    connection._protocols.append(protocol)
-    return candidate, protocol
-
-
-async def _first(
-    tries: Sequence[Coroutine[Any, Any, _Found]], wait: float, kind: str
-) -> aioice.Candidate | None:
-    """The first to succeed. Some interfaces, and some ways to a relay, lead nowhere."""
-    if not tries:
-        return None
-    tasks = [asyncio.create_task(each) for each in tries]
-    why = ""
-    try:
-        for result in asyncio.as_completed(tasks, timeout=wait):
-            try:
-                return (await result)[0]
-            except (OSError, KeyError, ValueError, aioice.stun.TransactionError) as error:
-                why = why or str(error)
-        log.warning("the %s server is of no use: %s", kind, why or "it did not answer")
-        return None
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def new_peer(
-    addresses: Sequence[str],
-    servers: Sequence[RTCIceServer] = (),
-    ports: range | None = None,
-    public_ip: str | None = None,
-    local_only: bool = False,
-) -> RTCPeerConnection:
-    """A peer that binds to these addresses alone. One that knows its public IP asks no server."""
-    peer = _Peer(RTCConfiguration([], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
-    peer.addresses, peer.servers, peer.ports, peer.public_ip = addresses, servers, ports, public_ip
-    peer.local_only = local_only
-    return peer
-
-
-async def bind_more(peer: Any, addresses: Sequence[str]) -> None:
-    """Between offer and answer. The other end learns of these from their checks."""
-    for transport in peer._RTCPeerConnection__iceTransports:
-        for host in addresses:
-            await peer._bind(transport._connection, 1, host)
-
-
-def datagrams_received(peer: RTCPeerConnection) -> int:
-    """From the other end: audio, reports, events and ICE checks."""
-    return sum(
-        pair.stats.packets_received + pair.stats.requests_received + pair.stats.responses_received
-        for transport in peer._RTCPeerConnection__iceTransports  # type: ignore[attr-defined]
-        for pair in transport._connection._nominated.values()
-    )
 
 
 class Tap:
@@ -300,17 +130,166 @@ class SrtpSender:
             pair.protocol.transport.sendto(datagram, pair.remote_addr)
 
 
-def add_audio(
-    peer: RTCPeerConnection, codec: str, on_packet: Callable[[Packet], None]
-) -> SrtpSender:
-    """Add audio in this codec alone, both ways."""
-    audio = peer.addTransceiver("audio")
-    codecs = RTCRtpSender.getCapabilities("audio").codecs
-    audio.setCodecPreferences([each for each in codecs if each.name.lower() == codec])
-    Tap(audio.receiver, on_packet)
-    return SrtpSender(audio.sender)
+class _LocalProtocol(aioice.ice.StunProtocol):
+    """A socket on one of this machine's network addresses that ignores other machines."""
+
+    def __init__(self, connection: aioice.Connection) -> None:
+        super().__init__(connection)
+        self._senders = {*_LOOPBACKS, *host_addresses()}
+
+    def datagram_received(self, data: bytes | str, addr: tuple[Any, ...]) -> None:
+        if addr[0] in self._senders:
+            super().datagram_received(data, addr)
 
 
-async def close(peer: RTCPeerConnection) -> None:
-    """Close for good, even when cancelled: a half-closed peer would keep its sockets."""
-    await asyncio.shield(peer.close())
+class Peer(RTCPeerConnection):
+    """aioice offers no choice of addresses or ports, so this peer binds the sockets itself."""
+
+    def __init__(
+        self,
+        addresses: Sequence[str],
+        servers: Sequence[RTCIceServer] = (),
+        ports: range | None = None,
+        public_ip: str | None = None,
+        local_only: bool = False,
+    ) -> None:
+        """It binds to `addresses` alone. One that knows its public IP asks no server."""
+        super().__init__(RTCConfiguration([], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
+        self._addresses, self._servers, self._ports = addresses, servers, ports
+        self._public_ip, self._local_only = public_ip, local_only
+
+    def add_audio(self, codec: str, on_packet: Callable[[Packet], None]) -> SrtpSender:
+        """Add audio in this codec alone, both ways."""
+        audio = self.addTransceiver("audio")
+        codecs = RTCRtpSender.getCapabilities("audio").codecs
+        audio.setCodecPreferences([each for each in codecs if each.name.lower() == codec])
+        Tap(audio.receiver, on_packet)
+        return SrtpSender(audio.sender)
+
+    def datagrams_received(self) -> int:
+        """From the other end: audio, reports, events and ICE checks."""
+        stats = (pair.stats for each in self._connections for pair in each._nominated.values())
+        return sum(s.packets_received + s.requests_received + s.responses_received for s in stats)
+
+    async def bind_more(self, addresses: Sequence[str]) -> None:
+        """Between offer and answer. The other end learns of these from their checks."""
+        for connection, host in itertools.product(self._connections, addresses):
+            await self._bind(connection, 1, host)
+
+    async def close(self) -> None:
+        """Close for good, even when cancelled: a half-closed peer would keep its sockets."""
+        await asyncio.shield(super().close())
+
+    @property
+    def _connections(self) -> list[Any]:
+        return [each._connection for each in self._RTCPeerConnection__iceTransports]  # type: ignore[attr-defined]
+
+    async def setLocalDescription(
+        self, sessionDescription: RTCSessionDescription | None = None
+    ) -> None:
+        for connection in self._connections:
+            connection.get_component_candidates = functools.partial(self._gather, connection)
+        for dtls in self._RTCPeerConnection__dtlsTransports:  # type: ignore[attr-defined]
+            dtls._send_data = functools.partial(_send_or_lose, dtls)
+        await super().setLocalDescription(sessionDescription)
+
+    async def _gather(
+        self, connection: aioice.Connection, component: int, addresses: list[str]
+    ) -> list[aioice.Candidate]:
+        bound = [await self._bind(connection, component, host) for host in self._addresses]
+        sockets = [protocol for protocol in bound if protocol]
+        if not sockets:
+            raise NoFreePort(f"cannot bind a UDP port on {', '.join(self._addresses)}")
+        hosts = [each.local_candidate for each in sockets]
+        outward = [each for each in sockets if each.local_candidate.host not in _LOOPBACKS]
+        if ip := self._public_ip:  # as STUN would see each socket, behind a NAT that keeps ports
+            own = (each.local_candidate for each in outward)
+            family = (each for each in own if (":" in each.host) == (":" in ip))
+            return [*hosts, *(_candidate(component, each.host, each.port, ip) for each in family)]
+        services = [  # one at a time, since aiortc reads only the first of each kind
+            connection_kwargs([dataclasses.replace(server, urls=url)])
+            for server in self._servers
+            for url in ([server.urls] if isinstance(server.urls, str) else server.urls)
+        ]
+        questions = [
+            aioice.ice.server_reflexive_candidate(each, service["stun_server"])
+            for service in services
+            for each in outward or sockets
+            if "stun_server" in service and ":" not in each.local_candidate.host
+        ]
+        relays = [_relay(connection, component, each) for each in services if "turn_server" in each]
+        found = await asyncio.gather(
+            _first(questions, STUN_WAIT, "STUN"), _first(relays, TURN_WAIT, "TURN")
+        )
+        return [*hosts, *filter(None, found)]
+
+    async def _bind(
+        self, connection: aioice.Connection, component: int, host: str
+    ) -> aioice.ice.StunProtocol | None:
+        guarded = self._local_only and host not in _LOOPBACKS
+        make_protocol = _LocalProtocol if guarded else aioice.ice.StunProtocol
+        for port in random.sample(self._ports, len(self._ports)) if self._ports else [0]:
+            try:
+                transport, protocol = await asyncio.get_running_loop().create_datagram_endpoint(
+                    lambda: make_protocol(connection), local_addr=(host, port)
+                )
+            except OSError as error:
+                if error.errno == errno.EADDRINUSE:
+                    continue
+                return None  # an interface that is down
+            transport.max_size = _MAX_DATAGRAM  # type: ignore[attr-defined]
+            connection._protocols.append(protocol)
+            bound = transport.get_extra_info("sockname")[1]
+            protocol.local_candidate = _candidate(component, host, bound)
+            return protocol
+        raise NoFreePort("every UDP port in the range given to --udp-ports is in use")
+
+
+async def _send_or_lose(dtls: Any, data: bytes) -> None:
+    """aiortc sends a channel's data from tasks that nobody awaits, even after a hang-up."""
+    with contextlib.suppress(ConnectionError):
+        await type(dtls)._send_data(dtls, data)
+
+
+def _candidate(component: int, host: str, port: int, public_ip: str = "") -> aioice.Candidate:
+    """A socket's own candidate, or its server-reflexive one at `public_ip`."""
+    type, base = ("srflx", (host, port)) if public_ip else ("host", (None, None))
+    foundation = aioice.candidate.candidate_foundation(type, "udp", host)
+    priority = aioice.candidate.candidate_priority(component, type)
+    address = public_ip or host
+    return aioice.Candidate(foundation, component, "udp", priority, address, port, type, *base)
+
+
+async def _relay(connection: aioice.Connection, component: int, service: dict[str, Any]) -> _Found:
+    candidate, protocol = await aioice.ice.relayed_candidate(
+        component=component,
+        hide_related_address=False,
+        protocol_factory=lambda: aioice.ice.StunProtocol(connection),
+        **service,
+    )
+    connection._protocols.append(protocol)
+    return candidate, protocol
+
+
+async def _first(
+    tries: Sequence[Coroutine[Any, Any, _Found]], wait: float, kind: str
+) -> aioice.Candidate | None:
+    """The first to succeed. Some interfaces, and some ways to a relay, lead nowhere."""
+    if not tries:
+        return None
+    tasks = [asyncio.create_task(each) for each in tries]
+    why = ""
+    try:
+        for result in asyncio.as_completed(tasks, timeout=wait):
+            try:
+                return (await result)[0]
+            except (OSError, KeyError, ValueError, aioice.stun.TransactionError) as error:
+                why = why or str(error).partition(" - ")[0]  # the rest is the server's own words
+        log.warning("the %s server is of no use: %s", kind, why or "it did not answer")
+        return None
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+

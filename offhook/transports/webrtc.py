@@ -5,12 +5,12 @@ import json
 from collections import deque
 from contextlib import suppress
 
-from aiortc import RTCDataChannel, RTCPeerConnection
-from pydantic import BaseModel, StrictInt, ValidationError
+from aiortc import RTCDataChannel
 
 from offhook.core import events
 from offhook.core.clock import Alarm
 from offhook.core.events import Event
+from offhook.core.validation import read_object
 from offhook.http import rate_limit
 from offhook.http.errors import Refusal
 from offhook.media.codecs import Encoder
@@ -25,24 +25,18 @@ _MAX_EARLY = 256  # events kept until the channel opens
 _MAX_UNSENT = 4 * 1024 * 1024  # bytes of events that a client may leave unread
 
 
-class _Numbered(BaseModel):
-    """A client's message that asks to be acknowledged."""
-
-    id: StrictInt
-
-
 class WebRtcTransport(Transport):
     name = "webrtc"
     label = "events"
 
-    def __init__(self, peer: RTCPeerConnection, codec: str, has_channel: bool) -> None:
+    def __init__(self, peer: rtc.Peer, codec: str, has_channel: bool) -> None:
         """Adds audio to a new `peer`, which signaling then negotiates."""
         self._peer = peer
         self._has_channel = has_channel
         self._loop = asyncio.get_running_loop()
         self._receiver = RtpReceiver(self._loop, lambda audio: self.leg.sink.push_audio(audio))
         self._encoder = Encoder(codec)
-        self._sender = rtc.add_audio(peer, codec, self._on_packet)
+        self._sender = peer.add_audio(codec, self._on_packet)
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
         self._message_limit = rate_limit.messages()
@@ -71,9 +65,10 @@ class WebRtcTransport(Transport):
             self._message_limit.check()
         except Refusal as error:
             return session.emit(events.error(str(error)))
-        if not session.ended.is_set():
-            with suppress(ValidationError):
-                self._send({"type": "ack", "id": _Numbered.model_validate_json(message).id})
+        with suppress(ValueError):  # which the session reports
+            id = read_object(message, "the message").get("id")
+            if type(id) is int and not session.ended.is_set():
+                self._send({"type": "ack", "id": id})
         session.receive(message)
 
     def _send(self, event: Event) -> None:
@@ -110,7 +105,7 @@ class WebRtcTransport(Transport):
             self.leg.connect()
 
     def _check_alive(self) -> None:
-        datagrams = rtc.datagrams_received(self._peer)
+        datagrams = self._peer.datagrams_received()
         self._silent_checks = self._silent_checks + 1 if datagrams == self._datagrams else 0
         self._datagrams = datagrams
         if self._silent_checks >= _CHECKS:
@@ -123,5 +118,5 @@ class WebRtcTransport(Transport):
 
     async def hang_up(self) -> None:
         self._watchdog.set(None)
-        await rtc.close(self._peer)
+        await self._peer.close()
         self._receiver.close()

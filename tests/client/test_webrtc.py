@@ -54,7 +54,7 @@ async def url():
             return web.json_response({"error": {"message": "bad\nkey"}}, status=401)
         if key == "Bearer nonsense":
             return web.Response(text="<html>")
-        peers.append(peer := rtc.new_peer(["127.0.0.1"]))
+        peers.append(peer := rtc.Peer(["127.0.0.1"]))
         beeper = Beeper(answers=key != "Bearer deaf")
         rtc.Tap(peer.addTransceiver(beeper).receiver, beeper.on_packet)
 
@@ -72,7 +72,7 @@ async def url():
     async with Server(app) as server:
         yield str(server.make_url(""))
     for peer in peers:
-        await rtc.close(peer)
+        await peer.close()
 
 
 @pytest.fixture

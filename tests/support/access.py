@@ -18,11 +18,11 @@ OPEN = {"/", "/web/{name}", "/healthz", "/readyz"}
 @pytest.fixture
 async def dial(http):
     """Offers a call, which then waits to be connected."""
-    peer = rtc.new_peer(["127.0.0.1"])
+    peer = rtc.Peer(["127.0.0.1"])
     peer.addTransceiver("audio")
     await peer.setLocalDescription()
     sdp = peer.localDescription.sdp
-    await rtc.close(peer)
+    await peer.close()
 
     async def dial(server, key="", path="/v1/calls", headers=()):
         headers = {**bearer(key), "Content-Type": "application/sdp", **dict(headers)}

@@ -11,9 +11,9 @@ SDP = {"Content-Type": "application/sdp"}
 
 @pytest.fixture
 async def peer():
-    peer = rtc.new_peer(["127.0.0.1"])
+    peer = rtc.Peer(["127.0.0.1"])
     yield peer
-    await rtc.close(peer)
+    await peer.close()
 
 
 async def offer_of(peer, audio=True):

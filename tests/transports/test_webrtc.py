@@ -84,8 +84,8 @@ async def test_other_codecs(light, http, peer, codec):
 async def test_bad_offers_are_refused_while_a_call_goes_on(light, http, peer):
     server = await light()
     no_audio = await offer_of(peer, audio=False)
-    good = await offer_of(other := rtc.new_peer(["127.0.0.1"]))
-    await rtc.close(other)
+    good = await offer_of(other := rtc.Peer(["127.0.0.1"]))
+    await other.close()
     without = lambda word: "".join(x for x in good.splitlines(True) if word not in x)  # noqa: E731
     cases = [
         ("", 400, "not an SDP offer"),
@@ -151,10 +151,10 @@ async def test_a_loopback_server_keeps_to_this_machine(peer):
 
 
 async def test_no_stun_server_is_asked_unless_one_is_set():
-    peer = rtc.new_peer(["127.0.0.1"])
+    peer = rtc.Peer(["127.0.0.1"])
     gatherer = peer.addTransceiver("audio").sender.transport.transport.iceGatherer
     assert gatherer._connection.stun_server is None
-    await rtc.close(peer)
+    await peer.close()
 
 
 async def test_media_binds_inside_the_port_range_and_says_when_it_is_full(light):

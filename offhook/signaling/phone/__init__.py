@@ -1,1 +1,1 @@
-"""Telephone calls: Twilio, Telnyx and Asterisk, each a thin transport over the same call."""
+"""Setting up telephone calls from Twilio, Telnyx and Asterisk."""

@@ -2,13 +2,12 @@
 
 import copy
 
-from aiortc import RTCPeerConnection
-
 from offhook.http import rate_limit
 from offhook.runtime.transport import ReplyView
 from offhook.transports.realtime.rules import Plan, Rules
 from offhook.transports.realtime.translator import Translator
 from offhook.transports.realtime.wire import Fault
+from offhook.transports.rtc import Peer
 from offhook.transports.webrtc import WebRtcTransport
 
 
@@ -51,7 +50,7 @@ class RealtimePeer(WebRtcTransport):
     label = "oai-events"
 
     def __init__(
-        self, rules: Rules, plan: Plan, peer: RTCPeerConnection, codec: str, has_channel: bool
+        self, rules: Rules, plan: Plan, peer: Peer, codec: str, has_channel: bool
     ) -> None:
         super().__init__(peer, codec, has_channel)
         # An event may wait for the channel, and the items in it change.

@@ -125,7 +125,7 @@ async def test_the_agents_sdk(server, chat, pcm):
 
 
 async def test_the_sdk_makes_a_secret_starts_a_call_with_it_and_hangs_up(server):
-    peer, events = rtc.new_peer(["127.0.0.1"]), asyncio.Queue()
+    peer, events = rtc.Peer(["127.0.0.1"]), asyncio.Queue()
     peer.addTransceiver("audio")
     peer.createDataChannel("oai-events").on("message", events.put_nowait)
     await peer.setLocalDescription()
@@ -141,7 +141,7 @@ async def test_the_sdk_makes_a_secret_starts_a_call_with_it_and_hangs_up(server)
         session = validate(json.loads(await events.get()))["session"]
         assert (session["instructions"], session["max_output_tokens"]) == ("Hi.", 50)
         await client.realtime.calls.hangup(answer.response.headers["Location"].rpartition("/")[2])
-    await rtc.close(peer)
+    await peer.close()
     assert not server.calls
 
 

@@ -1,4 +1,4 @@
-"""The routes that start and control calls."""
+"""Calls in progress over plain HTTP: list them, say something on one, and follow its events."""
 
 import asyncio
 import codecs
@@ -11,37 +11,26 @@ from offhook.core.call import MAX_CHARACTERS
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.validation import read_json
-from offhook.http import access, bodies
+from offhook.http import bodies
 from offhook.http.errors import Refusal
-from offhook.http.routes import Allow, allow
-from offhook.signaling import offer, webrtc
 from offhook.transports.leg import CallHost
 
 MAX_LISTENERS = 16  # to one call's events
-UNREAD_WAIT = 30.0  # seconds for one of them to read on
 _MAX_UNREAD = 4096  # events
 _KEEP_ALIVE = 15.0
 
 
-class CallRoutes:
+class LiveCallRoutes:
     def __init__(self, host: CallHost) -> None:
         self._host = host
         self._listeners: list[str] = []  # the call of each
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.post("/v1/calls", allow(Allow.TOKEN | Allow.NEW_CALL, self._create)),
             web.get("/v1/calls", self._list),
-            web.delete("/v1/calls/{id}", allow(Allow.TOKEN | Allow.HANG_UP, self._hang_up)),
             web.post("/v1/calls/{id}/say", self._say),
             web.get("/v1/calls/{id}/events", self._events),
         ]
-
-    async def _create(self, request: web.Request) -> web.Response:
-        if request.content_type != "application/sdp":
-            raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
-        self._host.check_room()
-        return await webrtc.answer(self._host, request, await bodies.read(request, offer.MAX_BYTES))
 
     async def _list(self, request: web.Request) -> web.Response:
         calls = [
@@ -49,11 +38,6 @@ class CallRoutes:
             for session in self._host.visible_calls()
         ]
         return web.json_response({"object": "list", "data": calls})
-
-    async def _hang_up(self, request: web.Request) -> web.Response:
-        by_caller = access.GRANT in request or request.query.get("by") == "caller"
-        self._host.find(request.match_info["id"]).end("caller" if by_caller else "api")
-        return web.Response(status=204)
 
     async def _say(self, request: web.Request) -> web.Response:
         """Speak the body as it arrives: plain text, or JSON with a `text`."""
@@ -112,7 +96,7 @@ class CallRoutes:
                     text = f"data: {json.dumps(await asyncio.wait_for(unread.get(), _KEEP_ALIVE))}"
                 except TimeoutError:
                     text = ":"
-                async with asyncio.timeout(UNREAD_WAIT):
+                async with asyncio.timeout(self._host.limits.unread_events):
                     await response.write(f"{text}\n\n".encode())
         except TimeoutError:
             bodies.cut_off(request)
