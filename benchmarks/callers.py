@@ -11,7 +11,8 @@ import numpy as np
 
 from benchmarks.material import Clip
 from benchmarks.scoring import LATE
-from offhook.client.webrtc import PACKET, RATE, Caller, packets_of
+from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, packets_of
+from offhook.client.webrtc import Caller
 from offhook.core.audio import Samples
 from offhook.media.codecs import Decoder, Encoder
 from offhook.media.rtp import Packet
@@ -34,7 +35,7 @@ class Tape:
     @classmethod
     def of(cls, clip: Clip) -> "Tape":
         frames = np.pad(packets_of(clip.samples), ((_ROOM, _ROOM), (0, 0)))
-        frames += np.random.default_rng(0).normal(0, _HISS, (len(frames), PACKET))
+        frames += np.random.default_rng(0).normal(0, _HISS, (len(frames), PACKET_SAMPLES))
         payloads = list(map(Encoder("opus").encode, frames))
         return cls(clip, payloads[_ROOM:-_ROOM], payloads[-_ROOM:])
 
@@ -53,7 +54,9 @@ class LightCaller(Caller):
 
     def listen(self, on: bool) -> None:
         if on and not self._listening:
-            self._decoder = Decoder("opus", RATE)  # the old one would ring with what it last heard
+            self._decoder = Decoder(
+                "opus", SAMPLE_RATE
+            )  # the old one would ring with what it last heard
         self._listening = on
 
     def _transmit(self, frame: Samples | None) -> None:

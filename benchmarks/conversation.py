@@ -10,7 +10,8 @@ from benchmarks import replies, scoring
 from benchmarks.material import Clip
 from benchmarks.servers import Running
 from benchmarks.standins import FIRST_TOKEN, StandIns
-from offhook.client.webrtc import Caller, Spoken
+from offhook.client.caller import Spoken
+from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 
 ANSWER_WAIT = 8.0

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import material
 from benchmarks.echo_line import RATE, Line, listen, placed
 from benchmarks.scoring import slots_heard
-from offhook.client.webrtc import RATE as CLIP_RATE
+from offhook.client.caller import SAMPLE_RATE as CLIP_RATE
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import VoiceOptions

@@ -13,7 +13,7 @@ from benchmarks.conversation import Dial
 from benchmarks.crowd import CYCLE, Crowd, Step
 from benchmarks.material import Clip, Half
 from benchmarks.servers import MOST_CALLS, OFFHOOK
-from offhook.client.webrtc import levels_of
+from offhook.client.caller import levels_of
 from offhook.core.errors import OffhookError
 
 FEW = 4

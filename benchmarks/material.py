@@ -1,7 +1,7 @@
 """What the caller says: recordings, and synthetic sounds for what nobody has recorded.
 
 Every set is the same on each run, and splits into a `tune` half and a `report` half. All audio is
-at `RATE`. The makers that need a model are coroutines, and load it for the time that they run.
+at `SAMPLE_RATE`. The makers that need a model are coroutines, and load it for the time that they run.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ import numpy as np
 import platformdirs
 
 from benchmarks.scoring import words
-from offhook.client.webrtc import PACKET, RATE, levels_of
+from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, levels_of
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
@@ -67,7 +67,7 @@ class Clip:
 
     @property
     def seconds(self) -> float:
-        return len(self.samples) / RATE
+        return len(self.samples) / SAMPLE_RATE
 
 
 def orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
@@ -77,7 +77,10 @@ def orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
         raise OffhookError(f"{speech} has no orders.json; name the folder with --speech") from error
     return [
         Clip(
-            name, files.read(speech / "orders" / name, RATE), "", (*labels[name]["slots"].values(),)
+            name,
+            files.read(speech / "orders" / name, SAMPLE_RATE),
+            "",
+            (*labels[name]["slots"].values(),),
         )
         for name in _half(sorted(labels), half)[:count]
     ]
@@ -86,14 +89,15 @@ def orders(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
 def digits(speech: Path, half: Half, count: int | None = None) -> list[Clip]:
     paths = _half(sorted((speech / "digits").glob("*.wav")), half)[:count]
     return [
-        Clip(path.name, files.read(path, RATE), path.name[0], (path.name[0],)) for path in paths
+        Clip(path.name, files.read(path, SAMPLE_RATE), path.name[0], (path.name[0],))
+        for path in paths
     ]
 
 
 def kitchen(speech: Path, half: Half, under_db: float = 10.0) -> Samples:
     """The first or the second half of the noise, so far under the level of speech."""
     noise = _at_level(
-        files.read(speech / "kitchen.flac", RATE), SPEECH_LEVEL / 10 ** (under_db / 20)
+        files.read(speech / "kitchen.flac", SAMPLE_RATE), SPEECH_LEVEL / 10 ** (under_db / 20)
     )
     middle = len(noise) // 2
     return {"tune": noise[:middle], "report": noise[middle:], "all": noise}[half]
@@ -129,11 +133,11 @@ async def _after_joining_word(whisper: Transcriber, audio: Samples) -> float | N
 
 
 def _with_pause(clip: Clip, seconds: float) -> Clip:
-    before, after = np.split(clip.samples, [round(seconds * RATE)])
+    before, after = np.split(clip.samples, [round(seconds * SAMPLE_RATE)])
     pieces = (
-        fade_out(before, RATE // 200),
-        silence(round(PAUSE * RATE)),
-        fade_in(after, RATE // 200),
+        fade_out(before, SAMPLE_RATE // 200),
+        silence(round(PAUSE * SAMPLE_RATE)),
+        fade_in(after, SAMPLE_RATE // 200),
     )
     return replace(clip, samples=np.concatenate(pieces))
 
@@ -153,8 +157,8 @@ def cough(seed: int) -> Clip:
     rng = np.random.default_rng(seed)
     bursts = []
     for _ in range(rng.integers(1, 4)):
-        seconds = np.arange(round(rng.uniform(0.18, 0.35) * RATE)) / RATE
-        hertz = np.fft.rfftfreq(len(seconds), 1 / RATE)
+        seconds = np.arange(round(rng.uniform(0.18, 0.35) * SAMPLE_RATE)) / SAMPLE_RATE
+        hertz = np.fft.rfftfreq(len(seconds), 1 / SAMPLE_RATE)
         peaks = rng.uniform((250, 1000, 2200), (700, 1800, 3800))
         shape = sum(np.exp(-(((hertz - f) / (0.35 * f)) ** 2)) / n for n, f in enumerate(peaks, 1))
         noise = np.fft.irfft(np.fft.rfft(rng.standard_normal(len(seconds))) * shape, len(seconds))
@@ -193,13 +197,13 @@ async def _piper(voice: Synthesizer, text: str, speed: float) -> Samples:
         yield text
 
     deltas = [delta async for delta in voice.stream(clauses(), VoiceOptions(speed=speed, seed=0))]
-    return resample(np.concatenate([delta.audio for delta in deltas]), deltas[0].rate, RATE)
+    return resample(np.concatenate([delta.audio for delta in deltas]), deltas[0].rate, SAMPLE_RATE)
 
 
 def _espeak(text: str, voice: str, speed: float) -> Samples:
     program = Path(__file__).with_name("espeak.py")
     pcm = subprocess.check_output([sys.executable, program, voice, f"{165 * speed:.0f}", text])
-    return resample(from_pcm16(pcm), 22_050, RATE)
+    return resample(from_pcm16(pcm), 22_050, SAMPLE_RATE)
 
 
 async def _text(whisper: Transcriber, audio: Samples) -> str:
@@ -222,7 +226,7 @@ async def _studied(
         for clip, path in zip(clips, paths, strict=True):
             if not path.exists():
                 whisper = whisper or Whisper("openai/whisper-base", workers)
-                found = await study(whisper, resample(clip.samples, RATE, STT_RATE))
+                found = await study(whisper, resample(clip.samples, SAMPLE_RATE, STT_RATE))
                 path.write_text(json.dumps(found))
     return [json.loads(path.read_bytes()) for path in paths]
 
@@ -234,7 +238,7 @@ def _half(items: list[T], half: Half) -> list[T]:
 def _trimmed(samples: Samples) -> Samples:
     levels = levels_of(samples)
     loud = np.flatnonzero(levels > levels.max() / 50)
-    return samples[loud[0] * PACKET : (loud[-1] + 1) * PACKET]
+    return samples[loud[0] * PACKET_SAMPLES : (loud[-1] + 1) * PACKET_SAMPLES]
 
 
 def _at_level(samples: Samples, level: float) -> Samples:

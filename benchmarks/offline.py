@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks import material
 from benchmarks.material import Clip
-from offhook.client.webrtc import RATE, packets_of
+from offhook.client.caller import SAMPLE_RATE, packets_of
 from offhook.core.app import App
 from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.call import Call, speculative
@@ -33,7 +33,7 @@ from offhook.stt.utterances import Utterances
 from offhook.stt.whisper import Whisper
 from offhook.testing import ScriptedChat
 from offhook.testing.clock import VirtualClock
-from offhook.testing.speech import RATE as VOICE_RATE
+from offhook.testing.speech import SAMPLE_RATE as VOICE_RATE
 from offhook.testing.speech import ToneVoice
 
 _RECOGNISER, _REPLY = 0.2, 0.45
@@ -77,7 +77,11 @@ class _Trial:
         running = asyncio.create_task(session.run())
         session.connect()
         encoder, decoder = Encoder(), Decoder("opus", STT_RATE)
-        around = silence(round(_BEFORE * RATE)), clip.samples, silence(round(_AFTER * RATE))
+        around = (
+            silence(round(_BEFORE * SAMPLE_RATE)),
+            clip.samples,
+            silence(round(_AFTER * SAMPLE_RATE)),
+        )
         for packet in packets_of(np.concatenate(around)):
             self._clock.advance(FRAME_SECONDS)
             session.push_audio(decoder.decode(encoder.encode(packet)))

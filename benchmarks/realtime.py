@@ -14,11 +14,12 @@ import numpy as np
 from benchmarks import entry, material, report, servers, tables
 from benchmarks.conversation import Dial, Turn
 from benchmarks.standins import StandIns
-from offhook.client.webrtc import PACKET, RATE, Caller, Received
+from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, Received
+from offhook.client.webrtc import Caller
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.media.pcm import from_pcm16, silence, to_pcm16
 from offhook.media.resampler import Resampler
-from offhook.transports.realtime.config import RATE as PCM_RATE
+from offhook.transports.realtime.config import SAMPLE_RATE as PCM_RATE
 
 _SESSION = {"type": "realtime", "audio": {"input": {"turn_detection": {"type": "semantic_vad"}}}}
 _FRAME_SAMPLES = round(PCM_RATE * FRAME_SECONDS)
@@ -31,7 +32,7 @@ class RealtimeCaller(Caller):
         self._loop = asyncio.get_running_loop()
         self._tasks: list[asyncio.Task[None]] = []
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
-        self._resampler = Resampler(RATE, PCM_RATE)
+        self._resampler = Resampler(SAMPLE_RATE, PCM_RATE)
         self._plays_until = 0.0
         self._socket = await self._http.ws_connect(self._url / "v1/realtime")
         await self._socket.send_json({"type": "session.update", "session": _SESSION})
@@ -45,7 +46,7 @@ class RealtimeCaller(Caller):
         await super().__aexit__()
 
     def _transmit(self, frame: Samples | None) -> None:
-        audio = self._resampler.feed(silence(PACKET) if frame is None else frame)
+        audio = self._resampler.feed(silence(PACKET_SAMPLES) if frame is None else frame)
         self._outbox.put_nowait(to_pcm16(audio))
 
     async def _write(self) -> None:

@@ -13,7 +13,8 @@ from benchmarks.conversation import Dial, Overlap, Turn
 from benchmarks.crowd import Step
 from benchmarks.material import Clip, Half
 from benchmarks.servers import OFFHOOK, PEERS, PIPECAT, Engines
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.caller import SAMPLE_RATE
+from offhook.client.webrtc import Caller
 from offhook.media.pcm import fade_in
 
 Results = Sequence[Turn] | Sequence[Overlap] | Sequence[Step] | Sequence[load.Memory]
@@ -74,9 +75,9 @@ async def _digits(speech: Path, half: Half, count: int) -> list[Clip]:
 
 async def _noise(speech: Path, half: Half, count: int) -> list[Clip]:
     """Five seconds of it count as a clip."""
-    noise = material.kitchen(speech, half)[: 5 * count * RATE]
-    pieces = np.array_split(noise, math.ceil(len(noise) / RATE / _NOISE_PIECE))
-    return [Clip("kitchen", fade_in(piece, RATE // 2)) for piece in pieces]
+    noise = material.kitchen(speech, half)[: 5 * count * SAMPLE_RATE]
+    pieces = np.array_split(noise, math.ceil(len(noise) / SAMPLE_RATE / _NOISE_PIECE))
+    return [Clip("kitchen", fade_in(piece, SAMPLE_RATE // 2)) for piece in pieces]
 
 
 _BOTH = (OFFHOOK, PIPECAT)

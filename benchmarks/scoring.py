@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from offhook.client.webrtc import Received
+from offhook.client.caller import Received
 from offhook.core.chat import Message
 
 NATURAL_PAUSE = 0.5

@@ -17,9 +17,10 @@ from aiohttp.typedefs import Handler
 from benchmarks.material import Clip
 from benchmarks.realtime import RealtimeCaller
 from benchmarks.standins import StandIns
+from offhook.client.caller import SAMPLE_RATE
 from offhook.client.carriers import AsteriskCaller, TwilioCaller
 from offhook.client.phone import PhoneCaller
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.media.pcm import from_pcm16
@@ -45,7 +46,7 @@ def spoken() -> Clip:
     """By espeak-ng, so that a soak needs no download."""
     command = [sys.executable, str(Path(__file__).with_name("espeak.py")), "en-us", "175", _WORDS]
     samples = np.trim_zeros(from_pcm16(subprocess.check_output(command)))
-    return Clip("order", resample(samples, 22_050, RATE), _WORDS)
+    return Clip("order", resample(samples, 22_050, SAMPLE_RATE), _WORDS)
 
 
 class Services(StandIns):
@@ -112,7 +113,9 @@ class Callers:
                     await asyncio.sleep(chance.uniform(0.1, 0.8))
                     await self._turn(caller)
                 if ending.endswith("mid-turn"):  # while it hears, recognises, thinks or renders
-                    await caller.play(self._clip.samples[: int(chance.uniform(0.8, 2.5) * RATE)])
+                    await caller.play(
+                        self._clip.samples[: int(chance.uniform(0.8, 2.5) * SAMPLE_RATE)]
+                    )
                 await asyncio.sleep(chance.uniform(0, 0.8))
                 if ending.startswith("drop"):
                     await _drop(caller)

@@ -18,7 +18,7 @@ from aiohttp.typedefs import Middleware
 from benchmarks import replies
 from benchmarks.material import Clip
 from benchmarks.scoring import words_between
-from offhook.client.webrtc import levels_of
+from offhook.client.caller import levels_of
 from offhook.core.chat import Message
 from offhook.media.pcm import fade_out, from_pcm16, to_pcm16
 

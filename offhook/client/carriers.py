@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import secrets
 import time
 import uuid
@@ -17,6 +16,7 @@ from offhook.client.phone import PhoneCaller
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.settings import secret
+from offhook.core.validation import read_json
 from offhook.media.formats import FORMATS
 from offhook.signaling.phone.webhooks import twilio_signature
 from offhook.transports.phone import audiosocket
@@ -77,7 +77,7 @@ class _StreamCaller(PhoneCaller):
 
     async def _listen(self) -> None:
         async for message in self._socket:
-            event = message.json() if message.type is aiohttp.WSMsgType.TEXT else {}
+            event = read_json(message.data) if message.type is aiohttp.WSMsgType.TEXT else {}
             match event if self._envelope.items() <= event.items() else None:
                 case {"event": "media", "media": {"payload": payload}}:
                     self._queue.put_nowait(base64.b64decode(payload))
@@ -100,7 +100,7 @@ class _StreamCaller(PhoneCaller):
                 await asyncio.sleep(due - time.monotonic())
 
     async def _hang_up(self) -> None:
-        await self._socket.send_str(json.dumps({"event": "stop", "stop": {}, **self._envelope}))
+        await self._socket.send_json({"event": "stop", "stop": {}, **self._envelope})
         await self._socket.close()
 
 

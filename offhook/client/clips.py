@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from offhook.client.webrtc import RATE, Caller, levels_of
+from offhook.client.caller import SAMPLE_RATE, BaseCaller, levels_of
+from offhook.client.webrtc import Caller
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
@@ -44,7 +45,7 @@ async def run(
     clips: list[Path],
     calls: int = 1,
     key: str | None = None,
-    phone: Callable[[str], Caller] | None = None,
+    phone: Callable[[str], BaseCaller] | None = None,
 ) -> int:
     """Returns the exit status: 0 if every turn of every call was answered without an error.
 
@@ -77,7 +78,7 @@ async def run(
 
 
 def _load(path: Path) -> _Clip:
-    samples = files.read(path, RATE)
+    samples = files.read(path, SAMPLE_RATE)
     levels = levels_of(samples)
     if not levels.any():
         raise OffhookError(f"{path} holds no sound")
@@ -86,25 +87,23 @@ def _load(path: Path) -> _Clip:
     return _Clip(path.name, samples, min(max(2 * noise, peak / 100), peak / 10))
 
 
-async def _converse(caller: Caller, clips: list[_Clip], show: Callable[[str], None]) -> _Outcome:
+async def _converse(
+    caller: BaseCaller, clips: list[_Clip], show: Callable[[str], None]
+) -> _Outcome:
     outcome = _Outcome()
-    shown = 0
 
-    def catch_up() -> None:
-        nonlocal shown
-        for event in caller.events[shown:]:
-            if event.get("type") == "error":
-                outcome.failures.append(f"the server reported: {event.get('message')}")
-            elif line := _describe(event):
-                show(line)
-        shown = len(caller.events)
+    def on_event(event: Event) -> None:
+        if event.get("type") == "error":
+            outcome.failures.append(f"the server reported: {event.get('message')}")
+        elif line := _describe(event):
+            show(line)
 
+    caller.on_event = on_event
     try:
         async with caller:
             await asyncio.sleep(GREETING_WAIT)
             await _listening(caller)
             for clip in clips:
-                catch_up()
                 said = await caller.play(clip.samples, clip.speech_level)
                 try:
                     async with asyncio.timeout(ANSWER_WAIT):
@@ -114,22 +113,20 @@ async def _converse(caller: Caller, clips: list[_Clip], show: Callable[[str], No
                     continue
                 outcome.waits.append((answered - said.last) * 1000)
                 await _listening(caller)
-                catch_up()
                 show(f"  wait: {outcome.waits[-1]:.0f} ms, measured here, after {clip.name}")
     except OffhookError as error:
         outcome.failures.append(str(error))
-    catch_up()
     return outcome
 
 
-async def _answer(caller: Caller, spoken: float) -> float:
+async def _answer(caller: BaseCaller, spoken: float) -> float:
     """When the answer began. Sound that was already playing as the clip ended is not one."""
     if any(packet.audible and spoken - 0.1 < packet.at <= spoken for packet in caller.packets):
         spoken = await caller.quiet(0.1) or spoken
     return await caller.audible(spoken)
 
 
-async def _listening(caller: Caller) -> None:
+async def _listening(caller: BaseCaller) -> None:
     """Wait until the agent has finished, by its own account and by its audio."""
     deadline = time.monotonic() + REPLY_WAIT
     while time.monotonic() < deadline:

@@ -2,25 +2,26 @@
 
 import asyncio
 import secrets
-from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Mapping
+from abc import abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
 
-from offhook.client.webrtc import PACKET, RATE, Caller
+from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, BaseCaller
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.settings import Settings, secret
+from offhook.core.validation import read_json
 from offhook.media.formats import Format
 from offhook.media.pcm import silence
 
 _NUMBERS = {"from": "+15550100", "to": "+15550199"}
 
 
-class PhoneCaller(Caller, ABC):
+class PhoneCaller(BaseCaller):
     """Its `packets` are timed as they play. `settings` holds the keys, as the server has them.
 
     A phone call carries no events. These are read from the server's own routes, where its key
@@ -39,8 +40,6 @@ class PhoneCaller(Caller, ABC):
         self._settings = settings
         self._parameters = _NUMBERS | dict(parameters or {})
         self._id = f"CA{secrets.token_hex(16)}"
-        self._tasks: list[asyncio.Task[None]] = []
-        self._watching: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         await super().__aenter__()
@@ -77,20 +76,20 @@ class PhoneCaller(Caller, ABC):
     async def _hang_up(self) -> None: ...
 
     def _use(self, sent: Format, received: Format) -> None:
-        self._encode, self._decode = sent.encoder(RATE), received.decoder(RATE)
+        self._encode, self._decode = sent.encoder(SAMPLE_RATE), received.decoder(SAMPLE_RATE)
 
     def _transmit(self, frame: Samples | None) -> None:
-        self._send_audio(self._encode(silence(PACKET) if frame is None else frame))
+        self._send_audio(self._encode(silence(PACKET_SAMPLES) if frame is None else frame))
 
     def _sound(self, payload: bytes) -> float:
         """Play audio to the caller. Returns how long it lasts."""
         self._note_audio(audio := self._decode(payload))
-        return len(audio) / RATE
+        return len(audio) / SAMPLE_RATE
 
     async def _follow(self) -> None:
         with suppress(OSError, EOFError):
             await self._listen()
-        if self.location and self._watching:  # for the reason
+        if self.location:  # for the reason
             await asyncio.wait([self._watching], timeout=1.0)
         self._end("the server ended the call")
 
@@ -110,15 +109,5 @@ class PhoneCaller(Caller, ABC):
     async def _listed(self, node: str = "") -> Event | None:
         url = (self._url / "v1/calls").with_query(node=node)
         async with self._http.get(url, headers=self._headers, raise_for_status=True) as reply:
-            calls = (await reply.json())["data"]
+            calls = read_json(await reply.read(), lenient=True)["data"]
         return next((call for call in calls if call["metadata"].get("call_id") == self._id), None)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        self._tasks.append(asyncio.create_task(work))
-        return self._tasks[-1]
-
-    async def _close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        await super()._close()

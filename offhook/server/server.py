@@ -26,11 +26,11 @@ from offhook.server.agent_loader import chat_agents
 from offhook.server.call_manager import CallManager
 from offhook.server.engine_loader import Engines
 from offhook.server.load_gauge import LoadGauge
-from offhook.signaling import ice
-from offhook.signaling.calls import CallRoutes
+from offhook.signaling import ice, webrtc
 from offhook.signaling.phone.routes import Phones
 from offhook.signaling.realtime_routes import RealtimeRoutes
 from offhook.speech_api import routes as speech
+from offhook.transports.rest import LiveCallRoutes
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,8 @@ class Server:
                 web.get("/metrics", self._metrics),
                 *page.routes(),
                 *ice.routes(settings),
-                *CallRoutes(self.manager).routes(),
+                *webrtc.routes(self.manager),
+                *LiveCallRoutes(self.manager).routes(),
                 *RealtimeRoutes(self.manager, access.tokens, app.agent, default).routes(),
                 *self.phones.routes(),
                 *speech.routes(self.manager.engines, self.manager.settings, self.manager),

@@ -11,6 +11,7 @@ import functools
 import itertools
 import logging
 import random
+import re
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
@@ -284,12 +285,10 @@ async def _first(
             try:
                 return (await result)[0]
             except (OSError, KeyError, ValueError, aioice.stun.TransactionError) as error:
-                why = why or str(error).partition(" - ")[0]  # the rest is the server's own words
+                why = why or re.sub(r"(?s) - .*", ")", str(error))  # less the server's own words
         log.warning("the %s server is of no use: %s", kind, why or "it did not answer")
         return None
     finally:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-

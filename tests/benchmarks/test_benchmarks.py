@@ -11,10 +11,10 @@ from benchmarks.__main__ import plan
 from benchmarks.conversation import Overlap, Turn
 from benchmarks.crowd import Step
 from benchmarks.material import Clip
-from offhook.client.webrtc import RATE, Received
+from offhook.client.caller import SAMPLE_RATE, Received
 from offhook.core.transcriber import TimedWord, Transcription
 
-CLIP = Clip("order", np.full(RATE, 0.1, np.float32), slots=("latte",))
+CLIP = Clip("order", np.full(SAMPLE_RATE, 0.1, np.float32), slots=("latte",))
 
 
 def packets(*levels, start=0.0):
@@ -80,7 +80,7 @@ async def test_a_pause_goes_after_the_true_end_of_a_joining_word():
             return Transcription("with it" if len(audio) > 8000 else "it", words=timed)
 
     cut = await material._after_joining_word(EarlyTimes(), np.zeros(16000))
-    quiet = np.flatnonzero(material._with_pause(CLIP, cut).samples == 0) / RATE
+    quiet = np.flatnonzero(material._with_pause(CLIP, cut).samples == 0) / SAMPLE_RATE
     assert quiet[0] == pytest.approx(0.52, abs=0.01)
     assert quiet[-1] - quiet[0] == pytest.approx(material.PAUSE, abs=0.01)
 

@@ -12,13 +12,16 @@ from aiohttp.test_utils import TestServer as Server
 from aiortc import MediaStreamTrack, RTCSessionDescription
 
 from offhook.client import clips
-from offhook.client.webrtc import PACKET, RATE, Caller
+from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE
+from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 from offhook.media import files
 from offhook.media.codecs import Decoder, Encoder
 from offhook.transports import rtc
 
-TONE = (0.3 * np.sin(np.arange(10 * PACKET) * 2 * np.pi * 400 / RATE)).astype(np.float32)
+TONE = (0.3 * np.sin(np.arange(10 * PACKET_SAMPLES) * 2 * np.pi * 400 / SAMPLE_RATE)).astype(
+    np.float32
+)
 SILENCE = np.zeros_like(TONE)
 
 
@@ -28,7 +31,7 @@ class Beeper(MediaStreamTrack):
     def __init__(self, answers):
         super().__init__()
         self.answers, self.countdown, self.sent = answers, 0, 0
-        self.encoder, self.decoder = Encoder(), Decoder("opus", RATE)
+        self.encoder, self.decoder = Encoder(), Decoder("opus", SAMPLE_RATE)
 
     def on_packet(self, packet):
         if self.answers and self.decoder.decode(packet.payload).std() > 0.05:
@@ -37,9 +40,11 @@ class Beeper(MediaStreamTrack):
     async def recv(self):
         await asyncio.sleep(0.02)
         self.countdown -= 1
-        self.sent += PACKET
-        packet = av.Packet(self.encoder.encode(TONE[:PACKET] if 0 < self.countdown < 6 else None))
-        packet.pts, packet.time_base = self.sent, Fraction(1, RATE)
+        self.sent += PACKET_SAMPLES
+        packet = av.Packet(
+            self.encoder.encode(TONE[:PACKET_SAMPLES] if 0 < self.countdown < 6 else None)
+        )
+        packet.pts, packet.time_base = self.sent, Fraction(1, SAMPLE_RATE)
         return packet
 
 
@@ -79,13 +84,13 @@ async def url():
 def clip(tmp_path, monkeypatch):
     monkeypatch.setattr(clips, "GREETING_WAIT", 0.1)
     monkeypatch.setattr(clips, "_STAGGER", 0.1)
-    files.write(tmp_path / "tone.wav", np.concatenate([TONE, SILENCE]), RATE)
+    files.write(tmp_path / "tone.wav", np.concatenate([TONE, SILENCE]), SAMPLE_RATE)
     return tmp_path / "tone.wav"
 
 
 async def test_sound_goes_both_ways_and_is_timed(url):
     async with Caller(url, record=True) as caller:
-        said = await caller.play(np.concatenate([SILENCE, TONE[:PACKET], SILENCE]))
+        said = await caller.play(np.concatenate([SILENCE, TONE[:PACKET_SAMPLES], SILENCE]))
         assert said.first == said.last  # the silence around it is not speech
         first = await caller.audible(said.last)
         assert said.last < first <= await caller.quiet(0.2)

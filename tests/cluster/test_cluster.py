@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.caller import SAMPLE_RATE
+from offhook.client.webrtc import Caller
 from tests.support.cluster import (
     AUTH,
     KEY,
@@ -94,7 +95,7 @@ async def test_killing_a_node_loses_only_its_calls(nodes, stack, http):
 
 
 async def test_killing_a_speech_replica_costs_at_most_one_reply(nodes, stack, pool, say):
-    speech = await say("Good morning, everyone.", RATE)
+    speech = await say("Good morning, everyone.", SAMPLE_RATE)
     hit, other = (await nodes.call_each(stack)).values()
     hit.send({"type": "text", "text": "Stall one two three four."})
     await hit.audible()

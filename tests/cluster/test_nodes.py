@@ -160,18 +160,18 @@ async def test_requests_find_their_node_also_while_it_drains(tmp_path, speech_ur
 async def test_an_offer_that_is_refused_is_tried_on_another_node(tmp_path, speech_url, http):
     """These nodes say that they are ready, so only the retry can help."""
     agent = """
-from offhook.signaling import calls
+from offhook.signaling import webrtc
 from offhook.http.errors import Refusal
 from offhook.server import load_gauge
 load_gauge.LoadGauge.shortage = None
-create = calls.CallRoutes._create
+create = webrtc.create
 
-async def refuse(self, request):
-    if self._manager.settings.node == "n1":
+async def refuse(host, request):
+    if host.settings.node == "n1":
         raise Refusal(503, "not here")
-    return await create(self, request)
+    return await create(host, request)
 
-calls.CallRoutes._create = refuse
+webrtc.create = refuse
 
 async def agent(call, said):
     yield said

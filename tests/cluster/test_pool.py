@@ -9,7 +9,8 @@ from contextlib import aclosing
 import psutil
 import pytest
 
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.caller import SAMPLE_RATE
+from offhook.client.webrtc import Caller
 from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.recogniser import RecogniserOptions
@@ -68,7 +69,7 @@ def count(pool, event, word):
 
 async def test_a_call_is_heard_and_answered(node, say):
     async with Caller(node.url) as caller:
-        await caller.play(await say("Good morning, everyone.", RATE))
+        await caller.play(await say("Good morning, everyone.", SAMPLE_RATE))
         assert (await caller.next("reply"))["text"] == f"You said: {HEARD}"
     assert sum(packet.seconds for packet in caller.packets if packet.audible) > 1
     assert not [event for event in caller.events if event["type"] == "error"]

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.caller import SAMPLE_RATE
+from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.engines import registry
@@ -55,7 +56,7 @@ async def test_the_docs_engines_pass_the_docs_checks(site):
 async def test_a_call_runs_on_a_packages_engines(site, serve, say):
     server = await serve(None, Engines(), stt="toy", tts="toy", llm="toy:Ada")
     async with Caller(server.url) as caller:
-        await caller.play(await say("Good morning, everyone.", RATE))
+        await caller.play(await say("Good morning, everyone.", SAMPLE_RATE))
         assert (await caller.next("reply"))["text"] == "I am Ada."
     assert any(packet.audible for packet in caller.packets)
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.caller import SAMPLE_RATE
+from offhook.client.webrtc import Caller
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
@@ -31,7 +32,7 @@ async def test_a_spoken_call(serve, say, url, scheme):
     keys = {"tts_key": "k", "stt_key": "k"}
     front = await serve(parrot, Engines(), tts_url=url.replace("http", scheme), stt_url=url, **keys)
     async with Caller(front.url) as caller:
-        await caller.play(await say("Good morning, everyone.", RATE))
+        await caller.play(await say("Good morning, everyone.", SAMPLE_RATE))
         assert "you said: good morning" in (await caller.next("reply"))["text"].lower()
     assert sum(packet.seconds for packet in caller.packets if packet.audible) > 1
     assert not [event for event in caller.events if event["type"] == "error"]

@@ -12,7 +12,7 @@ from offhook.client.webrtc import Caller
 from offhook.http import bodies, keepalive, rate_limit
 from offhook.http.errors import Refusal
 from offhook.server.server import Timeouts
-from offhook.signaling import calls
+from offhook.transports import rest
 from offhook.transports.realtime import socket as realtime
 from tests.support.access import dial  # noqa: F401
 
@@ -162,8 +162,8 @@ async def test_headers_have_a_size_and_a_count(light):
 async def test_a_call_has_only_so_many_listeners(light, http, dial):
     server = await light()
     one, other = [server.url + (await dial(server)).headers["Location"] for _ in range(2)]
-    streams = [await http.get(one + "/events") for _ in range(calls.MAX_LISTENERS + 1)]
-    assert [each.status for each in streams] == [200] * calls.MAX_LISTENERS + [429]
+    streams = [await http.get(one + "/events") for _ in range(rest.MAX_LISTENERS + 1)]
+    assert [each.status for each in streams] == [200] * rest.MAX_LISTENERS + [429]
     async with http.get(other + "/events") as stream:
         assert stream.status == 200
     await http.delete(one)
@@ -171,9 +171,9 @@ async def test_a_call_has_only_so_many_listeners(light, http, dial):
         assert '"hangup"' in await stream.text()
 
 
-async def test_a_listener_that_does_not_read_is_cut_off(light, http, dial, monkeypatch):
-    monkeypatch.setattr(calls, "UNREAD_WAIT", 0.05)
+async def test_a_listener_that_does_not_read_is_cut_off(light, http, dial):
     server = await light(connect_timeout=600)
+    server.manager.limits.unread_events = 0.05
     stream = await http.get(server.url + (await dial(server)).headers["Location"] + "/events")
     (session,) = server.calls.values()
     listen = session.listeners[-1]

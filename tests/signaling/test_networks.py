@@ -17,8 +17,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Balancer
 from playwright.async_api import async_playwright, expect
 
-from offhook.client import webrtc as calling
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.caller import SAMPLE_RATE
+from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.media import files
@@ -53,7 +53,8 @@ async def transcribe(request):
     return web.json_response({"text": "A coffee, please."})
 
 app = web.Application()
-app.add_routes([web.post("/v1/audio/speech", speak), web.post("/v1/audio/transcriptions", transcribe)])
+app.router.add_post("/v1/audio/speech", speak)
+app.router.add_post("/v1/audio/transcriptions", transcribe)
 web.run_app(app, host="127.0.0.1", port=9000, print=None)
 """
 AGENT = "async def agent(call, said):\n    yield 'Coming up.'\n"
@@ -114,7 +115,7 @@ def secure(server):
 
 @pytest.fixture
 async def order(say):
-    return await say("A large coffee, please.", RATE)
+    return await say("A large coffee, please.", SAMPLE_RATE)
 
 
 @pytest.fixture
@@ -135,10 +136,11 @@ async def talk(url, order):
         return pair.local_candidate.type, *pair.remote_addr
 
 
-async def fails(url, monkeypatch, why="no media connection"):
-    with monkeypatch.context() as patch, pytest.raises(OffhookError, match=why):
-        patch.setattr(calling, "_CONNECT_SECONDS", 4.0)
-        await Caller(url, KEY).__aenter__()
+async def fails(url, why="no media connection"):
+    caller = Caller(url, KEY)
+    caller.connect_timeout = 4.0
+    with pytest.raises(OffhookError, match=why):
+        await caller.__aenter__()
 
 
 def udp_sockets(pid):
@@ -172,25 +174,21 @@ async def test_a_relay_is_not_used_while_there_is_a_direct_path(server, home, or
     assert (await talk(server(*RELAYED)[0], order))[:2] == ("host", CLOUD)
 
 
-async def test_with_the_direct_path_blocked_only_turn_gets_through(
-    server, home, order, monkeypatch
-):
+async def test_with_the_direct_path_blocked_only_turn_gets_through(server, home, order):
     home(DIRECT)
-    await fails(server(*KNOWN)[0], monkeypatch)
+    await fails(server(*KNOWN)[0])
     assert (await talk(server(*RELAYED)[0], order))[:2] == ("relay", CLOUD)
 
 
-async def test_a_server_behind_a_strict_nat_needs_no_relay_of_its_own(
-    server, home, order, monkeypatch
-):
+async def test_a_server_behind_a_strict_nat_needs_no_relay_of_its_own(server, home, order):
     home(cloud=STRICT)
-    await fails(server(*RELAYED[:2])[0], monkeypatch)
+    await fails(server(*RELAYED[:2])[0])
     assert (await talk(server(*RELAYED)[0], order))[:2] == ("relay", CLOUD)
 
 
-async def test_a_relay_that_refuses_is_named(server, home, monkeypatch):
+async def test_a_relay_that_refuses_is_named(server, home):
     home(DIRECT)
-    await fails(server(*RELAYED[:-1], "another secret")[0], monkeypatch, "TURN server gave no")
+    await fails(server(*RELAYED[:-1], "another secret")[0], "TURN server gave no")
 
 
 async def allocate(secret, age=0):
@@ -241,7 +239,7 @@ async def test_a_caller_cut_off_from_the_relay_frees_the_servers_port(
 
 async def test_the_command_gets_through_with_no_udp_at_all(secure, home, order, folder):
     home(ALL_UDP)
-    files.write(folder / "order.wav", order, RATE)
+    files.write(folder / "order.wav", order, SAMPLE_RATE)
     command = [sys.executable, "-m", "offhook", "call", secure, "order.wav", "--api-key", KEY]
     run = functools.partial(subprocess.run, command, cwd=folder, capture_output=True, text=True)
     assert "certificate that is not trusted" in run().stderr
@@ -265,7 +263,7 @@ async def test_chromium_relays_a_call_with_a_token(secure, home, order, folder, 
     home(blocked)
     async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {KEY}"}) as backend:
         token = (await (await backend.post(secure + "/v1/tokens", ssl=False)).json())["token"]
-    files.write(folder / "loop.wav", np.pad(order, (0, 2 * RATE)), RATE)
+    files.write(folder / "loop.wav", np.pad(order, (0, 2 * SAMPLE_RATE)), SAMPLE_RATE)
     flags = ["--ignore-certificate-errors", "--use-fake-device-for-media-stream"]
     flags.append(f"--use-file-for-fake-audio-capture={folder / 'loop.wav'}")
     async with async_playwright() as playwright:

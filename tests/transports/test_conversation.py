@@ -8,8 +8,9 @@ import pytest
 
 import offhook
 from offhook.client import clips
+from offhook.client.caller import SAMPLE_RATE
 from offhook.client.carriers import CALLERS
-from offhook.client.webrtc import RATE, Caller
+from offhook.client.webrtc import Caller
 from offhook.commands import main
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
@@ -105,7 +106,7 @@ async def on_every_transport(serve, api):
 
 
 async def test_greeting_turn_digits_and_goodbye(on_every_transport, say):
-    sound = await say("A large coffee, please.", RATE)
+    sound = await say("A large coffee, please.", SAMPLE_RATE)
 
     async def conversation(party):
         caller = party.caller
@@ -126,7 +127,7 @@ async def test_greeting_turn_digits_and_goodbye(on_every_transport, say):
 
 
 async def test_a_barge_in_leaves_only_what_was_played(on_every_transport, say):
-    sound = await say("Please stop talking.", RATE)
+    sound = await say("Please stop talking.", SAMPLE_RATE)
 
     async def conversation(party):
         press(party.caller, "1#")
@@ -143,7 +144,7 @@ async def test_a_barge_in_leaves_only_what_was_played(on_every_transport, say):
 
 
 async def test_a_backchannel_pauses_the_reply_and_loses_none_of_it(on_every_transport, say):
-    sound = await say("Okay, yeah.", RATE)
+    sound = await say("Okay, yeah.", SAMPLE_RATE)
 
     async def conversation(party):
         press(party.caller, "1#")
@@ -181,10 +182,12 @@ async def test_real_speech_crosses_a_mu_law_stream_both_ways(serve, say, whisper
 
     server = await serve(host)
     async with CALLERS["twilio"](server.url, Settings(), record=True) as caller:
-        await caller.play(await say("I would like a table for dinner.", RATE))
+        await caller.play(await say("I would like a table for dinner.", SAMPLE_RATE))
         assert "table for dinner" in (await caller.next("transcript", final=True))["text"]
         await caller.next("reply")
-    heard = await whisper.transcribe(resample(caller.audio, RATE, 16000), RecogniserOptions())
+    heard = await whisper.transcribe(
+        resample(caller.audio, SAMPLE_RATE, 16000), RecogniserOptions()
+    )
     assert "ready by the window" in heard.text
 
 
@@ -198,7 +201,7 @@ async def test_the_command_plays_a_carrier(serve, say, tmp_path, capsys, caplog,
     caplog.set_level("INFO", "offhook")  # which puts back the level that the command sets
     monkeypatch.setattr(clips, "GREETING_WAIT", 0.1)
     engines, clip = light_engines(), tmp_path / "clip.wav"
-    files.write(clip, np.pad(await say("A coffee, please.", RATE), 4800), RATE)
+    files.write(clip, np.pad(await say("A coffee, please.", SAMPLE_RATE), 4800), SAMPLE_RATE)
     server = await serve(receptionist, engines, audiosocket_port=0, twilio_auth_token="token")
     engines.recogniser.words[:] = ["Coffee."]
     port = str(server.phones.audiosocket_port)

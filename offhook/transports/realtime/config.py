@@ -9,7 +9,7 @@ from offhook.core.turn_options import TurnOptions
 from offhook.media.formats import FORMATS, LINEAR, Format
 from offhook.transports.realtime.wire import Json, Strict, checked
 
-SAMPLE_RATE = RATE = 24_000
+SAMPLE_RATE = 24_000
 MAX_TEXT = 200_000  # characters of instructions, or of one item
 _LEAST_THRESHOLD = 0.01  # at zero even silence is speech, and no turn ends
 _PATIENCE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}

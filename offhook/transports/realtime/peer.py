@@ -49,9 +49,7 @@ class _PeerTranslator(Translator):
 class RealtimePeer(WebRtcTransport):
     label = "oai-events"
 
-    def __init__(
-        self, rules: Rules, plan: Plan, peer: Peer, codec: str, has_channel: bool
-    ) -> None:
+    def __init__(self, rules: Rules, plan: Plan, peer: Peer, codec: str, has_channel: bool) -> None:
         super().__init__(peer, codec, has_channel)
         # An event may wait for the channel, and the items in it change.
         self.listener = self._translator = _PeerTranslator(
