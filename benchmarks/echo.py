@@ -57,7 +57,7 @@ async def greetings(half: str, workers: Workers) -> list[Samples]:
         voice = PiperSynthesizer(name, workers, "cpu", float32=True)
         for text in GREETINGS[half]:
             deltas = [d.audio async for d in voice.stream(clauses(text), VoiceOptions(seed=0))]
-            spoken.append(resample(np.concatenate(deltas), voice.rate, RATE))
+            spoken.append(resample(np.concatenate(deltas), voice.sample_rate, RATE))
     return spoken
 
 

@@ -85,7 +85,7 @@ def say(voice):
             yield text
 
         deltas = [delta.audio async for delta in voice.stream(clauses(), VoiceOptions(seed=1))]
-        return resample(np.concatenate(deltas), voice.rate, rate)
+        return resample(np.concatenate(deltas), voice.sample_rate, rate)
 
     return say
 

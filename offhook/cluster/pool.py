@@ -96,7 +96,11 @@ def _set_up(args: dict[str, Any]) -> Settings:
 class _Replica:
     """It returns its errors, since Ray logs those that are raised, and they may quote speech."""
 
+    _engine: Any
     _fault: str | None = None
+
+    async def ready(self) -> Capabilities:
+        return capabilities_of(self._engine)
 
     def check_health(self) -> None:
         if fault := self._fault or devices.ruined():
@@ -115,11 +119,8 @@ class Voice(_Replica):
     """All its requests share one scheduler, which batches them as it does a server's calls."""
 
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
-        self._voice = await engines().load_voice(_set_up(args))
+        self._engine = await engines().load_voice(_set_up(args))
         gc_tuning.freeze()
-
-    async def ready(self) -> Capabilities:
-        return capabilities_of(self._voice)
 
     async def __call__(
         self, clause: str, options: VoiceOptions
@@ -128,7 +129,7 @@ class Voice(_Replica):
             yield clause
 
         try:
-            async with aclosing(self._voice.stream(clauses(), options)) as deltas:
+            async with aclosing(self._engine.stream(clauses(), options)) as deltas:
                 async for delta in deltas:
                     yield delta
         except Exception as error:
@@ -137,20 +138,16 @@ class Voice(_Replica):
 
 class Recogniser(_Replica):
     async def __init__(self, args: dict[str, Any], engines: Callable[[], Engines]) -> None:  # type: ignore[misc]
-        transcriber = await engines().load_recogniser(_set_up(args))
-        if not transcriber:
+        self._engine = await engines().load_recogniser(_set_up(args))
+        if not self._engine:
             raise OffhookError("a pool needs a recogniser that takes whole clips")
-        self._transcriber = transcriber
         gc_tuning.freeze()
-
-    async def ready(self) -> Capabilities:
-        return capabilities_of(self._transcriber)
 
     async def __call__(
         self, audio: Samples, options: RecogniserOptions, live: bool, words: bool
     ) -> AsyncGenerator[Transcription | OffhookError, None]:
         try:  # Ray lends its arrays read-only
-            yield await self._transcriber.transcribe(audio.copy(), options, live=live, words=words)
+            yield await self._engine.transcribe(audio.copy(), options, live=live, words=words)
         except Exception as error:
             yield self._failed(error)
 

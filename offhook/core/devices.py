@@ -1,11 +1,15 @@
-"""Whether the GPU can still be used. After some faults, CUDA fails until the process ends."""
+"""Where a model runs, and whether the GPU still works: some faults last until the process ends."""
 
 import logging
 import re
 import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from offhook.core.errors import first_line
+from offhook.core.errors import OffhookError, first_line
 
+Device = TypeVar("Device")
+Model = TypeVar("Model")
 log = logging.getLogger(__name__)
 
 _FROM_CUDA = re.compile(r"cuda|cublas|cudnn", re.IGNORECASE)
@@ -18,6 +22,21 @@ _FATAL = re.compile(
 )
 
 _cause: str | None = None
+
+
+def to_try(device: str, has_gpu: bool) -> list[str]:
+    """What `--device` means. Only `auto` has the CPU behind a GPU."""
+    return [device] if device != "auto" else ["cuda", "cpu"] if has_gpu else ["cpu"]
+
+
+def first_working(load: Callable[[Device], Model], devices: Sequence[Device]) -> Model:
+    """`load` must also run the model, since a GPU without cuBLAS, say, fails only then."""
+    for device in devices[:-1]:
+        try:
+            return load(device)
+        except OffhookError as error:
+            log.warning("%s; using the CPU", str(error))
+    return load(devices[-1])
 
 
 def ruined() -> str | None:

@@ -1,4 +1,4 @@
-"""An engine with another behind it. `Failover` says which of the two to use."""
+"""A `Failover` for each kind of engine."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.capabilities import capabilities_of
@@ -14,37 +14,16 @@ from offhook.core.chat import ChatModel, Message, Tokens, ToolCall, is_throttled
 from offhook.core.recogniser import Recogniser, RecogniserOptions, RecogniserStream
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
 from offhook.core.transcriber import Transcriber, Transcription
-from offhook.engines.failover import REST, Failover
+from offhook.engines.failover import Failover
 from offhook.media.pcm import silence
 
-Engine = TypeVar("Engine")
-
-_OF_EITHER = ("partials", "end_of_turn", "alternatives", "tools")
 NO_TOOLS = (
     "Your tools are out of order, so you cannot look anything up or do anything. "
     "If you are asked to, say so, and ask the caller to try again in a moment."
 )
 
 
-class Fallback(Generic[Engine]):
-    """It has its primary engine's capabilities, and may also give what only the fallback gives."""
-
-    _role: str
-
-    def __init__(self, primary: Engine, fallback: Engine, rest: float = REST) -> None:
-        self.failover = Failover(self._role, self._probe, rest)
-        self._primary = primary
-        self._fallback = fallback
-        own, other = capabilities_of(primary), capabilities_of(fallback)
-        gained: dict[str, Any] = {name: True for name in _OF_EITHER if getattr(other, name)}
-        self.capabilities = replace(own, **gained)
-
-    async def _probe(self) -> None:
-        """Make a tiny request of the primary engine."""
-        raise NotImplementedError
-
-
-class FallbackChat(Fallback[ChatModel]):
+class FallbackChat(Failover[ChatModel]):
     """A reply that has begun is never begun again: it fails, and the next one falls back.
 
     A fallback that cannot call tools answers without them, and is told that it has none. It is a
@@ -61,7 +40,7 @@ class FallbackChat(Fallback[ChatModel]):
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
     ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
         loses_tools = bool(tools) and not capabilities_of(self._fallback).tools
-        if self.failover.usable() or loses_tools:
+        if self.usable() or loses_tools:
             began, begun = time.monotonic(), False
             try:
                 async with aclosing(self._primary.stream(messages, tools)) as stream:
@@ -70,7 +49,7 @@ class FallbackChat(Fallback[ChatModel]):
                         yield item
                 return
             except Exception as error:
-                self.failover.failed(error, None if begun else began)
+                self.failed(error, None if begun else began)
                 if begun:
                     raise
         if loses_tools:
@@ -86,7 +65,7 @@ class FallbackChat(Fallback[ChatModel]):
                 pass
 
 
-class FallbackTranscriber(Fallback[Transcriber]):
+class FallbackTranscriber(Failover[Transcriber]):
     """The fallback gets the same clip, so the caller need not say it again."""
 
     _role = "recogniser"
@@ -94,12 +73,12 @@ class FallbackTranscriber(Fallback[Transcriber]):
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
     ) -> Transcription:
-        if self.failover.usable():
+        if self.usable():
             began = time.monotonic()
             try:
                 return await self._primary.transcribe(audio, options, live=live, words=words)
             except Exception as error:
-                self.failover.failed(error, began)
+                self.failed(error, began)
         # A call can do without word times, so it does not risk their refusal.
         words = words and (not live or capabilities_of(self._fallback).word_times)
         return await self._fallback.transcribe(audio, options, live=live, words=words)
@@ -108,7 +87,7 @@ class FallbackTranscriber(Fallback[Transcriber]):
         await self._primary.transcribe(silence(STT_RATE // 2), RecogniserOptions())
 
 
-class FallbackRecogniser(Fallback[Recogniser]):
+class FallbackRecogniser(Failover[Recogniser]):
     """For a live recogniser. When a stream breaks, the call opens another and gets the fallback."""
 
     _role = "recogniser"
@@ -117,16 +96,16 @@ class FallbackRecogniser(Fallback[Recogniser]):
     async def open(self, options: RecogniserOptions) -> AsyncIterator[RecogniserStream]:
         async with AsyncExitStack() as stack:
             stream, began = None, time.monotonic()
-            if self.failover.usable():
+            if self.usable():
                 try:
                     stream = await stack.enter_async_context(self._primary.open(options))
                 except Exception as error:
-                    self.failover.failed(error, began)
+                    self.failed(error, began)
             try:
                 yield stream or await stack.enter_async_context(self._fallback.open(options))
             except Exception as error:
                 if stream:
-                    self.failover.failed(error)
+                    self.failed(error)
                 raise
 
     async def _probe(self) -> None:
@@ -134,7 +113,7 @@ class FallbackRecogniser(Fallback[Recogniser]):
             pass
 
 
-class FallbackSynthesizer(Fallback[Synthesizer]):
+class FallbackSynthesizer(Failover[Synthesizer]):
     """The fallback takes over, in its own default voice, at the first clause that made no sound.
 
     A clause that broke off is an error: nobody knows which of its words were said, so going on
@@ -149,7 +128,7 @@ class FallbackSynthesizer(Fallback[Synthesizer]):
         async with aclosing(_Unspoken(clauses)) as unspoken:
             # Off a call, whoever names a voice would rather have an error than another voice.
             insists = options.voice is not None and options.slack is None
-            if insists or self.failover.usable():
+            if insists or self.usable():
                 sounding = False
                 try:
                     async with aclosing(self._primary.stream(unspoken.read(), options)) as deltas:
@@ -162,7 +141,7 @@ class FallbackSynthesizer(Fallback[Synthesizer]):
                 except Exception as error:
                     if insists or unspoken.broken:
                         raise
-                    self.failover.failed(error, None if sounding else unspoken.began)
+                    self.failed(error, None if sounding else unspoken.began)
                     if sounding:
                         raise
             first, options = unspoken.count, replace(options, voice=None)

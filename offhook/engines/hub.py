@@ -1,15 +1,17 @@
 """Model files: downloaded once, and converted once."""
 
-import json
+import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from offhook.core.errors import Failure, OffhookError, first_line
+from offhook.core.validation import read_json
 
 
 def fetch(model: str, file: str) -> Path:
@@ -26,20 +28,25 @@ def fetch(model: str, file: str) -> Path:
         raise Failure(f"cannot download {file} of {model}", first_line(error)) from error
 
 
+def fetch_json(model: str, file: str) -> Any:
+    return read_json(fetch(model, file).read_bytes(), lenient=True)
+
+
 def weight_files(model: str) -> list[Path]:
     """A model's safetensors: one file, or its shards."""
     try:
         return [fetch(model, "model.safetensors")]
     except OffhookError as whole:
         try:
-            index = json.loads(fetch(model, "model.safetensors.index.json").read_bytes())
+            index = fetch_json(model, "model.safetensors.index.json")
         except OffhookError:
             raise whole from None
     return [fetch(model, shard) for shard in sorted(set(index["weight_map"].values()))]
 
 
-def converted(name: str, convert: Callable[[Path], None]) -> Path:
-    """The cache folder `name`, which `convert` fills the first time. It is whole or absent."""
+def converted(kind: str, source: object, convert: Callable[[Path], None]) -> Path:
+    """The cache folder for `source`, which `convert` fills once. It is whole or absent."""
+    name = f"{kind}-{hashlib.sha256(repr(source).encode()).hexdigest()[:16]}"
     folder = platformdirs.user_cache_path("offhook", ensure_exists=True) / name
     if not folder.is_dir():
         draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".draft-"))

@@ -21,7 +21,10 @@ class LoadedEngines:
     workers: Workers | None = None
     speech_service: Service | None = None
     """The service at `--tts-url`, for the requests that are forwarded whole."""
-    speech_failover: Failover | None = None
-    """Whether the synthesizer is down, if it has a fallback."""
     embedded: int = field(default=0, init=False)
     """How many embedded models were loaded for calls to share."""
+
+    @property
+    def speech_failover(self) -> Failover[Synthesizer] | None:
+        """The synthesizer, if it has a fallback."""
+        return self.synthesizer if isinstance(self.synthesizer, Failover) else None

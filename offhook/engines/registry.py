@@ -17,7 +17,7 @@ _BUILT_IN = {
         "embedded": "offhook.stt.whisper:create",
         "whisper": "offhook.stt.whisper:create",
         "openai": "offhook.stt.endpoint:create",
-        "deepgram": "offhook.stt.deepgram:create [deepgram]",
+        "deepgram": "offhook.stt.deepgram:Deepgram [deepgram]",
     },
     "llm": {
         "embedded": "offhook.llm.embedded.on_demand:OnDemandChat",

@@ -2,10 +2,11 @@
 
 import asyncio
 import ipaddress
+import math
 import re
 import time
 import urllib.request
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -107,13 +108,8 @@ class Service:
             yield response
 
     async def websocket(self, route: str, max_message: int) -> aiohttp.ClientWebSocketResponse:
-        async def connect() -> aiohttp.ClientWebSocketResponse:
-            try:
-                return await self._open().ws_connect(self._address(route), max_msg_size=max_message)
-            except aiohttp.WSServerHandshakeError as error:
-                raise self.error(f"answered {error.status} to a WebSocket") from None
-
-        return await Response(self).within_deadline(connect())
+        connecting = self._open().ws_connect(self._address(route), max_msg_size=max_message)
+        return await Response(self).within_deadline(connecting)
 
     async def check(self, route: str | None = None, json: Any = None) -> str:
         """Raise unless the service can be reached and takes the key. It need not list models.
@@ -214,23 +210,17 @@ class Response:
         self.waited = 0.0
         """Seconds spent waiting for the service, in all."""
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        """Yield the body as it arrives. Any bytes count as progress."""
+    async def chunks(self, limit: float = math.inf) -> AsyncGenerator[bytes, None]:
+        """The rest of the body as it arrives. The deadline runs on until `progressed`."""
+        total = 0
         while chunk := await self.receive():
-            self.progressed()
+            if (total := total + len(chunk)) > limit:
+                raise self._service.error(f"sent more than {limit} bytes")
             yield chunk
 
     async def read(self, limit: int = 8 * 1024 * 1024) -> bytes:
-        """The rest of the body, which may hold at most `limit` bytes.
-
-        A part of it is of no use, so the deadline runs on however steadily the bytes come.
-        """
-        body = bytearray()
-        while chunk := await self.receive():
-            body += chunk
-            if len(body) > limit:
-                raise self._service.error(f"sent more than {limit} bytes")
-        return bytes(body)
+        """A part of the body is of no use, so the deadline runs on however steadily it comes."""
+        return b"".join([chunk async for chunk in self.chunks(limit)])
 
     async def receive(self) -> bytes:
         """The next bytes, or none at the end. The deadline runs on until `progressed`."""
@@ -282,11 +272,8 @@ def _http_url(text: str) -> URL | None:
 
 
 def _proxy_for(url: URL, given: str | None, name: str) -> URL | None:
-    if not (
-        given
-        or _is_local(url.host)
-        or urllib.request.proxy_bypass(url.host_port_subcomponent or "")
-    ):
+    direct = _is_local(url.host) or urllib.request.proxy_bypass(url.host_port_subcomponent or "")
+    if not (given or direct):
         given = urllib.request.getproxies().get(url.scheme)
     if not given:
         return None
@@ -314,6 +301,8 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def _connection_fault(service: Service, error: Exception) -> BackendError:
+    if isinstance(error, aiohttp.WSServerHandshakeError):
+        return service.error(f"answered {error.status} to a WebSocket")
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return service.error(f"cannot be reached, since its proxy answered {error.status}")
     if isinstance(error, aiohttp.ClientConnectorError):

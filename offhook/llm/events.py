@@ -17,11 +17,10 @@ _MAX_BODY = 32 * 2**20
 
 async def events(service: Service, response: Response) -> AsyncGenerator[dict[str, Any], None]:
     """Yield the body's JSON objects, and raise the errors among them."""
-    kind = response.raw.content_type
-    if kind == "text/html":
+    if response.raw.content_type == "text/html":
         raise service.error("answered with a web page; its URL should end in /v1")
     async with (
-        aclosing(_chunks(service, response)) as chunks,
+        aclosing(response.chunks(_MAX_BODY)) as chunks,
         aclosing(json_events(chunks, _MAX_EVENT)) as parsed,
     ):
         try:
@@ -38,14 +37,6 @@ async def events(service: Service, response: Response) -> AsyncGenerator[dict[st
             raise service.error("sent something that is not a chat completion") from None
         except BadEvent as error:
             raise service.error(f"sent {error}") from None
-
-
-async def _chunks(service: Service, response: Response) -> AsyncGenerator[bytes, None]:
-    total = 0
-    while chunk := await response.receive():
-        if (total := total + len(chunk)) > _MAX_BODY:
-            raise service.error(f"sent a reply of over {_MAX_BODY} bytes")
-        yield chunk
 
 
 def _failure(service: Service, error: dict[str, Any]) -> Refused:

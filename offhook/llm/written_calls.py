@@ -69,8 +69,8 @@ def _python(text: str, tools: Parameters) -> Iterator[Written]:
 
 def _literal(node: ast.expr) -> Any:
     is_json = isinstance(node, ast.Name)  # true, false or null
-    value = json.loads(ast.unparse(node)) if is_json else ast.literal_eval(node)
-    return json.loads(json.dumps(value))
+    value = read_json(ast.unparse(node), lenient=True) if is_json else ast.literal_eval(node)
+    return read_json(json.dumps(value), lenient=True)
 
 
 def _json(text: str, tools: Parameters) -> Iterator[Written]:

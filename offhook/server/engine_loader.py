@@ -17,8 +17,8 @@ from offhook.core.synthesizer import Synthesizer
 from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
 from offhook.engines import registry
+from offhook.engines.failover import Failover
 from offhook.engines.fallback import (
-    Fallback,
     FallbackChat,
     FallbackRecogniser,
     FallbackSynthesizer,
@@ -70,8 +70,6 @@ class Engines(LoadedEngines):
             self.speech_service = specs[0].service
             self._owned.push_async_callback(self.speech_service.aclose)
         voice: Synthesizer = await self._load(specs, self.synthesizer, FallbackSynthesizer, [])
-        if isinstance(voice, Fallback):
-            self.speech_failover = voice.failover
         self.synthesizer = voice
         return voice
 
@@ -91,14 +89,17 @@ class Engines(LoadedEngines):
         self,
         specs: list[EngineSpec],
         given: object,
-        pair: Callable[[Any, Any], Fallback[Any]],
+        pair: Callable[[Any, Any], Failover[Any]],
         created: list[Any],
     ) -> Any:
         """An engine that fails its check is an error, unless the other of the pair can serve."""
         if given and getattr(specs[0].settings, specs[0].kind):
             raise OffhookError(f"{specs[0].flag} names an engine, but one was also given")
         for spec in specs[1:] if given else specs:
-            created.append(await self._create(spec))
+            engine = await registry.create(spec, self._share_workers(spec.settings))
+            self._owned.push_async_callback(_call_optional, engine, "aclose")
+            self.embedded += capabilities_of(engine).embedded
+            created.append(engine)
         primary = given or created[0]
         if len(specs) == 1:
             if not given:
@@ -109,18 +110,12 @@ class Engines(LoadedEngines):
         if fault and spare_fault:
             raise BackendError("an engine and its fallback failed", f"{fault}, and {spare_fault}")
         both = pair(primary, created[-1])  # only now, since a check may learn capabilities
-        self._owned.push_async_callback(both.failover.aclose)
+        self._owned.push_async_callback(both.aclose)
         if fault:
-            both.failover.failed(fault, began)
+            both.failed(fault, began)
         if spare_fault:
             log.warning("%s", spare_fault)
         return both
-
-    async def _create(self, spec: EngineSpec) -> object:
-        engine = await registry.create(spec, self._share_workers(spec.settings))
-        self._owned.push_async_callback(_call_optional, engine, "aclose")
-        self.embedded += capabilities_of(engine).embedded
-        return engine
 
     def _share_workers(self, settings: Settings) -> Workers:
         if not self.workers:
@@ -155,7 +150,7 @@ def _streaming(engine: Any) -> Any:
     return engine if hasattr(engine, "open") else Utterances(engine)
 
 
-def _pair_recognisers(primary: Any, fallback: Any) -> Fallback[Any]:
+def _pair_recognisers(primary: Any, fallback: Any) -> Failover[Any]:
     if hasattr(primary, "open") or hasattr(fallback, "open"):
         return FallbackRecogniser(_streaming(primary), _streaming(fallback))
     return FallbackTranscriber(primary, fallback)

@@ -1,7 +1,5 @@
 """Finds a Whisper model, and converts Hugging Face's layout to CTranslate2's once."""
 
-import hashlib
-import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from offhook.core.errors import OffhookError
-from offhook.engines.hub import converted, fetch, weight_files
+from offhook.engines.hub import converted, fetch, fetch_json, weight_files
 
 
 def model_folder(model: str) -> Path:
@@ -18,15 +16,14 @@ def model_folder(model: str) -> Path:
     if model.startswith((".", "/", "~")) and not Path(model).expanduser().is_dir():
         raise OffhookError(f"the recogniser's model folder {model} does not exist")
     try:
-        config = json.loads(fetch(model, "config.json").read_bytes())
+        config = fetch_json(model, "config.json")
         if "suppress_ids" in config:  # converted already
             return _ready_made(model)
         if config.get("model_type") != "whisper":
             raise OffhookError(f"{model} is not a Whisper model")
         files = weight_files(model)
         stamp = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime) for file in files]
-        name = f"whisper-int8-{hashlib.sha256(repr(stamp).encode()).hexdigest()[:16]}"
-        return converted(name, lambda folder: _convert(model, config, files, folder))
+        return converted("whisper-int8", stamp, lambda to: _convert(model, config, files, to))
     except (KeyError, ValueError, SafetensorError) as error:
         raise OffhookError(f"the Whisper model {model} is damaged: {error!r}") from error
 
@@ -58,10 +55,10 @@ def _convert(model: str, config: dict[str, Any], files: list[Path], folder: Path
     )
     _fill(spec, weights)
 
-    tokenizer = shutil.copyfile(fetch(model, "tokenizer.json"), folder / "tokenizer.json")
-    spec.register_vocabulary(_vocabulary(json.loads(tokenizer.read_bytes()), config["vocab_size"]))
+    shutil.copyfile(fetch(model, "tokenizer.json"), folder / "tokenizer.json")
+    spec.register_vocabulary(_vocabulary(fetch_json(model, "tokenizer.json"), config["vocab_size"]))
 
-    generation = json.loads(fetch(model, "generation_config.json").read_bytes())
+    generation = fetch_json(model, "generation_config.json")
     spec.config.suppress_ids = generation.get("suppress_tokens") or []
     spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]
     spec.config.lang_ids = sorted(generation.get("lang_to_id", {}).values())

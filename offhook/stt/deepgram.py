@@ -34,23 +34,17 @@ _KEYWORDS = 100  # Deepgram refuses more
 _KEYTERM_BYTES = 1_000  # it refuses over 500 tokens, and a token is seldom under two bytes
 
 
-def create(spec: EngineSpec, workers: Workers) -> "Deepgram":
-    url = re.sub("^ws", "http", spec.url or "")
-    service = Service("Deepgram", url, spec.key, spec.model, spec.timeout)
-    return Deepgram(service, url, spec.key or "none")
-
-
 class Deepgram:
-    """`service` gives the name, the model and the deadline. The SDK makes the connections."""
-
     capabilities = Capabilities(partials=True)
 
-    def __init__(self, service: Service, url: str, key: str) -> None:
+    def __init__(self, spec: EngineSpec, workers: Workers) -> None:
+        url, key = re.sub("^ws", "http", spec.url or ""), spec.key or "none"
+        # This gives the model, the deadline and the errors. The SDK makes the connections.
+        self._service = Service("Deepgram", url, spec.key, spec.model, spec.timeout)
         base = url.rstrip("/").removesuffix("/v1")
         live = "ws" + base.removeprefix("http")
         hosts = DeepgramClientEnvironment(base=base, production=live, agent=live, agent_rest=base)
         self._listen = AsyncDeepgramClient(api_key=key.strip(), environment=hosts).listen.v1
-        self._service = service
 
     @asynccontextmanager
     async def open(self, options: RecogniserOptions) -> AsyncIterator[RecogniserStream]:
@@ -86,7 +80,7 @@ class Deepgram:
                     ) as socket,
                 ):
                     connecting.reschedule(None)
-                    await stream.converse(socket, asked)
+                    await stream.exchange(socket, asked)
         except BackendError as error:
             stream.fail(error)
         except Exception as error:
@@ -147,7 +141,7 @@ class _Stream:
         self._finals, self._interim, self._flush = [], "", None
 
     async def __aiter__(self) -> AsyncIterator[Transcript]:
-        told, loop = "", asyncio.get_running_loop()
+        told, loop, timeout = "", asyncio.get_running_loop(), self._service.first_byte
         while True:
             if self._error:
                 raise self._error
@@ -160,12 +154,9 @@ class _Stream:
                     self._flush, told = None, text
                     yield Transcript("final", text, language, mark)
                     continue
-                if loop.time() >= at + self._service.first_byte:
-                    raise self._service.error(
-                        f"did not answer within {self._service.first_byte:g} s"
-                    )
-                wake = at + self._service.first_byte
-                wake = wake if late else min(wake, at + _GRACE)
+                if loop.time() >= at + timeout:
+                    raise self._service.error(f"did not answer within {timeout:g} s")
+                wake = at + (timeout if late else min(timeout, _GRACE))
             if text != told and (told := text):
                 yield Transcript("partial", text, language)
                 continue
@@ -185,7 +176,7 @@ class _Stream:
         self._error = self._error or error
         self._changed.set()
 
-    async def converse(self, socket: AsyncV1SocketClient, asked: object) -> None:
+    async def exchange(self, socket: AsyncV1SocketClient, asked: object) -> None:
         """Returns when the options are no longer those `asked` for."""
         self._open = True
         self._changed.set()

@@ -17,14 +17,14 @@ _LONGEST_LOOP = 64  # tokens
 
 
 @dataclass(frozen=True)
-class SpeechStats:
+class VoicedSeconds:
     """How many seconds of a clip are probably speech, and how many clearly are."""
 
     probable: float
     clear: float
 
     @classmethod
-    def of(cls, probabilities: Samples) -> "SpeechStats":
+    def of(cls, probabilities: Samples) -> "VoicedSeconds":
         step = vad.HOP / STT_RATE
         return cls(
             float((probabilities > 0.35).sum()) * step, float((probabilities > 0.85).sum()) * step
@@ -47,25 +47,25 @@ def spoken(text: str) -> str:
     return text if any(character.isalnum() for character in text) else ""
 
 
-def is_invented(text: str, stats: SpeechStats, log_probability: float, no_speech: float) -> bool:
+def is_invented(text: str, voiced: VoicedSeconds, log_probability: float, no_speech: float) -> bool:
     """The less sure the model is, the more clear speech its words need behind them."""
     words = len(text.split())
-    if stats.clear >= 0.6:
+    if voiced.clear >= 0.6:
         return False
-    if words > 2 + 7 * stats.probable:
+    if words > 2 + 7 * voiced.probable:
         return True
     doubtful = log_probability < -1.0 or no_speech > 0.5
-    return doubtful and stats.clear <= 0.15 * (words - 1)
+    return doubtful and voiced.clear <= 0.15 * (words - 1)
 
 
-def repeats_itself(text: str, stats: SpeechStats) -> bool:
+def repeats_itself(text: str, voiced: VoicedSeconds) -> bool:
     """Whether it is one thing said twice, or repeats faster than people speak: worth a retry."""
     words = re.findall(r"\w+", text.casefold())
     half = len(words) // 2
     if half and words[:half] == words[half:]:  # too short to judge by pace, as in "9 9"
         return True
     runs = list(zip(words, words[1:], words[2:], strict=False))
-    return len(words) > 3 + 5 * stats.probable and len(set(runs)) < 0.75 * len(runs)
+    return len(words) > 3 + 5 * voiced.probable and len(set(runs)) < 0.75 * len(runs)
 
 
 def without_loop(tokens: Sequence[int]) -> list[int]:

@@ -44,7 +44,7 @@ class Utterances:
             await stream.close()
 
 
-class _Tape:
+class _TurnAudio:
     """The audio of a turn, less its long silences. Positions count from the turn's start."""
 
     def __init__(self, lead_in: bytes = b"") -> None:
@@ -56,7 +56,7 @@ class _Tape:
         self._skipped = len(lead_in) // _WIDTH  # samples since the last one kept
         self._since_pause = self._skipped
 
-    def record(self, audio: Samples, speech: bool) -> None:
+    def append(self, audio: Samples, speech: bool) -> None:
         data = audio.astype(np.float32, copy=False).tobytes()
         if speech:
             self._kept += self._last(self._skipped) + data
@@ -77,9 +77,9 @@ class _Tape:
     def pause(self) -> None:
         self._since_pause = 0
 
-    def next_turn(self) -> "_Tape":
-        """A blank tape whose pre-roll has none of the words that this one has answered for."""
-        return _Tape(self._last(self._since_pause))
+    def next_turn(self) -> "_TurnAudio":
+        """An empty turn, whose pre-roll has none of the words that this one has answered for."""
+        return _TurnAudio(self._last(self._since_pause))
 
     def clip(self, end: int) -> Samples:
         return np.frombuffer(self._kept[: (end - self.start) * _WIDTH], np.float32)
@@ -106,7 +106,7 @@ class _Stream:
     def __init__(self, transcriber: Transcriber, options: RecogniserOptions) -> None:
         self._transcriber = transcriber
         self._options = options
-        self._tape = _Tape()
+        self._turn = _TurnAudio()
         self._settled = Transcription("")
         self._flush: _Flush | None = None
         self._answer: tuple[object, Transcription] | None = None
@@ -117,22 +117,22 @@ class _Stream:
         self._closed = False
 
     def push(self, audio: Samples, speech: bool) -> None:
-        self._tape.record(audio, speech)
+        self._turn.append(audio, speech)
         self._speaking = speech
         if self._is_long():
             self._wake.set()
 
     def flush(self, mark: int) -> None:
-        question = self._tape.speech_end, self._options.language, tuple(self._options.hints)
-        self._flush = _Flush(mark, self._tape.end, question)
-        self._tape.pause()
+        question = self._turn.speech_end, self._options.language, tuple(self._options.hints)
+        self._flush = _Flush(mark, self._turn.end, question)
+        self._turn.pause()
         self._speaking = False
         if self._run and self._answering and self._answering.question != question:
             self._cancel_run()
         self._wake.set()
 
     def reset(self) -> None:
-        self._tape = self._tape.next_turn()
+        self._turn = self._turn.next_turn()
         self._settled = Transcription("")
         self._flush = self._answer = None
         self._cancel_run()
@@ -146,34 +146,34 @@ class _Stream:
 
     async def __aiter__(self) -> AsyncIterator[Transcript]:
         while not self._closed:
-            flush, tape = self._flush, self._tape
-            if tape.end - tape.start > samples(_BACKLOG_SECONDS):
+            flush, turn = self._flush, self._turn
+            if turn.end - turn.start > samples(_BACKLOG_SECONDS):
                 raise BackendError(f"the recogniser is over {_BACKLOG_SECONDS} s behind the caller")
             if flush and self._answer and self._answer[0] == flush.question:
                 self._flush, result = None, self._answer[1]
                 yield Transcript(
                     "final", result.text, result.language, flush.mark, result.alternatives
                 )
-            elif flush and flush.end - tape.start <= _LONGEST_PIECE:
+            elif flush and flush.end - turn.start <= _LONGEST_PIECE:
                 await self._find_answer(flush)
             elif flush or self._is_long():
-                if await self._settle(flush.end if flush else tape.end):
+                if await self._settle(flush.end if flush else turn.end):
                     yield Transcript("partial", self._settled.text, self._settled.language)
             else:
                 self._wake.clear()
                 await self._wake.wait()
 
     def _is_long(self) -> bool:
-        return self._speaking and self._tape.end - self._tape.start > _SETTLE_AT
+        return self._speaking and self._turn.end - self._turn.start > _SETTLE_AT
 
     async def _find_answer(self, flush: _Flush) -> None:
-        if flush.end <= self._tape.start:
+        if flush.end <= self._turn.start:
             self._answer = flush.question, self._settled
-        elif result := await self._transcribe(self._tape.clip(flush.end), flush):
+        elif result := await self._transcribe(self._turn.clip(flush.end), flush):
             self._answer = flush.question, result
 
     async def _settle(self, end: int) -> bool:
-        audio = self._tape.clip(min(end, self._tape.start + _LONGEST_PIECE))
+        audio = self._turn.clip(min(end, self._turn.start + _LONGEST_PIECE))
         cut = best_cut(audio, _SHORTEST_PIECE, len(audio) - _SHORTEST_REST)
         result = await self._transcribe(audio[:cut], None)
         # Whisper may leave out a sentence that the cut left unfinished: cut before it instead.
@@ -182,13 +182,13 @@ class _Stream:
             cut = best_cut(audio, last + _LONGEST_WORD // 4, last + _LONGEST_WORD)
             result = await self._transcribe(audio[:cut], None)
         if result:
-            self._tape.settle(cut)
+            self._turn.settle(cut)
             self._settled = result
         return result is not None
 
     async def _transcribe(self, audio: Samples, flush: _Flush | None) -> Transcription | None:
         """The settled words and then those of `audio`, or None if they went out of date."""
-        tape = self._tape
+        turn = self._turn
         self._answering = flush
         # Ask for word times only where they are sure to work. A service may refuse them, and a
         # user's `transcribe` need take no more than the audio and the options.
@@ -199,7 +199,7 @@ class _Stream:
         self._run = run = asyncio.create_task(transcribing)
         await asyncio.wait([run])
         self._run = None
-        if run.cancelled() or tape is not self._tape:
+        if run.cancelled() or turn is not self._turn:
             await asyncio.gather(run, return_exceptions=True)
             return None
         result = run.result()

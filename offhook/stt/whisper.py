@@ -9,9 +9,9 @@ encoded once, at start-up, is put after it.
 import asyncio
 import logging
 import math
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,9 +20,10 @@ import numpy as np
 from ctranslate2 import StorageView
 from tokenizers import Tokenizer
 
+from offhook.core import devices
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.capabilities import Capabilities
-from offhook.core.errors import BackendError, Failure, OffhookError, first_line
+from offhook.core.errors import BackendError, Failure, first_line
 from offhook.core.languages import code_of
 from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
@@ -56,6 +57,7 @@ class _Clip:
     audio: Samples
     speech: Samples
     """Probabilities, one for each `vad.HOP`."""
+    voiced: guard.VoicedSeconds
     encoded: StorageView
     memory: Samples | None = None
     """The array that `encoded` borrows, if it does."""
@@ -86,14 +88,9 @@ class Whisper:
     def __init__(self, model: str, workers: Workers, device: str = "auto") -> None:
         self._name = model
         self._workers = workers
-        folder = model_folder(model)
-        if device == "auto" and ctranslate2.get_cuda_device_count():
-            try:
-                self._load(folder, "cuda")
-                return
-            except OffhookError as error:  # a GPU without cuBLAS, say, fails only when it runs
-                log.warning("%s; using the CPU", str(error))
-        self._load(folder, "cpu" if device == "auto" else device)
+        has_gpu = device == "auto" and ctranslate2.get_cuda_device_count() > 0
+        load = partial(self._load, model_folder(model))
+        devices.first_working(load, devices.to_try(device, has_gpu))
 
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
@@ -112,23 +109,17 @@ class Whisper:
                 lambda: self._read(clip, language, hints, words, short, over_agent), live
             )
 
-        heard, sound = await attempt(short=True)
-        return heard if sound else (await attempt(short=False))[0]
+        result, trusted = await attempt(short=True)
+        return result if trusted else (await attempt(short=False))[0]
 
     async def _run(self, job: Callable[[], T], live: bool) -> T:
         """Cancelled, wait for a job that has started, so that a call never holds two workers."""
-        started = threading.Event()
-
-        def work() -> T:
-            started.set()
-            return job()
-
-        run = asyncio.create_task(self._workers.run(work, _SLACK if live else None))
+        submitted = self._workers.submit(job, _SLACK if live else None)
+        run = asyncio.wrap_future(submitted)
         try:
             return await asyncio.shield(run)
         except asyncio.CancelledError:
-            if not started.is_set():
-                run.cancel()
+            submitted.cancel()  # which fails if it has started
             await asyncio.gather(run, return_exceptions=True)
             raise
         except (RuntimeError, ValueError) as error:
@@ -158,8 +149,8 @@ class Whisper:
             if not math.isfinite(self._decode(encoded, "en", "", 2).log_probability):
                 raise ValueError("its results are NaN")
         except Exception as error:  # tokenizers raises nothing narrower
-            reason = first_line(error)
-            raise OffhookError(f"cannot run {self._name} on {device}: {reason}{advice}") from error
+            reason = first_line(error) + advice
+            raise Failure(f"cannot run {self._name} on {device}", reason) from error
         vad.warm()
 
     def _language(self, code: str | None) -> str | None:
@@ -178,17 +169,18 @@ class Whisper:
         """None when there is no speech to encode."""
         audio = np.nan_to_num(audio, posinf=0, neginf=0)
         speech = vad.probabilities(audio)
-        if not audio.any() or not guard.SpeechStats.of(speech).probable:
+        voiced = guard.VoicedSeconds.of(speech)
+        if not audio.any() or not voiced.probable:
             return None
         level = audio * np.float32(_PEAK / np.abs(audio).max())
         frames = len(audio) // mel.HOP + _MARGIN
         positions = (frames if short else max(_SHORTEST_RETRY, 3 * frames)) // 2
         if self._padding is None or 2 * positions >= _WINDOW:
-            return _Clip(audio, speech, self._encode_frames(level, _WINDOW))
+            return _Clip(audio, speech, voiced, self._encode_frames(level, _WINDOW))
         own = np.array(self._encode_frames(level, 2 * positions))
         padding = self._padding[:, : max(positions, _PADDING_FROM) : -_PADDING_STRIDE]
         joined = np.concatenate((own, padding), axis=1)
-        return _Clip(audio, speech, StorageView.from_array(joined), joined)
+        return _Clip(audio, speech, voiced, StorageView.from_array(joined), joined)
 
     def _encode_frames(self, audio: Samples, frames: int) -> StorageView:
         features = mel.log_mel(audio, self._model.n_mels, frames)
@@ -206,21 +198,21 @@ class Whisper:
         """The words of a clip, and whether to trust them rather than try a longer window."""
         language = language or self._model.detect_language(clip.encoded)[0][0][0].strip("<|>")
         # About twice what fast speech needs. Other languages take many more tokens a word.
-        rate = (8 if language == "en" else 24) * (1 if first else 2)
-        budget = min(_MOST_TOKENS, 10 + math.ceil(rate * len(clip.audio) / STT_RATE))
+        per_second = (8 if language == "en" else 24) * (1 if first else 2)
+        budget = min(_MOST_TOKENS, 10 + math.ceil(per_second * len(clip.audio) / STT_RATE))
         decoded = self._decode(clip.encoded, language, hints, budget)
         if not decoded.ended:
             decoded = replace(decoded, tokens=guard.without_loop(decoded.tokens))
         text = guard.spoken(self._tokenizer.decode(decoded.tokens))
-        stats = guard.SpeechStats.of(clip.speech)
-        sound = not stats.clear or (decoded.ended and not guard.repeats_itself(text, stats))
-        if not text or guard.is_invented(text, stats, decoded.log_probability, decoded.no_speech):
-            return Transcription("", language), sound
+        voiced = clip.voiced
+        trusted = not voiced.clear or (decoded.ended and not guard.repeats_itself(text, voiced))
+        if not text or guard.is_invented(text, voiced, decoded.log_probability, decoded.no_speech):
+            return Transcription("", language), trusted
         if over_agent and (primed := self._second_opinion(clip, decoded, text, hints, budget)):
             return Transcription(primed, language), True
         timed = self._align(clip, decoded) if words else ()
         others = [self._tokenizer.decode(tokens).strip() for tokens, _ in decoded.beams[1:]]
-        return Transcription(text, language, timed, others), sound
+        return Transcription(text, language, timed, others), trusted
 
     def _second_opinion(
         self, clip: _Clip, decoded: _Decoded, text: str, hints: str, budget: int
@@ -228,7 +220,7 @@ class Whisper:
         """The phrase that a doubtful sound over the agent proves to be, if any."""
         talk = language_table(decoded.language).talk
         plain = overlap.Reading(text, decoded.beams[0][1])
-        voiced = guard.SpeechStats.of(clip.speech).probable
+        voiced = clip.voiced.probable
         if not overlap.is_doubtful(plain, voiced, talk, hints):
             return None
         beams = self._decode(clip.encoded, decoded.language, talk.primer, budget).beams

@@ -40,6 +40,20 @@ async def test_a_job_that_ruins_the_context_is_remembered(workers, monkeypatch):
     assert "misaligned address" in devices.ruined()
 
 
+def test_a_gpu_that_fails_is_left_for_the_cpu_unless_it_was_asked_for(caplog):
+    def load(device):
+        if device != "cpu":
+            raise OffhookError(f"{device} gives NaNs")
+        return device
+
+    assert devices.first_working(load, devices.to_try("auto", has_gpu=True)) == "cpu"
+    assert "cuda gives NaNs; using the CPU" in caplog.text
+    with pytest.raises(OffhookError, match="cuda:1 gives NaNs"):
+        devices.first_working(load, devices.to_try("cuda:1", has_gpu=True))
+    assert devices.first_working(str, devices.to_try("auto", has_gpu=True)) == "cuda"
+    assert devices.to_try("auto", has_gpu=False) == ["cpu"]
+
+
 class Faulty(FixedVits):
     """The GPU's model, on the CPU, with a fault in its windows."""
 

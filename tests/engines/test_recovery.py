@@ -62,7 +62,7 @@ async def test_a_batch_that_does_not_fit_runs_singly_in_its_memory(workers, faul
 
     with closing(Scheduler(workers, batching=True)) as scheduler:
         gate = asyncio.run_coroutine_threadsafe(asyncio.sleep(0.01), asyncio.get_running_loop())
-        scheduler._own.submit(gate.result, -10)  # so that the steps meet in the queue
+        workers.beside[-1].submit(gate.result, -10)  # so that the steps meet in the queue
         steps = [scheduler.run(work, item, 0, batch=4) for item in ("a", "huge", "b")]
         a, huge, b = await asyncio.gather(*steps, return_exceptions=True)
         assert (a, b, sizes[0]) == ("a", "b", 3) and isinstance(huge, Exception)
@@ -82,7 +82,7 @@ def fail_once(monkeypatch, owner, name, error, after=0):
 
 
 async def test_the_voice_recovers_and_keeps_no_broken_phrase(voice, monkeypatch):
-    text, decoder = "Thank you for calling us today.", voice._loaded[voice.default].model.decoder
+    text, decoder = "Thank you for calling us today.", voice.voices[voice.default].model.decoder
     before = audio_of(await spoken(voice, text, seed=1))
     fail_once(monkeypatch, decoder, "_residual", torch.OutOfMemoryError(), after=12)
     with pytest.raises(torch.OutOfMemoryError):
@@ -127,6 +127,6 @@ def test_a_chat_out_of_memory_gives_up_idle_caches_and_spares_the_busy(monkeypat
         fail_once(monkeypatch, network, step, torch.OutOfMemoryError())
         with pytest.raises(torch.OutOfMemoryError):
             ask(1, 7, 8)
-        assert caches._caches == [busy]
+        assert caches.kept == [busy]
         assert caches.step(busy, np.array([4, 5, 6])).tolist() == [4, 5, 6]
     ask(1, 7, 8)

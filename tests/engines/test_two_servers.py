@@ -49,7 +49,7 @@ async def test_the_socket_brings_true_word_times_and_recovers_from_a_cancel(url,
     assert [word.start for word in far_words] == [word.start for word in near_words]
     gaps = [np.diff([word.at for word in words[1:]]) for words in (far_words, near_words)]
     assert np.allclose(*gaps, atol=0.005)
-    seconds = len(audio_of(near)) / voice.rate
+    seconds = len(audio_of(near)) / voice.sample_rate
     assert len(audio_of(far)) / far[0].rate == pytest.approx(seconds, abs=0.5)
 
 

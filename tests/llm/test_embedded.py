@@ -107,12 +107,12 @@ async def test_cancelling_stops_the_reading_and_spoils_nothing(chat, read):
 
 async def test_a_long_answer_stops_at_a_sentence_end(chat):
     text, usage = await ask(chat, talk("Tell the history of Rome.", system="Write at length."))
-    assert text.endswith(".") and embedded._SOFT_CAP <= usage.completion < embedded._HARD_CAP
+    assert text.endswith(".") and embedded.SOFT_CAP <= usage.completion < embedded.HARD_CAP
 
 
 async def test_characters_arrive_whole(chat, prompter, monkeypatch):
     tokens = prompter.tokenizer.encode("né 你好 🦜<|im_end|>").ids
-    monkeypatch.setattr(embedded, "_choose", lambda _, reply, __: tokens[len(reply)])
+    monkeypatch.setattr(embedded, "choose", lambda _, reply, __: tokens[len(reply)])
     text, usage = await ask(chat, talk("Hi"))
     assert text == "né 你好 🦜" and usage.completion > len(text)
 
@@ -127,16 +127,16 @@ def test_a_loop_is_broken():
     for _ in range(40):
         scores = np.zeros(50, np.float32)
         scores[len(reply) % 3] = 1000
-        reply.append(embedded._choose(scores, reply, set()))
-    runs = [tuple(reply[n : n + embedded._LOOP]) for n in range(len(reply))]
+        reply.append(embedded.choose(scores, reply, set()))
+    runs = [tuple(reply[n : n + embedded.LOOP]) for n in range(len(reply))]
     assert len(runs) == len(set(runs))
 
 
-def test_digits_may_repeat(chat, prompter):
+def test_digits_may_repeat(prompter):
     [zero] = prompter.tokenizer.encode("0").ids
     scores = np.zeros(zero + 1, np.float32)
     scores[zero] = 1
-    assert embedded._choose(scores, [zero] * 9, chat._digits) == zero
+    assert embedded.choose(scores, [zero] * 9, prompter.digits) == zero
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_digits_may_repeat(chat, prompter):
     ],
 )
 def test_sentence_ends(text, delta, ends):
-    assert embedded._between_sentences(text, delta) == ends
+    assert embedded.between_sentences(text, delta) == ends
 
 
 def test_special_tokens_in_a_callers_text_stay_text(prompter):
@@ -211,7 +211,7 @@ def test_caches_are_bounded_and_hold_only_the_requests_tokens():
             running[n] = request()
     for each in running:
         each.close()
-    assert len(caches._caches) == 3
+    assert len(caches.kept) == 3
 
 
 def test_the_integer_network_agrees_with_torch(prompter):
@@ -233,8 +233,8 @@ def test_the_integer_network_agrees_with_torch(prompter):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """A tiny random model laid out as larger Llamas are: in shards, with scaled rotation."""
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path)
     config = json.loads(fetch(MODEL, "config.json").read_text())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     config |= {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
     config |= {"hidden_size": 32, "tie_word_embeddings": False}
     config["rope_scaling"] = {"rope_type": "llama3", "original_max_position_embeddings": 8192}
@@ -260,7 +260,7 @@ def folder(tmp_path, monkeypatch):
 
 async def test_a_folder_loads_and_babble_is_capped(folder, workers):
     _, usage = await ask(EmbeddedChat(str(folder), workers, "cpu"), talk("Hi"))
-    assert 0 < usage.completion <= embedded._HARD_CAP
+    assert 0 < usage.completion <= embedded.HARD_CAP
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -305,22 +305,24 @@ def test_a_wrong_model_is_one_line(folder, workers, file, text, cause):
 
 
 class Scores:
-    def __init__(self, device, score):
-        self.device, self._score = device, score
+    """A network whose prompts go well, and whose later steps give `score`."""
+
+    def __init__(self, score):
+        self.score = score
 
     def new_cache(self):
         return None
 
     def forward(self, tokens, cache, start):
-        return torch.tensor([self._score if start else 0.0])
+        return torch.tensor([self.score if start else 0.0])
 
 
-def test_a_gpu_that_gives_nans_is_left_for_the_cpu_unless_it_was_asked_for(caplog):
-    def build(device):
-        return Scores(device, 0.0 if device == "cpu" else float("nan"))
+def test_a_network_that_gives_nans_is_not_used():
+    assert embedded.warmed(Scores(0.0))
+    with pytest.raises(ValueError, match="its scores are not finite"):
+        embedded.warmed(Scores(float("nan")))
 
-    assert embedded.working_network(build, "auto").device == "cpu"
-    assert "not finite); using the CPU" in caplog.text
-    with pytest.raises(OffhookError, match="cannot run on cuda:1: its scores are not finite"):
-        embedded.working_network(build, "cuda:1")
-    assert embedded.working_network(lambda device: Scores(device, 0.0), "auto").device == "cuda"
+
+def test_a_gpu_that_was_asked_for_must_work(folder, workers):
+    with pytest.raises(OffhookError, match="cannot run on cuda:99: "):
+        EmbeddedChat(str(folder), workers, "cuda:99")

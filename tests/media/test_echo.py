@@ -28,7 +28,7 @@ async def spoken(voice, text):
         yield text
 
     deltas = [delta.audio async for delta in voice.stream(clauses(), VoiceOptions(seed=1))]
-    return resample(np.concatenate(deltas), voice.rate, RATE)
+    return resample(np.concatenate(deltas), voice.sample_rate, RATE)
 
 
 @pytest.fixture(scope="module")

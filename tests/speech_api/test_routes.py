@@ -70,7 +70,7 @@ async def test_speed_and_rate(client, voice):
             return file.getframerate(), file.getnframes() / file.getframerate()
 
     rate, seconds = await read()
-    assert rate == voice.rate
+    assert rate == voice.sample_rate
     assert await read(sample_rate=8000) == (8000, pytest.approx(seconds, abs=0.001))
     assert (await read(speed=2))[1] < 0.75 * seconds
 

@@ -145,9 +145,7 @@ async def test_a_turn_and_the_next(live):
     assert (query["encoding"], query["sample_rate"]) == ("linear16", "16000")
 
 
-async def test_a_finalize_need_not_be_answered(live, monkeypatch):
-    monkeypatch.setattr(deepgram, "_GRACE", 0.01)
-    monkeypatch.setattr(deepgram, "_KEEP_ALIVE", 0.01)
+async def test_a_finalize_need_not_be_answered(live):
     async with (await live.recogniser()).open(RecogniserOptions()) as stream:
         stream.push(SECOND, True)
         await live.result(0, 1, "yes", final=False)

@@ -84,9 +84,12 @@ async def test_the_recogniser_understands_what_the_voice_says(whisper, say, text
 
 
 async def test_repeated_digits_are_all_kept(whisper, say):
+    """The loop guards must not collapse repeats. Where whisper-tiny hears the fives end and the
+    ones begin differs between CPUs, so only the digits' order and number are fixed."""
     audio = await say("My number is five five five, one one one one.")
     heard = (await whisper.transcribe(framed(audio), ENGLISH)).text.lower()
-    assert re.sub(r"\D", "", heard.replace("five", "5").replace("one", "1")) == "5551111"
+    digits = re.sub(r"\D", "", heard.replace("five", "5").replace("one", "1"))
+    assert len(digits) == 7 and re.fullmatch("5{3,4}1{3,4}", digits)
 
 
 async def test_the_language_is_detected_and_hints_are_used(whisper, say):
@@ -295,14 +298,14 @@ def test_only_a_loop_is_cut(tokens, kept):
 
 
 def test_a_repeat_is_judged_by_the_time_it_would_take():
-    assert guard.repeats_itself("9... 9...", guard.SpeechStats(0.5, 0.4))
+    assert guard.repeats_itself("9... 9...", guard.VoicedSeconds(0.5, 0.4))
     twice = "Hello. " + "I would like a large coffee. " * 2
-    assert guard.repeats_itself(twice, guard.SpeechStats(1.4, 1.3))
-    assert not guard.repeats_itself(twice, guard.SpeechStats(2.8, 2.6))
+    assert guard.repeats_itself(twice, guard.VoicedSeconds(1.4, 1.3))
+    assert not guard.repeats_itself(twice, guard.VoicedSeconds(2.8, 2.6))
 
 
 def test_thank_you_needs_a_voice_behind_it():
-    assert guard.is_invented("Thank you.", guard.SpeechStats(0.2, 0.0), -0.7, 0.7)
-    assert not guard.is_invented("Thank you.", guard.SpeechStats(0.5, 0.4), -0.7, 0.7)
+    assert guard.is_invented("Thank you.", guard.VoicedSeconds(0.2, 0.0), -0.7, 0.7)
+    assert not guard.is_invented("Thank you.", guard.VoicedSeconds(0.5, 0.4), -0.7, 0.7)
     assert guard.spoken("[Music] ♪ ...") == ""
     assert guard.spoken(" (coughs) Yes.") == "Yes."

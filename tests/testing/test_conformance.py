@@ -113,7 +113,7 @@ async def test_fallbacks(whisper, speech, down):
 
         def pair(kind, engine):
             both = kind(Down(), engine) if down else kind(engine, Down())
-            stack.push_async_callback(both.failover.aclose)
+            stack.push_async_callback(both.aclose)
             return both
 
         await check_synthesizer(pair(FallbackSynthesizer, ToneVoice()))

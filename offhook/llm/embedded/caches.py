@@ -48,32 +48,32 @@ class Caches:
     def __init__(self, network: Network, memory: int = _MEMORY) -> None:
         self._network = network
         self._capacity = max(2, memory // network.new_cache().nbytes)
-        self._caches: list[Cache] = []  # least recently used first; replaced, never changed
+        self.kept: list[Cache] = []  # least recently used first; replaced, never changed
         self._rewinding = threading.Lock()  # keeps a cache's tokens true while they are copied
 
     @contextmanager
     def lend(self, tokens: Ids, settled: int) -> Iterator[Cache]:
         """A cache for one request: its call's own if there is one. Use it on the event loop."""
-        idle = [cache for cache in self._caches if not cache.lent]
+        idle = [cache for cache in self.kept if not cache.lent]
         own = [c for c in idle if c.shared(tokens) >= min(c.settled, len(c.tokens))]
         if own:
             cache = max(own, key=lambda cache: cache.shared(tokens))
-        elif idle and len(self._caches) >= self._capacity:
+        elif idle and len(self.kept) >= self._capacity:
             cache = idle[0]
         else:
             cache = Cache()
         cache.lent, cache.settled = True, settled
-        self._caches = [*(other for other in self._caches if other is not cache), cache]
+        self.kept = [*(other for other in self.kept if other is not cache), cache]
         try:
             yield cache
         except (torch.OutOfMemoryError, MemoryError):  # what is only kept makes room
-            self._caches = [other for other in self._caches if other.lent and other is not cache]
+            self.kept = [other for other in self.kept if other.lent and other is not cache]
             raise
         finally:
             cache.lent = False
-            if len(self._caches) > self._capacity:
-                oldest = next((cache for cache in self._caches if not cache.lent), None)
-                self._caches = [other for other in self._caches if other is not oldest]
+            if len(self.kept) > self._capacity:
+                oldest = next((cache for cache in self.kept if not cache.lent), None)
+                self.kept = [other for other in self.kept if other is not oldest]
 
     def step(self, cache: Cache, tokens: Ids) -> torch.Tensor | None:
         """Read on through `tokens`, on a worker. At their end, return the next token's logits."""
@@ -81,7 +81,7 @@ class Caches:
             if cache.state is None:
                 cache.state = self._network.new_cache()
             with self._rewinding:
-                best = max([cache, *self._caches], key=lambda other: other.shared(tokens[:-1]))
+                best = max([cache, *self.kept], key=lambda other: other.shared(tokens[:-1]))
                 held, start = cache.shared(tokens[:-1]), best.shared(tokens[:-1])
                 cache.tokens = tokens[:held]  # still true if the copy fails halfway
                 if best is not cache and best.state is not None:

@@ -1,6 +1,5 @@
 """A Llama model as it is published: its shape and its weights."""
 
-import json
 import math
 from typing import Any
 
@@ -8,7 +7,7 @@ import torch
 from safetensors import safe_open
 
 from offhook.core.errors import Failure
-from offhook.engines.hub import fetch, weight_files
+from offhook.engines.hub import fetch_json, weight_files
 
 CONTEXT = 2048
 """The most tokens that a prompt and its reply may hold."""
@@ -16,7 +15,7 @@ CONTEXT = 2048
 
 class Checkpoint:
     def __init__(self, model: str) -> None:
-        config = json.loads(fetch(model, "config.json").read_bytes())
+        config = fetch_json(model, "config.json")
         if (kind := config.get("model_type")) != "llama":
             raise Failure(f"{model} is a {kind} model, not a Llama; serve it with --llm-url")
         self._rope: dict[str, Any] = {

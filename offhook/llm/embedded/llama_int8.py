@@ -5,7 +5,6 @@ A few channels of a Llama's activations are far larger than the rest, and would 
 their neighbours, and its weights are turned to match. Each token has its own scale.
 """
 
-import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,8 +29,8 @@ class LlamaInt8:
     def __init__(self, checkpoint: Checkpoint, threads: int) -> None:
         self._cache_shape = checkpoint.cache_shape
         files = [(str(f.resolve()), f.stat().st_mtime_ns) for f in checkpoint.files]
-        source = hashlib.sha256(repr((files, checkpoint.cache_shape)).encode()).hexdigest()
-        folder = converted(f"llama-{_FORMAT}-{source[:16]}", lambda to: _convert(checkpoint, to))
+        source = files, checkpoint.cache_shape
+        folder = converted(f"llama-{_FORMAT}", source, lambda to: _convert(checkpoint, to))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -1,8 +1,7 @@
 """The embedded chat model: short spoken replies, a token a job."""
 
-import logging
 import re
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,10 @@ import torch
 from jinja2 import TemplateError
 from safetensors import SafetensorError
 
+from offhook.core import devices
 from offhook.core.capabilities import Capabilities
 from offhook.core.chat import Message, Tokens, ToolCall
-from offhook.core.errors import BackendError, Failure, first_line
+from offhook.core.errors import BackendError, Failure, describe, first_line
 from offhook.core.workers import Workers
 from offhook.llm.embedded.caches import Cache, Caches, Ids, Network
 from offhook.llm.embedded.checkpoint import Checkpoint
@@ -21,13 +21,11 @@ from offhook.llm.embedded.llama import Llama
 from offhook.llm.embedded.llama_int8 import LlamaInt8
 from offhook.llm.embedded.prompt import Prompter
 
-log = logging.getLogger(__name__)
-
-_SOFT_CAP = 32  # tokens, after which a reply stops at the end of a sentence
-_HARD_CAP = 120
+SOFT_CAP = 32  # tokens, after which a reply stops at the end of a sentence
+HARD_CAP = 120
 _URGENT = 12  # tokens that the caller waits for in silence: about a first clause
 _PENALTY = 1.5  # off the logit of a token, for each time after its first that the reply holds it
-_LOOP = 6  # no run of this many tokens comes twice in a reply
+LOOP = 6  # no run of this many tokens comes twice in a reply
 _SENTENCE_END = re.compile(r"""[.!?…。！？।؟]["'”’)]*$""")
 _NOT_AN_END = re.compile(r"(\b[A-Z][a-z]{0,2}|\.[a-z]|(^|\n)\d+)\.$")  # Dr., p.m., a list's 2.
 
@@ -41,14 +39,12 @@ class EmbeddedChat:
         try:
             checkpoint = Checkpoint(model)
             self._context = checkpoint.context
-            self._prompter = Prompter(model, checkpoint.context - _HARD_CAP)
-            network = _load(checkpoint, device, workers.width)
+            self._prompter = Prompter(model, checkpoint.context - HARD_CAP)
+            load = partial(_load, checkpoint, workers.width)
+            network = devices.first_working(load, devices.to_try(device, torch.cuda.is_available()))
         except (ValueError, KeyError, TypeError, SafetensorError, TemplateError) as error:
-            reason = " ".join(repr(error).split())[:200]
-            raise Failure(f"cannot load the chat model {model}", reason) from error
+            raise Failure(f"cannot load the chat model {model}", describe(error)) from error
         self._caches = Caches(network)
-        vocabulary = self._prompter.tokenizer.get_vocab()
-        self._digits = {token for spelling, token in vocabulary.items() if spelling.isdecimal()}
 
     async def prime(self, messages: Sequence[Message]) -> None:
         """Read messages that later requests will begin with, when no caller needs the workers."""
@@ -69,7 +65,7 @@ class EmbeddedChat:
         reply: list[int] = []
         text = ""
         with self._caches.lend(tokens, settled) as cache:
-            while len(reply) < _HARD_CAP and len(tokens) <= self._context:
+            while len(reply) < HARD_CAP and len(tokens) <= self._context:
                 slack = 0.1 if len(reply) < _URGENT else 0.5
                 token = await self._workers.run(partial(self._step, cache, tokens, reply), slack)
                 if token is None:
@@ -77,7 +73,7 @@ class EmbeddedChat:
                 if token in self._prompter.special:
                     break
                 delta = decoder.step(token) or ""
-                if len(reply) >= _SOFT_CAP and _between_sentences(text, delta):
+                if len(reply) >= SOFT_CAP and between_sentences(text, delta):
                     break
                 reply.append(token)
                 tokens = np.append(tokens, token)
@@ -94,59 +90,43 @@ class EmbeddedChat:
         scores = logits.numpy()
         if not reply:  # a caller is never answered with nothing
             scores[list(self._prompter.special)] = -np.inf
-        return _choose(scores, reply, self._digits)
+        return choose(scores, reply, self._prompter.digits)
 
 
-def _load(checkpoint: Checkpoint, device: str, threads: int) -> Network:
-    def build(device: str) -> Network:
-        if device == "cpu":
-            return LlamaInt8(checkpoint, threads)
+def _load(checkpoint: Checkpoint, threads: int, device: str) -> Network:
+    if device == "cpu":
+        return warmed(LlamaInt8(checkpoint, threads))
+    if not (device.startswith("cuda") and torch.cuda.is_available()):
+        raise Failure(f"the chat model cannot run on {device}: no such device")
+    try:
         native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
         precision = torch.bfloat16 if native_bf16 else torch.float16
-        return Llama(checkpoint, torch.device(device), precision)
-
-    if device not in ("auto", "cpu") and not (
-        device.startswith("cuda") and torch.cuda.is_available()
-    ):
-        raise Failure(f"the chat model cannot run on {device}: no such device")
-    return working_network(build, device if torch.cuda.is_available() else "cpu")
+        return warmed(Llama(checkpoint, torch.device(device), precision))
+    except Exception as error:
+        raise Failure(f"the chat model cannot run on {device}", first_line(error)) from error
 
 
-def working_network(build: Callable[[str], Network], device: str) -> Network:
-    """Built and warmed on `device`. `auto` is the GPU, or the CPU if that fails."""
-
-    def warmed(device: str) -> Network:
-        network = build(device)
-        cache = network.new_cache()
-        for tokens, start in (([0] * 8, 0), ([0], 8)):  # a prompt and a step take different paths
-            if not network.forward(tokens, cache, start).isfinite().all():
-                raise ValueError("its scores are not finite")
-        return network
-
-    if device != "cpu":
-        try:
-            return warmed("cuda" if device == "auto" else device)
-        except Exception as error:
-            if device != "auto":
-                cause = first_line(error)
-                raise Failure(f"the chat model cannot run on {device}", cause) from error
-            log.warning("the chat model fails on the GPU (%s); using the CPU", first_line(error))
-    return warmed("cpu")
+def warmed(network: Network) -> Network:
+    cache = network.new_cache()
+    for tokens, start in (([0] * 8, 0), ([0], 8)):  # a prompt and a step take different paths
+        if not network.forward(tokens, cache, start).isfinite().all():
+            raise ValueError("its scores are not finite")
+    return network
 
 
-def _choose(scores: np.ndarray, reply: list[int], digits: set[int]) -> int:
-    tail = reply[1 - _LOOP :]
+def choose(scores: np.ndarray, reply: list[int], digits: set[int]) -> int:
+    tail = reply[1 - LOOP :]
     for n, token in enumerate(reply):
         if token in digits:  # numbers really do repeat, and must be read back as they were
             continue
         if token in reply[:n]:
             scores[token] -= _PENALTY
-        if n >= _LOOP - 1 and reply[n + 1 - _LOOP : n] == tail:
+        if n >= LOOP - 1 and reply[n + 1 - LOOP : n] == tail:
             scores[token] = -np.inf
     return int(scores.argmax())
 
 
-def _between_sentences(text: str, delta: str) -> bool:
+def between_sentences(text: str, delta: str) -> bool:
     if text.endswith(("。", "！", "？")):
         return True
     ended = _SENTENCE_END.search(text) and not _NOT_AN_END.search(text)

@@ -1,10 +1,9 @@
 """Messages to tokens: the model's chat template, and what to forget when they do not fit."""
 
-import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -12,7 +11,7 @@ from tokenizers import Tokenizer
 
 from offhook.core.chat import Message
 from offhook.core.errors import BackendError, Failure, OffhookError
-from offhook.engines.hub import fetch
+from offhook.engines.hub import fetch, fetch_json
 from offhook.llm.dialect import Dialect, Quirk
 from offhook.llm.request import CALL_BEGINS, build_request
 
@@ -26,7 +25,7 @@ class Prompter:
     def __init__(self, model: str, room: int) -> None:
         """`room` is the most tokens that a prompt may hold."""
         self._room = room
-        config = json.loads(fetch(model, "tokenizer_config.json").read_bytes())
+        config = fetch_json(model, "tokenizer_config.json")
         try:
             source = config.get("chat_template")
             source = source or fetch(model, "chat_template.jinja").read_text(encoding="utf-8")
@@ -49,12 +48,13 @@ class Prompter:
         tokenizer.truncation = tokenizer.padding = None
         self.tokenizer = tokenizer.compile()
         self.special = {n: t.content for n, t in self.tokenizer.added_tokens.items() if t.special}
+        self.digits = {n for text, n in self.tokenizer.get_vocab().items() if text.isdecimal()}
         self._spelled = re.compile(f"(?={'|'.join(map(re.escape, self.special.values()))})(.)")
 
     def encode(self, messages: Sequence[Message], reply: bool = True) -> tuple[list[int], int]:
         """The prompt, and how many of its tokens the same call's next request will share."""
         messages = self._shaped(messages, reply)
-        turns = self._fit([{"role": m["role"], "content": self._plain(m)} for m in messages])
+        turns = self._fit([m | {"content": self._plain(m["content"])} for m in messages])
         tokens = self._render(turns, reply)
         asked = [n for n, turn in enumerate(turns) if turn["role"] == "user"]
         if reply and len(asked) > 1:  # the last words may be said again at greater length
@@ -75,13 +75,11 @@ class Prompter:
             return False
         return True
 
-    def _plain(self, message: Message) -> str:
+    def _plain(self, content: str | list[dict[str, Any]]) -> str:
         """A message's text, with a seam inside anything that spells a special token."""
-        content = message.get("content") or ""
         if not isinstance(content, str):
             content = " ".join(part.get("text", "") for part in content)
-        content = content[-16 * self._room :].encode(errors="replace").decode()
-        return self._spelled.sub(rf"\1{_SEAM}", content)
+        return self._spelled.sub(rf"\1{_SEAM}", content[-16 * self._room :])
 
     def _fit(self, turns: list[Message]) -> list[Message]:
         """Keep the instructions and the newest turns.
@@ -107,7 +105,7 @@ class Prompter:
         kept = turns[:head] + turns[first:]
         if size > room:  # one enormous message: its end is what wants an answer
             end = self._tokens(kept[-1]["content"])[-_KEPT:]
-            kept[-1]["content"] = self._plain({"content": self.tokenizer.decode(end)})
+            kept[-1]["content"] = self._plain(self.tokenizer.decode(end))
         return kept
 
     def _render(self, turns: list[Message], reply: bool) -> list[int]:

@@ -41,7 +41,6 @@ _ROW = "{:>7}{:>13}{:>13}{:>12}{:>6}{:>12}"
 class _Listener:
     """Plays a stream in real time, as a call does."""
 
-    rate: int
     dry: float = 0.0
     """When its audio runs out."""
     first: float | None = None
@@ -62,7 +61,7 @@ class _Listener:
                     self.first = now - began
                 elif now > self.dry:
                     self.gaps += 1
-                self.dry = max(self.dry, now) + len(audio) / self.rate
+                self.dry = max(self.dry, now) + len(audio) / renderer.model.sample_rate
                 windows.append(audio)
                 await asyncio.sleep(max(0.0, self.slack() - _AHEAD))
             heard.append(np.concatenate(windows))
@@ -77,10 +76,10 @@ async def _speak(renderer: Renderer) -> Samples:
 
 async def _measure(renderer: Renderer, reference: Samples, streams: int, sentences: int) -> float:
     """Print a row of the table, and return the worst match in it."""
-    rate, began = renderer.model.rate, time.perf_counter()
+    began = time.perf_counter()
     heard = await asyncio.gather(*(_speak(renderer) for _ in range(streams)))
-    speed = sum(map(len, heard)) / rate / (time.perf_counter() - began)
-    listeners = [_Listener(rate) for _ in range(streams)]
+    speed = sum(map(len, heard)) / renderer.model.sample_rate / (time.perf_counter() - began)
+    listeners = [_Listener() for _ in range(streams)]
     calls = (one.listen(renderer, n / streams, sentences) for n, one in enumerate(listeners))
     heard += [audio for call in await asyncio.gather(*calls) for audio in call]
     match = min(decibels(reference, audio) for audio in heard)

@@ -144,7 +144,7 @@ class Decoder:
             self.hop *= self.ups[n][0]
             lag += max(
                 sum(add(name, self.hop) for step in block for name in step)
-                for block in self._stage(n)
+                for block in self._blocks_after(n)
             )
         self.lag = math.ceil(lag + add("dec.conv_post", self.hop, 1 / self.branches))
 
@@ -158,7 +158,7 @@ class Decoder:
             x = self._conv(f"dec.ups.{n}", F.leaky_relu_(x, 0.1), carry)
             x = x.reshape(len(x), x.shape[1] * stride, -1)[:, pad if first else 0 :]
             total = None
-            for block in self._stage(n):  # each looks further ahead than the last
+            for block in self._blocks_after(n):  # each looks further ahead than the last
                 y = self._residual(block, x, carry)
                 if total is not None:
                     y += carry.delay(f"{block[0][0]}.sum", total, y.shape[1])
@@ -166,7 +166,7 @@ class Decoder:
             x = y
         return self._conv("dec.conv_post", F.leaky_relu_(x), carry).squeeze(2).float().tanh()
 
-    def _stage(self, n: int) -> list[list[list[str]]]:
+    def _blocks_after(self, n: int) -> list[list[list[str]]]:
         return self.blocks[n * self.branches :][: self.branches]
 
     def _conv(self, name: str, x: Tensor, carry: Carry) -> Tensor:

@@ -1,7 +1,7 @@
 """The model as a GPU likes it: batches in a few fixed shapes, each replayed as one CUDA graph.
 
 Sentences stay in the host's memory and the device keeps nothing between steps. A step is one copy
-in, one launch, one copy out and one wait. All but `Cuda` runs on a CPU too, where it is tested.
+in, one launch, one copy out and one wait. All but `CudaRunner` is tested on a CPU.
 """
 
 import logging
@@ -36,7 +36,7 @@ class Buckets:
     frames: tuple[int, ...] = (FIRST, SIZES[-1])
 
 
-class Lane:
+class Runner:
     """A device that runs each operation as it is called."""
 
     pinned = False
@@ -50,7 +50,7 @@ class Lane:
         return launch
 
 
-class Cuda(Lane):
+class CudaRunner(Runner):
     pinned = True
     # Voices may be given the same stream, since torch deals them from a small pool. A step during
     # another voice's capture would then be recorded into that graph, and not run.
@@ -91,31 +91,31 @@ class _Shape:
     """A function of tensors whose sizes and addresses never change."""
 
     def __init__(
-        self, function: Callable[..., Tensor], inputs: list[Tensor], lane: Lane, to: torch.device
+        self, work: Callable[..., Tensor], inputs: list[Tensor], runner: Runner, to: torch.device
     ) -> None:
-        self.inputs = [tensor.pin_memory() if lane.pinned else tensor for tensor in inputs]
+        self.inputs = [tensor.pin_memory() if runner.pinned else tensor for tensor in inputs]
         """To fill before each `run`."""
-        self._function, self._lane = function, lane
+        self._work, self._runner = work, runner
         self._result: Tensor | None = None
-        with lane.step():
+        with runner.step():
             self._on_device = [tensor.to(to, copy=True) for tensor in inputs]
         self.replay: Launch | None = None
 
     def capture(self) -> None:
-        self.replay = self._lane.capture(self._launch)
+        self.replay = self._runner.capture(self._launch)
 
     def run(self) -> Tensor:
         """The result, which the next run overwrites."""
-        with self._lane.step():
+        with self._runner.step():
             for there, here in zip(self._on_device, self.inputs, strict=True):
                 there.copy_(here, non_blocking=True)
             (self.replay or self._launch)()
             if self._result is None:
-                self._result = torch.empty(self._output.shape, pin_memory=self._lane.pinned)
+                self._result = torch.empty(self._output.shape, pin_memory=self._runner.pinned)
             return self._result.copy_(self._output, non_blocking=True)
 
     def _launch(self) -> None:
-        self._output = self._function(*self._on_device).contiguous()
+        self._output = self._work(*self._on_device).contiguous()
 
 
 class FixedVits(Vits):
@@ -128,23 +128,23 @@ class FixedVits(Vits):
         device: torch.device,
         dtype: torch.dtype = torch.float32,
         buckets: Buckets | None = None,
-        lane: Lane | None = None,
+        runner: Runner | None = None,
     ) -> None:
         super().__init__(file, device, dtype)
         self._buckets = buckets = buckets or Buckets()
-        lane = lane or (Cuda(device) if device.type == "cuda" else Lane())
+        runner = runner or (CudaRunner(device) if device.type == "cuda" else Runner())
         channels = len(self.encoder.w["enc_p.proj.bias"]) // 2
         self._texts: dict[tuple[int, int], _Shape] = {}
         self._windows: dict[tuple[int, int], _Shape] = {}
         for size in product(buckets.rows, buckets.ids):
             ids, filler = torch.zeros(size, dtype=torch.long), torch.zeros(size, dtype=torch.bool)
             inputs = [ids, torch.zeros(*size, 2), filler]
-            self._texts[size] = _Shape(self.encoder, inputs, lane, device)
+            self._texts[size] = _Shape(self.encoder, inputs, runner, device)
         decode = partial(_decode, self.decoder)  # no cycle, so a voice's graphs go when it does
         for rows, frames in product(buckets.rows, buckets.frames):
             size = (rows, frames + 2 * self.decoder.lag)
             inputs = [torch.zeros(*size, channels), torch.zeros(size, dtype=torch.bool)]
-            self._windows[rows, frames] = _Shape(decode, inputs, lane, device)
+            self._windows[rows, frames] = _Shape(decode, inputs, runner, device)
         shapes = [*self._texts.values(), *self._windows.values()]
         self.captured = True
         try:
@@ -156,7 +156,7 @@ class FixedVits(Vits):
                 shape.replay = None
             reason = first_line(error)
             log.warning("cannot capture the voice as CUDA graphs, so it runs eagerly: %s", reason)
-        if lane.pinned:  # allocating pinned memory is slow, so no caller should meet it
+        if runner.pinned:  # allocating pinned memory is slow, so no caller should meet it
             for shape in shapes:
                 shape.run()
 
@@ -197,9 +197,8 @@ class FixedVits(Vits):
         ]
 
     def _bucket(self, rows: int, lengths: Sequence[int], length: int) -> tuple[int, int]:
-        return min(n for n in self._buckets.rows if n >= rows), min(
-            n for n in lengths if n >= length
-        )
+        enough_rows = min(n for n in self._buckets.rows if n >= rows)
+        return enough_rows, min(n for n in lengths if n >= length)
 
 
 def _decode(decoder: Decoder, latent: Tensor, outside: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import espeakng_loader
 
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 
 _LOCK = threading.Lock()  # espeak's state is global
 _SYNCHRONOUS, _DO_NOT_EXIT, _WIDE, _IPA = 2, 0x8000, 3, 2
@@ -86,7 +86,7 @@ def _clauses(text: str, language: str) -> Iterator[tuple[str, int]]:
     if language != _language:
         _language = ""
         if espeak.espeak_SetVoiceByName(language.encode()):
-            raise OffhookError(f"espeak-ng has no language {language!r}")
+            raise Failure(f"espeak-ng has no language {language!r}")
         _language = language
     # espeak keeps a character that it read ahead, even of another text. Let it say that first.
     list(_translate(espeak, " "))
@@ -116,5 +116,5 @@ def _espeak() -> ctypes.CDLL:
         shutil.copytree(data, copy)
         data = copy
     if espeak.espeak_Initialize(_SYNCHRONOUS, 0, bytes(data), _DO_NOT_EXIT) <= 0:
-        raise OffhookError(f"espeak-ng cannot read its data in {data}")
+        raise Failure(f"espeak-ng cannot read its data in {data}")
     return espeak

@@ -34,7 +34,7 @@ def slack_of(options: VoiceOptions) -> float | None:
 class Renderer:
     def __init__(self, model: Vits, scheduler: Scheduler) -> None:
         self.model, self._scheduler = model, scheduler
-        self.pace = Pace(model.hop / model.rate)
+        self.pace = Pace(model.hop / model.sample_rate)
         self.gain = 1.0
 
     def warm_up(self, text: Text) -> None:
@@ -83,7 +83,8 @@ class Renderer:
             return sentence.rendered < asked
         if slack is None:
             return False
-        return max(slack, 0) + len(audio) / self.model.rate < self.pace.head_start(sentence.left)
+        in_hand = max(slack, 0) + len(audio) / self.model.sample_rate
+        return in_hand < self.pace.head_start(sentence.left)
 
     def _size(self, sentence: Sentence, options: VoiceOptions) -> int:
         if options.seed is not None:  # rounding depends on the cuts, so load must not
@@ -93,13 +94,8 @@ class Renderer:
     async def _run(
         self, work: Callable[[Sequence[T]], Sequence[R]], item: T, options: VoiceOptions
     ) -> R:
-        return await self._scheduler.run(
-            work,
-            item,
-            slack_of(options),
-            batch=self.model.rows(item),
-            exact=options.seed is not None,
-        )
+        rows, exact = self.model.rows(item), options.seed is not None
+        return await self._scheduler.run(work, item, slack_of(options), batch=rows, exact=exact)
 
     def _render(self, windows: Sequence[Window]) -> list[Samples]:
         sentence, frames = windows[0]

@@ -9,14 +9,14 @@ from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from offhook.core.capabilities import Capabilities
-from offhook.core.errors import Failure, OffhookError
+from offhook.core.errors import Failure
 from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 from offhook.core.workers import Workers
 from offhook.engines.spec import EngineSpec
+from offhook.media.pcm import EMPTY
 from offhook.tts.piper.languages import default_voice, family
 from offhook.tts.piper.phrases import Phrases
 from offhook.tts.piper.renderer import slack_of
@@ -26,7 +26,7 @@ from offhook.tts.piper.voices import NAME, Voice, load_voice, places
 
 log = logging.getLogger(__name__)
 
-MAX_GUESTS = 3
+MAX_REQUESTED = 3
 """How many voices stay loaded only because a request named them."""
 _KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 
@@ -54,26 +54,23 @@ class PiperSynthesizer:
         self._language = language
         self._places = places(device, workers, float32)
         self._phrases = Phrases()
-        self._loaded: dict[str, Voice] = {}
-        self._guests: list[str] = []
+        self.voices: dict[str, Voice] = {}
+        """Those that are loaded, by name."""
+        self._requested: list[str] = []
         self._loading = threading.Lock()
         self._loader = ThreadPoolExecutor(1, "offhook-voice-loader")  # downloads hold no worker
         self.default = self.load(voice or default_voice(language))
-        if family(language) != "en" and not self._loaded[self.default].speaks(language):
+        if family(language) != "en" and not self.voices[self.default].speaks(language):
             log.warning("the voice %s does not speak %s, so another will", self.default, language)
             self.load(default_voice(language))
-        self.rate = self._loaded[self.default].model.rate
+        self.sample_rate = self.voices[self.default].model.sample_rate
         """Of the default voice. Each delta carries its own."""
-
-    @property
-    def voices(self) -> list[str]:
-        return list(self._loaded)
 
     @property
     def capabilities(self) -> Capabilities:
         return Capabilities(
             word_times=True,
-            voices=tuple(dict.fromkeys([*self._loaded, *_KNOWN_VOICES])),
+            voices=tuple(dict.fromkeys([*self.voices, *_KNOWN_VOICES])),
             default_voice=self.default,
             any_language=True,
             first_window=True,
@@ -82,36 +79,34 @@ class PiperSynthesizer:
 
     def load(self, voice: str) -> str:
         """Load a Piper name or an .onnx file for good, and return the name to ask for. Blocks."""
-        self._load(voice, guest=False)
+        self._load(voice, requested=False)
         return Path(voice).stem
 
-    def _load(self, source: str, guest: bool) -> Voice:
+    def _load(self, source: str, requested: bool) -> Voice:
         name = Path(source).stem
         with self._loading:
-            voice = self._loaded.get(name)
+            voice = self.voices.get(name)
             if voice is None:
                 log.info("loading the voice %s", source)
                 use_threads(self._workers.width)
-                voice = self._loaded[name] = load_voice(source, self._places)
-                if guest:
-                    self._guests.append(name)
+                voice = self.voices[name] = load_voice(source, self._places)
+                if requested:
+                    self._requested.append(name)
             elif source != name and Path(source).expanduser() != voice.files.onnx:
-                raise OffhookError(f"cannot load {source}: another voice is already named {name}")
-            if not guest and name in self._guests:
-                self._guests.remove(name)
-            if len(self._guests) > MAX_GUESTS:
-                del self._loaded[self._guests.pop(0)]  # streams that use it keep it alive
+                raise Failure(f"cannot load {source}: another voice is already named {name}")
+            if not requested and name in self._requested:
+                self._requested.remove(name)
+            if len(self._requested) > MAX_REQUESTED:
+                del self.voices[self._requested.pop(0)]  # streams that use it keep it alive
             return voice
 
     async def _voice(self, name: str) -> Voice:
-        if voice := self._loaded.get(name):
+        if voice := self.voices.get(name):
             return voice
         if not NAME.fullmatch(name):  # a request never opens a file
-            raise Failure(
-                "unknown voice",
-                f"{name[:80]!r}; use {', '.join(self.voices)} or another Piper name",
-            )
-        return await asyncio.wrap_future(self._loader.submit(self._load, name, guest=True))
+            advice = f"use {', '.join(self.voices)} or another Piper name"
+            raise Failure("unknown voice", f"{name[:80]!r}; {advice}")
+        return await asyncio.wrap_future(self._loader.submit(self._load, name, requested=True))
 
     async def _fitting(self, options: VoiceOptions) -> tuple[str, Voice]:
         """The voice asked for, unless it does not speak the language."""
@@ -121,8 +116,8 @@ class PiperSynthesizer:
         chosen = options.voice or family(self._language) == "en"
         if not language or voice.speaks(language) or (chosen and family(language) == "en"):
             return name, voice
-        for name, voice in list(self._loaded.items()):
-            if name not in self._guests and voice.speaks(language):
+        for name, voice in list(self.voices.items()):
+            if name not in self._requested and voice.speaks(language):
                 return name, voice
         return (name := default_voice(language)), await self._voice(name)
 
@@ -160,25 +155,24 @@ class _Speech:
             self.generator.manual_seed(options.seed % 2**64)
 
     async def say(self, clause: str, index: int) -> AsyncGenerator[AudioDelta, None]:
-        rate, start, at, ended = self.voice.model.rate, 0, 0.0, False
+        sample_rate, start, at, ended = self.voice.model.sample_rate, 0, 0.0, False
         renderer = self.voice.renderer
         while start < len(clause):
-            piece = await self.voice.scheduler.prepare(
-                partial(self.voice.read, clause, start), slack_of(self.options)
-            )
-            start = piece.end
-            if not piece.words:
+            read = partial(self.voice.read, clause, start)
+            span, ids = await self.voice.scheduler.prepare(read, slack_of(self.options))
+            start = span.end
+            if not span.words:
                 continue
-            text = Text(piece.ids, self.voice.files.style, self.generator, self.options.speed)
+            text = Text(ids, self.voice.files.style, self.generator, self.options.speed)
             sentence = await renderer.encode(text, self.options)
             times = [at + frame * renderer.pace.frame_seconds for frame in sentence.starts]
-            words = [Word(a, b, times[c], times[d]) for a, b, c, d in piece.words]
+            words = [Word(a, b, times[c], times[d]) for a, b, c, d in span.words]
             asked, self.first_window = self.first_window, None
             async with aclosing(renderer.play(sentence, self.options, asked)) as windows:
                 async for audio, final in windows:
                     ended = final and start >= len(clause)
-                    yield AudioDelta(audio, rate, index, words, ended)
+                    yield AudioDelta(audio, sample_rate, index, words, ended)
                     words = list[Word]()
-            at += sentence.samples / rate
+            at += sentence.samples / sample_rate
         if not ended:
-            yield AudioDelta(np.zeros(0, np.float32), rate, index, last=True)
+            yield AudioDelta(EMPTY, sample_rate, index, last=True)

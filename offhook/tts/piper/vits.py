@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from offhook.core.audio import Samples
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.tts.piper.decoder import Carry, Decoder
 from offhook.tts.piper.encoder import Encoder
 
@@ -88,7 +88,7 @@ def find_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     present = ["cpu", *(f"cuda:{n}" for n in range(torch.cuda.device_count()))]
     if ("cuda:0" if name == "cuda" else name) not in present:
-        raise OffhookError(f"there is no device {name!r}; this machine has {', '.join(present)}")
+        raise Failure(f"there is no device {name!r}; this machine has {', '.join(present)}")
     return torch.device(name)
 
 
@@ -112,9 +112,9 @@ class Vits:
             weights = {k: w.float() if w.is_floating_point() else w for k, w in weights.items()}
             self.encoder = Encoder(weights, device)
             self.decoder = Decoder(weights, device, dtype)
-            self.rate, self.hop = int(weights["rate"]), self.decoder.hop
+            self.sample_rate, self.hop = int(weights["rate"]), self.decoder.hop
         except (ValueError, KeyError, ZeroDivisionError, EOFError, BadZipFile) as error:
-            raise OffhookError(f"{file} does not hold the weights of a Piper voice") from error
+            raise Failure(f"{file} does not hold the weights of a Piper voice") from error
 
     @torch.inference_mode()
     def encode(self, texts: Sequence[Text]) -> list[Sentence]:

@@ -8,9 +8,10 @@ import onnx
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
+FILE = "weights.npz"
 
 
-def convert(source: Path, target: Path, rate: int) -> None:
+def convert(source: Path, sample_rate: int, folder: Path) -> None:
     """Weights keep VITS's names. Each convolution adds its `.dilation`, `.stride` and `.pad`."""
     graph = onnx.load(source, load_external_data=False).graph
     stored = {
@@ -35,12 +36,12 @@ def convert(source: Path, target: Path, rate: int) -> None:
         elif node.op_type == "Gather" and given[0] == "sid":
             arrays["enc_p.emb.weight"] = stored["sid"]
     if "emb_g.weight" in stored:
-        _fix_speaker(arrays, stored["emb_g.weight"][0])
-    arrays["rate"] = np.array(rate)
-    np.savez(target, allow_pickle=False, **arrays)
+        fix_speaker(arrays, stored["emb_g.weight"][0])
+    arrays["rate"] = np.array(sample_rate)
+    np.savez(folder / FILE, allow_pickle=False, **arrays)
 
 
-def _fix_speaker(arrays: Arrays, speaker: NDArray[Any]) -> None:
+def fix_speaker(arrays: Arrays, speaker: NDArray[Any]) -> None:
     """A speaker only adds constants to some layers, so one speaker folds into their biases."""
 
     def shift(layer: str) -> Any:

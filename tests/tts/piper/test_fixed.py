@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from offhook.core.synthesizer import VoiceOptions
 from offhook.tts.piper.check import IDS, check
-from offhook.tts.piper.fixed import Buckets, Cuda, FixedVits, Lane
+from offhook.tts.piper.fixed import Buckets, CudaRunner, FixedVits, Runner
 from offhook.tts.piper.parity import decibels
 from offhook.tts.piper.renderer import Renderer, limit
 from offhook.tts.piper.scheduler import Scheduler
@@ -89,7 +89,7 @@ class Recording(TorchDispatchMode):
                 result.copy_(fresh)
 
 
-class Replaying(Lane):
+class Replaying(Runner):
     def capture(self, launch):
         with Recording() as recording:
             launch()
@@ -97,14 +97,14 @@ class Replaying(Lane):
 
 
 def test_a_captured_step_needs_no_python_and_nothing_from_the_host(plain, monkeypatch):
-    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, lane=Replaying())
+    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, runner=Replaying())
     monkeypatch.setattr(model.decoder, "convs", None)
     monkeypatch.setattr(model.encoder, "_conv", None)
     assert model.captured
     assert decibels(whole(plain, text(8)), speak(model, [text(8)], [18])[0]) >= 60
 
 
-class Refusing(Lane):
+class Refusing(Runner):
     """Its second capture fails, and spoils the first."""
 
     first = True
@@ -117,7 +117,7 @@ class Refusing(Lane):
 
 
 def test_a_failed_capture_is_logged_once_and_runs_eagerly(plain, caplog):
-    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, lane=Refusing())
+    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, runner=Refusing())
     [line] = caplog.messages
     assert "eagerly" in line and line.endswith("is capturing") and not model.captured
     assert decibels(whole(plain, text(8)), speak(model, [text(8)], [18])[0]) >= 60
@@ -125,7 +125,7 @@ def test_a_failed_capture_is_logged_once_and_runs_eagerly(plain, caplog):
 
 def test_no_voice_can_step_while_one_is_captured(monkeypatch):
     monkeypatch.setattr(torch, "cuda", MagicMock())
-    loading, speaking, shut_out = Cuda(CPU), Cuda(CPU), []
+    loading, speaking, shut_out = CudaRunner(CPU), CudaRunner(CPU), []
     loading.capture(lambda: shut_out.append(speaking._turn.locked()))
     assert shut_out == [False, False, False, True]  # the warm-up holds nobody up
     with speaking.step():

@@ -9,25 +9,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offhook.core.errors import OffhookError
-from offhook.tts.piper.pieces import MAX_PHONEMES, next_piece
+from offhook.tts.piper.spans import MAX_PHONEMES, next_span
 
 
-def pieces(text, language="en"):
+def spans(text, language="en"):
     start, found = 0, []
     while start < len(text):
-        piece = next_piece(text, start, language)
-        assert piece.end > start
-        start = piece.end
-        found += [piece] if piece.words else []
+        span = next_span(text, start, language)
+        assert span.end > start
+        start = span.end
+        found += [span] if span.words else []
     return found
 
 
 def phonemes(text, language="en"):
-    return [piece.phonemes for piece in pieces(text, language)]
+    return [span.phonemes for span in spans(text, language)]
 
 
 def words(text):
-    return [(text[a:b], p.phonemes[c:d]) for p in pieces(text) for a, b, c, d in p.words]
+    return [(text[a:b], p.phonemes[c:d]) for p in spans(text) for a, b, c, d in p.words]
 
 
 def test_punctuation_is_kept_and_sentences_are_apart():
@@ -67,7 +67,7 @@ def test_one_text_leaves_nothing_for_the_next():
 
 @pytest.mark.parametrize("text", ["...", "😀", "👍🏽 ❤️ 👨‍👩‍👧", "!", " ? ", "—", "\0", '"'])
 def test_nothing_speakable(text):
-    assert not pieces(text)
+    assert not spans(text)
 
 
 @pytest.mark.parametrize("text", ["and so on " * 300, "x" * 3000, "7" * 1000, "987654321 " * 100])
@@ -79,10 +79,10 @@ def test_long_text_is_cut_and_none_is_lost(text):
 @given(st.text(st.characters() | st.sampled_from("ab1 .,?\"'$\n"), max_size=60))
 def test_every_letter_is_in_one_word_in_order(text):
     covered = []
-    for piece in pieces(text):
-        places = [n for word in piece.words for n in word[2:]]
-        assert places == sorted(places) and places[-1] <= len(piece.phonemes)
-        covered += [n for a, b, _, _ in piece.words for n in range(a, b)]
+    for span in spans(text):
+        places = [n for word in span.words for n in word[2:]]
+        assert places == sorted(places) and places[-1] <= len(span.phonemes)
+        covered += [n for a, b, _, _ in span.words for n in range(a, b)]
     assert covered == sorted(set(covered))
     assert {n for n, char in enumerate(text) if char.isalnum()} <= set(covered)
 

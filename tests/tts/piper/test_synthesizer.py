@@ -16,7 +16,7 @@ from offhook.core.workers import Workers
 from offhook.tts.piper import synthesizer
 from offhook.tts.piper.phrases import Phrases
 from offhook.tts.piper.scheduler import Scheduler
-from offhook.tts.piper.synthesizer import MAX_GUESTS, PiperSynthesizer
+from offhook.tts.piper.synthesizer import MAX_REQUESTED, PiperSynthesizer
 from offhook.tts.piper.voices import DEFAULT, find
 
 TEXT = "That is $25 in the end."
@@ -29,7 +29,7 @@ def piper(workers):
 
 @pytest.fixture
 def voice(piper):
-    return piper._loaded[DEFAULT]
+    return piper.voices[DEFAULT]
 
 
 async def each(*clauses):
@@ -49,11 +49,16 @@ async def test_streams_audio_with_its_words_first(piper):
     deltas = await say(piper, TEXT, seed=1)
     audio, words = joined(deltas), deltas[0].words
     assert [delta.last for delta in deltas] == [False] * (len(deltas) - 1) + [True]
-    assert 0.2 < len(deltas[0].audio) / piper.rate < 0.25 < len(deltas[1].audio) / piper.rate
+    assert (
+        0.2
+        < len(deltas[0].audio) / piper.sample_rate
+        < 0.25
+        < len(deltas[1].audio) / piper.sample_rate
+    )
     assert audio.dtype == np.float32 and audio.std() > 0.04 and np.abs(audio).max() < 1
     assert [TEXT[word.start : word.end] for word in words] == TEXT.split()
     times = [time for word in words for time in (word.at, word.until)]
-    assert times == sorted(times) and times[-1] <= len(audio) / piper.rate
+    assert times == sorted(times) and times[-1] <= len(audio) / piper.sample_rate
     assert max(words, key=lambda word: word.until - word.at) == words[2]
 
 
@@ -91,7 +96,7 @@ async def test_the_first_window_has_the_size_asked_for(piper, frames):
 
 async def test_a_slow_machine_starts_late_instead_of_stuttering(piper, voice, monkeypatch):
     monkeypatch.setattr(voice.renderer.pace, "record", lambda *_: None)
-    monkeypatch.setattr(voice.renderer.pace, "cost", 2 * 256 / piper.rate)
+    monkeypatch.setattr(voice.renderer.pace, "cost", 2 * 256 / piper.sample_rate)
     deltas = await say(piper, TEXT, slack=lambda: 0.0)
     assert len(deltas[0].audio) > len(joined(deltas)) / 2
 
@@ -157,19 +162,19 @@ async def test_kept_phrases_are_bounded_whole_and_safe_from_their_readers():
 
 async def test_a_request_loads_the_voice_that_it_names(piper):
     audio = joined(await say(piper, TEXT, voice="en_US-john-medium", seed=1))
-    assert piper.voices == [DEFAULT, "en_US-john-medium"]
+    assert list(piper.voices) == [DEFAULT, "en_US-john-medium"]
     assert audio.std() > 0.04 and np.abs(audio).max() < 1
 
 
 async def test_few_requested_voices_stay_loaded(workers, monkeypatch):
-    fake = SimpleNamespace(model=SimpleNamespace(rate=22_050))
+    fake = SimpleNamespace(model=SimpleNamespace(sample_rate=22_050))
     monkeypatch.setattr(synthesizer, "load_voice", lambda *_: fake)
     piper = PiperSynthesizer(DEFAULT, workers, "cpu")
     kept = piper.load("en_US-kept-low")
-    names = [f"en_US-guest{n}-low" for n in range(MAX_GUESTS + 2)]
+    names = [f"en_US-asked{n}-low" for n in range(MAX_REQUESTED + 2)]
     for name in names:
         await say(piper, voice=name)
-    assert piper.voices == [DEFAULT, kept, *names[2:]]
+    assert list(piper.voices) == [DEFAULT, kept, *names[2:]]
 
 
 async def test_a_file_is_loaded_by_the_operator_and_never_by_a_request(piper, tmp_path):

@@ -95,7 +95,7 @@ def test_a_speaker_folds_into_the_biases(model, tmp_path):
         shifts = np.split(weight[:, :, 0] @ speaker + weight[:, 0, 0], len(layers))
         for layer, shift in zip(layers, shifts, strict=True):
             arrays[f"{layer}.bias"] -= shift
-    weights._fix_speaker(arrays, speaker)
+    weights.fix_speaker(arrays, speaker)
     np.savez(tmp_path / "voice.npz", **arrays)
     assert decibels(speak(model, SHORT), speak(Vits(tmp_path / "voice.npz", CPU), SHORT)) >= 60
 

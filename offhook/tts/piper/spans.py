@@ -1,4 +1,4 @@
-"""Cut a clause into pieces that the model says in one go, and find each word's phonemes."""
+"""Cut a clause into spans that the model says in one go, and find each word's phonemes."""
 
 import re
 import unicodedata
@@ -18,15 +18,15 @@ _NOT_SOUNDS = " ˈˌ" + PUNCTUATION
 
 
 @dataclass(frozen=True)
-class Piece:
+class Span:
     end: int
-    """The offset in the clause at which the next piece starts."""
+    """The offset in the clause at which the next span starts."""
     phonemes: str
     words: list[tuple[int, int, int, int]]
     """Each word's start and end in the clause, then in `phonemes`. No words: nothing to say."""
 
 
-def next_piece(clause: str, start: int, language: str) -> Piece:
+def next_span(clause: str, start: int, language: str) -> Span:
     """The sentence at `start`, or as much of a long one as fits, up to a comma if possible."""
     limit = MAX_CHARACTERS
     while True:
@@ -40,15 +40,15 @@ def next_piece(clause: str, start: int, language: str) -> Piece:
         limit = length // 2
     if closing := _CLOSING.match(text, length):
         length = closing.end()
-    spans, alone = [], []
+    written, alone = [], []
     for word in re.finditer(r"\S+", text[:length]):
         # Alone, punctuation would be read out by name.
         sounds = sounds_of(word[0].strip(PUNCTUATION + "\"'()"), language)
         if sounds or any(map(str.isalnum, word[0])):
-            spans.append((start + word.start(), start + word.end()))
+            written.append((start + word.start(), start + word.end()))
             alone.append(sounds)
     places = _align(alone, phonemes)
-    return Piece(start + length, phonemes, [a + b for a, b in zip(spans, places, strict=True)])
+    return Span(start + length, phonemes, [a + b for a, b in zip(written, places, strict=True)])
 
 
 def _plain(char: str) -> str:
