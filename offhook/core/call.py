@@ -104,6 +104,12 @@ class Call(Protocol):
         """
 
 
+def remove_messages(history: list[Message], messages: Sequence[Message]) -> None:
+    """Remove these very messages, and not others that say the same."""
+    gone = set(map(id, messages))
+    history[:] = [message for message in history if id(message) not in gone]
+
+
 A = TypeVar("A", bound=Agent)
 
 

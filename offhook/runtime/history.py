@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from offhook.core.call import MAX_MESSAGES
+from offhook.core.call import MAX_MESSAGES, remove_messages
 from offhook.core.chat import AttachedDict, Attachments, Message, ToolCall, attach, attachments_of
 from offhook.tts.renderer import Cue
 
@@ -16,12 +16,6 @@ class _Part:
     start: int
     message: AttachedDict | None = None
     attachments: Attachments | None = None
-
-
-def remove(history: list[Message], messages: Sequence[Message]) -> None:
-    """These very messages, and not others that say the same."""
-    gone = set(map(id, messages))
-    history[:] = [message for message in history if id(message) not in gone]
 
 
 def unanswered(history: list[Message]) -> str:
@@ -88,7 +82,7 @@ class ReplyHistory:
 
     def withdraw(self) -> None:
         """The reply was dropped before the turn was over, so the caller's words leave too."""
-        remove(self._history, self._question)
+        remove_messages(self._history, self._question)
 
     def keep_attachments(self, piece: str) -> None:
         """Keep what a chat service attached to a piece of text, for the message that holds it."""
@@ -116,8 +110,8 @@ class ReplyHistory:
                 message["content"] = None
                 if "tool_calls" not in message:
                     part.message = None
-                    remove(self._history, [message])
-                    remove(self.messages, [message])
+                    remove_messages(self._history, [message])
+                    remove_messages(self.messages, [message])
 
     def _message(self, part: _Part) -> Message:
         if part.message is None:

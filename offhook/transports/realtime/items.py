@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from offhook.core.call import MAX_MESSAGES
+from offhook.core.call import MAX_MESSAGES, remove_messages
 from offhook.core.chat import Message, ToolCall
-from offhook.runtime.history import remove
 from offhook.transports.realtime.requests import CallItem, MessageItem, OutputItem
 from offhook.transports.realtime.wire import Fault, Json, Send, new_id
 
@@ -90,7 +89,7 @@ class Items:
             return
         after = self._items[self._items.index(item) + 1 :]
         later = {id(message) for each in after for message in each.messages}
-        remove(self._history, item.messages)
+        remove_messages(self._history, item.messages)
         spots = (n for n, message in enumerate(self._history) if id(message) in later)
         spot = next(spots, len(self._history))
         self._history[spot:spot] = item.messages
@@ -123,7 +122,7 @@ class Items:
 
     def delete(self, item: Item) -> None:
         self._items.remove(item)
-        remove(self._history, item.messages)
+        remove_messages(self._history, item.messages)
         if item.result:
             item.result["content"] = NO_OUTPUT
         self._send("conversation.item.deleted", item_id=item.id)
