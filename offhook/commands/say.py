@@ -48,15 +48,15 @@ async def say(text: str, output: Path, settings: Settings) -> None:
     from offhook.core.synthesizer import VoiceOptions
     from offhook.media import files
     from offhook.server.engine_loader import Engines
-    from offhook.speech_api import languages
+    from offhook.speech_api import voices
     from offhook.speech_api.planning import Plan
     from offhook.speech_api.rendering import speak
     from offhook.tts.text.script import Script
 
     if len(text) > MAX_CHARACTERS:
         raise OffhookError(f"the text may have at most {MAX_CHARACTERS:,} characters")
-    configured, own = languages.configured_tag(settings), languages.voice_tag(settings.voice)
-    tag = languages.reading_tag(configured, own)
+    configured, own = voices.configured_tag(settings), voices.voice_tag(settings.voice)
+    tag = voices.reading_tag(configured, own)
     script = Script(language(tag))
     if not (script.feed(text) or script.flush()):  # known before a voice is fetched and loaded
         raise OffhookError("there is nothing to say in that text")

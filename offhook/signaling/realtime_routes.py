@@ -12,7 +12,7 @@ from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
 from offhook.http.tokens import MAX_CALLS, Tokens
 from offhook.signaling import offer, webrtc
-from offhook.speech_api.catalog import VoiceCatalog
+from offhook.speech_api.voices import VoiceCatalog
 from offhook.transports.leg import CallHost, Leg
 from offhook.transports.realtime.config import SAMPLE_RATE, Config
 from offhook.transports.realtime.peer import RealtimePeer

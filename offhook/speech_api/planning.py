@@ -12,17 +12,17 @@ from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.engines.loaded import LoadedEngines
 from offhook.http.errors import Refusal
 from offhook.media.files import Format
-from offhook.speech_api import languages, wire
-from offhook.speech_api.catalog import VoiceCatalog
+from offhook.speech_api.forwarding import OPENAI_MODEL, Remote
+from offhook.speech_api.http_io import is_the_clients_fault, refusal
 from offhook.speech_api.limits import Limits
-from offhook.speech_api.models import Speech
-from offhook.speech_api.remote import OPENAI_MODEL, Remote
+from offhook.speech_api.schemas import Speech
+from offhook.speech_api.voices import VoiceCatalog, asked_tag, remote_name
 
 T = TypeVar("T")
 
 PCM_SAMPLE_RATE = 24_000
 
-_BEYOND = {
+_BEYOND = {  # the fields that ask for more than an embedded voice can do
     "ref_audio": "voice cloning",
     "ref_text": "voice cloning",
     "speaker_embedding": "speaker embeddings",
@@ -73,28 +73,23 @@ class Plan:
         return float(self.body.get("speed") or self.options.speed)
 
 
+@dataclass
 class Planner:
-    def __init__(
-        self, engines: LoadedEngines, settings: Settings, admission: Admission, limits: Limits
-    ) -> None:
-        self.engines = engines
-        self.settings = settings
-        self.admission = admission
-        self.limits = limits
-        self.voices = VoiceCatalog(engines, settings)
+    engines: LoadedEngines
+    settings: Settings
+    admission: Admission
+    limits: Limits
+    voices: VoiceCatalog
 
     def refusal(self, error: Exception) -> Refusal:
-        return wire.refusal(error, self.admission.debug_errors)
+        return refusal(error, self.admission.debug_errors)
 
     def remote_for(self, what: str, param: str | None) -> Remote:
         if remote := self.voices.remote:
             return remote
-        raise Refusal(
-            400,
-            f"{f'{param}: ' if param else ''}this server's voice cannot do {what}; start offhook "
-            "with --tts-url set to a server whose model can, such as vLLM-Omni",
-            param,
-        )
+        advice = "start offhook with --tts-url set to a server whose model can, such as vLLM-Omni"
+        message = f"this server's voice cannot do {what}; {advice}"
+        raise Refusal(400, f"{param}: {message}" if param else message, param)
 
     async def plan(self, speech: Speech, body: dict[str, Any]) -> Plan:
         """`speech` is `body`, validated."""
@@ -105,7 +100,7 @@ class Planner:
             self.remote_for(what, name)
         unused = [name for name in _HINTS if getattr(speech, name) not in (None, "", {})]
         voice = await self.voices.resolve(speech.voice_name)
-        asked = languages.asked_tag(speech.language)
+        asked = asked_tag(speech.language)
         told, language = self.voices.language(voice, asked)
         if asked and code_of(asked) != code_of(language):
             unused.append("language")
@@ -125,7 +120,7 @@ class Planner:
 
         await remote.check(body)  # the client's own fields: --tts-options may name a file
         if speech.language:
-            body = body | {"language": languages.remote_name(speech.language)}
+            body = body | {"language": remote_name(speech.language)}
         if voice is None:
             body = {name: body[name] for name in body if name not in ("voice", "speaker")}
             body = body if beyond else self._default_voice() | body
@@ -143,7 +138,7 @@ class Planner:
             try:
                 return await attempt(plan)
             except BackendError as error:
-                if wire.is_the_clients_fault(error):
+                if is_the_clients_fault(error):
                     raise
                 failover.failed(error, began)
         return await attempt(plan.fallback)

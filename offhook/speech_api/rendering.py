@@ -1,12 +1,12 @@
-"""Text to a stream of audio, by the same steps as a call's reply or from the remote service."""
+"""Text to a stream of audio or a whole file, made as a call's reply is or by the remote service."""
 
 import asyncio
 from bisect import bisect_left
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
 from itertools import groupby
-from typing import TypedDict
+from typing import IO, TypedDict
 
 import numpy as np
 
@@ -14,17 +14,22 @@ from offhook.core.audio import Samples
 from offhook.core.errors import BackendError
 from offhook.core.languages import language
 from offhook.http.errors import Refusal
-from offhook.media.files import CONTAINERS
+from offhook.media.files import CONTAINERS, Writer
 from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler
+from offhook.speech_api.forwarding import Remote
+from offhook.speech_api.http_io import off_loop, spool
 from offhook.speech_api.planning import Plan
-from offhook.speech_api.remote import Remote
 from offhook.tts.renderer import PAUSES, Cue, Renderer
 from offhook.tts.text.markup import Markup
 from offhook.tts.text.script import Clause, Script
 from offhook.tts.word_times import PACE
 
 _SLICE = 48  # characters that the event loop takes in one go
+_QUICKEST = 0.7  # the time that a quick voice takes, as a share of the usual
+_LOWEST_SAMPLE_RATE = 16_000  # of a voice
+_FLAC = 0.3  # the least that FLAC leaves of speech
+_ENOUGH = 60.0  # seconds of speech that show a voice's pace
 
 
 class NothingToSay(Refusal):
@@ -38,7 +43,7 @@ class Timestamp(TypedDict):
     end_ms: int
 
 
-class WrittenWords:
+class _WrittenWords:
     """Times the words as written: "$2,500" is one, however many say it. Feed it the same text."""
 
     def __init__(self) -> None:
@@ -87,6 +92,17 @@ class Piece:
         return len(self.audio) / self.sample_rate
 
 
+@dataclass
+class Clip:
+    file: IO[bytes]
+    media_type: str
+    size: int = 0
+    sample_rate: int | None = None
+    """None when another server made it; the seconds and words are then unknown too."""
+    seconds: float = 0.0
+    words: list[Timestamp] = field(default_factory=list)
+
+
 def speak(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
     return _convert(plan.remote, plan, text) if plan.remote else _synthesize(plan, text)
 
@@ -94,7 +110,7 @@ def speak(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
 async def _convert(remote: Remote, plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
     """The remote's speech, at the plan's sample rate."""
     resampler, words = None, list[Timestamp]()
-    async with aclosing(remote.decoded(plan.body | {"input": text})) as pieces:
+    async with aclosing(remote.speech.audio(plan.body | {"input": text})) as pieces:
         async for piece in pieces:
             if isinstance(piece, list):
                 words += [
@@ -116,8 +132,8 @@ async def _convert(remote: Remote, plan: Plan, text: str) -> AsyncGenerator[Piec
 
 async def _synthesize(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
     """Works only as far ahead as it is read. It ends with a pause, so that clips can be joined."""
-    written = WrittenWords() if plan.words else None
-    source = clauses(plan, text, written)
+    written = _WrittenWords() if plan.words else None
+    source = _clauses(plan, text, written)
     if (first := await anext(source, None)) is None:
         raise NothingToSay
     unfinished = {0: first}
@@ -139,7 +155,7 @@ async def _synthesize(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
                 async for audio, cues, last in parts:
                     words = written.timestamps(cues) if written else []
                     if last:
-                        said += usual_seconds(unfinished.pop(delta.clause), plan)
+                        said += _usual_seconds(unfinished.pop(delta.clause), plan)
                     if len(audio) or words:
                         yield Piece(audio, sample_rate, words, said if last else 0.0)
             await asyncio.sleep(0)
@@ -149,12 +165,12 @@ async def _synthesize(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
     yield Piece(np.concatenate([renderer.flush(), pause]), sample_rate)
 
 
-def usual_seconds(clause: Clause, plan: Plan) -> float:
+def _usual_seconds(clause: Clause, plan: Plan) -> float:
     return (len(clause.spoken) * PACE + PAUSES[clause.pause]) / plan.speed
 
 
-async def clauses(
-    plan: Plan, text: str, written: WrittenWords | None = None
+async def _clauses(
+    plan: Plan, text: str, written: _WrittenWords | None = None
 ) -> AsyncIterator[Clause]:
     script = Script(language(plan.language))
     for start in range(0, len(text), _SLICE):
@@ -164,3 +180,52 @@ async def clauses(
         for clause in script.feed(part) + (script.flush() if last else []):
             yield clause
         await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def make_clip(plan: Plan, text: str, most: int) -> AsyncIterator[Clip]:
+    """A file of at most `most` bytes. A larger one is refused before the work is done."""
+    container = CONTAINERS[plan.format]
+    usual = sum([_usual_seconds(clause, plan) async for clause in _clauses(plan, text)])
+    raw = 2 * (plan.sample_rate or _LOWEST_SAMPLE_RATE) * (_FLAC if plan.format == "flac" else 1)
+    _check_size(_QUICKEST * usual * (container.bit_rate / 8 or raw), most)  # no voice could fit
+    with spool() as file:
+        clip = Clip(file, container.media_type)
+        if plan.remote and plan.format != "pcm":
+            async with plan.remote.audio(plan.body | {"input": text}) as response:
+                _check_size(response.raw.content_length or 0, most)
+                if response.raw.content_type.startswith("audio/"):
+                    clip.media_type = response.raw.content_type
+                async for chunk in plan.remote.chunks(response):
+                    await off_loop(file.write, chunk)
+                    _check_size(file.tell(), most)
+        else:
+            await _encode(plan, text, clip, most, usual)
+        clip.size = file.seek(0, 2)
+        file.seek(0)
+        yield clip
+
+
+async def _encode(plan: Plan, text: str, clip: Clip, most: int, usual: float) -> None:
+    """`usual` is how long the whole text takes at the usual pace."""
+    writer: Writer | None = None
+    try:
+        async with aclosing(speak(plan, text)) as pieces:
+            async for piece in pieces:
+                if writer is None:
+                    writer = await off_loop(Writer, clip.file, plan.format, piece.sample_rate)
+                await off_loop(writer.write, piece.audio)
+                clip.sample_rate = piece.sample_rate
+                clip.seconds += piece.seconds
+                clip.words += piece.words
+                share = piece.said / usual if piece.said >= _ENOUGH else 1
+                _check_size(clip.file.tell() / share, most)
+    finally:
+        if writer:
+            await off_loop(writer.close)
+
+
+def _check_size(size: float, most: int) -> None:
+    if size > most:
+        message = f"a whole clip may have at most {most:,} bytes, and this one would have more"
+        raise Refusal(413, f"{message}; stream it, shorten it or ask for mp3", "input")

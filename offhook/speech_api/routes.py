@@ -16,10 +16,12 @@ from offhook.engines.loaded import LoadedEngines
 from offhook.http import errors, keepalive
 from offhook.http.routes import Allow, allow
 from offhook.media.files import CONTAINERS
-from offhook.speech_api import models, sockets, synthesis, voices, wire
+from offhook.speech_api import schemas, speech, websocket
+from offhook.speech_api.http_io import off_loop
 from offhook.speech_api.limits import IN_PROGRESS, Limits
 from offhook.speech_api.planning import Admission, Planner
 from offhook.speech_api.transcriptions import capabilities, transcribe
+from offhook.speech_api.voices import VoiceCatalog
 
 _JSON = ("application/json",)
 _EVENTS = ("text/event-stream",)
@@ -42,14 +44,14 @@ class _Route(NamedTuple):
 
 
 _ROUTES = (
-    _Route("POST", "speech", synthesis.speech, _AUDIO + _EVENTS, models.SpeechRequest),
-    _Route("POST", "speech/batch", synthesis.batch, _JSON, models.BatchRequest),
-    _Route("GET", "speech/stream", sockets.stream, ()),
-    _Route("GET", "voices", voices.listing, _JSON),
-    _Route("POST", "voices", voices.upload, _JSON, models.VoiceUpload, "audio_sample"),
-    _Route("DELETE", "voices/{name}", voices.delete, _JSON),
-    _Route("POST", "generate", voices.generate, _AUDIO, models.GenerateRequest),
-    _Route("POST", "transcriptions", transcribe, _TEXT, models.TranscriptionRequest, "file"),
+    _Route("POST", "speech", speech.speech, _AUDIO + _EVENTS, schemas.SpeechRequest),
+    _Route("POST", "speech/batch", speech.batch, _JSON, schemas.BatchRequest),
+    _Route("GET", "speech/stream", websocket.stream, ()),
+    _Route("GET", "voices", speech.list_voices, _JSON),
+    _Route("POST", "voices", speech.upload_voice, _JSON, schemas.VoiceUpload, "audio_sample"),
+    _Route("DELETE", "voices/{name}", speech.delete_voice, _JSON),
+    _Route("POST", "generate", speech.generate, _AUDIO, schemas.GenerateRequest),
+    _Route("POST", "transcriptions", transcribe, _TEXT, schemas.TranscriptionRequest, "file"),
     _Route("GET", "capabilities", capabilities, _JSON),
 )
 
@@ -68,7 +70,8 @@ class Refusal(BaseModel):
 def routes(
     engines: LoadedEngines, settings: Settings, admission: Admission, limits: Limits | None = None
 ) -> list[web.RouteDef]:
-    planner = Planner(engines, settings, admission, limits or Limits())
+    voices = VoiceCatalog(engines, settings)
+    planner = Planner(engines, settings, admission, limits or Limits(), voices)
     in_progress = 0
 
     async def handle(route: _Route, request: web.Request) -> web.StreamResponse:
@@ -87,7 +90,7 @@ def routes(
             in_progress -= 1
 
     async def describe(request: web.Request) -> web.Response:
-        return web.json_response(text=await wire.off_loop(_document))
+        return web.json_response(text=await off_loop(_document))
 
     served = [web.route(r.method, r.path, allow(Allow.SPEECH, partial(handle, r))) for r in _ROUTES]
     return [*served, web.get("/openapi.json", describe)]
@@ -96,8 +99,8 @@ def routes(
 @cache
 def _document() -> str:
     described = [route.body for route in _ROUTES if route.body]
-    described += [models.SessionConfig, Refusal]
-    _, schemas = models_json_schema(
+    described += [schemas.SessionConfig, Refusal]
+    _, made = models_json_schema(
         [(model, "validation") for model in described], ref_template="#/components/schemas/{model}"
     )
     paths: dict[str, dict[str, Any]] = {}
@@ -109,7 +112,7 @@ def _document() -> str:
             "openapi": "3.1.0",
             "info": {"title": "offhook speech API", "version": version("offhook")},
             "paths": paths,
-            "components": {"schemas": schemas["$defs"], "securitySchemes": key},
+            "components": {"schemas": made["$defs"], "securitySchemes": key},
             "security": [{"key": []}, {}],
         }
     )

@@ -16,10 +16,11 @@ from offhook.core.recogniser import RecogniserOptions
 from offhook.engines.spec import engine_spec
 from offhook.http.errors import Refusal
 from offhook.media import uploads
-from offhook.speech_api import languages, wire
-from offhook.speech_api.models import TranscriptionRequest
+from offhook.speech_api import http_io
+from offhook.speech_api.forwarding import OPENAI_MODEL
 from offhook.speech_api.planning import Planner
-from offhook.speech_api.remote import OPENAI_MODEL
+from offhook.speech_api.schemas import TranscriptionRequest
+from offhook.speech_api.voices import asked_tag
 from offhook.stt.cutting import spaced
 from offhook.stt.recording import Segment, transcribe_recording
 
@@ -33,13 +34,13 @@ class _Recording:
         self.truncated = False
 
     async def survey(self) -> None:
-        with wire.blaming("file"):
-            self.truncated = await wire.off_loop(uploads.survey, self._file, self._longest)
+        with http_io.blaming("file"):
+            self.truncated = await http_io.off_loop(uploads.survey, self._file, self._longest)
 
     async def blocks(self) -> AsyncGenerator[Samples, None]:
         decoder = uploads.decode(self._file, self._longest)
-        with closing(decoder), wire.blaming("file"):
-            while (block := await wire.off_loop(next, decoder, None)) is not None:
+        with closing(decoder), http_io.blaming("file"):
+            while (block := await http_io.off_loop(next, decoder, None)) is not None:
                 self.seconds += len(block) / STT_RATE
                 yield block
 
@@ -63,14 +64,14 @@ async def transcribe(planner: Planner, request: web.Request) -> web.StreamRespon
     transcriber = planner.engines.transcriber
     if not transcriber:
         raise Refusal(400, "this server's recogniser takes only live calls, and no files")
-    async with wire.read_form(request, "file", planner.limits.recording_bytes) as form:
-        asked = wire.checked(TranscriptionRequest, form.fields)
+    async with http_io.read_form(request, "file", planner.limits.recording_bytes) as form:
+        asked = http_io.checked(TranscriptionRequest, form.fields)
         if not form.file:
             raise Refusal(400, "file: Field required", "file")
         language = asked.languages[0] if len(asked.languages) == 1 else asked.language
         hints = [*asked.keywords, *filter(None, [asked.prompt])]
-        options = RecogniserOptions(languages.asked_tag(language), hints)
-        headers = wire.unused_header(_unused(asked, engine_spec(planner.settings, "stt").model))
+        options = RecogniserOptions(asked_tag(language), hints)
+        headers = http_io.unused_header(_unused(asked, engine_spec(planner.settings, "stt").model))
         recording = _Recording(form.file, planner.limits.recording_seconds)
         words = "word" in asked.timestamp_granularities
         await recording.survey()
@@ -80,10 +81,10 @@ async def transcribe(planner: Planner, request: web.Request) -> web.StreamRespon
             aclosing(transcribe_recording(transcriber, blocks, options, words=words)) as results,
         ):
             if asked.stream:
-                headers |= wire.EVENTS
-                return await wire.respond(request, headers, _events(planner, results, recording))
+                headers |= http_io.EVENTS
+                return await http_io.respond(request, headers, _events(planner, results, recording))
             segments = [segment async for segment in results]
-    response = await wire.off_loop(_answer, asked, segments, recording)
+    response = await http_io.off_loop(_answer, asked, segments, recording)
     response.headers.update(headers)
     return response
 
@@ -111,13 +112,13 @@ async def _events(
     try:
         async for segment in results:
             said.append(_following(segment) if said else segment.text)
-            yield wire.event("transcript.text.delta", delta=said[-1])
+            yield http_io.event("transcript.text.delta", delta=said[-1])
     except Exception as error:
         if not said:
             raise
-        yield wire.event("error", error=planner.refusal(error).body)
+        yield http_io.event("error", error=planner.refusal(error).body)
     else:
-        yield wire.event("transcript.text.done", text="".join(said), **recording.facts)
+        yield http_io.event("transcript.text.done", text="".join(said), **recording.facts)
 
 
 def _answer(

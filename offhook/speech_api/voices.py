@@ -1,66 +1,125 @@
-"""The list of voices, and the routes that only a remote model can serve."""
+"""The voices and languages that clients may name, and the language by which a text is read."""
 
-import io
-from pathlib import PureWindowsPath
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
-import aiohttp
-from aiohttp import web
-
-from offhook.core.audio import STT_RATE
-from offhook.core.errors import OffhookError
+from offhook.core.capabilities import Capabilities, capabilities_of
+from offhook.core.languages import code_of
+from offhook.core.languages.table import pairs
+from offhook.core.settings import Settings
+from offhook.engines.loaded import LoadedEngines
 from offhook.http.errors import Refusal
-from offhook.media import uploads
-from offhook.speech_api import limits, wire
-from offhook.speech_api.models import GenerateRequest, VoiceName, VoiceUpload
-from offhook.speech_api.planning import Planner
+from offhook.speech_api.forwarding import OPENAI_MODEL, Remote
+
+_OPENAI_VOICE = re.compile(
+    "alloy|ash|ballad|cedar|coral|echo|fable|marin|nova|onyx|sage|shimmer|verse"
+)
+_PIPER_VOICE = re.compile(r"([a-z]{2,3})_([A-Z]{2})-\w+-\w+")
+_CODES = pairs(  # the names that vLLM-Omni takes
+    """english: en; spanish: es; french: fr; german: de; italian: it; portuguese: pt; russian: ru;
+    chinese: zh; japanese: ja; korean: ko"""
+)
+_NAMES = _CODES | pairs(  # with the other languages that have a built-in voice
+    """arabic: ar; bulgarian: bg; catalan: ca; czech: cs; welsh: cy; danish: da; greek: el;
+    persian: fa; farsi: fa; finnish: fi; hindi: hi; hungarian: hu; indonesian: id; icelandic: is;
+    georgian: ka; luxembourgish: lb; latvian: lv; malayalam: ml; nepali: ne; dutch: nl;
+    norwegian: no; polish: pl; romanian: ro; slovak: sk; slovenian: sl; swedish: sv; swahili: sw;
+    telugu: te; turkish: tr; ukrainian: uk; vietnamese: vi; mandarin: zh"""
+)
 
 
-async def listing(planner: Planner, request: web.Request) -> web.StreamResponse:
-    """List the voices."""
-    return web.json_response(await planner.voices.listing())
+class VoiceCatalog:
+    """The engine's own voices, or the remote service's. Use it once the engines are loaded."""
+
+    def __init__(self, engines: LoadedEngines, settings: Settings) -> None:
+        self._engines = engines
+        self._settings = settings
+
+    @cached_property
+    def remote(self) -> Remote | None:
+        service = self._engines.speech_service
+        return Remote(service, self._settings) if service else None
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return capabilities_of(self._engines.synthesizer)
+
+    def own(self) -> list[str]:
+        return sorted({"default", *self.capabilities.voices}, key=str.lower)
+
+    async def listing(self) -> dict[str, Any]:
+        listed = self.remote and await self.remote.voices(fresh=True)
+        return listed or {
+            "voices": ["default"] if self.remote else self.own(),
+            "uploaded_voices": [],
+        }
+
+    async def resolve(self, name: str) -> str | None:
+        """The engine's name for a client's voice, or None for its default.
+
+        Only a listed name reaches an engine of ours, so no client chooses what it loads.
+        """
+        if name.lower() in ("", "default"):
+            return None
+        names, openai = self.own(), _OPENAI_VOICE.fullmatch(name.lower())
+        if remote := self.remote:
+            listing = await remote.voices(fresh=False)
+            if listing and not (openai or _find(name, listing["voices"])):
+                listing = await remote.voices(fresh=True)
+            if not listing:  # the remote decides; OpenAI's names go only to OpenAI's models
+                await remote.check({"voice": name})
+                return None if openai and not OPENAI_MODEL.fullmatch(remote.model or "") else name
+            names = listing["voices"]
+        if (listed := _find(name, names)) or openai:
+            return listed
+        raise Refusal(400, f"unknown voice {name!r}; the voices are {', '.join(names)}", "voice")
+
+    def language(self, voice: str | None, asked: str | None) -> tuple[str | None, str]:
+        """The language to tell the engine, and the one by which the text is read.
+
+        A named voice speaks its own. An engine may fit its default voice to any other.
+        """
+        configured = configured_tag(self._settings)
+        own = voice_tag(voice or self.capabilities.default_voice)
+        if voice:
+            spoken = own or configured
+        else:
+            spoken = (asked if self.capabilities.any_language else None) or configured or own
+        language = reading_tag(code_of(spoken) or "en", asked, configured, own)
+        return language if (asked or configured) else None, language
 
 
-async def upload(planner: Planner, request: web.Request) -> web.StreamResponse:
-    """Store a voice at the remote speech service."""
-    async with wire.read_form(request, "audio_sample", limits.SAMPLE_BYTES) as form:
-        asked = wire.checked(VoiceUpload, form.fields)
-        sample = await wire.off_loop(form.file.read) if form.file else None
-    if (sample is None) == (asked.speaker_embedding is None):
-        raise Refusal(400, "give one of audio_sample and speaker_embedding", "audio_sample")
-    if asked.name.lower() == "default":
-        raise Refusal(400, "name: default is the name of a built-in voice", "name")
-    param = "speaker_embedding" if sample is None else "audio_sample"
-    remote = planner.remote_for("voice cloning", param)
-    body = aiohttp.FormData(default_to_multipart=True)
-    for name in VoiceUpload.model_fields:
-        if name in form.fields:
-            body.add_field(name, form.fields[name])
-    if sample is not None:
-        await wire.off_loop(_check_sample, sample)
-        filename = PureWindowsPath(form.filename or "").name.lstrip(".") or "sample"  # no folders
-        body.add_field(param, io.BytesIO(sample), filename=filename, content_type=form.media_type)
-    return await remote.change_voices(request, "audio/voices", body())
+def asked_tag(language: str | None) -> str | None:
+    """The tag for a client's name or tag. None leaves it to the server."""
+    language = (language or "").strip()
+    return None if language.lower() in ("", "auto") else _NAMES.get(language.lower(), language)
 
 
-def _check_sample(sample: bytes) -> None:
-    with wire.blaming("audio_sample"):
-        if uploads.survey(io.BytesIO(sample), 30):
-            raise OffhookError("the file was cut short")
-        if sum(map(len, uploads.decode(io.BytesIO(sample), 30))) < STT_RATE:
-            raise OffhookError("the audio must last at least 1 s")
+def remote_name(language: str) -> str:
+    """`Spanish` for `es-MX`, since vLLM-Omni refuses a code."""
+    code = code_of(language.strip())
+    return next((name.title() for name in _CODES if _CODES[name] == code), language)
 
 
-async def delete(planner: Planner, request: web.Request) -> web.StreamResponse:
-    """Delete a stored voice."""
-    name = wire.checked(VoiceName, dict(request.match_info)).name
-    remote = planner.remote_for("uploaded voices", "name")
-    return await remote.change_voices(request, f"audio/voices/{name}")
+def configured_tag(settings: Settings) -> str | None:
+    """The value of --language, if it was given."""
+    return settings.language if "language" in settings.model_fields_set else None
 
 
-async def generate(planner: Planner, request: web.Request) -> web.StreamResponse:
-    """Have the remote speech service make a sound or music."""
-    body = await wire.json_body(request, planner.limits.json_bytes)
-    wire.checked(GenerateRequest, body)
-    remote = planner.remote_for("the sounds and music of /v1/audio/generate", None)
-    await remote.check(body)
-    return await remote.relay_audio(request, "audio/generate", body)
+def voice_tag(voice: str | None) -> str | None:
+    """What the name of a Piper voice, or of its file, says that it speaks."""
+    piper = _PIPER_VOICE.search(voice or "")
+    return piper and f"{piper[1]}-{piper[2]}"
+
+
+def reading_tag(*tags: str | None) -> str:
+    """The first language given, with the first region that any of the tags gives to it."""
+    given = [tag for tag in tags if tag] or ["en"]
+    code = code_of(given[0])
+    return next((tag for tag in given if code_of(tag) == code != tag.lower()), code)
+
+
+def _find(name: str, names: Sequence[str]) -> str | None:
+    return name if name in names else next((n for n in names if n.lower() == name.lower()), None)

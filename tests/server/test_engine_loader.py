@@ -21,7 +21,7 @@ from offhook.engines.fallback import FallbackChat
 from offhook.media import files
 from offhook.media.pcm import to_pcm16
 from offhook.server.engine_loader import Engines
-from offhook.speech_api import wire
+from offhook.speech_api import http_io
 from tests.support.standin_chat import DROP, HANG, StandinChat, calls, delta, says
 from tests.support.standin_speech import StandinSpeech, audio_of, pcm, spoken, tone
 
@@ -285,9 +285,9 @@ async def test_barge_in_closes_the_request_and_cuts_history_by_estimate(serve, r
 
 
 def test_a_backends_failure_of_a_speech_request_is_logged_and_a_clients_mistake_is_not(caplog):
-    assert wire.refusal(OffhookError("a bad speed")).status == 400
+    assert http_io.refusal(OffhookError("a bad speed")).status == 400
     assert not caplog.records
-    assert wire.refusal(BackendError("the speech service sent no audio")).status == 502
+    assert http_io.refusal(BackendError("the speech service sent no audio")).status == 502
     assert [record.getMessage() for record in caplog.records] == ["a speech request failed"]
 
 

@@ -3,15 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Iterator,
-    Mapping,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
@@ -31,6 +23,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
+Fields = dict[str, Any]
+Chunks = AsyncGenerator[bytes, None]
 
 EVENTS = {"Content-Type": "text/event-stream", **bodies.NO_STORE}
 _BLOCK = 3 * 32 * 1024  # a multiple of 3, so that blocks in base64 can be joined
@@ -59,8 +53,7 @@ def spool() -> IO[bytes]:
     return SpooledTemporaryFile(1024 * 1024)
 
 
-async def blocks(file: IO[bytes]) -> AsyncGenerator[bytes, None]:
-    file.seek(0)
+async def blocks(file: IO[bytes]) -> Chunks:
     while block := await off_loop(file.read, _BLOCK):
         yield block
 
@@ -115,8 +108,10 @@ async def parse(data: bytes | str, what: str) -> dict[str, Any]:
     return load() if len(data) <= _SMALL else await off_loop(load)
 
 
-async def json_body(request: web.Request, limit: int) -> dict[str, Any]:
-    return await parse(await bodies.read(request, limit), "the body")
+async def read_json_body(request: web.Request, model: type[M], limit: int) -> tuple[M, Fields]:
+    """The body validated, and as it came."""
+    body = await parse(await bodies.read(request, limit), "the body")
+    return checked(model, body), body
 
 
 @dataclass
@@ -173,7 +168,7 @@ async def _received(reading: Awaitable[T]) -> T:
         return await reading
 
 
-def unused_header(names: Sequence[str]) -> dict[str, str]:
+def unused_header(names: Collection[str]) -> dict[str, str]:
     return {"X-Offhook-Unused": ", ".join(names)} if names else {}
 
 
@@ -182,7 +177,7 @@ def event(type: str, **fields: Any) -> bytes:
 
 
 async def respond(
-    request: web.Request, headers: Mapping[str, str], body: AsyncGenerator[bytes, None]
+    request: web.Request, headers: dict[str, str], body: Chunks
 ) -> web.StreamResponse:
     """Send a body as fast as it is read.
 
