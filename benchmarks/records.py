@@ -25,7 +25,7 @@ HISTORY = [{"role": "user", "content": f"{n} " + "word " * 15} for n in range(40
 async def play(recorder: Recorder | None) -> tuple[float, float]:
     """Returns the CPU seconds of the process, and of the event loop's thread."""
     loop, noise = asyncio.get_running_loop(), np.random.default_rng(0).random(960, np.float32)
-    facts = {"agent": None, "recording": True, "usage": Usage(), "end_reason": ""}
+    facts = {"agent": None, "recording": True, "usage": Usage(), "end_reason": "", "language": "en"}
     calls: list[Any] = [SimpleNamespace(id=str(n), metadata={}, **facts) for n in range(CALLS)]
     observers = [
         recorder.observer(call, loop, 48000) if recorder else CallObserver() for call in calls
@@ -37,8 +37,8 @@ async def play(recorder: Recorder | None) -> tuple[float, float]:
         await asyncio.sleep(began + beat * FRAME_SECONDS - loop.time())
         for n, observer in enumerate(observers):
             phase = (beat + 5 * n) % TURN
-            observer.heard(noise[:320])
-            observer.played(noise if phase < TURN / 2 else None)
+            observer.on_caller_audio(noise[:320])
+            observer.on_agent_audio(noise if phase < TURN / 2 else None)
             if phase == 0:
                 observer.note({"type": "request", "messages": HISTORY})
             elif phase % 8 == 0:

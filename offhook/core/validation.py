@@ -15,18 +15,18 @@ _MAX_STEP = 100  # characters
 _MAX_MESSAGE = 300
 
 
-def read_json(data: str | bytes, *, lenient: bool = False) -> Any:
+def read_json(data: str | bytes, *, lenient: bool = False, **hooks: Any) -> Any:
     """The value, or a `ValueError`. A byte order mark is skipped.
 
     `lenient` is for what a model or a service wrote. It lets NaN, infinities, half a surrogate
-    pair, broken UTF-8 and nesting over 200 deep through.
+    pair, broken UTF-8 and nesting over 200 deep through, and takes the `hooks` of `json.loads`.
     """
     if not lenient:
         raw = data.encode() if isinstance(data, str) else data
         return pydantic_core.from_json(raw.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
     text = data if isinstance(data, str) else data.decode(errors="replace")
     try:
-        return json.loads(text.removeprefix("\ufeff"))
+        return json.loads(text.removeprefix("\ufeff"), **hooks)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

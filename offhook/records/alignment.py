@@ -3,11 +3,9 @@
 from collections import deque
 from typing import NamedTuple
 
-import numpy as np
-
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.clock import Clock
-from offhook.records.format import SAMPLE_RATE
+from offhook.records.format import AGENT, CALLER, SAMPLE_RATE
 
 _FRAME_SAMPLES = round(FRAME_SECONDS * SAMPLE_RATE)
 _JITTER = round(0.12 * SAMPLE_RATE)  # the caller's audio joins on if this early or late at most
@@ -19,12 +17,9 @@ _CHUNK = round(1.5 * SAMPLE_RATE)  # the longest gap that an unpaced client leav
 class Run(NamedTuple):
     """Unbroken audio, at the sample rate at which it came."""
 
+    channel: int
     end: int
     pieces: list[Samples]
-
-    @property
-    def samples(self) -> Samples:
-        return np.concatenate(self.pieces)
 
 
 class Aligner:
@@ -72,7 +67,7 @@ class Aligner:
         self.ahead += max(0, early - back - _JITTER)
         pieces = self._caller.pop().pieces if self._caller and not broken else []
         pieces.append(samples.copy())
-        self._caller.append(Run(self._caller_end, pieces))
+        self._caller.append(Run(CALLER, self._caller_end, pieces))
 
     def add_agent(self, frame: Samples) -> None:
         if not self.agent_end or self.now - self.agent_end > _LATE:
@@ -85,7 +80,7 @@ class Aligner:
         while self._agent and self._agent[-1][0] - _FRAME_SAMPLES > self.now:
             self.agent_end = self._agent.pop()[0] - _FRAME_SAMPLES
 
-    def take(self, last: bool = False) -> tuple[list[Run], list[Run]]:
+    def take(self, last: bool = False) -> list[Run]:
         """The caller's and the agent's audio whose place is settled."""
         caller, self._caller = self._caller, []
         if self._room and not last and (self._clock.time() - self._gap_at) * SAMPLE_RATE < _BURST:
@@ -98,5 +93,5 @@ class Aligner:
             end, frame = self._agent.popleft()
             pieces = agent.pop().pieces if agent and agent[-1].end == end - _FRAME_SAMPLES else []
             pieces.append(frame)
-            agent.append(Run(end, pieces))
-        return caller, agent
+            agent.append(Run(AGENT, end, pieces))
+        return caller + agent

@@ -13,6 +13,7 @@ from typing import Any
 
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
+from offhook.core.validation import read_json
 
 FORMAT, VERSION = "offhook-record", 1
 AUDIO, TIMELINE = "audio.wav", "timeline.jsonl"
@@ -34,7 +35,8 @@ def wav_header(samples: int) -> bytes:
 
 def parse(line: str | bytes) -> Event:
     """NaN and the infinities, which JSON lacks, become strings."""
-    event: Event = json.loads(line, parse_constant=str)
+    text = line if isinstance(line, str) else line.decode()  # broken UTF-8 means damage
+    event: Event = read_json(text, lenient=True, parse_constant=str)
     return event
 
 

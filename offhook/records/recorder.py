@@ -49,6 +49,11 @@ class Recorder:
         self._queued = self._written = 0  # bytes; each count has one thread that changes it
         self.failing = False
 
+    @property
+    def backlog(self) -> int:
+        """The bytes that wait for the disk."""
+        return self._queued - self._written
+
     def observer(
         self, call: Call, clock: Clock, sample_rate: int, paced: bool = True
     ) -> CallObserver:
@@ -57,7 +62,7 @@ class Recorder:
 
     def submit(self, recording: "Recording", batch: Batch) -> None:
         size = batch.size
-        if self._queued - self._written + size > self._max_backlog:
+        if self.backlog + size > self._max_backlog:
             self._give_up(recording, "the disk is not keeping up")
             return
         self._queued += size
@@ -199,8 +204,7 @@ class Recording(CallObserver):
     def _flush(self, last: bool = False) -> None:
         lines, self._lines = self._lines, []
         length = self._aligner.length if self._length is None else self._length
-        language = getattr(self._call, "language", "")
-        batch = Batch(lines, *self._aligner.take(last), length, language, last)
+        batch = Batch(lines, self._aligner.take(last), length, self._call.language, last)
         if not self.stopped:
             self._recorder.submit(self, batch)
             self._alarm.set(self._clock.time() + FLUSH)

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from offhook.core.events import Event
-from offhook.core.languages import code_of
 from offhook.core.validation import read_json
 from offhook.records.format import AGENT, CALLER, is_chat
 from offhook.records.secrets import HIDDEN, Secrets
@@ -44,7 +43,7 @@ class Redactor:
 
     def __init__(self, instructions: str) -> None:
         self.silences: list[Silence] = []
-        self._secrets = Secrets()
+        self.secrets = Secrets()
         self._known = {instructions.strip(), ""}
         self._tainted: set[str] = set()  # ids of requests that held hidden text
         self._paused_tools: set[str] = set()  # ids of tools that were started in a pause
@@ -53,15 +52,12 @@ class Redactor:
         self._held: list[Event] = []
         self._busy: set[str] = set()  # what keeps the call from being at rest
 
-    def add_language(self, language: str) -> None:
-        self._secrets.add_language(code_of(language))
-
     def add(self, event: Event, paused: bool) -> None:
         self._follow(event)
         if kept := self._filter(event, paused):
             self._held.append(kept)
         if self._held and not (
-            self._secrets and self._busy and event["t"] - self._held[0]["t"] < MAX_HELD
+            self.secrets and self._busy and event["t"] - self._held[0]["t"] < MAX_HELD
         ):
             self._settle()
 
@@ -70,7 +66,7 @@ class Redactor:
         if self._held and (last or now - self._held[0]["t"] >= MAX_HELD):
             self._settle(now)
         ready, self._ready = self._ready, []
-        if last or not self._secrets:
+        if last or not self.secrets:
             return ready, math.inf
         return ready, (self._held[0]["t"] if self._held else now) - _LEAD_IN
 
@@ -95,7 +91,7 @@ class Redactor:
         kind, id = event["type"], str(event.get("id"))
         self._has_paused |= paused
         if kind == "paused":
-            self._secrets.allow(self._known)
+            self.secrets.allow(self._known)
         if kind in _WORDLESS:
             return event
         if kind == "tool_call":
@@ -121,12 +117,12 @@ class Redactor:
     def _learn_secrets(self, event: Event) -> None:
         match event:
             case {"type": "transcript", "text": text}:
-                self._secrets.from_caller(text, event.get("final", True))
+                self.secrets.from_caller(text, event.get("final", True))
             case {"type": "reply" | "interruption"}:
-                self._secrets.from_agent(_written(event))
+                self.secrets.from_agent(_written(event))
             case {"arguments": data} | {"result": data} | {"data": data}:
                 for text in _values(data):
-                    self._secrets.from_data(text)
+                    self.secrets.from_data(text)
 
     def _learn(self, text: str) -> str:
         self._known.add(text.strip())
@@ -139,7 +135,7 @@ class Redactor:
 
     def _settle(self, now: float = 0.0) -> None:
         events, self._held = self._held, []
-        if self._secrets:
+        if self.secrets:
             now = max(now, events[-1]["t"])
             for turn in _cut(events, _is_final):
                 self._check_caller(turn, now)
@@ -150,13 +146,10 @@ class Redactor:
 
     def _check_caller(self, events: list[Event], now: float) -> None:
         keys = [event for event in events if event["type"] == "dtmf"]
-        heard = [
-            event
-            for event in events
-            if "text" in event and (event["type"] == "transcript" or _of(event, "recogniser"))
-        ]
+        texted = [event for event in events if "text" in event]
+        heard = [e for e in texted if e["type"] == "transcript" or e.get("engine") == "recogniser"]
         texts = ["".join(key["digit"] for key in keys), *(event["text"] for event in heard)]
-        if not any(map(self._secrets.found_in, texts)):
+        if not any(map(self.secrets.found_in, texts)):
             return
         for key in keys:
             key["digit"] = HIDDEN
@@ -169,11 +162,11 @@ class Redactor:
     def _check_agent(self, events: list[Event], now: float) -> None:
         """A voice request may spell a secret in any way, so it is judged by its reply too."""
         words = [event for event in events if event["type"] == "word"]
-        voiced = [event for event in events if _of(event, "voice") and "text" in event]
+        voiced = [event for event in events if event.get("engine") == "voice" and "text" in event]
         ending: Event = events[-1] if events[-1]["type"] in _REPLY_ENDS else {"t": now}
         written = max(_written(ending), "".join(word["text"] for word in words), key=len)
-        masked = self._secrets.mask(written)
-        spelt_out = self._secrets.found_in(" ".join(event["text"] for event in voiced))
+        masked = self.secrets.mask(written)
+        spelt_out = self.secrets.found_in(" ".join(event["text"] for event in voiced))
         # Of a reply that failed or was thrown away, the voice has text that no other event shows.
         unseen = not _written(ending) or any(event["type"] == "failure" for event in events)
         if masked != written or spelt_out or unseen:
@@ -197,17 +190,13 @@ class Redactor:
 
     def _masked(self, event: Event) -> Event:
         own = {key: event[key] for key in _OWN & event.keys()}
-        masked: Event = _rewrite(event, self._secrets.mask) | own
+        masked: Event = _rewrite(event, self.secrets.mask) | own
         # An application's data may also hold a secret as a key, a label or an integer.
-        if event["type"] == "app" and self._secrets.found_in(
+        if event["type"] == "app" and self.secrets.found_in(
             json.dumps(masked.get("data"), ensure_ascii=False)
         ):
             masked["data"] = HIDDEN
         return masked
-
-
-def _of(event: Event, engine: str) -> bool:
-    return event.get("engine") == engine
 
 
 def _is_final(event: Event) -> bool:

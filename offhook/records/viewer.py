@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,8 @@ from offhook.records.format import AUDIO, PAIR, SAMPLE_RATE, TIMELINE, WAV_HEADE
 _PEAK = SAMPLE_RATE // 50  # samples that one peak stands for
 _FRESH = 5.0  # seconds since the last write within which a record is still being written
 _OWN, _SHARED = Path(__file__).parent / "web", Path(__file__).parents[1] / "web"
-_FILES = {
-    "": (_OWN / "index.html", "text/html"),
-    "viewer.css": (_OWN / "viewer.css", "text/css"),
-    **{path.name: (path, "text/javascript") for path in _OWN.glob("*.js")},
-    "widgets.js": (_SHARED / "widgets.js", "text/javascript"),
-    "style.css": (_SHARED / "style.css", "text/css"),
-    "icon.svg": (_SHARED / "icon.svg", "image/svg+xml"),
-}
+_FILES = {path.name: path for path in _OWN.iterdir()} | {"": _OWN / "index.html"}
+_FILES |= {name: _SHARED / name for name in ("widgets.js", "style.css", "icon.svg")}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
@@ -64,7 +59,8 @@ class Viewer:
         self.app = web.Application(middlewares=[_guard])
         self.app.router.add_get(root + "records", self._list)
         self.app.router.add_get(root + "records/{name}/{part}", self._part)
-        self.app.router.add_get(root + "{file:[^/]*}", _file)
+        for name, file in _FILES.items():
+            self.app.router.add_get(root + name, partial(_file, file))
 
     async def _list(self, request: web.Request) -> web.Response:
         return await _json(self._summaries, request.query.get("before"))
@@ -110,11 +106,8 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     return response
 
 
-async def _file(request: web.Request) -> web.FileResponse:
-    if request.match_info["file"] not in _FILES:
-        raise web.HTTPNotFound
-    path, kind = _FILES[request.match_info["file"]]
-    return web.FileResponse(path, headers={"Content-Type": kind})
+async def _file(path: Path, request: web.Request) -> web.FileResponse:
+    return web.FileResponse(path)
 
 
 async def _json(make: Callable[..., Any], *arguments: Any) -> web.Response:

@@ -2,8 +2,8 @@
 
 import json
 import os
+import shutil
 import sys
-from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
@@ -12,21 +12,12 @@ import numpy as np
 
 from offhook.core.audio import Samples
 from offhook.core.events import Event
+from offhook.core.languages import code_of
 from offhook.media.pcm import to_pcm16
 from offhook.media.resampler import Resampler
 from offhook.records import format
 from offhook.records.alignment import Run
-from offhook.records.format import (
-    AGENT,
-    AUDIO,
-    CALLER,
-    PAIR,
-    SAMPLE_RATE,
-    TIMELINE,
-    WAV_HEADER,
-    Shortener,
-    wav_header,
-)
+from offhook.records.format import AGENT, AUDIO, PAIR, SAMPLE_RATE, TIMELINE, WAV_HEADER
 from offhook.records.redaction import Redactor
 
 SYNC_EVERY = 10  # seconds of a call: each sync holds up the one thread that serves them all
@@ -35,8 +26,7 @@ SYNC_EVERY = 10  # seconds of a call: each sync holds up the one thread that ser
 class Batch(NamedTuple):
     lines: list[tuple[str, bool]]
     """Each event as JSON, and whether recording was paused."""
-    caller: list[Run]
-    agent: list[Run]
+    runs: list[Run]
     length: int
     language: str
     last: bool
@@ -44,7 +34,7 @@ class Batch(NamedTuple):
     @property
     def size(self) -> int:
         """Roughly the bytes of memory that it holds."""
-        audio = (piece.nbytes for run in (*self.caller, *self.agent) for piece in run.pieces)
+        audio = (piece.nbytes for run in self.runs for piece in run.pieces)
         return sum(size + 128 for size in (*audio, *(len(line) for line, _ in self.lines))) + 1024
 
 
@@ -62,7 +52,7 @@ class Writer:
         self._header: str | None = header
         self._resampler = Resampler(sample_rate, SAMPLE_RATE)
         self._redactor = Redactor(instructions)
-        self._shortener = Shortener()
+        self._shortener = format.Shortener()
         self._unchecked: list[_Sound] = []  # that may yet turn out to repeat a secret
         self._length = self._synced = 0
 
@@ -71,7 +61,7 @@ class Writer:
             self._create(format.parse(self._header))
             self._header = None
         length = min(batch.length, format.MAX_SAMPLES)
-        self._redactor.add_language(batch.language)
+        self._redactor.secrets.add_language(code_of(batch.language))
         for line, paused in batch.lines:
             self._redactor.add(format.parse(line), paused)
         ready, checked = self._redactor.take(batch.length / SAMPLE_RATE, batch.last)
@@ -91,21 +81,20 @@ class Writer:
         self.folder.mkdir(0o700)
         try:
             with self._open(AUDIO, "x") as file:
-                _put(file, wav_header(0), 0)
+                _put(file, format.wav_header(0), 0)
             self._open(TIMELINE, "x").close()
             self._append([header])
         except OSError:
-            with suppress(OSError):
-                for name in (AUDIO, TIMELINE):
-                    (self.folder / name).unlink(missing_ok=True)
-                self.folder.rmdir()
+            shutil.rmtree(self.folder, ignore_errors=True)
             raise
 
     def _sounds(self, batch: Batch, checked: float) -> list[_Sound]:
         """The audio that ends by the time `checked`, with any secret in it silenced."""
         sounds = self._unchecked
-        sounds += [_Sound(CALLER, run.samples, run.end) for run in batch.caller]
-        sounds += [_Sound(AGENT, self._resampler.feed(run.samples), run.end) for run in batch.agent]
+        for channel, end, pieces in batch.runs:
+            samples = np.concatenate(pieces)
+            samples = self._resampler.feed(samples) if channel == AGENT else samples
+            sounds.append(_Sound(channel, samples, end))
         self._unchecked = [sound for sound in sounds if sound.end > checked * SAMPLE_RATE]
         ready = [sound for sound in sounds if sound.end <= checked * SAMPLE_RATE]
         for channel, samples, end in ready:
@@ -120,7 +109,7 @@ class Writer:
             file.truncate(WAV_HEADER + length * PAIR)  # silence, until something is put there
             for sound in sounds:
                 _fill(file, sound, length)
-            _put(file, wav_header(length), 0)  # last, so that it never promises too much
+            _put(file, format.wav_header(length), 0)  # last, so that it never promises too much
         self._length = length
 
     def _append(self, events: list[Event], sync: bool = False) -> None:

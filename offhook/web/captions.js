@@ -8,7 +8,6 @@ const MAX_UNHEARD = 300;
 
 export class Captions {
   #list; #announce;
-  #turns = new Map();
   #unsent = element("div", "unsent"); // always the last row
   #following = true;
 
@@ -32,7 +31,6 @@ export class Captions {
 
   clear() {
     this.#list.replaceChildren();
-    this.#turns.clear();
     this.#following = true;
   }
 
@@ -68,7 +66,7 @@ export class Captions {
   }
 
   #word({ turn, text }) {
-    const before = this.#turns.get(turn)?.querySelector(".agent .heard")?.textContent ?? "";
+    const before = this.#turn(turn).querySelector(".agent .heard")?.textContent ?? "";
     this.#caption(turn, "agent", before + text, true);
   }
 
@@ -109,20 +107,19 @@ export class Captions {
     bubble.replaceChildren(who, heard, ...marks);
   }
 
+  /** The row of a turn, which is made when first asked for. */
   #turn(id) {
-    if (!this.#turns.has(id)) {
-      const bubbles = [element("p", "bubble caller"), element("p", "bubble agent")];
-      this.#turns.set(id, element("div", "turn", ...bubbles, element("div", "latency")));
-      this.#add(this.#turns.get(id));
-    }
-    return this.#turns.get(id);
+    const found = [...this.#list.children].findLast((row) => row.dataset.turn === String(id));
+    if (found) return found;
+    const bubbles = [element("p", "bubble caller"), element("p", "bubble agent")];
+    const row = this.#add(element("div", "turn", ...bubbles, element("div", "latency")));
+    row.dataset.turn = id;
+    return row;
   }
 
   #add(row) {
-    this.#list.insertBefore(row, this.#unsent.isConnected ? this.#unsent : null);
-    if (this.#list.childElementCount <= MAX_ROWS) return;
-    this.#list.firstElementChild.remove();
-    for (const [id, turn] of this.#turns) if (!turn.isConnected) this.#turns.delete(id);
+    if (this.#list.childElementCount >= MAX_ROWS) this.#list.firstElementChild.remove();
+    return this.#list.insertBefore(row, this.#unsent.isConnected ? this.#unsent : null);
   }
 
   #follow() {

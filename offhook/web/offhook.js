@@ -225,7 +225,7 @@ export class Call extends EventTarget {
     }
     if (this.#channel?.readyState === "open") this.#channel.send(json);
     else if (this.#queue.length < MAX_QUEUED) this.#queue.push(json);
-    else throw new CallError("invalid", `At most ${MAX_QUEUED} messages can wait for the line.`);
+    else throw new CallError("invalid", `At most ${MAX_QUEUED} messages can wait for the connection.`);
     this.#unsent.set(id, message);
     this.#emit("unsent", { unsent: this.unsent });
   }

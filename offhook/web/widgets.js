@@ -2,11 +2,11 @@
 
 const FULL_BAR_MS = 2000; // bars share a scale, so that turns can be compared at a glance
 export const STAGES = {
-  pause: ["Pause", "Silence before the server acts"],
-  recogniser: ["Recogniser", "Speech to text"],
-  agent: ["Agent", "Until the reply’s first words are written"],
-  voice: ["Voice", "Text to the first audio"],
-  hold: ["Hold", "Ready, but waiting for your turn to end"],
+  pause: { name: "Pause", colour: "#929bad", title: "Silence before the server acts" },
+  recogniser: { name: "Recogniser", colour: "#3d8bf0", title: "Speech to text" },
+  agent: { name: "Agent", colour: "#eaa221", title: "Until the reply’s first words are written" },
+  voice: { name: "Voice", colour: "#17ad8f", title: "Text to the first audio" },
+  hold: { name: "Hold", colour: "#c579dc", title: "Ready, but waiting for your turn to end" },
 };
 
 export const $ = (id) => document.getElementById(id);
@@ -31,15 +31,14 @@ export function latencyBar({ total_ms: total, stages }) {
   for (const [stage, value] of Object.entries(stages ?? {})) {
     const label = figures.appendChild(stageLabel(stage, ` ${ms(value)}`));
     const part = Object.assign(bar.appendChild(element("span", "")), { title: label.textContent });
-    part.dataset.stage = stage;
-    part.style.flexGrow = value;
+    part.style.cssText = `${label.style.cssText} flex-grow: ${Number(value)}`;
   }
   return [element("span", "track", bar), figures];
 }
 
 function stageLabel(stage, suffix = "") {
-  const [name, title] = Object.hasOwn(STAGES, stage) ? STAGES[stage] : [stage, ""];
+  const { name = stage, colour = "var(--faint)", title = "" } = { ...STAGES[stage] };
   const label = Object.assign(element("li", "stage", name + suffix), { title });
-  label.dataset.stage = stage;
+  label.style.setProperty("--stage", colour);
   return label;
 }

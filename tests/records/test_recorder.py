@@ -17,6 +17,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from aiortc import RTCConfiguration, RTCPeerConnection
 
 import offhook
 from offhook.client.carriers import CALLERS
@@ -25,7 +26,6 @@ from offhook.core.errors import OffhookError
 from offhook.records import format, writer
 from offhook.records.recorder import Recorder
 from offhook.records.secrets import HIDDEN
-from offhook.server import call_manager
 from offhook.server.engine_loader import Engines
 from offhook.testing import ScriptedChat, tool_call
 from offhook.testing.speech import ToneVoice
@@ -187,7 +187,7 @@ async def test_a_number_from_a_pause_stays_out_of_any_app_data(scripted, data):
     assert [each["data"] for each in (await scripted(script)).all("app")] == [HIDDEN, {"id": 1111}]
 
 
-async def test_a_call_that_is_rejected_or_never_connects_leaves_nothing(serve, tmp_path):
+async def test_a_call_that_is_rejected_or_never_connects_leaves_nothing(serve, http, tmp_path):
     def on_start(call):
         call.send("hello")
         if "refuse" in call.metadata:
@@ -195,12 +195,16 @@ async def test_a_call_that_is_rejected_or_never_connects_leaves_nothing(serve, t
 
     app = offhook.App(parrot, on_start=on_start)
     server = await serve(app, light_engines(), record_dir=tmp_path)
-    with pytest.raises(OffhookError, match="no"):
-        await server.manager.open({"refuse": ""}, 8000, lambda: asyncio.sleep(0))
-    session = await server.manager.open({}, 8000, lambda: asyncio.sleep(0))
-    session.end("never_connected")
-    await server.manager.drain()
-    await server.manager.recorder.aclose()
+    peer = RTCPeerConnection(RTCConfiguration(iceServers=[]))
+    peer.addTransceiver("audio")
+    offer = {"data": (await peer.createOffer()).sdp, "headers": {"Content-Type": "application/sdp"}}
+    await peer.close()
+    async with http.post(f"{server.url}/v1/calls?refuse=1", **offer) as refused:
+        assert refused.status == 403
+    async with http.post(f"{server.url}/v1/calls", **offer) as answered:
+        assert answered.status == 201
+    (await http.delete(server.url + answered.headers["Location"])).close()
+    await server.stop()
     assert not list(tmp_path.iterdir())
 
 
@@ -319,9 +323,8 @@ async def test_a_real_call_is_cut_where_it_was_interrupted(serve, tmp_path, way)
 
     async def on_start(call):
         calls.append(call)
-        await until(
-            lambda: way == "webrtc" or server.manager.calls[call.id].listeners
-        )  # miss no event
+        # So that the caller misses no event.
+        await until(lambda: way == "webrtc" or server.manager.calls[call.id].listeners)
 
     app = offhook.App(parrot, on_start=on_start)
     server = await serve(app, light_engines(), record_dir=tmp_path, audiosocket_port=0)
@@ -346,12 +349,10 @@ async def test_a_real_call_is_cut_where_it_was_interrupted(serve, tmp_path, way)
     assert record.agent[-1] > answer + 0.4
 
 
-async def test_an_unpaced_realtime_client_is_answered_after_it_spoke(
-    serve, http, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(call_manager, "VoiceActivity", Loudness)
+async def test_an_unpaced_realtime_client_is_answered_after_it_spoke(serve, http, tmp_path):
     engines = Engines(synthesizer=ToneVoice(), transcriber=PitchReader(), chat=ScriptedChat())
     server = await serve(parrot, engines, record_dir=tmp_path)
+    server.manager.detector = Loudness
     async with http.ws_connect(server.url + "/v1/realtime?model=m") as socket:
         client = Client(socket)
         for word in ("Tea.", "Coffee."):
@@ -479,7 +480,7 @@ from offhook.records.recorder import Recorder
 
 async def main():
     loop, loud = asyncio.get_running_loop(), np.full(320, 0.5, np.float32)
-    call = SimpleNamespace(id="call_a", metadata={}, agent=None, recording=True)
+    call = SimpleNamespace(id="call_a", metadata={}, agent=None, recording=True, language="")
     observer = Recorder(Path(sys.argv[1])).observer(call, loop, 16000)
     observer.note({"type": "connected"})
     began = loop.time()
@@ -547,7 +548,7 @@ async def test_the_disk_is_never_a_second_behind(tmp_path):
     for beat in range(1, 20):
         fake.run(0.18, LOUD if beat % 3 else None, LOUD)
         fake.observer.note({"type": "beat"})
-        await until(lambda: records._queued == records._written)
+        await until(lambda: not records.backlog)
         if (now := fake.clock.time()) > 1:
             record = Opened(tmp_path)
             assert min(record.caller[-1], record.agent[-1], record.events[-1]["t"]) > now - 1
@@ -578,7 +579,7 @@ async def test_a_full_disk_is_logged_once_and_later_calls_record(tmp_path, small
         fake = FakeCall(records, id=name)
         fake.run(6, LOUD, LOUD)
         await fake.end()
-        await until(lambda: records._queued == records._written)
+        await until(lambda: not records.backlog)
     await records.aclose()
     assert len(caplog.records) == 1
     assert not records.failing
@@ -597,25 +598,27 @@ async def test_a_call_outlives_its_record(recorded, tmp_path, caplog):
 
 
 async def test_a_hung_disk_holds_bounded_memory_and_nothing_up(tmp_path, monkeypatch, caplog):
-    freed, put, threads = threading.Event(), writer._put, set()
+    freed, open_file, threads = threading.Event(), os.open, set()
 
-    def hung(*arguments):
-        threads.add(threading.current_thread())
-        freed.wait(60)
-        return put(*arguments)
+    def hung(path, *arguments, **options):
+        if str(path).endswith(format.TIMELINE):
+            threads.add(threading.current_thread())
+            freed.wait(60)
+        return open_file(path, *arguments, **options)
 
-    monkeypatch.setattr(writer, "_put", hung)
+    monkeypatch.setattr(os, "open", hung)
     records = Recorder(tmp_path, max_backlog=500_000, close_timeout=0.01)
     for name in "abc":
         fake = FakeCall(records, id=name)
         fake.run(60, LOUD, LOUD)
         await fake.end()
     await records.aclose()
-    assert records._queued <= 500_000 and not records.open
+    assert records.backlog <= 500_000 and not records.open
     assert caplog.text.count("not keeping up") == 1
     freed.set()
-    await asyncio.to_thread(records._thread.join)
-    assert [thread.daemon for thread in threads] == [True]
+    [thread] = threads
+    await asyncio.to_thread(thread.join)
+    assert thread.daemon
     record = Opened(min(tmp_path.iterdir()))
     assert record.caller == near([0, record.seconds]) and not record.all("end")
 

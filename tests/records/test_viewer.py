@@ -128,7 +128,9 @@ async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, u
     await expect(page.locator("#records a")).to_have_count(5)
     await expect(page.locator(".bubble.caller")).to_have_text(MARKUP)
     await expect(page.locator(".bubble.agent")).to_have_text("Twocut off euros.")
-    await expect(page.locator(".latency")).to_contain_text("50 mspause 5recogniser 5agent 30")
+    await expect(page.locator(".latency")).to_contain_text(
+        "50 msPause 5 msRecogniser 5 msAgent 30 ms"
+    )
     await expect(page.locator("summary", has_text="tool price")).to_contain_text("{} → 2")
     await page.get_by_text("3 messages").click()
     await expect(page.locator("pre").first).to_contain_text(re.compile("Take orders.*<img", re.S))
@@ -145,7 +147,7 @@ def rewrite(record, *events):
     """Gives a copy of the sample these events, and 12 s of silence."""
     header = (record / format.TIMELINE).read_text().splitlines()[0]
     (record / format.TIMELINE).write_text(header + "\n")
-    samples = 12 * format.RATE
+    samples = 12 * format.SAMPLE_RATE
     (record / format.AUDIO).write_bytes(format.wav_header(samples) + bytes(samples * format.PAIR))
     append(record, *events)
     return record
@@ -265,7 +267,7 @@ async def test_a_long_record_plays_and_seeks_while_written_and_once_killed(tmp_p
                 fake.observer.note({"type": "word", "turn": turn, "text": f" w{turn}"})
             fake.clock.advance(5.8)
         fake.clock.advance(0.01)
-        await until(lambda: records._queued == records._written)
+        await until(lambda: not records.backlog)
         os.utime(audio := next(tmp_path.glob("*/audio.wav")), (2**32, 2**32))  # stays fresh
         return audio
 

@@ -66,7 +66,13 @@ class FakeCall:
     def __init__(self, recorder, rate=16000, paced=True, id="call_a", metadata=()):
         self.clock = VirtualClock()
         self.call = SimpleNamespace(
-            id=id, metadata=metadata, agent=None, recording=True, usage=Usage(), end_reason="caller"
+            id=id,
+            metadata=metadata,
+            agent=None,
+            recording=True,
+            usage=Usage(),
+            end_reason="caller",
+            language="",
         )
         self.observer = recorder.observer(self.call, self.clock, rate, paced)
         self.observer.note({"type": "connected"})

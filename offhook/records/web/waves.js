@@ -7,17 +7,14 @@ export const PEAKS_A_SECOND = 50;
 const PAUSED = "not recorded";
 const BASELINES = { caller: 28, tool: 119, agent: 191 };
 
+/** A canvas cannot use CSS variables, so the browser is asked what they come to. */
 function colours() {
   const probe = document.body.appendChild(element("i", ""));
-  const of = (name, stage = "") => {
-    probe.dataset.stage = stage;
+  const all = {};
+  for (const name of ["you", "them", "ink", "faint", "warn", "rule"]) {
     probe.style.color = `var(--${name})`;
-    return getComputedStyle(probe).color;
-  };
-  const all = Object.fromEntries([
-    ...["you", "them", "ink", "faint", "warn", "rule"].map((name) => [name, of(name)]),
-    ...Object.keys(STAGES).map((stage) => [stage, of("stage", stage)]),
-  ]);
+    all[name] = getComputedStyle(probe).color;
+  }
   probe.remove();
   return all;
 }
@@ -80,7 +77,7 @@ export class Waves {
     const placed = ({ t, text }) => ({ left: ((t - start) / span) * width, text });
     for (const { kind, t, end = t, words, stage } of this.marks) {
       if (end < start || t > start + span) continue;
-      if (kind === "stage") box(pen, tones[stage] ?? tones.faint, x(t), 100, x(end) - x(t), 7);
+      if (kind === "stage") box(pen, STAGES[stage]?.colour ?? tones.faint, x(t), 100, x(end) - x(t), 7);
       else if (kind === "paused") {
         box(pen, tones.faint, x(t), 0, x(end) - x(t), height, 0.18);
         const left = Math.max(0, x(t)) + 6;
