@@ -67,7 +67,6 @@ class Reply:
         self._call = context.call
         self._on_ready = on_ready
         self._script: Script | None = None
-        self._script_start = 0
         self._clauses_end = 0  # how much of the text has gone to the synthesizer
         self._on_play = asyncio.Event()
         self._rendered = self._beeped = False
@@ -233,14 +232,13 @@ class Reply:
     def _add_text(self, text: str) -> None:
         if not text:
             return
-        written = self.history.text
+        call, written = self._call, self.history.text
         if len(written) + len(text) > MAX_CHARACTERS:
             raise Failure(f"a reply may have at most {MAX_CHARACTERS:,} characters")
         if self._script is None:
             if written and not written[-1].isspace() and not text[0].isspace():
                 written += " "
-            self._script = Script(language(self._call.language), self._call.pronunciations)
-            self._script_start = len(written)
+            self._script = Script(language(call.language), call.pronunciations, len(written))
         self.history.text = written + text
         self._synthesize(self._script.feed(text))
         self._stall.set(self._context.clock.time() + STALL)
@@ -262,8 +260,8 @@ class Reply:
             self.times.setdefault("written", self._context.clock.time())
             call.usage.spoken_characters += len(clause.spoken)
             voice = VoiceOptions(call.voice, call.language, call.speed, reusable=reusable)
-            self._clauses_end = self._script_start + clause.end
-            self.audio.add(clause, self._script_start, voice)
+            self._clauses_end = clause.end
+            self.audio.add(clause, voice)
 
     def _end_text(self) -> None:
         if self.writing:

@@ -23,7 +23,6 @@ AHEAD = 3.0  # seconds rendered beyond playout: more would only be wasted by a b
 
 class _Job(NamedTuple):
     clause: Clause
-    base: int  # where in the agent's text the clause's own offsets count from
     voice: VoiceOptions
 
 
@@ -43,9 +42,9 @@ class ReplyAudio:
         self._room = asyncio.Event()
         self._requests: deque[ModelRequest] = deque()  # one for each clause being synthesized
 
-    def add(self, clause: Clause, base: int, voice: VoiceOptions) -> None:
+    def add(self, clause: Clause, voice: VoiceOptions) -> None:
         self.unfinished += 1
-        self._waiting.put_nowait(_Job(clause, base, voice))
+        self._waiting.put_nowait(_Job(clause, voice))
 
     def finish(self) -> None:
         """There will be no more clauses."""
@@ -112,7 +111,7 @@ class ReplyAudio:
         async for audio, cues, last in self._renderer.render(delta, job.clause, self.playout.dry):
             if last or len(delta.audio):  # word times alone leave the playout as it is
                 self.playout.add(audio, whole=last)
-            self._cues += [cue._replace(end=job.base + cue.end) for cue in cues]
+            self._cues += cues
             if last:
                 self._end_clause(job)
             self._on_audio()
@@ -126,6 +125,6 @@ class ReplyAudio:
             self._requests.popleft().end("done")
         self.unfinished, self.pause = self.unfinished - 1, self._renderer.pause
         last, first = self._renderer.position - FRAME_SECONDS, self._clause_cue
-        cues = [*self._cues[first:], Cue(last, last, job.base + job.clause.end)]
+        cues = [*self._cues[first:], Cue(last, last, job.clause.end)]
         self._cues[first:] = [Cue(min(at, last), min(until, last), end) for at, until, end in cues]
         self._clause_cue = len(self._cues)

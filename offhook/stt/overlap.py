@@ -8,7 +8,7 @@ there. So the plain reading stands unless the primed one is a listed phrase that
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from offhook.core.languages.listening import has_number, interrupts, is_hum, says_any, says_only
+from offhook.core.languages.backchannels import has_number, interrupts, is_hum, says_any, says_only
 from offhook.core.languages.table import Talk
 
 _LONGEST = 1.4  # seconds of voice; more is context enough

@@ -1,16 +1,14 @@
 """A clock that moves only when told to."""
 
-import heapq
-import itertools
+import bisect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
-@dataclass(order=True)
+@dataclass
 class _Timer:
     when: float
-    order: int
-    callback: Callable[[], object] | None = field(compare=False)
+    callback: Callable[[], object] | None
 
     def cancel(self) -> None:
         self.callback = None
@@ -19,21 +17,19 @@ class _Timer:
 class VirtualClock:
     def __init__(self) -> None:
         self._now = 0.0
-        self._timers: list[_Timer] = []
-        self._order = itertools.count()
+        self._timers: list[_Timer] = []  # by time, and then in the order that they were set
 
     def time(self) -> float:
         return self._now
 
     def call_at(self, when: float, callback: Callable[[], object], /) -> _Timer:
-        timer = _Timer(when, next(self._order), callback)
-        heapq.heappush(self._timers, timer)
+        bisect.insort(self._timers, timer := _Timer(when, callback), key=lambda each: each.when)
         return timer
 
     def advance(self, seconds: float) -> None:
         end = self._now + seconds
         while self._timers and self._timers[0].when <= end:
-            timer = heapq.heappop(self._timers)
+            timer = self._timers.pop(0)
             if timer.callback:
                 self._now = max(self._now, timer.when)
                 timer.callback()

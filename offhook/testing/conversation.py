@@ -25,7 +25,7 @@ from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import CallEngines, Session
 from offhook.testing.chat import ScriptedChat
 from offhook.testing.clock import VirtualClock
-from offhook.testing.speech import RATE, WORD, AnySound, ToldRecogniser, ToneVoice
+from offhook.testing.speech import SAMPLE_RATE, WORD_SECONDS, AnySound, ToldRecogniser, ToneVoice
 
 SOUND = np.full(round(STT_RATE * FRAME_SECONDS), 0.1, np.float32)
 QUIET = np.zeros_like(SOUND)
@@ -80,9 +80,9 @@ class Conversation:
         self.recogniser = ToldRecogniser()
         self.synthesizer = ToneVoice()
         stand_ins = CallEngines(self.recogniser, self.synthesizer, AnySound, guard_echo=False)
-        used, watching = replace(stand_ins, **engines), observers(call, self.clock, RATE)
+        used, watching = replace(stand_ins, **engines), observers(call, self.clock, SAMPLE_RATE)
         self.session = Session(
-            call, app, used, self.clock, RATE, observers=watching, debug_errors=True
+            call, app, used, self.clock, SAMPLE_RATE, observers=watching, debug_errors=True
         )
         self.session.listeners.append(self.events.append)
         self._listened = 0  # events already reported by `listen`
@@ -118,7 +118,7 @@ class Conversation:
     async def speak(self, text: str) -> None:
         """Speak, and return as the last word ends."""
         for word in text.split():
-            await self.noise(WORD)
+            await self.noise(WORD_SECONDS)
             self.recogniser.words.append(word)
         self._listened = len(self.events)
 
@@ -137,7 +137,7 @@ class Conversation:
         start = self.clock.time()
         while not (self.session.settled or self.session.ended.is_set()):
             if words is not None and len(self._heard().split()) >= words:
-                await self.wait(WORD * 0.6)  # the last word has only just begun
+                await self.wait(WORD_SECONDS * 0.6)  # the last word has only just begun
                 break
             if await self.tick(QUIET) is None:
                 until = time.monotonic() + FRAME_SECONDS

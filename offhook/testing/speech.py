@@ -13,9 +13,10 @@ from offhook.core.capabilities import Capabilities
 from offhook.core.recogniser import RecogniserOptions, Transcript
 from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 
-RATE = 8_000
-WORD = 0.25
-_TONE = (0.3 * np.cos(np.arange(round(RATE * WORD)) * 2 * np.pi * 200 / RATE)).astype(np.float32)
+SAMPLE_RATE = 8_000
+WORD_SECONDS = 0.25
+_TIMES = np.arange(round(SAMPLE_RATE * WORD_SECONDS)) / SAMPLE_RATE
+_TONE = (0.3 * np.cos(2 * np.pi * 200 * _TIMES)).astype(np.float32)
 
 
 class AnySound:
@@ -69,9 +70,9 @@ class ToneVoice:
             async for clause in clauses:
                 self.clauses.append((clause, options))
                 for n, word in enumerate(re.finditer(r"\S+", clause)):
-                    timed = Word(word.start(), word.end(), n * WORD, (n + 1) * WORD)
-                    yield AudioDelta(_TONE, RATE, index, [timed])
-                yield AudioDelta(_TONE[:0], RATE, index, last=True)
+                    timed = Word(word.start(), word.end(), n * WORD_SECONDS, (n + 1) * WORD_SECONDS)
+                    yield AudioDelta(_TONE, SAMPLE_RATE, index, [timed])
+                yield AudioDelta(_TONE[:0], SAMPLE_RATE, index, last=True)
                 index += 1
         finally:
             self.open_streams -= 1

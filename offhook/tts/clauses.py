@@ -15,7 +15,7 @@ from offhook.media.pcm import EMPTY
 from offhook.tts.word_times import PACE, Stamp, WordTimes
 
 Piece = tuple[Samples, int] | list[Stamp]
-"""Samples with their rate, or word times."""
+"""Samples with their sample rate, or word times."""
 Speak = Callable[[str, VoiceOptions], AsyncGenerator[Piece, None]]
 
 _BUFFER = 30.0  # seconds of one clause that may wait for the reader
@@ -127,11 +127,11 @@ class _Clause:
         if isinstance(piece, list):
             self.times.stamp(piece)
             return
-        audio, rate = piece
-        self.times.add_audio(audio, rate)
-        step = round(_LONGEST_DELTA * rate)
+        audio, sample_rate = piece
+        self.times.add_audio(audio, sample_rate)
+        step = round(_LONGEST_DELTA * sample_rate)
         for start in range(0, len(audio), step):
-            self._audio.append((audio[start : start + step], rate))
+            self._audio.append((audio[start : start + step], sample_rate))
             self.begun.set()
             self._arrived.set()
         while self.times.seconds - self._read > _BUFFER:
@@ -152,25 +152,25 @@ class _Clause:
     async def deltas(
         self, index: int, slack: Callable[[], float] | None
     ) -> AsyncGenerator[AudioDelta, None]:
-        rate = 24_000
+        sample_rate = 24_000
         while self._audio or not (self.ended.is_set() or self._error):
             audio = EMPTY
             if self._audio:
-                audio, rate = self._audio.popleft()
+                audio, sample_rate = self._audio.popleft()
             else:
                 self._arrived.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_TICK if slack and self._read else None):
                         await self._arrived.wait()
             playing = self._read - slack() if slack else -math.inf
-            self._read += len(audio) / rate
+            self._read += len(audio) / sample_rate
             self._taken.set()
             soon = self._read if self.ended.is_set() else min(self._read, playing + 2 * _TICK)
-            words = self.times.due(soon) if self._read else []  # until then the rate is unknown
+            words = self.times.due(soon) if self._read else []  # no sample rate is known yet
             if words or len(audio):
-                yield AudioDelta(audio, rate, index, words)
+                yield AudioDelta(audio, sample_rate, index, words)
         if self._error:
             if words := self.times.due(self._read):
-                yield AudioDelta(EMPTY, rate, index, words)
+                yield AudioDelta(EMPTY, sample_rate, index, words)
             raise self._error
-        yield AudioDelta(EMPTY, rate, index, self.times.due(math.inf), last=True)
+        yield AudioDelta(EMPTY, sample_rate, index, self.times.due(math.inf), last=True)

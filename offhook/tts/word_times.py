@@ -49,12 +49,12 @@ class WordTimes:
         self._given = Word(0, 0, 0.0, 0.0)
         self._whole = False
 
-    def add_audio(self, audio: Samples, rate: int) -> None:
+    def add_audio(self, audio: Samples, sample_rate: int) -> None:
         loud = np.flatnonzero(np.abs(audio) > _AUDIBLE)
         if len(loud):
-            start = self._sound[0] if self._sound else self.seconds + int(loud[0]) / rate
-            self._sound = start, self.seconds + int(loud[-1] + 1) / rate
-        self.seconds += len(audio) / rate
+            start = self._sound[0] if self._sound else self.seconds + int(loud[0]) / sample_rate
+            self._sound = start, self.seconds + int(loud[-1] + 1) / sample_rate
+        self.seconds += len(audio) / sample_rate
 
     def stamp(self, stamps: Iterable[Stamp]) -> None:
         """Take true times. A word that cannot be found in the text is passed over."""

@@ -18,7 +18,7 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.server.engine_loader import Engines
 from offhook.testing import check_synthesizer, check_transcriber
-from offhook.testing.speech import WORD
+from offhook.testing.speech import WORD_SECONDS
 from tests.support.ray_pool import HEARD, PATIENCE, ROOT, ray_pool
 from tests.support.standin_speech import clauses, spoken
 
@@ -89,7 +89,7 @@ async def test_the_pool_keeps_its_engines_capabilities_and_conforms(pool, connec
 async def test_the_socket_brings_true_word_times(connect):
     deltas = await spoken(await connect("ws"), "I misunderstood a lot.")
     starts = [word.at for delta in deltas for word in delta.words]
-    assert starts == pytest.approx([n * WORD for n in range(4)], abs=0.02)
+    assert starts == pytest.approx([n * WORD_SECONDS for n in range(4)], abs=0.02)
 
 
 @pytest.mark.parametrize("scheme", ["http", "ws"])
@@ -153,7 +153,7 @@ async def test_a_clause_that_had_made_no_sound_goes_to_another_replica(pool, con
     speaking = asyncio.create_task(spoken(await connect(), "Hesitate a little."))
     (victim,) = await eventually(pool.speaking)
     pool.kill(victim)
-    assert sum(len(delta.audio) / delta.rate for delta in await speaking) >= 3 * WORD
+    assert sum(len(delta.audio) / delta.rate for delta in await speaking) >= 3 * WORD_SECONDS
     assert count(pool, "begin", "Hesitate") == 2
     await eventually(lambda: len(pool.loaded() - {victim}) >= 2)
 

@@ -1,15 +1,7 @@
 """English."""
 
 from offhook.core.languages.en_reading import READING
-from offhook.core.languages.table import (
-    ABBREVIATIONS,
-    CONNECTIVES,
-    TITLES,
-    Language,
-    Talk,
-    phrases,
-    words,
-)
+from offhook.core.languages.table import Language, Talk, phrases, words
 
 _QUESTION_WORDS = words("what why how who where when which")
 _ANSWERS = phrases(
@@ -57,13 +49,13 @@ _TALK = Talk(
 )
 
 ENGLISH = Language(
-    titles=TITLES
+    titles=Language.titles
     | words(
         "mx messrs mt rev hon gen col maj capt lt sgt cpl pvt adm cmdr gov sen rep pres supt fr"
     ),
-    connectives=CONNECTIVES | words("v viz approx incl excl esp a.k.a attn"),
+    connectives=Language.connectives | words("v viz approx incl excl esp a.k.a attn"),
     name_parts=words("bros jr sr esq dept univ assn assoc inst intl natl govt ft"),
-    abbreviations=ABBREVIATIONS
+    abbreviations=Language.abbreviations
     | words(
         """inc ltd co corp al ave blvd rd hwy apt ste jan feb apr jun jul aug sep sept oct nov dec
         mon tue tues thu thur thurs fri oz lb lbs gal mi yd sq cu hrs mins secs yr yrs mo misc est
@@ -105,11 +97,8 @@ ENGLISH = Language(
     ),
     speech_verbs=words("said says asked asks replied shouted cried yelled whispered exclaimed"),
     elisions=words("em til till tis twas cause bout round n"),
-    calendar=words(
-        """january february march april may june july august september october november december jan
-        feb mar apr jun jul aug sep sept oct nov dec monday tuesday wednesday thursday friday
-        saturday sunday eastern central pacific"""
-    ),
+    calendar=frozenset(name.lower() for name in READING.months + READING.weekdays)
+    | words("jan feb mar apr jun jul aug sep sept oct nov dec eastern central pacific"),
     reading=READING,
     talk=_TALK,
 )

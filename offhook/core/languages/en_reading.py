@@ -8,10 +8,13 @@ from offhook.core.languages.en_cues import CUES, PLACES
 from offhook.core.languages.table import Reading, in_order, nouns, pairs, words
 
 
+def _british(number: int, lang: str = "en", to: str = "cardinal") -> str:
+    return str(num2words(number, lang=lang, to=to)).replace(",", "")
+
+
 def _spell(number: int, to: str = "cardinal") -> str:
-    return (
-        str(num2words(number, to=to)).replace(",", "").replace(" and ", " ").replace("oh-", "oh ")
-    )
+    """As Americans say it, with no "and" after "hundred"."""
+    return _british(number, to=to).replace(" and ", " ").replace("oh-", "oh ")
 
 
 def _ordinal(number: int) -> str:
@@ -40,14 +43,6 @@ def _label(number: int) -> str:
         return _spell(number)
     return f"{_spell(high)} {'oh ' * (0 < low < 10)}{_spell(low) if low else 'hundred'}"
 
-
-_SPACED_UNITS = {
-    "mm Hg": ("millimeter of mercury", "millimeters of mercury"),
-    **dict.fromkeys(("sq ft", "sq. ft"), ("square foot", "square feet")),
-    **dict.fromkeys(("sq m", "sqm"), ("square meter", "square meters")),
-    **dict.fromkeys(("cu ft", "cu. ft"), ("cubic foot", "cubic feet")),
-    **dict.fromkeys(("fl oz", "fl. oz"), ("fluid ounce", "fluid ounces")),
-}
 
 READING = Reading(
     months=in_order("""January February March April May June July August September October
@@ -122,13 +117,12 @@ READING = Reading(
         ₦ NGN=naira"""
     ),
     cents=nouns("dollar euro=cent/s, pound=penny/pence, peso real=centavo/s, rupee=paisa/paise"),
-    units=_SPACED_UNITS
-    | nouns(
+    units=nouns(
         """%=percent, ¢=cent/s, °=degree/s, °C ℃=degree Celsius/degrees Celsius,
         °F ℉=degree Fahrenheit/degrees Fahrenheit, km=kilometer/s, m=meter/s, cm=centimeter/s,
-        mm=millimeter/s, mi=mile/s, ft=foot/feet, yd=yard/s, m² m2=square meter/s,
-        km²=square kilometer/s, ft² sqft=square foot/square feet, kg=kilogram/s, g=gram/s,
-        mg=milligram/s, mcg µg μg=microgram/s, lb lbs=pound/s, oz=ounce/s, L l=liter/s,
+        mm=millimeter/s, mi=mile/s, ft=foot/feet, yd=yard/s, m² m2 sqm sq_m=square meter/s,
+        km²=square kilometer/s, ft² sqft sq_ft sq._ft=square foot/square feet, kg=kilogram/s,
+        g=gram/s, mg=milligram/s, mcg µg μg=microgram/s, lb lbs=pound/s, oz=ounce/s, L l=liter/s,
         ml mL=milliliter/s, gal=gallon/s, tsp=teaspoon/s, tbsp=tablespoon/s, kcal=kilocalorie/s,
         mph=mile per hour/miles per hour, kph=kilometer per hour/kilometers per hour,
         h hr hrs hour=hour/s, min mins minute=minute/s, s sec secs=second/s, ms=millisecond/s,
@@ -140,7 +134,7 @@ READING = Reading(
         p=penny/pence, ng=nanogram/s, pg=picogram/s, bd BR=bedroom/s, ba=bathroom/s,
         bps=basis point/s, qtr=quarter/s, doz=dozen,
         dL dl=deciliter/s, mmol=millimole/s, IU=international unit/s, cc=C C, qt=quart/s,
-        mmHg=millimeter of mercury/millimeters of mercury, psi PSI=P S I, hp=horsepower,
+        mmHg mm_Hg=millimeter of mercury/millimeters of mercury, psi PSI=P S I, hp=horsepower,
         bpm BPM=beat per minute/beats per minute, mpg MPG=mile per gallon/miles per gallon,
         rpm RPM=R P M, pt pts=point/s, pc pcs=piece/s, MP=megapixel/s, cal=calorie/s,
         Wh=watt hour/s, kgs=kilogram/s, wks=week/s, mos mth=month/s,
@@ -148,7 +142,7 @@ READING = Reading(
         µL μL µl μl=microliter/s, cl cL=centiliter/s, µmol μmol=micromole/s, nmol=nanomole/s,
         mEq=milliequivalent/s, ppm=part per million/parts per million, ‰=per mille,
         mm²=square millimeter/s, cm²=square centimeter/s, in²=square inch/es, mi²=square mile/s,
-        cm³=cubic centimeter/s, m³ m3=cubic meter/s, ft³=cubic foot/cubic feet, ha=hectare/s,
+        cm³=cubic centimeter/s, m³ m3=cubic meter/s, ft³ cu_ft cu._ft=cubic foot/cubic feet,
         s²=second squared/seconds squared, µA μA=microamp/s, mA=milliamp/s, Ah=amp hour/s,
         mV=millivolt/s, kV=kilovolt/s, mW=milliwatt/s, MW=megawatt/s, GW=gigawatt/s,
         MWh=megawatt hour/s, GWh=gigawatt hour/s, Ω \u2126=ohm/s, kΩ k\u2126=kilohm/s,
@@ -156,15 +150,12 @@ READING = Reading(
         hPa=hectopascal/s, kPa=kilopascal/s, MPa=megapascal/s, mbar=millibar/s, Mb=megabit/s,
         Gb=gigabit/s, kbps Kbps=kilobit per second/kilobits per second, PB=petabyte/s,
         KiB=kibibyte/s, MiB=mebibyte/s, GiB=gibibyte/s, TiB=tebibyte/s, px=pixel/s,
-        fps=frame per second/frames per second, dpi=dot per inch/dots per inch"""
+        fps=frame per second/frames per second, dpi=dot per inch/dots per inch,
+        fl_oz fl._oz=fluid ounce/s, ha=hectare/s"""
     ),
     cues=CUES,
     places=PLACES,
 )
-
-
-def _british(number: int, lang: str = "en") -> str:
-    return str(num2words(number, lang=lang)).replace(",", "")
 
 
 def _indian(number: int) -> str:

@@ -1,15 +1,7 @@
 """Spanish."""
 
 from offhook.core.languages.es_reading import READING
-from offhook.core.languages.table import (
-    ABBREVIATIONS,
-    CONNECTIVES,
-    TITLES,
-    Language,
-    Talk,
-    phrases,
-    words,
-)
+from offhook.core.languages.table import Language, Talk, phrases, words
 
 _QUESTION_WORDS = words("qué cómo cuándo dónde quién cuál cuánto")
 _ANSWERS = phrases(
@@ -45,10 +37,11 @@ _TALK = Talk(
 )
 
 SPANISH = Language(
-    titles=TITLES | words("sres sras dres dña profa arq gral mtro mtra sto sta av avda pza col"),
-    connectives=CONNECTIVES | words("ej aprox"),
+    titles=Language.titles
+    | words("sres sras dres dña profa arq gral mtro mtra sto sta av avda pza col"),
+    connectives=Language.connectives | words("ej aprox"),
     name_parts=words("cía hnos ltda inc jr ee uu ud uds vd vds"),
-    abbreviations=ABBREVIATIONS
+    abbreviations=Language.abbreviations
     | words("págs pp dpto depto tfno ext máx mín ene feb abr jun jul ago sep sept oct nov dic nº"),
     numbered=words("no fig art vol cap min mar"),
     openers=_QUESTION_WORDS
@@ -67,10 +60,7 @@ SPANISH = Language(
     articles=words("el la los las un una mi tu su"),
     labels=words("plan opción vitamina puerta terminal sección anexo tipo grupo fila letra talla"),
     speech_verbs=words("dijo dice preguntó respondió gritó exclamó"),
-    calendar=words(
-        """enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre
-        lunes martes miércoles jueves viernes sábado domingo"""
-    ),
+    calendar=frozenset(READING.months + READING.weekdays),
     reading=READING,
     talk=_TALK,
 )

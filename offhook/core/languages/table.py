@@ -25,13 +25,13 @@ def pairs(text: str) -> dict[str, str]:
 
 
 def nouns(text: str) -> dict[str, tuple[str, str]]:
-    """From entries such as "lb lbs=pound/s, ft=foot/feet": each sign's singular and plural."""
+    """Each sign's singular and plural, from "lb lbs=pound/s, ft=foot/feet". "_" is a space."""
     table = {}
     for entry in text.split(","):
         signs, _, forms = entry.partition("=")
         one, _, many = " ".join(forms.split()).partition("/")
         plural = one + many if many in ("", "s", "es") else many
-        table.update(dict.fromkeys(signs.split(), (one, plural)))
+        table |= {sign.replace("_", " "): (one, plural) for sign in signs.split()}
     return table
 
 
@@ -158,21 +158,22 @@ class Talk:
     filler: str = ""
 
 
-# Abbreviations that are no word in any widely used language, so that all tables can share them.
-TITLES = words("mr mrs ms dr prof st sr sra srta dra lic ing mme mlle dott avv hr dhr mevr проф ул")
-CONNECTIVES = words("e.g i.e vs cf z.b d.h bzw vgl ggf inkl p.ej т.е напр")
-ABBREVIATIONS = words("etc usw ecc enz nr tel ca pág núm руб тыс млн стр др")
-
-
 @dataclass(frozen=True)
 class Language:
     """Words are in lower case, and abbreviations lack their last full stop."""
 
-    # Abbreviations, by what may follow them within a sentence.
-    titles: frozenset[str] = TITLES  # a name
-    connectives: frozenset[str] = CONNECTIVES  # anything: they never end a sentence
+    # Abbreviations, by what may follow them within a sentence. Other tables add to the first three
+    # defaults, which are no word in any widely used language.
+    titles: frozenset[str] = words(  # a name
+        "mr mrs ms dr prof st sr sra srta dra lic ing mme mlle dott avv hr dhr mevr проф ул"
+    )
+    connectives: frozenset[str] = words(  # anything: they never end a sentence
+        "e.g i.e vs cf z.b d.h bzw vgl ggf inkl p.ej т.е напр"
+    )
+    abbreviations: frozenset[str] = words(  # a number or a word in lower case
+        "etc usw ecc enz nr tel ca pág núm руб тыс млн стр др"
+    )
     name_parts: frozenset[str] = words("inc ltd co jr")  # more of a name
-    abbreviations: frozenset[str] = ABBREVIATIONS  # a number or a word in lower case
     numbered: frozenset[str] = words("no fig art vol")  # a number, or else they are plain words
 
     # Words that tell where a sentence or phrase begins.

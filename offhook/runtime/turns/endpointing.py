@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from offhook.core.languages.listening import says_only, words_of
+from offhook.core.languages.backchannels import says_only, words_of
 from offhook.core.languages.table import Language, Talk
 
 Ending = Literal["complete", "unsure", "unfinished"]

@@ -61,10 +61,7 @@ class TurnMachine(TurnState):
         if (speech := self._speech) and speech.flushing:
             times.append(speech.flushed_at + RECOGNISER_DEADLINE)
         if self.settled:
-            limits = [
-                self.options.idle_hangup,
-                None if self._prompted else self.options.idle_prompt,
-            ]
+            limits = self.options.idle_hangup, None if self._prompted else self.options.idle_prompt
             times += [self._idle_since + limit for limit in limits if limit is not None]
         return min(times, default=None)
 
@@ -162,7 +159,7 @@ class TurnMachine(TurnState):
             yield do.SpeechLost()
 
     def _barge_in(self, speech: Speech, now: float) -> Iterator[do.Command]:
-        """Pause, then decide."""
+        """Speech over a reply pauses it, and then the words decide: resume it, or cancel it."""
         reply = self._reply
         # Once the reply has played out, any word may be an answer to it.
         harmless = is_backchannel(speech.latest, self.language.talk, speech.asked or not reply)
@@ -182,7 +179,7 @@ class TurnMachine(TurnState):
             yield do.PauseReply()
 
     def _spoken_turn(self, speech: Speech, now: float) -> Iterator[do.Command]:
-        """Start early, commit late."""
+        """Start a held reply as soon as the words are known, and play it once the turn is over."""
         if speech.text is None or self._digits or self._typed:
             return
         options = self.options

@@ -24,22 +24,22 @@ class Speech:
     """The caller's speech since the last turn."""
 
     turn: int
-    over_reply: bool
-    asked: bool
+    over_reply: bool  # it may still prove a backchannel or a noise
+    asked: bool  # it began just after the agent put a question
     length: float = 0.0
-    quiet: float = 0.0
+    quiet: float = 0.0  # seconds of silence at its end
     mark: int | None = None  # the flush that covers all of it
     flushed_at: float = 0.0
     text: str | None = None  # the answer to that flush
     ending: endpointing.Ending = "unsure"
     ended: bool = False  # by the recogniser's own judgement
     committed: bool = False  # ended by the client
-    announced: bool = False
+    announced: bool = False  # by `SpeechStarted`
     latest: str = ""  # the last words reported, whole or not
     peeked_at: float = 0.0  # how long it was at the last peek
-    noise: bool = False
+    noise: bool = False  # it has gone on with no words
     lost: bool = False  # the recogniser failed during it
-    wasted: int = 0
+    wasted: int = 0  # replies begun early and dropped
 
     @property
     def flushing(self) -> bool:
@@ -60,11 +60,6 @@ class Speech:
             "unfinished": options.wait_unfinished,
         }[self.ending]
         return self.text is not None and self.waited(wait + margin, options)
-
-    def undecided(self, options: TurnOptions) -> bool:
-        """It may be over by now, and only the recogniser's answer will tell."""
-        shortest = min(options.wait_complete, options.wait_unsure, options.wait_unfinished)
-        return self.flushing and not self.lost and self.waited(shortest, options)
 
     def waited(self, seconds: float, options: TurnOptions) -> bool:
         return self.closed(options) if options.manual else self.quiet_for(seconds, options)
@@ -208,7 +203,10 @@ class TurnState:
 
     @property
     def undecided(self) -> bool:
-        return self._speech is not None and self._speech.undecided(self.options)
+        """The turn may be over by now, and only the recogniser's answer will tell."""
+        speech, options = self._speech, self.options
+        wait = min(options.wait_complete, options.wait_unsure, options.wait_unfinished)
+        return bool(speech and speech.flushing and not speech.lost and speech.waited(wait, options))
 
     @property
     def overlapping(self) -> bool:

@@ -18,6 +18,7 @@ CLOSERS = "\"'”’»›)]}）］】」』》〉〕*_`"
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"  # scripts without spaces
 
 _PAIRS = dict(zip("\"'“‘„«([（【「『《", "\"'”’“»)]）】」』》", strict=True))
+_EITHER_SIDE = frozenset("\"'*_`")  # marks that open as well as close
 _REACH = 300  # a quotation or bracket that stays open longer holds no sentence together
 _MARKER_LENGTH = 8
 
@@ -146,9 +147,7 @@ class Boundaries:
     def _punctuation(self, at: int) -> int:
         window = self._window
         run = window.run(self._marks, at)
-        while (
-            run[-1] in "\"'*_`" and run[-1] not in self._open and window.at(at + len(run)).isalnum()
-        ):
+        while run[-1] in _EITHER_SIDE.difference(self._open) and window.at(at + len(run)).isalnum():
             run = run[:-1]  # it opens what follows
         spaced = run == "." and self._spaced_dots_follow(at)
         while spaced and len(run) < 16 and window.has(" .", at + len(run)):
@@ -238,13 +237,8 @@ class Boundaries:
             over = stop.ends_sentence(first, lambda: self._word(start), language)
             return "sentence" if over else None
         if first.islower() or (closed and first in "—–"):
-            return (
-                "clause"
-                if not closed
-                and len(sentence.split()) == 1
-                and sentence.lower() in language.openers
-                else None
-            )
+            lone_opener = len(sentence.split()) == 1 and sentence.lower() in language.openers
+            return "clause" if lone_opener and not closed else None
         if closed and mark != "." and first.isupper():  # "Why?" Ann asked.
             verb = self._word(start + len(self._word(start)) + 1)
             return None if verb.rstrip(".") in language.speech_verbs else "sentence"
@@ -258,12 +252,10 @@ class Boundaries:
             return False
         if not re.search(r"(?:^|\s)(?:[^\W\d_]+[a-z]|[$\d,]*\d)\Z", sentence[-24:]):
             return False
-        word = self._word(end)
-        if stop_after(sentence, self._language) not in (Stop.ANYTHING, Stop.NO_NOUN):
+        word, language = self._word(end), self._language
+        if stop_after(sentence, language) not in (Stop.ANYTHING, Stop.NO_NOUN):
             return False
-        return self._window.at(end + len(word)) in (" ", ",") and opens_sentence(
-            word, self._language
-        )
+        return self._window.at(end + len(word)) in (" ", ",") and opens_sentence(word, language)
 
     def _ellipsis(self, sentence: str, marks: str, start: int) -> Kind | None:
         first = self._window.at(start)
@@ -276,7 +268,5 @@ class Boundaries:
         omission = sentence[-1].isspace()  # "the thing is . . . I forgot"
         if omission and first.isupper():
             word = self._word(start)
-            omission = re.match(r"I\b", word) is not None or not opens_sentence(
-                word, self._language
-            )
+            omission = bool(re.match(r"I\b", word)) or not opens_sentence(word, self._language)
         return "clause" if omission or first.isdigit() else "sentence"

@@ -47,8 +47,5 @@ def line_break(
         return "sentence" if listed else None
     item = _BLOCK.match(line.split()[0])
     wrapped = at - line_start >= 50 and not item
-    return (
-        None
-        if wrapped and not opens_sentence(window.run(NEXT_WORD, start), language)
-        else "sentence"
-    )
+    goes_on = wrapped and not opens_sentence(window.run(NEXT_WORD, start), language)
+    return None if goes_on else "sentence"

@@ -46,10 +46,13 @@ class Clause:
 class Script:
     """Turns an agent's text, as it arrives, into clauses to say. Pure and synchronous."""
 
-    def __init__(self, language: Language, pronunciations: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self, language: Language, pronunciations: Mapping[str, str] = {}, offset: int = 0
+    ) -> None:
+        """`offset` is where in the agent's text the first character fed stands."""
         self._language = language
         self._verbaliser = Verbaliser(language, pronunciations)
-        self._begin(0)
+        self._begin(offset)
 
     def _begin(self, offset: int) -> None:
         self._markup = Markup(offset)
@@ -73,7 +76,7 @@ class Script:
         text = self._text
         if pause := self._closing_pause(text.rstrip().rstrip(CLOSERS)):
             self._release(len(text.rstrip()), pause)
-        elif gaps := [gap for gap in self._gaps(text) if self._can_part(text[:gap], text[gap:])]:
+        elif gaps := self._safe_gaps(text):
             at_mark = self._start + gaps[-1] == self._clause_break
             self._release(gaps[-1], "clause" if at_mark else "none")
         return self._take()
@@ -136,17 +139,16 @@ class Script:
                 self._release(self._clause_break - self._start, "clause")
                 continue
             text = self._text[: longest + 1]
-            gaps = self._gaps(text)
-            safe = [gap for gap in gaps if self._can_part(text[:gap], text[gap:])]
-            safe = [gap for gap in safe if not _NUMERIC.match(text, gap + 1)]
+            gaps = [gap.start() for gap in _GAP.finditer(text)]
+            safe = [gap for gap in self._safe_gaps(text) if not _NUMERIC.match(text, gap + 1)]
             late = [gap for gap in safe if gap >= longest // 3]
             natural = [gap for gap in late if self._joins(text, gap)]
             plain = [gap for gap in late if _AFTER_PLAIN_WORDS.search(text, 0, gap)]
             self._release((natural or plain or safe or gaps or [longest])[-1], "none")
 
-    @staticmethod
-    def _gaps(text: str) -> list[int]:
-        return [gap.start() for gap in _GAP.finditer(text)]
+    def _safe_gaps(self, text: str) -> list[int]:
+        gaps = (gap.start() for gap in _GAP.finditer(text))
+        return [gap for gap in gaps if self._can_part(text[:gap], text[gap:])]
 
     def _joins(self, text: str, gap: int) -> bool:
         """Whether a phrase such as "and with" begins at `gap`."""

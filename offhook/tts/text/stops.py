@@ -40,10 +40,8 @@ class Stop(Enum):
         key = word().rstrip(".")
         if opens_sentence(word(), language):
             return True
-        return (
-            not (key.isupper() and len(key) <= 4)
-            and key.lower() not in language.calendar | language.name_tails
-        )
+        short_capitals = key.isupper() and len(key) <= 4
+        return not short_capitals and key.lower() not in language.calendar | language.name_tails
 
 
 def last_words(text: str) -> list[str]:
@@ -72,11 +70,8 @@ def stop_after(sentence: str, language: Language) -> Stop:
         return Stop.NEVER if opening else Stop.CAPITAL
     unit = re.sub(r".*\d(?:.*/)?", "", key)  # of "$9/mo." or "5lbs."
     inches = unit == "in" and (unit != key or previous[-1:].isdigit())
-    if (
-        inches
-        or unit in language.abbreviations
-        or (key in language.name_parts and previous.isdigit())
-    ):
+    measure = key in language.name_parts and previous.isdigit()  # "6 ft."
+    if inches or measure or unit in language.abbreviations:
         return Stop.CAPITAL
     if key in language.numbered:
         return Stop.NO_NUMBER

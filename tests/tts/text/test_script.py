@@ -13,13 +13,13 @@ def script():
     return Script(language("en"))
 
 
-def lines_of(chunks, tag="en"):
+def clauses_of(chunks, tag="en"):
     script = Script(language(tag))
-    return [line for chunk in chunks for line in script.feed(chunk)] + script.flush()
+    return [clause for chunk in chunks for clause in script.feed(chunk)] + script.flush()
 
 
-def spoken(lines):
-    return [line.spoken for line in lines]
+def spoken(clauses):
+    return [clause.spoken for clause in clauses]
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_the_first_line_goes_early(script, text, first):
 
 
 def test_later_lines_are_sentences_and_say_what_pause_follows():
-    lines = lines_of(["Sure, I can. First, wash, dry and fold it.\n\nThen, rest."])
-    assert [(line.spoken, line.pause) for line in lines] == [
+    clauses = clauses_of(["Sure, I can. First, wash, dry and fold it.\n\nThen, rest."])
+    assert [(clause.spoken, clause.pause) for clause in clauses] == [
         ("Sure,", "clause"),
         ("I can.", "sentence"),
         ("First, wash, dry and fold it.", "paragraph"),
@@ -55,16 +55,16 @@ def test_later_lines_are_sentences_and_say_what_pause_follows():
 @pytest.mark.parametrize(("piece", "gap"), [("word", " "), ("雨", ""), ("x" * 9, "")])
 def test_text_without_punctuation_is_cut_with_none_lost(piece, gap):
     text = gap.join([piece] * 80)
-    lines = lines_of(text)
-    assert gap.join(spoken(lines)) == text
-    assert len(lines) > 2
-    assert all(len(line.spoken) <= 220 and line.pause == "none" for line in lines[:-1])
+    clauses = clauses_of(text)
+    assert gap.join(spoken(clauses)) == text
+    assert len(clauses) > 2
+    assert all(len(clause.spoken) <= 220 and clause.pause == "none" for clause in clauses[:-1])
 
 
 @pytest.mark.parametrize("padding", range(12))
 def test_the_cap_does_not_part_an_amount(padding):
     text = "x" * (45 + padding) + " costs $2.5 million now and for evermore"
-    assert "two point five million dollars" in " ".join(spoken(lines_of(text)))
+    assert "two point five million dollars" in " ".join(spoken(clauses_of(text)))
 
 
 @pytest.mark.parametrize(
@@ -91,10 +91,10 @@ def test_a_stall_releases_what_is_safe(script, text, released, more, rest):
 
 def test_words_map_back_to_what_was_written():
     text = "<think>x</think>Pay **$2,500** at [the desk](http://a.b/c) now."
-    (line,) = lines_of([text])
+    (clause,) = clauses_of([text])
     heard = {
-        word[0]: text[16 : line.written_end(word.end())]
-        for word in re.finditer(r"\w+", line.spoken)
+        word[0]: text[16 : clause.written_end(word.end())]
+        for word in re.finditer(r"\w+", clause.spoken)
     }
     assert heard["Pay"] == "Pay"
     assert heard["two"] == heard["dollars"] == "Pay **$2,500**"
@@ -104,9 +104,9 @@ def test_words_map_back_to_what_was_written():
 
 
 def test_offsets_continue_after_a_flush(script):
-    assert [line.end for line in script.feed("One moment") + script.flush()] == [10]
-    (line,) = script.feed("Got it.") + script.flush()
-    assert (line.written_end(3), line.end) == (13, 17)
+    assert [clause.end for clause in script.feed("One moment") + script.flush()] == [10]
+    (clause,) = script.feed("Got it.") + script.flush()
+    assert (clause.written_end(3), clause.end) == (13, 17)
 
 
 PIECES = re.findall(
@@ -122,7 +122,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=60).map("".join) | st.text()
 @given(TEXTS, st.sampled_from(["en", "es", "zh"]), st.integers(1, 7))
 def test_chunking_changes_nothing(text, tag, size):
     chunks = [text[i : i + size] for i in range(0, len(text), size)]
-    assert lines_of(chunks, tag) == lines_of([text], tag)
+    assert clauses_of(chunks, tag) == clauses_of([text], tag)
 
 
 @settings(max_examples=200)
@@ -131,8 +131,8 @@ def test_offsets_never_go_back_and_no_line_is_blank(steps):
     script, offsets, fed = Script(language("en")), [0], 0
     for text, release in steps:
         fed += len(text)
-        for line in script.feed(text) + release(script):
-            assert any(char.isalnum() for char in line.spoken)
-            offsets += [*map(line.written_end, range(len(line.spoken) + 1)), line.end]
+        for clause in script.feed(text) + release(script):
+            assert any(char.isalnum() for char in clause.spoken)
+            offsets += [*map(clause.written_end, range(len(clause.spoken) + 1)), clause.end]
         assert offsets[-1] <= fed
     assert offsets == sorted(offsets)

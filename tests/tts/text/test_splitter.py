@@ -1,4 +1,6 @@
+import pickle
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -156,7 +158,8 @@ def test_chunking_changes_nothing_and_nothing_is_lost(text, mode, size):
 
 @pytest.mark.parametrize("piece", ["word ", ".", ". ", '"', " ", "\n", "(a. ", "Dr. ", "。", "1. "])
 def test_the_text_under_examination_stays_bounded(piece):
-    boundaries = Boundaries(language("en"))
+    boundaries = Boundaries(replace(language("en"), reading=None, talk=None))
+    empty = len(pickle.dumps(boundaries))
     for character in ("Hi! " + piece * 3000)[:3000]:
         boundaries.feed(character)
-        assert len(boundaries._window._text) < 500
+        assert len(pickle.dumps(boundaries)) < empty + 500 * len(character.encode())

@@ -6,13 +6,13 @@ A plain whole number is left to the voice, and so is whatever a rule cannot be s
 from functools import cache
 
 from offhook.core.languages.table import Reading
+from offhook.tts.text.rules.addresses import Addresses
 from offhook.tts.text.rules.amounts import Amounts
 from offhook.tts.text.rules.codes import Codes
 from offhook.tts.text.rules.dates import Dates
 from offhook.tts.text.rules.digits import Digits
 from offhook.tts.text.rules.matching import Rule
 from offhook.tts.text.rules.numbers import Numbers
-from offhook.tts.text.rules.places import Addresses
 from offhook.tts.text.rules.roman import Roman
 from offhook.tts.text.rules.signs import Signs
 from offhook.tts.text.rules.times import Times

@@ -82,15 +82,13 @@ class Amounts(Speller):
             name, cent = (name[0], name[0]), cent and (cent[0], cent[0])
         if found["scale"] or not cent:
             return self._counted(found, name)
-        prices = [
-            self._split(price) or ("", "", "?") for price in (found["a"], found["b"]) if price
-        ]
+        prices = [self._split(found[end]) or ("", "", "?") for end in "ab" if found[end]]
         if not any(len(decimals) in (1, 2) for _, _, decimals in prices):
             return self._counted(found, name)
         if not all(re.fullmatch(r"\d{0,2}", decimals) for _, _, decimals in prices):
             return None
         said = (self._price(whole, decimals, name, cent) for whole, _, decimals in prices)
-        return self._framed(found, f" {self._words['to']} ".join(said))
+        return self._framed(found, self._range(*said))
 
     def _price(self, whole: str, decimals: str, name: Noun, cent: Noun) -> str:
         amounts = (int(whole or 0), name), (int(decimals.ljust(2, "0")), cent)
@@ -165,12 +163,8 @@ class Amounts(Speller):
     def _is_quoted(found: Found, mark: str) -> bool:
         """Whether the mark closes a quotation, as in: say "option 2"."""
         marks = "['‘]" if mark in "'’" else '["“]'
-        return bool(
-            re.search(
-                rf"(?<!\w){marks}(?=\w)(?:(?!\S{mark}(?!\w)).)*\Z",
-                found.match.string[: found.match.end() - len(mark)],
-            )
-        )
+        left = found.match.string[: found.match.end() - len(mark)]
+        return bool(re.search(rf"(?<!\w){marks}(?=\w)(?:(?!\S{mark}(?!\w)).)*\Z", left))
 
     def _scaled(self, found: Found) -> str | None:
         """ "3.5k" and "200/month", but not "4K TV", "5K run" or "Form 10B"."""

@@ -63,7 +63,7 @@ class Codes(Speller):
         return ", ".join(capital * char.isupper() + self._character(char) for char in text)
 
     def _airports(self, found: Found) -> str | None:
-        said = f"{self._digits(found['a'])} {self._words['to']} {self._digits(found['b'])}"
+        said = self._range(self._digits(found["a"]), self._digits(found["b"]))
         known = not self._reading.initialisms.isdisjoint(found.match.groups())
         return said if known or _FLYING.search(found.before + found.after) else None
 

@@ -87,7 +87,7 @@ class Dates(Speller):
             for pattern, say in self._whole_dates
             if (date := pattern.fullmatch(end)) and (said := say(Found(date)))
         ]
-        return f" {self._words['to']} ".join(ends) if len(ends) == 2 else None
+        return self._range(*ends) if len(ends) == 2 else None
 
     def _month(self, found: Found) -> str | None:
         """Jan is also a name, and "mar" a word."""
@@ -102,9 +102,8 @@ class Dates(Speller):
         if len(year) == 2 and not (expires and (on_card or int(year) > 31)):
             return None
         month = self._reading.months[int(found["a"]) - 1]
-        return self._reading.dated(month, self._reading.year(2000 + int(year[-2:]))).replace(
-            ",", ""
-        )
+        said = self._reading.dated(month, self._reading.year(2000 + int(year[-2:])))
+        return said.replace(",", "")
 
     def _is_cued(self, found: Found) -> bool:
         """Whether the words around call for a date."""
@@ -118,9 +117,7 @@ class Dates(Speller):
         listed = re.search(r"\d/\d\d?,? (?:\w+ )?\Z", found.before)
         listed = listed if earlier & (cues.dates | cues.towards) else None
         offered = found.words_before[-2:] in (["how", "about"], ["what", "about"])
-        return bool(
-            offered or word in cues.towards or (linked and (listed or earlier & cues.events))
-        )
+        return offered or word in cues.towards or bool(linked and (listed or earlier & cues.events))
 
     def _is_ratio(self, found: Found) -> bool:
         """Whether the words around call for a fraction or a score."""
@@ -142,14 +139,14 @@ class Dates(Speller):
         said = self._in_figures(a, b)
         if said and found["c"]:
             end = self._in_figures(found["c"], found["d"])
-            said = end and f"{said} {self._words['to']} {end}"
+            said = end and self._range(said, end)
         return self._once(found, said)
 
     def _date(self, found: Found) -> str | None:
         month = self._months[found["month"].rstrip(".")]
         if last := found.get("last"):
             end = self._dated(int(last), month, found["year"])
-            said = f"{self._dated(int(found['day']), month)} {self._words['to']} {end}"
+            said = self._range(self._dated(int(found["day"]), month), end)
         else:
             said = self._dated(int(found["day"]), month, found["year"])
         if found.word_before == "the" and found[0][0].isdigit() and not self._reading.day_first:
@@ -157,7 +154,7 @@ class Dates(Speller):
         return self._once(found, said)
 
     def _weekdays(self, found: Found) -> str:
-        return f"{self._days[found['a']]} {self._words['to']} {self._days[found['b']]}"
+        return self._range(self._days[found["a"]], self._days[found["b"]])
 
     def _weekday(self, found: Found) -> str | None:
         short = found["a"]

@@ -24,9 +24,7 @@ class Digits(Speller):
         return [
             rule(rf"(?P<number>{_GROUPED})(?:,? ?x(?P<extension>\d{{1,5}}))?", self._grouped),
             rule(r"\d{1,40}(?:[-–]\d{1,20}){1,30}", self._hyphenated),
-            rule(
-                r"\d{3,200}", lambda found: self._spelt(found[0]) if self._is_code(found) else None
-            ),
+            rule(r"\d{3,200}", lambda run: self._spelt(run[0]) if self._is_code(run) else None),
         ]
 
     def _sort_code(self, found: Found) -> str | None:
@@ -79,9 +77,8 @@ class Digits(Speller):
         no_range = more or int(first) > int(second) or len(second) - len(first) > 1
         long = len(first + second + "".join(more)) >= 8 and not found[0].endswith("000")
         listed = found.word_before in self._cues.codes | self._cues.coded and len(found[0]) > 4
-        return (
-            self._spelt(found[0]) if (no_range and long) or (listed and not found.counts) else None
-        )
+        is_code = (no_range and long) or (listed and not found.counts)
+        return self._spelt(found[0]) if is_code else None
 
     def _is_code(self, found: Found) -> bool:
         text, cues = found[0], self._cues

@@ -70,7 +70,7 @@ class Numbers(Speller):
         cued = found.word_before in self._cues.years | months
         if not cued and (found.counts or not 1900 < int(found["a"]) < 2060):
             return None
-        return f"{said} {self._words['to']} {year(int(found['b']))}" if found["b"] else said
+        return self._range(said, year(int(found["b"]))) if found["b"] else said
 
     def _plain(self, found: Found) -> str | None:
         first, second = found["a"], found["b"]

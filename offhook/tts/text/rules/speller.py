@@ -50,10 +50,11 @@ class Speller:
 
     def _spelt(self, code: str) -> str:
         """Character by character, with a pause between groups and within a long one."""
-        groups = [
-            group for written in re.split(r"[ –-]+|(?=[/_])", code) for group in _grouped(written)
-        ]
-        return ", ".join(map(self._digits, groups))
+        written = re.split(r"[ –-]+|(?=[/_])", code)
+        return ", ".join(self._digits(group) for part in written for group in _grouped(part))
+
+    def _range(self, *ends: str) -> str:
+        return f" {self._words['to']} ".join(ends)
 
     def _named(self, count: int, noun: Noun) -> str:
         return self._reading.count(self._reading.cardinal(count), noun[count != 1])
@@ -92,7 +93,7 @@ class Speller:
         single |= bool(re.fullmatch(r"\d+/\d+|[¼-¾⅓-⅞]", numbers[-1]))
         if noun:
             spelt[-1] = self._reading.count(spelt[-1], noun[not single])
-        return self._framed(found, f" {self._words['to']} ".join(spelt))
+        return self._framed(found, self._range(*spelt))
 
     def _framed(self, found: Found, said: str) -> str:
         """Add the sign before and the rates after."""

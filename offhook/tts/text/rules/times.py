@@ -36,7 +36,7 @@ class Times(Speller):
             if second:
                 said[-1] += f" {self._words['and']} {self._named(second, self._reading.units['s'])}"
         zone = f" {self._reading.zones[found['zone']]}" if found["zone"] else ""
-        return f" {self._words['to']} ".join(said) + zone
+        return self._range(*said) + zone
 
     def _dotted(self, found: Found) -> str | None:
         """ "At 9.30", where the day comes first in dates."""

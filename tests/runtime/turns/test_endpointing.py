@@ -1,8 +1,8 @@
 import pytest
 
 from offhook.core.languages import language
-from offhook.core.languages.listening import interrupts
-from offhook.runtime.turns.endpointing import is_backchannel
+from offhook.core.languages.backchannels import interrupts
+from offhook.runtime.turns.endpointing import ending, is_backchannel
 from offhook.stt.overlap import Reading, is_doubtful, settle
 
 EN, ES, NEUTRAL = (language(code).talk for code in ("en", "es", "fi"))
@@ -82,3 +82,36 @@ def test_only_an_unclear_short_sound_is_doubted(text, score, voiced, doubtful):
 def test_a_primed_reading_must_earn_its_place(plain, primed, voiced, settled):
     readings = [Reading(*item) for item in primed.items()]
     assert settle(Reading(*plain), readings, voiced, EN) == settled
+
+
+@pytest.mark.parametrize(
+    ("code", "text", "expected"),
+    [
+        ("en", "I'd like a latte.", "complete"),
+        ("en", "What is it made of?", "complete"),
+        ("en", "It costs $120.", "complete"),
+        ("en", "Call 555-123-4567.", "complete"),
+        ("en", "I'd like a latte", "unsure"),
+        ("en", "A latte with.", "unfinished"),
+        ("en", "Can I get a latte with?", "unfinished"),
+        ("en", "to...", "unsure"),
+        ("en", "Yes it is.", "complete"),
+        ("en", "I was born in 1985.", "complete"),
+        ("en", "Room 204.", "complete"),
+        ("en", "My number is 415.", "unfinished"),
+        ("en", "Can I get a?", "unfinished"),
+        ("en", "My number is five five five.", "unfinished"),
+        ("en", "Well, I think...", "unfinished"),
+        ("es", "Un café con.", "unfinished"),
+        ("es", "¿Cuánto es?", "complete"),
+        ("ja", "コーヒーをください。", "complete"),
+        ("de", "Einen Kaffee, bitte.", "complete"),
+    ],
+)
+def test_endings(code, text, expected):
+    assert ending(text, language(code)) == expected
+
+
+def test_a_joining_word_in_any_likely_reading_is_waited_for():
+    assert ending("A tea wood.", language("en"), ["A tea would.", "A tea with"]) == "unfinished"
+    assert ending("A tea.", language("en"), ["A tee.", "A tea"]) == "complete"

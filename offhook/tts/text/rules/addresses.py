@@ -47,7 +47,7 @@ class Addresses(Speller):
         ]
 
     def _state(self, found: Found) -> str | None:
-        state, code = found["state"], found["code"]
+        state, code, canadian = found["state"], found["code"], found["canada"] is not None
         town = re.search(r"\b([A-Z][\w.]*[a-z.])(,?) \Z", found.before)
         if found.word_before in self._cues.coded | self._cues.codes:
             return None  # "Order ID 12345"
@@ -55,7 +55,7 @@ class Addresses(Speller):
             sure = len(state) == 3 or bool(town and state == "WA")
         elif code:
             sure = bool(town and (town[2] or state != "ID")) or state not in _WORDS
-        elif found["canada"] is not None:
+        elif canadian:
             sure = True
         else:
             placed = {"in", "to", "from", "near", "at"}.intersection(found.words_before[-4:-1])
@@ -69,9 +69,7 @@ class Addresses(Speller):
         name = self._reading.places.states[state]
         if code and len(code) == 4 and state == "WA":
             name = "Western Australia"
-        return (
-            f"{name}, {self._spelt(code)}" if code else name + "," * (found["canada"] is not None)
-        )
+        return f"{name}, {self._spelt(code)}" if code else name + "," * canadian
 
     def _street_or_title(self, found: Found) -> str | None:
         """ "St." and "Dr." stand before a name as Saint and Doctor, and after one as a street."""
@@ -90,10 +88,9 @@ class Addresses(Speller):
         if named and not name_follows:
             return places.streets[short]
         if short == "Dr" and name_follows:
-            town = (
-                numbered and re.match(r"(?: [A-Z]\w+){1,3},", right) and not self._on_a_day(found)
-            )
-            return places.streets[short] if town else None  # every voice reads "Dr. Lee"
+            # Only before a town is it a street, and every voice reads "Dr. Lee".
+            town = numbered and re.match(r"(?: [A-Z]\w+){1,3},", right)
+            return places.streets[short] if town and not self._on_a_day(found) else None
         return places.before_names[short] if name_follows or short == "Dr" else None
 
     def _on_a_day(self, found: Found) -> bool:
@@ -131,7 +128,7 @@ class Addresses(Speller):
                 return None
         if last := found["last"]:  # "seats 14A-14C"
             end = f"{self._reading.label(int(last[:-1]))} {last[-1]}"
-            return f"{self._numbered(found)} {self._words['to']} {end}"
+            return self._range(self._numbered(found), end)
         return self._numbered(found)
 
     def _numbered(self, found: Found) -> str:

@@ -11,7 +11,6 @@ from offhook.core.languages import language
 from offhook.core.recogniser import Transcript
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime.turns import commands as do
-from offhook.runtime.turns import endpointing
 from offhook.runtime.turns.machine import TurnMachine
 from offhook.runtime.turns.reply_state import Say
 from offhook.testing import Conversation
@@ -39,10 +38,10 @@ class World:
                 assert self.over or deadline is None or deadline > self.now
                 return
             for command in commands:
-                self.obey(command)
+                self.execute(command)
         raise AssertionError("the machine does not come to rest")
 
-    def obey(self, command):
+    def execute(self, command):
         steps = {
             do.StartReply: ({None}, "held"),
             do.PlayReply: ({"held"}, "playing"),
@@ -188,39 +187,3 @@ async def test_the_history_is_always_what_was_heard(seed):
                 assert text.split() in (played, played[:-1])  # the last may only have begun
                 expected.append({"role": "assistant", "content": text})
     assert caller.call.history == expected
-
-
-@pytest.mark.parametrize(
-    ("code", "text", "ending"),
-    [
-        ("en", "I'd like a latte.", "complete"),
-        ("en", "What is it made of?", "complete"),
-        ("en", "It costs $120.", "complete"),
-        ("en", "Call 555-123-4567.", "complete"),
-        ("en", "I'd like a latte", "unsure"),
-        ("en", "A latte with.", "unfinished"),
-        ("en", "Can I get a latte with?", "unfinished"),
-        ("en", "to...", "unsure"),
-        ("en", "Yes it is.", "complete"),
-        ("en", "I was born in 1985.", "complete"),
-        ("en", "Room 204.", "complete"),
-        ("en", "My number is 415.", "unfinished"),
-        ("en", "Can I get a?", "unfinished"),
-        ("en", "My number is five five five.", "unfinished"),
-        ("en", "Well, I think...", "unfinished"),
-        ("es", "Un café con.", "unfinished"),
-        ("es", "¿Cuánto es?", "complete"),
-        ("ja", "コーヒーをください。", "complete"),
-        ("de", "Einen Kaffee, bitte.", "complete"),
-    ],
-)
-def test_endings(code, text, ending):
-    assert endpointing.ending(text, language(code)) == ending
-
-
-def test_a_joining_word_in_any_likely_reading_is_waited_for():
-    assert (
-        endpointing.ending("A tea wood.", language("en"), ["A tea would.", "A tea with"])
-        == "unfinished"
-    )
-    assert endpointing.ending("A tea.", language("en"), ["A tee.", "A tea"]) == "complete"
