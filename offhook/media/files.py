@@ -14,7 +14,7 @@ from offhook.core.errors import OffhookError
 from offhook.media import uploads
 from offhook.media.pcm import to_frame
 
-Format = Literal["wav", "pcm", "flac", "mp3", "aac", "opus"]
+FileFormat = Literal["wav", "pcm", "flac", "mp3", "aac", "opus"]
 
 
 class Container(NamedTuple):
@@ -24,16 +24,16 @@ class Container(NamedTuple):
     bit_rate: int = 0
 
     @property
-    def rates(self) -> list[int]:
-        """The only rates that its codec takes, or none if it takes any."""
+    def sample_rates(self) -> list[int]:
+        """The only sample rates that its codec takes, or none if it takes any."""
         return sorted(av.Codec(self.codec, "w").audio_rates or ())
 
-    def nearest_rate(self, sample_rate: int) -> int:
-        rates = self.rates or [sample_rate]
+    def nearest_sample_rate(self, sample_rate: int) -> int:
+        rates = self.sample_rates or [sample_rate]
         return next((each for each in rates if each >= sample_rate), rates[-1])
 
 
-CONTAINERS: dict[Format, Container] = {
+CONTAINERS: dict[FileFormat, Container] = {
     "wav": Container("audio/wav", "wav", "pcm_s16le"),
     "pcm": Container("audio/pcm", "s16le", "pcm_s16le"),
     "flac": Container("audio/flac", "flac", "flac"),
@@ -41,32 +41,25 @@ CONTAINERS: dict[Format, Container] = {
     "aac": Container("audio/aac", "adts", "aac", 64_000),
     "opus": Container("audio/ogg", "ogg", "libopus", 48_000),
 }
-_SUFFIXES: dict[str, Format] = {
-    ".wav": "wav",
-    ".flac": "flac",
-    ".mp3": "mp3",
-    ".m4a": "aac",
-    ".aac": "aac",
-    ".ogg": "opus",
-    ".opus": "opus",
-}
+_SUFFIXES = {f".{name}": name for name in CONTAINERS if name != "pcm"}
+_SUFFIXES |= {".m4a": "aac", ".ogg": "opus"}
 
 
 class Writer:
     """Encodes into a file that can seek, so that its header tells its length. It blocks.
 
-    The same samples give the same bytes. A rate that the codec does not take is converted.
+    The same samples give the same bytes. A sample rate that the codec does not take is converted.
     """
 
     def __init__(
-        self, file: IO[bytes], format: Format, sample_rate: int, muxer: str | None = None
+        self, file: IO[bytes], format: FileFormat, sample_rate: int, muxer: str | None = None
     ) -> None:
         kind = CONTAINERS[format]
         exact = {"fflags": "+bitexact"}
         self._output = av.open(file, "w", muxer or kind.muxer, container_options=exact)
         options = {"flags": "+bitexact", "b": str(kind.bit_rate)}
-        encoded_rate = kind.nearest_rate(sample_rate)
-        stream = self._output.add_stream(kind.codec, encoded_rate, options, layout="mono")
+        encoded_at = kind.nearest_sample_rate(sample_rate)
+        stream = self._output.add_stream(kind.codec, encoded_at, options, layout="mono")
         assert isinstance(stream, av.AudioStream)
         self._stream = stream
         self._sample_rate = sample_rate
@@ -83,11 +76,12 @@ class Writer:
             self._output.mux(self._stream.encode(None))
 
 
-def endless_wav_header(sample_rate: int) -> bytes:
-    """What opens a stream of mono 16-bit samples whose length is not known."""
-    unknown = 0xFFFFFFFF
-    form = struct.pack("<IHHIIHH", 16, 1, 1, sample_rate, 2 * sample_rate, 2, 16)
-    return struct.pack("<4sI8s20s4sI", b"RIFF", unknown, b"WAVEfmt ", form, b"data", unknown)
+def wav_header(sample_rate: int, size: int | None = None, channels: int = 1) -> bytes:
+    """What opens `size` bytes of 16-bit samples, or a stream whose length is not known."""
+    whole, data = (0xFFFFFFFF, 0xFFFFFFFF) if size is None else (size + 36, size)
+    step = 2 * channels
+    form = struct.pack("<IHHIIHH", 16, 1, channels, sample_rate, step * sample_rate, step, 16)
+    return struct.pack("<4sI8s20s4sI", b"RIFF", whole, b"WAVEfmt ", form, b"data", data)
 
 
 def read(path: str | Path, sample_rate: int) -> Samples:

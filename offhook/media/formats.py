@@ -23,10 +23,8 @@ class Format(NamedTuple):
         encode = to_pcm16 if self.codec == LINEAR else Encoder(self.codec).encode
         if sample_rate is None or sample_rate == self.sample_rate:
             return encode
-        resampler, size = (
-            Resampler(sample_rate, self.sample_rate),
-            round(self.sample_rate * FRAME_SECONDS),
-        )
+        resampler = Resampler(sample_rate, self.sample_rate)
+        size = round(self.sample_rate * FRAME_SECONDS)
         rest = silence(size // 4)  # covers what the resampler keeps back
 
         def resample_and_encode(frame: Samples) -> bytes:

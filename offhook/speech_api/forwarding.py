@@ -111,7 +111,7 @@ class Remote:
 
     async def chunks(self, response: Response) -> AsyncGenerator[bytes, None]:
         size = goal = 0
-        while chunk := await response.receive():
+        async for chunk in response.chunks():
             if (size := size + len(chunk)) > goal:
                 response.progressed()
                 goal = size + _PROGRESS

@@ -11,7 +11,6 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.engines.loaded import LoadedEngines
 from offhook.http.errors import Refusal
-from offhook.media.files import Format
 from offhook.speech_api.forwarding import OPENAI_MODEL, Remote
 from offhook.speech_api.http_io import is_the_clients_fault, refusal
 from offhook.speech_api.limits import Limits
@@ -57,10 +56,9 @@ class Plan:
     options: VoiceOptions
     language: str
     """The tag by which the text is read."""
-    format: Format = "wav"
+    request: Speech = field(default_factory=Speech)
     sample_rate: int | None = None
     """None is the voice's own."""
-    words: bool = False
     unused: Sequence[str] = ()
     remote: Remote | None = None
     """If there is one, it is sent `body`, and the synthesizer is not used."""
@@ -108,13 +106,11 @@ class Planner:
         served = (*self.voices.own(), remote and remote.model)
         if speech.model and not (OPENAI_MODEL.fullmatch(speech.model) or speech.model in served):
             unused.append("model")
-        options = VoiceOptions(
-            voice, told, speech.speed or 1.0, speech.seed, self._first_window(speech)
-        )
+        first_window = self._first_window(speech)
+        options = VoiceOptions(voice, told, speech.speed or 1.0, speech.seed, first_window)
         sample_rate = speech.sample_rate or (PCM_SAMPLE_RATE if speech.format == "pcm" else None)
-        synthesizer, words = self.engines.synthesizer, bool(speech.word_timestamps)
-        assert synthesizer
-        local = Plan(synthesizer, options, language, speech.format, sample_rate, words, unused)
+        assert self.engines.synthesizer
+        local = Plan(self.engines.synthesizer, options, language, speech, sample_rate, unused)
         if not (remote and (beyond or hinted)):
             return local
 

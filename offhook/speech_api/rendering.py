@@ -132,7 +132,7 @@ async def _convert(remote: Remote, plan: Plan, text: str) -> AsyncGenerator[Piec
 
 async def _synthesize(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
     """Works only as far ahead as it is read. It ends with a pause, so that clips can be joined."""
-    written = _WrittenWords() if plan.words else None
+    written = _WrittenWords() if plan.request.word_timestamps else None
     source = _clauses(plan, text, written)
     if (first := await anext(source, None)) is None:
         raise NothingToSay
@@ -145,11 +145,11 @@ async def _synthesize(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
             unfinished[index := index + 1] = clause
             yield clause.spoken
 
-    renderer, said = None, 0.0
+    renderer, said, container = None, 0.0, CONTAINERS[plan.request.format]
     async with aclosing(plan.synthesizer.stream(spoken(), plan.options)) as deltas:
         async for delta in deltas:
             if renderer is None:
-                sample_rate = plan.sample_rate or CONTAINERS[plan.format].nearest_rate(delta.rate)
+                sample_rate = plan.sample_rate or container.nearest_sample_rate(delta.rate)
                 renderer = Renderer(sample_rate, plan.speed)
             async with aclosing(renderer.render(delta, unfinished[delta.clause])) as parts:
                 async for audio, cues, last in parts:
@@ -159,7 +159,7 @@ async def _synthesize(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
                     if len(audio) or words:
                         yield Piece(audio, sample_rate, words, said if last else 0.0)
             await asyncio.sleep(0)
-    if not renderer or unfinished or await anext(source, None):
+    if not renderer or unfinished or await anext(source, None) is not None:
         raise BackendError("the synthesizer stopped before the end of the text")
     pause = silence(round(renderer.pause * sample_rate))
     yield Piece(np.concatenate([renderer.flush(), pause]), sample_rate)
@@ -185,13 +185,13 @@ async def _clauses(
 @asynccontextmanager
 async def make_clip(plan: Plan, text: str, most: int) -> AsyncIterator[Clip]:
     """A file of at most `most` bytes. A larger one is refused before the work is done."""
-    container = CONTAINERS[plan.format]
+    container = CONTAINERS[format := plan.request.format]
     usual = sum([_usual_seconds(clause, plan) async for clause in _clauses(plan, text)])
-    raw = 2 * (plan.sample_rate or _LOWEST_SAMPLE_RATE) * (_FLAC if plan.format == "flac" else 1)
+    raw = 2 * (plan.sample_rate or _LOWEST_SAMPLE_RATE) * (_FLAC if format == "flac" else 1)
     _check_size(_QUICKEST * usual * (container.bit_rate / 8 or raw), most)  # no voice could fit
     with spool() as file:
         clip = Clip(file, container.media_type)
-        if plan.remote and plan.format != "pcm":
+        if plan.remote and format != "pcm":
             async with plan.remote.audio(plan.body | {"input": text}) as response:
                 _check_size(response.raw.content_length or 0, most)
                 if response.raw.content_type.startswith("audio/"):
@@ -212,10 +212,9 @@ async def _encode(plan: Plan, text: str, clip: Clip, most: int, usual: float) ->
     try:
         async with aclosing(speak(plan, text)) as pieces:
             async for piece in pieces:
-                if writer is None:
-                    writer = await off_loop(Writer, clip.file, plan.format, piece.sample_rate)
+                clip.sample_rate, format = piece.sample_rate, plan.request.format
+                writer = writer or await off_loop(Writer, clip.file, format, clip.sample_rate)
                 await off_loop(writer.write, piece.audio)
-                clip.sample_rate = piece.sample_rate
                 clip.seconds += piece.seconds
                 clip.words += piece.words
                 share = piece.said / usual if piece.said >= _ENOUGH else 1

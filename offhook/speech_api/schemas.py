@@ -16,11 +16,12 @@ from pydantic import (
 )
 
 from offhook.http.errors import Refusal
-from offhook.media.files import CONTAINERS, Format
+from offhook.media.files import CONTAINERS, FileFormat
 from offhook.speech_api import limits
 from offhook.tts.text.splitter import Mode
 
 _URL = re.compile(r"https?://|data:|file:", re.IGNORECASE)
+_VOICE_OR_SPEAKER = AliasChoices("voice", "speaker")
 _NOT_FOR_HIGGS = ("messages", "reference_audio", "voice_prompt", "speaker_audio", "speakers")
 
 
@@ -54,6 +55,7 @@ _Url = Annotated[str, AfterValidator(_url)]
 _Speed = Annotated[float, Field(ge=0.25, le=4)]
 _Seed = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _Vector = Annotated[list[FiniteFloat], Field(min_length=1, max_length=8192)]
+_Vectors = Annotated[list[_Vector], Field(min_length=1, max_length=8192)]
 _SampleRate = Annotated[int, Field(ge=8_000, le=96_000)]
 
 
@@ -68,10 +70,10 @@ class VoiceId(_Request):
 class _Options(_Request):
     """What a request, a batch, its items and a socket all take."""
 
-    voice: _Name | VoiceId | None = Field(None, validation_alias=AliasChoices("voice", "speaker"))
+    voice: _Name | VoiceId | None = Field(default=None, validation_alias=_VOICE_OR_SPEAKER)
     """A name from /v1/audio/voices, in any case. `speaker` is an alias."""
     instructions: Annotated[str, Field(max_length=limits.INSTRUCTIONS)] | None = None
-    response_format: Format | None = None
+    response_format: FileFormat | None = None
     """By default wav."""
     sample_rate: _SampleRate | None = None
     """By default 24000 for pcm, and otherwise the voice's own."""
@@ -99,7 +101,7 @@ class _Options(_Request):
         return (self.voice.id if isinstance(self.voice, VoiceId) else self.voice or "").strip()
 
     @property
-    def format(self) -> Format:
+    def format(self) -> FileFormat:
         return self.response_format or "wav"
 
 
@@ -111,9 +113,7 @@ class Speech(_Options):
     ref_audio_2: _Url | None = None
     ambient_sound: str | None = None
     duration_seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None
-    speaker_embedding: (
-        _Vector | Annotated[list[_Vector], Field(min_length=1, max_length=8192)] | None
-    ) = None
+    speaker_embedding: _Vector | _Vectors | None = None
     seed: _Seed | None = None
     """The same seed gives the same bytes."""
     extra_params: dict[str, Any] | None = None
@@ -133,13 +133,12 @@ class Speech(_Options):
             case None:
                 return given
             case [{"audio_path": str(audio)} as reference]:
-                meant = {"ref_audio": audio, "ref_text": reference.get("text")}
-                meant = {name: value for name, value in meant.items() if value is not None}
-                for name, value in meant.items():
-                    _require(
-                        given.get(name) in (None, value), name, f"references and {name} differ"
-                    )
-                return given | meant
+                for name, value in (("ref_audio", audio), ("ref_text", reference.get("text"))):
+                    if value is not None:
+                        agrees = given.get(name) in (None, value)
+                        _require(agrees, name, f"references and {name} differ")
+                        given = given | {name: value}
+                return given
         raise Refusal(400, "references must hold exactly one {audio_path, text}", "references")
 
     @model_validator(mode="after")
@@ -149,9 +148,9 @@ class Speech(_Options):
             "speaker_embedding",
             "give speaker_embedding or ref_audio, not both",
         )
-        if self.sample_rate and (rates := CONTAINERS[self.format].rates):
-            message = f"the sample_rate of {self.format} must be one of {rates}"
-            _require(self.sample_rate in rates, "sample_rate", message)
+        if self.sample_rate and (taken := CONTAINERS[self.format].sample_rates):
+            message = f"the sample_rate of {self.format} must be one of {taken}"
+            _require(self.sample_rate in taken, "sample_rate", message)
         # Without a task_type the model may be one that clones by other rules, so it decides.
         if self.task_type == "Base":
             message = "task_type Base needs ref_audio, speaker_embedding or an uploaded voice"
@@ -167,7 +166,7 @@ class Speech(_Options):
             _require((self.instructions or "").strip(), "instructions", message)
         return self
 
-    def _check_stream(self, *formats: Format) -> None:
+    def _check_stream(self, *formats: FileFormat) -> None:
         message = f"a stream needs response_format {' or '.join(formats)}, not {self.format}"
         _require(self.format in formats, "response_format", message)
         _require(self.speed in (None, 1), "speed", "a stream needs speed 1")
@@ -187,10 +186,9 @@ class SpeechRequest(Speech):
     def _can_stream(self) -> Self:
         if self.delivery:
             self._check_stream("pcm", "wav")
-        message = (
-            'raw audio has no place for word_timestamps: use stream_format "sse", or no stream'
-        )
-        _require(not self.word_timestamps or self.delivery != "audio", "word_timestamps", message)
+        if self.delivery == "audio":
+            message = 'raw audio has no place for word_timestamps: use stream_format "sse"'
+            _require(not self.word_timestamps, "word_timestamps", f"{message}, or no stream")
         return self
 
 
@@ -238,7 +236,7 @@ class BatchRequest(_Batched):
 class GenerateRequest(_Request):
     input: _Text
     model: _Name | None = None
-    response_format: Format = "wav"
+    response_format: FileFormat = "wav"
     speed: _Speed | None = 1.0
     stream_format: Literal["audio"] | None = "audio"
     audio_length: Annotated[FiniteFloat, Field(gt=0)] | None = None
@@ -257,9 +255,7 @@ class VoiceUpload(VoiceName):
     """With either `speaker_embedding` or the file `audio_sample`, of 1 to 30 s."""
 
     consent: Annotated[str, AfterValidator(_not_blank)]
-    speaker_embedding: (
-        Json[Annotated[list[FiniteFloat], Field(min_length=1, max_length=4096)]] | None
-    ) = None
+    speaker_embedding: Json[Annotated[_Vector, Field(max_length=4096)]] | None = None
     ref_text: str | None = None
     speaker_description: str | None = None
 

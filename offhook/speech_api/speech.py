@@ -17,7 +17,7 @@ from offhook.core.audio import STT_RATE
 from offhook.core.errors import OffhookError
 from offhook.http.errors import Refusal
 from offhook.media import uploads
-from offhook.media.files import CONTAINERS, endless_wav_header
+from offhook.media.files import CONTAINERS, wav_header
 from offhook.media.pcm import to_pcm16
 from offhook.speech_api import http_io, limits, schemas
 from offhook.speech_api.http_io import Chunks, Fields, checked, event, off_loop, read_json_body
@@ -38,11 +38,11 @@ async def speech(planner: Planner, request: web.Request) -> web.StreamResponse:
         plan.body["stream_format"] = asked.delivery  # servers differ on what `stream` means
 
     async def respond(plan: Plan) -> web.StreamResponse:
-        if plan.remote and plan.format != "pcm":  # the others state their own sample rates
+        if plan.remote and asked.format != "pcm":  # the others state their own sample rates
             async with plan.remote.audio(plan.body) as response:
                 return await plan.remote.relay(request, response)
         headers = http_io.unused_header(plan.unused)
-        headers["Content-Type"] = CONTAINERS[plan.format].media_type
+        headers["Content-Type"] = CONTAINERS[asked.format].media_type
         if asked.delivery:
             headers["X-Accel-Buffering"] = "no"
             headers |= http_io.EVENTS if asked.delivery == "sse" else {}
@@ -92,17 +92,17 @@ async def _stream(planner: Planner, plan: Plan, asked: SpeechRequest, headers: F
                 data = to_pcm16(piece.audio)
                 if not begun:
                     headers |= _audio_headers(piece.sample_rate)
-                    if plan.format == "wav":
-                        data = endless_wav_header(piece.sample_rate) + data
+                    if asked.format == "wav":
+                        data = wav_header(piece.sample_rate) + data
                 begun, seconds = True, seconds + piece.seconds
                 if sse:
                     data = event(
                         "speech.audio.delta",
                         audio=b64encode(data).decode(),
-                        response_format=plan.format,
+                        response_format=asked.format,
                         sample_rate=piece.sample_rate,
                         channels=1,
-                        **({"timestamps": piece.words} if plan.words else {}),
+                        **({"timestamps": piece.words} if asked.word_timestamps else {}),
                     )
                 yield data
     except Exception as error:
@@ -141,9 +141,8 @@ async def batch(planner: Planner, request: web.Request) -> web.StreamResponse:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(attempt(item)) for item in asked.items]
         headers = {"Content-Type": "application/json", **http_io.unused_header(sorted(unused))}
-        return await http_io.respond(
-            request, headers, _batch_json([task.result() for task in tasks])
-        )
+        results = [task.result() for task in tasks]
+        return await http_io.respond(request, headers, _batch_json(results))
 
 
 async def _batch_json(results: list[tuple[Fields, Clip | None]]) -> Chunks:

@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, closing
+from dataclasses import dataclass
 from typing import IO, Any
 
 from aiohttp import web
@@ -18,6 +19,7 @@ from offhook.http.errors import Refusal
 from offhook.media import uploads
 from offhook.speech_api import http_io
 from offhook.speech_api.forwarding import OPENAI_MODEL
+from offhook.speech_api.http_io import Chunks, event, off_loop, respond
 from offhook.speech_api.planning import Planner
 from offhook.speech_api.schemas import TranscriptionRequest
 from offhook.speech_api.voices import asked_tag
@@ -25,22 +27,18 @@ from offhook.stt.cutting import spaced
 from offhook.stt.recording import Segment, transcribe_recording
 
 
+@dataclass
 class _Recording:
-    def __init__(self, file: IO[bytes], longest: float) -> None:
-        self._file = file
-        self._longest = longest
-        self.seconds = 0.0
-        """Decoded so far."""
-        self.truncated = False
-
-    async def survey(self) -> None:
-        with http_io.blaming("file"):
-            self.truncated = await http_io.off_loop(uploads.survey, self._file, self._longest)
+    file: IO[bytes]
+    longest: float
+    truncated: bool
+    seconds: float = 0.0
+    """Decoded so far."""
 
     async def blocks(self) -> AsyncGenerator[Samples, None]:
-        decoder = uploads.decode(self._file, self._longest)
+        decoder = uploads.decode(self.file, self.longest)
         with closing(decoder), http_io.blaming("file"):
-            while (block := await http_io.off_loop(next, decoder, None)) is not None:
+            while (block := await off_loop(next, decoder, None)) is not None:
                 self.seconds += len(block) / STT_RATE
                 yield block
 
@@ -54,9 +52,8 @@ class _Recording:
 async def capabilities(planner: Planner, request: web.Request) -> web.StreamResponse:
     """Say what the recogniser gives besides text."""
     can = capabilities_of(planner.engines.transcriber)
-    return web.json_response(
-        {"transcription": {"word_times": can.word_times, "alternatives": can.alternatives}}
-    )
+    gives = {"word_times": can.word_times, "alternatives": can.alternatives}
+    return web.json_response({"transcription": gives})
 
 
 async def transcribe(planner: Planner, request: web.Request) -> web.StreamResponse:
@@ -72,19 +69,20 @@ async def transcribe(planner: Planner, request: web.Request) -> web.StreamRespon
         hints = [*asked.keywords, *filter(None, [asked.prompt])]
         options = RecogniserOptions(asked_tag(language), hints)
         headers = http_io.unused_header(_unused(asked, engine_spec(planner.settings, "stt").model))
-        recording = _Recording(form.file, planner.limits.recording_seconds)
-        words = "word" in asked.timestamp_granularities
-        await recording.survey()
-        headers |= {"X-Offhook-Truncated": "true"} if recording.truncated else {}
+        longest, words = planner.limits.recording_seconds, "word" in asked.timestamp_granularities
+        with http_io.blaming("file"):
+            truncated = await off_loop(uploads.survey, form.file, longest)
+        recording = _Recording(form.file, longest, truncated)
+        headers |= {"X-Offhook-Truncated": "true"} if truncated else {}
         async with (
             aclosing(recording.blocks()) as blocks,
             aclosing(transcribe_recording(transcriber, blocks, options, words=words)) as results,
         ):
             if asked.stream:
                 headers |= http_io.EVENTS
-                return await http_io.respond(request, headers, _events(planner, results, recording))
+                return await respond(request, headers, _events(planner, results, recording))
             segments = [segment async for segment in results]
-    response = await http_io.off_loop(_answer, asked, segments, recording)
+    response = await off_loop(_answer, asked, segments, recording)
     response.headers.update(headers)
     return response
 
@@ -105,20 +103,18 @@ def _following(segment: Segment) -> str:
     return " " * spaced(segment.language or "en") + segment.text
 
 
-async def _events(
-    planner: Planner, results: AsyncIterator[Segment], recording: _Recording
-) -> AsyncGenerator[bytes, None]:
+async def _events(planner: Planner, results: AsyncIterator[Segment], audio: _Recording) -> Chunks:
     said: list[str] = []
     try:
         async for segment in results:
             said.append(_following(segment) if said else segment.text)
-            yield http_io.event("transcript.text.delta", delta=said[-1])
+            yield event("transcript.text.delta", delta=said[-1])
     except Exception as error:
         if not said:
             raise
-        yield http_io.event("error", error=planner.refusal(error).body)
+        yield event("error", error=planner.refusal(error).body)
     else:
-        yield http_io.event("transcript.text.done", text="".join(said), **recording.facts)
+        yield event("transcript.text.done", text="".join(said), **audio.facts)
 
 
 def _answer(

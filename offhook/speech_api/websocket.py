@@ -330,10 +330,15 @@ class _Unit:
         """Put off until there is audio, when its true sample rate is known."""
         if not self.started:
             self.started = True
-            start = {"type": "audio.start", "sentence_text": self.text, "format": self.plan.format}
-            extras = {"sample_rate": sample_rate, "word_timestamps": self.config.word_timestamps}
-            given = (extras | {"unused": self.plan.unused}).items()
-            await self.outbox.put(start | {name: value for name, value in given if value})
+            start = {
+                "type": "audio.start",
+                "sentence_text": self.text,
+                "format": self.config.format,
+                "sample_rate": sample_rate,
+                "word_timestamps": self.config.word_timestamps,
+                "unused": self.plan.unused,
+            }
+            await self.outbox.put({name: value for name, value in start.items() if value})
 
     async def _whole(self, plan: Plan) -> None:
         self.plan = plan

@@ -1,5 +1,8 @@
 """Whole files, by name."""
 
+import io
+import wave
+
 import pytest
 
 from offhook.core.errors import OffhookError
@@ -16,6 +19,11 @@ def test_files_round_trip(tmp_path, name):
     audio = files.read(tmp_path / name, 16000)
     assert len(audio) == pytest.approx(16000, rel=0.1)
     assert audio.std() == pytest.approx(resample(tone(1, 22050), 22050, 16000).std(), rel=0.1)
+
+
+def test_a_wav_header_states_what_follows():
+    with wave.open(io.BytesIO(files.wav_header(16_000, 400, channels=2) + bytes(400))) as wav:
+        assert wav.getparams()[:4] == (2, 2, 16_000, 100)
 
 
 def test_bad_files_are_named(tmp_path):

@@ -98,7 +98,7 @@ class HttpAnswer(Answer):
         self._note(headers.get("X-Audio-Sample-Rate"), headers.get("X-Audio-Channels"))
         with suppress(ValueError):
             self._note_words(read_json(headers.get("X-Word-Timestamps", ""), lenient=True))
-        body, raw = Peekable(self._chunks()), not _NEVER_RAW.fullmatch(kind)
+        body, raw = Peekable(self._response.chunks()), not _NEVER_RAW.fullmatch(kind)
         if _EVENTS.match(await body.peek()) or kind == "text/event-stream":
             body, raw = Peekable(self._unwrap(body)), True
         learning = self._request.get("response_format") == "wav"
@@ -108,10 +108,6 @@ class HttpAnswer(Answer):
                     self._layouts.learn(self._request, self.header)
                     learning = False
                 yield piece
-
-    async def _chunks(self) -> AsyncIterator[bytes]:
-        while chunk := await self._response.receive():
-            yield chunk
 
     async def _unwrap(self, body: Peekable) -> AsyncIterator[bytes]:
         done = False

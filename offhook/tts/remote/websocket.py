@@ -29,7 +29,6 @@ from offhook.tts.remote.request import OPENAI_SAMPLE_RATE, Layouts, RemoteVoice
 _ROUTE = "/audio/speech/stream"
 _MAX_IDLE = 25.0  # seconds: servers drop a socket after 30
 _MAX_POOL = 16
-_CANCEL_WAIT = 0.3  # seconds, after which a server is taken to have no cancel
 _RETRY = 60.0  # seconds after which a server is tried again for what it seemed to lack
 _NO_ALIGNER = re.compile(r"timestamp|align", re.IGNORECASE)
 Socket = aiohttp.ClientWebSocketResponse
@@ -48,6 +47,8 @@ class _Unlabelled(BackendError):
 
 
 class SpeechSocket(ClauseVoice):
+    cancel_wait = 0.3  # seconds, after which a server is taken to have no cancel
+
     def __init__(self, service: Service, voice: RemoteVoice | None = None) -> None:
         super().__init__(self._say, service.name)
         self._service = service
@@ -123,7 +124,7 @@ class SpeechSocket(ClauseVoice):
         """Spares the next reply a handshake. The barge-in does not wait for it."""
         ended = False
         with suppress(OSError, aiohttp.ClientError, BadAudio):
-            async with asyncio.timeout(_CANCEL_WAIT):
+            async with asyncio.timeout(self.cancel_wait):
                 await socket.send_json({"type": "input.cancel"})
                 async for frame in socket:
                     match frame.type is aiohttp.WSMsgType.TEXT and _event(frame.data):
@@ -201,7 +202,7 @@ class _Utterance(Answer):
     def _raw(self) -> Layout:
         unknown = not self._sample_rate and self._layouts.unknown(self._request)
         if unknown and self._timed and not self.seconds:
-            raise _Unlabelled(f"{self._service.name} sent audio that states no rate")
+            raise _Unlabelled(f"{self._service.name} sent audio that states no sample rate")
         return super()._raw()
 
 

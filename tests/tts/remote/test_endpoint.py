@@ -39,7 +39,7 @@ async def remote():
 
         async def remote(*scripts, voice=None, **options):
             standin = await stack.enter_async_context(StandinSpeech(*scripts))
-            service = Service("the speech service", standin.url, **options)
+            standin.service = service = Service("the speech service", standin.url, **options)
             stack.push_async_callback(service.aclose)
             return standin, SpeechEndpoint(service, voice)
 
@@ -168,7 +168,7 @@ async def test_the_body_is_read_as_what_it_is(remote, script, rate):
     ("script", "message"),
     [
         (lambda _: refusal("no key sk-secret", 500), r"answered 500: no key \*\*\*"),
-        (typed("application/json", b'{"detail": "busy"}'), r"text \('busy'\) instead of audio"),
+        (typed("application/json", b'{"detail": "busy"}'), "text instead of audio: busy"),
         ([b"<html><body>Please log in to the proxy"], "a web page instead of audio"),
         (typed("audio/mpeg", pcm()), "no known format"),
         ([0], "sent no audio"),
@@ -192,7 +192,7 @@ async def test_a_failure_is_named_and_the_next_reply_works(remote, script, messa
     with pytest.raises(BackendError, match=f"^the speech service .*{message}"):
         await spoken(voice, "Hi.")
     assert len(standin.requests) == 1
-    voice._service.first_byte = voice._service.stall = 10
+    standin.service.first_byte = standin.service.stall = 10
     assert len(audio_of(await spoken(voice, "Hi."))) == 12000
 
 
@@ -279,7 +279,7 @@ async def test_words_fit_the_sound_and_the_pace_is_learned(remote):
 
 def test_true_times_replace_estimates_not_yet_given():
     times = WordTimes("Go, go! 你好。", 0.1)
-    times.hear(tone(3), 24000)
+    times.add_audio(tone(3), 24000)
     assert [word.end for word in times.due(0.1)] == [3]
     times.stamp([Stamp("go", 0, 1), Stamp("GO", 1, 2), Stamp("absent", 2, 2)])
     times.finish()

@@ -1,6 +1,6 @@
 import asyncio
 import base64
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 
 import pytest
 from aiohttp import web
@@ -8,8 +8,10 @@ from aiohttp import web
 from offhook.core.errors import BackendError
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
+from offhook.engines.service import Service
 from offhook.media.pcm import to_pcm16
 from offhook.server.engine_loader import Engines
+from offhook.tts.remote.websocket import SpeechSocket
 from tests.support.speech_api import hum, server  # noqa: F401
 from tests.support.standin_speech import audio_of, clauses, pcm, seconds_of, spoken, wav
 
@@ -153,16 +155,27 @@ async def test_closing_drops_the_sockets_of_this_clause_and_the_next(remote):
     assert len(omni.configs) == 2 and len(audio_of(await spoken(voice, "next"))) == 12000
 
 
-async def test_a_server_that_can_cancel_keeps_its_socket(server, hum, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("offhook.tts.remote.websocket._CANCEL_WAIT", 30)
-    async with aclosing(Engines()) as engines:
-        voice = await engines.load_voice(Settings(tts_url=f"ws{server.url[4:]}/v1"))
-        async with aclosing(voice.stream(clauses("Now hang"), VoiceOptions())) as deltas:
-            await anext(deltas)
-        await asyncio.gather(*voice._cancelling)
+class OneSocket(Service):
+    opened = False
+
+    async def websocket(self, route, max_message):
+        if self.opened:
+            raise ConnectionRefusedError
+        self.opened = True
+        return await super().websocket(route, max_message)
+
+
+async def test_a_server_that_can_cancel_keeps_its_socket(server, hum):  # noqa: F811
+    async with aclosing(SpeechSocket(OneSocket("it", f"{server.url}/v1"))) as voice:
+        voice.cancel_wait, deltas = 30, []
+        async with aclosing(voice.stream(clauses("Now hang"), VoiceOptions())) as cancelled:
+            await anext(cancelled)
         await hum.closed.wait()
-        monkeypatch.setattr(voice._service, "websocket", None)
-        deltas = await spoken(voice, "Two words")
+        async with asyncio.timeout(30):
+            while not deltas:  # the socket is free once the server has answered the cancel
+                await asyncio.sleep(0.01)
+                with suppress(ConnectionRefusedError):
+                    deltas = await spoken(voice, "Two words")
     assert [word.end for delta in deltas for word in delta.words] == [3, 9]
     assert len(audio_of(deltas)) / 24_000 == pytest.approx(0.4, abs=0.35)
 
@@ -186,6 +199,16 @@ async def test_a_broken_clause_is_an_error_and_is_not_repeated(remote, text, mes
     with pytest.raises(BackendError, match=message):
         await spoken(voice, text)
     assert len(omni.configs) == 2 and len(audio_of(await spoken(voice, "next"))) == 12000
+
+
+@pytest.mark.parametrize("text", ["[1]", "{}", "no", '{"type": "audio.chunk", "audio_b64": "!"}'])
+async def test_a_message_that_is_not_of_the_protocol_is_an_error(remote, text):
+    omni, voice = await remote(aligner=True)
+    await spoken(voice, "one")
+    await omni.sockets[0].send_str(text)
+    with pytest.raises(BackendError, match="instead of audio"):
+        await spoken(voice, "two")
+    assert len(audio_of(await spoken(voice, "next"))) == 12000
 
 
 async def test_a_wrong_key(remote):
