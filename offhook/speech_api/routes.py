@@ -111,6 +111,7 @@ def _document() -> str:
         {
             "openapi": "3.1.0",
             "info": {"title": "offhook speech API", "version": version("offhook")},
+            "servers": [{"url": "."}],  # beside this document, wherever the app is mounted
             "paths": paths,
             "components": {"schemas": made["$defs"], "securitySchemes": key},
             "security": [{"key": []}, {}],
