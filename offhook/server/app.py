@@ -1,4 +1,4 @@
-"""`offhook.create_app`: a server as an aiohttp application, for users to run or mount."""
+"""The two ways for a program to serve an agent: `offhook.serve` and `offhook.create_app`."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
@@ -15,13 +15,31 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer
 from offhook.http import access, keepalive
 from offhook.observing import logs
+from offhook.server import process
 from offhook.server.engine_loader import Engines
 from offhook.server.server import Server
 
-_OF_THE_HOST = (  # settings of what the user's own server decides for a mounted app
+_HOST_SETTINGS = (  # settings of what the user's own server decides for a mounted app
     *("host", "port", "tls_cert", "tls_key", "max_connections"),
     *("nodes", "drain_timeout", "log_format"),
 )
+
+
+def serve(
+    agent: Agent | App | None = None,
+    *,
+    recogniser: Recogniser | None = None,
+    synthesizer: Synthesizer | None = None,
+    chat: ChatModel | None = None,
+    **settings: Any,
+) -> None:
+    """Serve calls until SIGINT, or SIGTERM and a drain. `settings` are `offhook serve`'s flags."""
+    checked = Settings.checked(**settings)
+    if checked.nodes:
+        raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
+    logs.configure(checked)
+    engines = Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)
+    process.run(Server(agent, checked, engines))
 
 
 def create_app(
@@ -33,10 +51,10 @@ def create_app(
     **settings: Any,
 ) -> web.Application:
     """An aiohttp application, for `web.run_app` or `add_subapp`. The keywords are `serve`'s."""
-    if given := [name for name in _OF_THE_HOST if name in settings]:
+    if given := [name for name in _HOST_SETTINGS if name in settings]:
         why = "the server that runs the app decides that"
         raise OffhookError(f"create_app takes no {given[0]}, since {why}; or use offhook.serve")
-    defaults = {name: Settings.model_fields[name].default for name in _OF_THE_HOST}
+    defaults = {name: Settings.model_fields[name].default for name in _HOST_SETTINGS}
     checked = Settings.checked(**settings, **defaults)  # which outrank OFFHOOK_* variables
     access.check_exposure(checked)
     engines = Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)

@@ -9,43 +9,20 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from offhook.core import devices
-from offhook.core.app import App
-from offhook.core.call import Agent
-from offhook.core.chat import ChatModel
 from offhook.core.errors import OffhookError
-from offhook.core.recogniser import Recogniser
 from offhook.core.settings import Settings
-from offhook.core.synthesizer import Synthesizer
 from offhook.http.listener import listen
 from offhook.observing import logs
 from offhook.server import gc_tuning
 from offhook.server.agent_loader import load_agent
-from offhook.server.engine_loader import Engines
 from offhook.server.server import Bind, Server
 
 log = logging.getLogger(__name__)
 
-_LOOK = 1.0  # seconds between looks at whether the GPU can still be used
-_LAST_MOMENT = 3.0  # seconds that a forced exit may take
-
-
-def serve(
-    agent: Agent | App | None = None,
-    *,
-    recogniser: Recogniser | None = None,
-    synthesizer: Synthesizer | None = None,
-    chat: ChatModel | None = None,
-    **settings: Any,
-) -> None:
-    """Serve calls until SIGINT, or SIGTERM and a drain. `settings` are `offhook serve`'s flags."""
-    checked = Settings.checked(**settings)
-    if checked.nodes:
-        raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
-    logs.configure(checked)
-    run(Server(agent, checked, Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)))
+_GPU_POLL = 1.0  # seconds between checks that the GPU can still be used
+_FORCED_EXIT = 3.0  # seconds that a forced exit may take
 
 
 def load_server(target: str | None, settings: Settings, signing_key: str | None = None) -> Server:
@@ -69,7 +46,7 @@ def run(server: Server, bind: Bind = listen, ready: Callable[[], None] | None = 
         try:
             await server.start(bind)
         except asyncio.CancelledError:
-            atexit.register(_leave)
+            atexit.register(_exit_now)
             raise
         started.set()
         sweeping = asyncio.create_task(gc_tuning.sweep(server.calls))
@@ -78,7 +55,7 @@ def run(server: Server, bind: Bind = listen, ready: Callable[[], None] | None = 
             ready() if ready else print(f"offhook is ready: open {server.url}", flush=True)
             while not (terminated.is_set() or devices.ruined()):
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_LOOK):
+                    async with asyncio.timeout(_GPU_POLL):
                         await terminated.wait()
             await server.drain()
             if fault := devices.ruined():  # so that whatever runs this process starts a new one
@@ -91,8 +68,8 @@ def run(server: Server, bind: Bind = listen, ready: Callable[[], None] | None = 
         if closing and repeated:
             log.warning("leaving now, without waiting for tools and end hooks")
             closing.cancel()  # it still saves the calls' records
-            closing.add_done_callback(lambda _: _leave())
-            loop.call_later(_LAST_MOMENT, _leave)
+            closing.add_done_callback(lambda _: _exit_now())
+            loop.call_later(_FORCED_EXIT, _exit_now)
         elif repeated or number == signal.SIGINT or not started.is_set():
             main.cancel()
         terminated.set()
@@ -127,7 +104,7 @@ def _signals(loop: asyncio.AbstractEventLoop, handle: Callable[[int], None]) -> 
             signal.signal(number, handler)
 
 
-def _leave() -> None:
+def _exit_now() -> None:
     """Exit without winding Python down, which waits for threads, and aborts if one is in torch."""
     sys.stdout.flush()
     os._exit(0)

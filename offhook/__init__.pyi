@@ -1,0 +1,33 @@
+# The public names. Type checkers read this file, and `__init__.py` loads each name from it.
+
+from offhook.agents.chat import ChatAgent as ChatAgent
+from offhook.agents.cumulative import cumulative as cumulative
+from offhook.agents.mcp import MCPTools as MCPTools
+from offhook.core.app import App as App
+from offhook.core.app import Rejected as Rejected
+from offhook.core.call import Call as Call
+from offhook.core.call import speculative as speculative
+from offhook.core.capabilities import Capabilities as Capabilities
+from offhook.core.chat import ChatModel as ChatModel
+from offhook.core.chat import Tokens as Tokens
+from offhook.core.chat import ToolCall as ToolCall
+from offhook.core.errors import BackendError as BackendError
+from offhook.core.errors import OffhookError as OffhookError
+from offhook.core.recogniser import Recogniser as Recogniser
+from offhook.core.recogniser import RecogniserOptions as RecogniserOptions
+from offhook.core.recogniser import RecogniserStream as RecogniserStream
+from offhook.core.recogniser import Transcript as Transcript
+from offhook.core.synthesizer import AudioDelta as AudioDelta
+from offhook.core.synthesizer import Synthesizer as Synthesizer
+from offhook.core.synthesizer import VoiceOptions as VoiceOptions
+from offhook.core.synthesizer import Word as Word
+from offhook.core.transcriber import TimedWord as TimedWord
+from offhook.core.transcriber import Transcriber as Transcriber
+from offhook.core.transcriber import Transcription as Transcription
+from offhook.core.turn_options import TurnOptions as TurnOptions
+from offhook.engines.spec import EngineSpec as EngineSpec
+from offhook.server.app import create_app as create_app
+from offhook.server.app import serve as serve
+from offhook.stt.utterances import Utterances as Utterances
+from offhook.tts.cumulative import CumulativeVoice as CumulativeVoice
+from offhook.tts.text.splitter import Splitter as Splitter
