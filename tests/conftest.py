@@ -95,16 +95,16 @@ async def serve(request, workers):
     """Starts servers on loopback: with the real voice and whisper-tiny, or the engines given."""
     servers = []
 
-    async def serve(
-        agent=None, engines=None, greeting="", gauge=NeverFull, timeouts=None, **settings
-    ):
+    async def serve(agent=None, engines=None, greeting="", gauge=NeverFull, **given):
+        """Keywords that are not settings go to `Server`."""
         engines = engines or Engines(
             synthesizer=request.getfixturevalue("voice"),
             transcriber=request.getfixturevalue("whisper"),
             workers=workers,
         )
-        settings = Settings(port=0, greeting=greeting, **settings)
-        servers.append(Server(agent, settings, engines, gauge=gauge, timeouts=timeouts))
+        own = {name: given.pop(name) for name in given.keys() - Settings.model_fields.keys()}
+        settings = Settings(port=0, greeting=greeting, **given)
+        servers.append(Server(agent, settings, engines, gauge=gauge, **own))
         await servers[-1].start()
         return servers[-1]
 

@@ -21,6 +21,7 @@ from offhook.core.call import Agent
 from offhook.core.errors import OffhookError, describe
 
 _MAX_SEARCHED = 20_000  # objects
+_HOLDERS = (functools.partial, MethodType, CellType, App, Tools, Tool, ChatAgent)
 
 
 def load_agent(target: str) -> tuple[Agent | App, list[ChatAgent]]:
@@ -64,10 +65,6 @@ def _references(thing: Any) -> Iterator[object]:
         yield from dict.values(thing)
     elif kind in (list, tuple, set, frozenset):
         yield from thing
-    elif kind is functools.partial:
-        yield from (thing.func, thing.args, thing.keywords)
-    elif kind is MethodType:
-        yield from (thing.__func__, thing.__self__)
     elif kind is FunctionType:
         yield from (thing.__defaults__, thing.__kwdefaults__, *(thing.__closure__ or ()))
         if not _is_library(thing.__module__):
@@ -75,15 +72,9 @@ def _references(thing: Any) -> Iterator[object]:
             for found in (thing.__globals__.get(name) for name in names):
                 is_module = type(found) is ModuleType
                 yield from map(vars(found).get, names) if is_module else [found]
-    elif kind is CellType:
-        yield from gc.get_referents(thing)  # nothing, while its variable is unset
     elif issubclass(kind, type):
         yield from () if _is_library(thing.__module__) else vars(thing).values()
-    elif (
-        kind in (App, Tools, Tool)
-        or issubclass(kind, ChatAgent)
-        or not _is_library(kind.__module__)
-    ):
+    elif issubclass(kind, _HOLDERS) or not _is_library(kind.__module__):
         yield from gc.get_referents(thing)
 
 

@@ -177,10 +177,10 @@ class CallManager:
         while self.calls or self._tasks or expecting():
             await asyncio.sleep(_DRAIN_POLL)
 
-    async def close(self, patience: float) -> None:
+    async def close(self, timeout: float) -> None:
         """End every call, and wait for its tools and hooks, which have deadlines of their own.
 
-        What is left then, such as an agent that ignores cancellation, gets `patience` seconds.
+        What is left then, such as an agent that ignores cancellation, gets `timeout` seconds.
         """
         self.closed = _SHUTTING_DOWN
         self.draining.clear()  # no promise holds now
@@ -190,7 +190,7 @@ class CallManager:
         while self.calls or not all(each.finished.is_set() for each in self._tasks.values()):
             await asyncio.sleep(_DRAIN_POLL)
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=patience)
+            await asyncio.wait(self._tasks, timeout=timeout)
 
     async def _run(self, session: Session, leg: Leg) -> None:
         call = session.call

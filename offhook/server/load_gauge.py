@@ -60,7 +60,8 @@ class LoadGauge:
     def watch(self) -> None:
         """A call has started. Measuring stops by itself once none is left."""
         if self._last is None:
-            self._mark()
+            self._last = self._clock.time(), self._loop_seconds()
+            self._alarm.set(self._last[0] + _INTERVAL)
 
     def close(self) -> None:
         self._alarm.set(None)
@@ -78,14 +79,10 @@ class LoadGauge:
                 return f"the calls in progress keep {resource.name} busy"
         return "the machine is too busy to keep time" if calls and self._late > _OFTEN else None
 
-    def _mark(self) -> None:
-        self._last = self._clock.time(), self._loop_seconds()
-        self._alarm.set(self._last[0] + _INTERVAL)
-
     def _sample(self) -> None:
         assert self._last
         elapsed = self._clock.time() - self._last[0]
-        worked = self._loop_seconds() - self._last[1]
+        worked, self._last = self._loop_seconds() - self._last[1], None
         # Every sample weighs the same, so that one stall counts once, however long it was.
         weight = 1 - math.exp(-_INTERVAL / _MEMORY)
         self._loop.used += weight * (worked / elapsed - self._loop.used)
@@ -95,6 +92,6 @@ class LoadGauge:
         if self._calls():
             self._on_lag(max(0.0, elapsed - _INTERVAL))
         if self._calls() or self._measured > 0.1:
-            self._mark()
+            self.watch()
         else:
             self.close()

@@ -5,7 +5,6 @@ import logging
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -36,21 +35,9 @@ log = logging.getLogger(__name__)
 
 Bind = Callable[[str, int], socket.socket]
 
-_AROUND_A_CALL = 60.0  # seconds of a drain for a call's start hook, which its length leaves out
-
-
-@dataclass(frozen=True)
-class Timeouts:
-    """In seconds."""
-
-    headers: float = 30.0
-    """For a new or idle connection to bring a request's headers."""
-    hang_up: float = 15.0
-    """At a stop, for carriers to end their calls."""
-    tasks: float = 3.0
-    """At a stop, for tasks that ignore cancellation, and again for the engines."""
-    responses: float = 0.5
-    """At a stop, for the last responses to be sent."""
+_START_HOOK = 60.0  # seconds of a drain for a call's start hook, which its length leaves out
+_HANG_UP_WAIT = 15.0  # seconds at a stop, for carriers to end their calls
+_RESPONSE_WAIT = 0.5  # seconds at a stop, for the last responses to be sent
 
 
 class Server:
@@ -69,11 +56,14 @@ class Server:
         signing_key: str | None = None,
         mounted: bool = False,
         gauge: Callable[..., LoadGauge] = LoadGauge,
-        timeouts: Timeouts | None = None,
+        header_timeout: float = 30.0,
+        task_timeout: float = 3.0,
     ) -> None:
         """`others` are chat agents that it may hand calls to, and `gauge` makes its load gauge.
 
         Servers with no API key take each other's tokens if they share a `signing_key`.
+        A new or idle connection has `header_timeout` seconds to bring a request. At a stop, tasks
+        that ignore cancellation get `task_timeout` seconds, and so do the engines.
         """
         if agent and settings.instructions:
             raise OffhookError("--instructions is for the default agent; give yours its own")
@@ -85,7 +75,7 @@ class Server:
         self.calls = self.manager.calls
         self.phones = Phones(self.manager)
         self.requests: set[asyncio.Task[None]] = set()
-        self._timeouts = timeouts or Timeouts()
+        self._header_timeout, self._task_timeout = header_timeout, task_timeout
         self._chat_agents = [] if settings.speech_only else chat_agents(app, *others)
         self._listening = AsyncExitStack()
         self.web = web.Application(middlewares=[self._track, refusals, Clients(settings).identify])
@@ -101,7 +91,7 @@ class Server:
                 *LiveCallRoutes(self.manager).routes(),
                 *RealtimeRoutes(self.manager, access.tokens, app.agent, default).routes(),
                 *self.phones.routes(),
-                *speech.routes(self.manager.engines, self.manager.settings, self.manager),
+                *speech.routes(self.manager.engines, settings, self.manager),
             ]
         )
         access.install(self.web)
@@ -114,7 +104,7 @@ class Server:
         public = sock.family in (socket.AF_INET, socket.AF_INET6)  # else it is behind our balancer
         where = sock.getsockname() if public else (settings.host, settings.port)
         self.manager.address, self.url = where[0], local_url(settings, where[0], where[1])
-        await stack.enter_async_context(serving(self.web, sock, settings, self._timeouts.headers))
+        await stack.enter_async_context(serving(self.web, sock, settings, self._header_timeout))
         await self.open(bind)
 
     async def open(self, bind: Bind = listen) -> None:
@@ -131,7 +121,7 @@ class Server:
         """Take no more work, and wait for the calls, requests and sockets in progress."""
         seconds = self.settings.drain_timeout
         if seconds is None:  # only a request that never ends can reach this
-            seconds = self.settings.max_call_length + self.settings.connect_timeout + _AROUND_A_CALL
+            seconds = self.settings.max_call_length + self.settings.connect_timeout + _START_HOOK
         log.info("draining for up to %g s; calls in progress: %d", seconds, len(self.calls))
         try:
             async with asyncio.timeout(seconds):
@@ -148,11 +138,11 @@ class Server:
         """
         try:
             await asyncio.gather(
-                self.manager.close(self._timeouts.tasks), self.phones.close(self._timeouts.hang_up)
+                self.manager.close(self._task_timeout), self.phones.close(_HANG_UP_WAIT)
             )
         finally:
             if self.requests:
-                await asyncio.wait(self.requests, timeout=self._timeouts.responses)
+                await asyncio.wait(self.requests, timeout=_RESPONSE_WAIT)
             for task in self.requests:
                 task.cancel()
             await self._listening.aclose()
@@ -160,7 +150,7 @@ class Server:
                 await self.manager.recorder.aclose()
             closing = [self.manager.engines.aclose(), self.manager.telemetry.aclose()]
             closing += [agent.tools.aclose() for agent in self._chat_agents]
-            await asyncio.wait(map(asyncio.create_task, closing), timeout=self._timeouts.tasks)
+            await asyncio.wait(map(asyncio.create_task, closing), timeout=self._task_timeout)
 
     @web.middleware
     async def _track(self, request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -11,7 +11,6 @@ from yarl import URL
 from offhook.client.webrtc import Caller
 from offhook.http import bodies, keepalive, rate_limit
 from offhook.http.errors import Refusal
-from offhook.server.server import Timeouts
 from offhook.transports import rest
 from offhook.transports.realtime import socket as realtime
 from tests.support.access import dial  # noqa: F401
@@ -118,7 +117,7 @@ async def test_a_realtime_client_that_tcp_gives_up_on_is_dropped(light, http, mo
 
 @pytest.mark.parametrize("sent", ["", "GET / HTTP/1.1\r\nHost: loc"])
 async def test_a_connection_that_brings_no_request_is_closed(light, sent):
-    assert await exchange(await light(timeouts=Timeouts(headers=0.05)), sent) == ""
+    assert await exchange(await light(header_timeout=0.05), sent) == ""
 
 
 async def test_a_body_that_stalls_or_is_too_large_is_refused(light, dial, monkeypatch):

@@ -8,7 +8,6 @@ import pytest
 import offhook
 from offhook.core import devices
 from offhook.runtime import tasks
-from offhook.server.server import Timeouts
 from tests.support.access import dial  # noqa: F401
 from tests.support.light import parrot
 
@@ -28,7 +27,7 @@ async def hooked(light, dial, tmp_path):
 
     async def stopping():
         app = offhook.App(parrot, on_end=on_end)
-        server = await light(app, record_dir=tmp_path, timeouts=Timeouts(tasks=0.01))
+        server = await light(app, record_dir=tmp_path, task_timeout=0.01)
         assert (await dial(server)).status == 201
         (session,) = server.calls.values()
         session.connect()  # which opens its record
