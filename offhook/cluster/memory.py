@@ -39,4 +39,4 @@ def _available(root: Path) -> int:
 def _cached(group: Path) -> int:
     """Bytes of files, such as models and records, that count as used until room is needed."""
     stat = dict(line.split() for line in (group / "memory.stat").read_text("utf-8").splitlines())
-    return int(stat.get("total_inactive_file") or stat.get("inactive_file", 0))  # v1, v2
+    return int(stat.get("total_inactive_file") or stat.get("inactive_file", "0"))  # v1, v2

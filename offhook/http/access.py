@@ -8,25 +8,22 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import ValidationError
 
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, flag, secret
-from offhook.core.validation import problems
-from offhook.http import bodies, clients
+from offhook.http import clients
 from offhook.http.clients import Client, is_loopback
 from offhook.http.errors import Refusal
 from offhook.http.quotas import Quotas
 from offhook.http.routes import Allow, allowed
 from offhook.http.spent_tokens import USED, SpentTokens
-from offhook.http.tokens import SECRET_PREFIX, Grant, TokenRequest, Tokens
+from offhook.http.tokens import SECRET_PREFIX, Grant, Tokens
 
 GRANT = web.RequestKey("grant", Grant)
 """The token that let a request in, if one did."""
 
 _STREAM_TOKEN = "X-Telnyx-Streaming-Auth-Token"
 _KEY_PROTOCOL = "openai-insecure-api-key."
-_MAX_BODY = 64 * 1024
 _STRONG_KEY = 32  # characters
 _LONGER_KEY = f"use {_STRONG_KEY} or more random characters, as from `openssl rand -hex 32`"
 _NOT_LOCAL = "this request came from another machine, or through a proxy or tunnel"
@@ -35,16 +32,16 @@ _KEY_OR_FLAG = "set --api-key, or pass --public-without-key"
 
 class Access:
     def __init__(
-        self, settings: Settings, callers: Mapping[str, Client], signing: str | None, mounted: bool
+        self, settings: Settings, callers: Mapping[str, Client], tokens: Tokens, mounted: bool
     ) -> None:
-        """`callers` started the calls in progress. With no key, `signing` signs tokens."""
+        """`callers` started the calls in progress."""
         self._key = secret(settings.api_key)
         self._weak = 0 < len(self._key) < _STRONG_KEY
         self._weak_stream = 0 < len(secret(settings.telnyx_stream_token)) < _STRONG_KEY
         self._mounted = mounted
         self._public = settings.public_without_key
         self._carriers = Allow.TWILIO | Allow.TELNYX if self._key else _guarded_carriers(settings)
-        self.tokens = Tokens(self._key or signing)
+        self._tokens = tokens
         self._callers = callers
         self._spent = SpentTokens(settings)
         self._quotas = Quotas(settings.calls_per_address, callers)
@@ -56,10 +53,9 @@ class Access:
         self._names = set(map(clients.without_port, sites)) - {""}
 
     def install(self, app: web.Application) -> None:
-        """Call it once the app has its other routes."""
+        """Call it once the app has its routes."""
         app.middlewares.append(self._guard)
         app.on_response_prepare.append(self._share)
-        app.add_routes([web.post("/v1/tokens", self._issue)])
         shared = (each for each in app.router.routes() if Allow.ANY_SITE in allowed(each.handler))
         self._for_any_site = [each.resource for each in shared if each.resource]
 
@@ -86,7 +82,7 @@ class Access:
             if grant and Allow.NEW_CALL in rule:
                 held.enter_context(self._spent.spending(grant, client))
             if rule & (Allow.NEW_CALL | Allow.SPEECH):
-                held.enter_context(self._quotas.place(client, is_call=Allow.NEW_CALL in rule))
+                held.enter_context(self._quotas.slot(client, is_call=Allow.NEW_CALL in rule))
             return await handler(request)
 
     def _authorize(self, request: web.Request, rule: Allow, client: Client) -> Grant | None:
@@ -101,7 +97,7 @@ class Access:
         if self._key and _same(given, self._key):
             client.address, client.stranger = None, False
             return None
-        grant = self.tokens.read(given)
+        grant = self._tokens.read(given)
         kind = Allow.CLIENT_SECRET if given.startswith(SECRET_PREFIX) else Allow.TOKEN
         if grant and kind in rule and request.method != "HEAD":
             request[GRANT], client.token = grant, grant.id
@@ -168,17 +164,6 @@ class Access:
             response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
             response.headers["Access-Control-Expose-Headers"] = "*"
             response.headers.add("Vary", "Origin")
-
-    async def _issue(self, request: web.Request) -> web.Response:
-        try:
-            asked = TokenRequest.model_validate_json(await bodies.read(request, _MAX_BODY) or b"{}")
-        except ValidationError as error:
-            problem = problems(error)[0]
-            raise Refusal(400, f"{problem.field or 'the body'}: {problem.message}") from None
-        token, expires_at = self.tokens.issue(asked.expires_in, asked.metadata, calls=asked.calls)
-        return web.json_response(
-            {"token": token, "expires_at": expires_at}, headers=bodies.NO_STORE
-        )
 
 
 def metadata(request: web.Request) -> Mapping[str, str]:

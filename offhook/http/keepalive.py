@@ -12,35 +12,34 @@ from contextlib import contextmanager, suppress
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from offhook.core.clock import Alarm
 from offhook.http import bodies
 
-PERIOD = 2  # seconds between looks, and between probes of a silent connection
+PERIOD = 2  # seconds between checks, and between probes of a silent connection
 UNANSWERED = 5  # probes, or repeats of a segment, in a row
-_CLOSED_LOOK = 0.5  # seconds
+_CLOSED_POLL = 0.5  # seconds
 
 
 @contextmanager
 def watch(request: web.Request) -> Iterator[None]:
     connection, loop = request.get_extra_info("socket"), asyncio.get_running_loop()
-    timer: asyncio.TimerHandle | None = None
 
-    def look() -> None:
-        nonlocal timer
+    def check() -> None:
         with suppress(OSError):  # it is closed, or is not TCP
             for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
                 connection.setsockopt(socket.IPPROTO_TCP, option, PERIOD)
             _, _, repeats, probes = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 4)
             if max(repeats, probes) >= UNANSWERED:
                 bodies.cut_off(request)
-            timer = loop.call_later(PERIOD, look)
+            alarm.set(loop.time() + PERIOD)
 
+    alarm = Alarm(loop, check)
     if connection and sys.platform == "linux":
-        timer = loop.call_later(PERIOD, look)
+        alarm.set(loop.time() + PERIOD)
     try:
         yield
     finally:
-        if timer:
-            timer.cancel()
+        alarm.set(None)
 
 
 @web.middleware
@@ -49,18 +48,15 @@ async def cancel_on_disconnect(request: web.Request, handler: Handler) -> web.St
     task, loop = asyncio.current_task(), asyncio.get_running_loop()
     assert task
 
-    def look() -> None:
-        nonlocal timer
+    def check() -> None:
         if request.transport is None:
             task.cancel()
         else:
-            timer = loop.call_later(_CLOSED_LOOK, look)
+            alarm.set(loop.time() + _CLOSED_POLL)
 
-    timer = loop.call_later(_CLOSED_LOOK, look)
+    alarm = Alarm(loop, check)
+    alarm.set(loop.time() + _CLOSED_POLL)
     try:
         return await handler(request)
     finally:
-        timer.cancel()
-
-
-current_call = watch
+        alarm.set(None)

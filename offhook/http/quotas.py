@@ -1,7 +1,6 @@
 """What one address may use, so that it cannot crowd out the others or guess the key."""
 
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,11 +30,11 @@ class Quotas:
         self._callers = callers
         self._clock = clock
         self._asking: set[Client] = set()
-        self._rates: OrderedDict[str | None, _Rates] = OrderedDict()
+        self._rates: dict[str | None, _Rates] = {}  # the most recently used last
 
     @contextmanager
-    def place(self, client: Client, is_call: bool) -> Iterator[None]:
-        """Around a request for a call or for speech. A call keeps the place until it ends."""
+    def slot(self, client: Client, is_call: bool) -> Iterator[None]:
+        """Around a request for a call or for speech. A call keeps its slot until it ends."""
         if client.address:
             holders = {*self._asking, *self._callers.values()}
             if sum(each.address == client.address for each in holders) >= self._most:
@@ -62,17 +61,11 @@ class Quotas:
             rates.guesses.take()
 
     def _of(self, address: str | None) -> _Rates:
-        if address not in self._rates:
-            self._rates[address] = _Rates(
-                RateLimit(
-                    "new calls from one address",
-                    self._most / _TURNOVER,
-                    2 * self._most,
-                    self._clock,
-                ),
-                RateLimit("wrong keys from one address", 1, GUESSES, self._clock),
-            )
-            if len(self._rates) > MAX_ADDRESSES:
-                self._rates.popitem(last=False)
-        self._rates.move_to_end(address)
+        most, clock = self._most, self._clock
+        self._rates[address] = self._rates.pop(address, None) or _Rates(
+            RateLimit("new calls from one address", most / _TURNOVER, 2 * most, clock),
+            RateLimit("wrong keys from one address", 1, GUESSES, clock),
+        )
+        if len(self._rates) > MAX_ADDRESSES:
+            del self._rates[next(iter(self._rates))]
         return self._rates[address]

@@ -23,9 +23,9 @@ class Allow(Flag):
     ANY_SITE = auto()
     """Pages of every origin may call it."""
     NEW_CALL = auto()
-    """It spends the token, and takes one of its address's places."""
+    """It spends the token, and takes one of its address's slots."""
     SPEECH = auto()
-    """It takes one of its address's places."""
+    """It takes one of its address's slots."""
     HANG_UP = auto()
     """A token is good only for the call that it started, which is the route's `{id}`."""
 

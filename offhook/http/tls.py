@@ -17,6 +17,7 @@ class Certificate:
             raise Failure("--tls-key needs --tls-cert")
         self._files = [path for path in (settings.tls_cert, settings.tls_key) if path]
         self._version = self._on_disk()
+        self.context: ssl.SSLContext | None
         self.context, self.pem = self._load() if self._files else (None, b"")
 
     def renew(self) -> bool:

@@ -12,9 +12,11 @@ import zlib
 from typing import Any
 
 import jwt
+from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from offhook.core.validation import problems
+from offhook.core.validation import problems, read_object
+from offhook.http import bodies
 from offhook.http.errors import Refusal
 
 AUDIENCE = "offhook"
@@ -23,6 +25,7 @@ LONGEST_LIFE = 86_400
 MAX_CALLS = 100  # that one token may be good for
 MAX_METADATA = 4_096  # bytes as JSON
 MAX_SECRET = 48 * 1024  # characters
+_MAX_BODY = 64 * 1024
 _SKEW = 60  # seconds by which the clock of whoever made a token may be ahead
 
 
@@ -66,6 +69,17 @@ class Tokens:
     def __init__(self, key: str | None) -> None:
         # HMAC pads a key with zeros anyway. Done here, it stops PyJWT's warning at each use.
         self._key = key.encode(errors="replace").ljust(32, b"\0") if key else secrets.token_hex()
+
+    async def create(self, request: web.Request) -> web.Response:
+        """`POST /v1/tokens`."""
+        body = await bodies.read(request, _MAX_BODY) or b"{}"
+        try:
+            asked = TokenRequest.model_validate(read_object(body, "the body"))
+        except ValueError as error:
+            why = problems(error)[0] if isinstance(error, ValidationError) else error
+            raise Refusal(400, str(why)) from None
+        token, exp = self.issue(asked.expires_in, asked.metadata, calls=asked.calls)
+        return web.json_response({"token": token, "expires_at": exp}, headers=bodies.NO_STORE)
 
     def issue(
         self,

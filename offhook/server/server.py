@@ -14,12 +14,13 @@ from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.devices import ruined
 from offhook.core.errors import OffhookError
-from offhook.core.settings import Settings
+from offhook.core.settings import Settings, secret
 from offhook.http.access import Access, check_exposure
 from offhook.http.clients import Clients
 from offhook.http.errors import Refusal, refusals
 from offhook.http.listener import listen, local_url, serving
 from offhook.http.routes import Allow, allow
+from offhook.http.tokens import Tokens
 from offhook.server import page
 from offhook.server.agent_loader import chat_agents
 from offhook.server.call_manager import CallManager
@@ -79,22 +80,23 @@ class Server:
         self._chat_agents = [] if settings.speech_only else chat_agents(app, *others)
         self._listening = AsyncExitStack()
         self.web = web.Application(middlewares=[self._track, refusals, Clients(settings).identify])
-        access = Access(settings, self.manager.callers, signing_key, mounted)
+        tokens = Tokens(secret(settings.api_key) or signing_key)
         self.web.add_routes(
             [
                 web.get("/healthz", allow(Allow.ANYONE, self._alive)),
                 web.get("/readyz", allow(Allow.ANYONE, self._ready)),
                 web.get("/metrics", self._metrics),
+                web.post("/v1/tokens", tokens.create),
                 *page.routes(),
                 *ice.routes(settings),
                 *webrtc.routes(self.manager),
                 *LiveCallRoutes(self.manager).routes(),
-                *RealtimeRoutes(self.manager, access.tokens, app.agent, default).routes(),
+                *RealtimeRoutes(self.manager, tokens, app.agent, default).routes(),
                 *self.phones.routes(),
                 *speech.routes(self.manager.engines, settings, self.manager),
             ]
         )
-        access.install(self.web)
+        Access(settings, self.manager.callers, tokens, mounted).install(self.web)
 
     async def start(self, bind: Bind = listen) -> None:
         """Listen at once, so that a taken port fails before any download; return when warm."""

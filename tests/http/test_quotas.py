@@ -63,7 +63,7 @@ def test_an_address_starts_calls_only_so_fast():
     def started(address):
         for count in range(100):
             try:
-                with limits.place(Client(False, address), is_call=True):
+                with limits.slot(Client(False, address), is_call=True):
                     pass
             except Refusal as refusal:
                 assert (refusal.status, refusal.retry_after) == (429, 2)
@@ -74,7 +74,7 @@ def test_an_address_starts_calls_only_so_fast():
     assert started("a") == 5
 
 
-def test_guesses_are_slowed_but_an_outdated_key_is_no_guess(monkeypatch):
+def test_guesses_are_slowed_but_an_outdated_key_is_no_guess():
     now = 0.0
     limits = quotas.Quotas(5, {}, lambda: now)
     for n in range(100):
