@@ -7,7 +7,6 @@ import re
 import shutil
 import signal
 import socket
-import tempfile
 from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import Sequence
 from contextlib import closing
@@ -24,8 +23,8 @@ from offhook.http.tls import Certificate
 log = logging.getLogger(__name__)
 
 _SETTLED = 5.0  # seconds; an HAProxy that stops sooner would only stop again
-_PATIENCE = 15.0  # for it to answer a command, or to pass on its last responses
-_LOOK = 1.0  # between looks at the certificate's files
+_TIMEOUT = 15.0  # for it to answer a command, or to pass on its last responses
+_POLL = 1.0  # between checks of the certificate's files
 
 
 def program() -> str:
@@ -51,33 +50,24 @@ class Balancer:
         self._stopping = False
         self._certificate = Certificate(settings)
         self._loaded = self._certificate.pem
-        # This file has no name, so a command that is killed leaves no copy of the key behind.
-        self._pem_file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._pem = Path(f"/proc/self/fd/{self._pem_file.fileno()}")
-        self._inherited = [each.fileno() for each in (http, audio, self._pem_file) if each]
+        # This file is only in memory, so a command that is killed leaves no copy of the key behind.
+        pem_file = os.memfd_create("pem")
+        self._pem = Path(f"/proc/self/fd/{pem_file}")
+        self._inherited = [pem_file, *(each.fileno() for each in (http, audio) if each)]
         tls = f" ssl crt {self._pem}" if self._loaded else ""
         text = _configuration(folder, names, f"fd@{http.fileno()}{tls}", audio)
         (folder / "haproxy.cfg").write_text(text, "utf-8")
-
-    def close(self) -> None:
-        self._pem_file.close()
 
     async def run(self) -> None:
         """Until it has been stopped, or cannot run."""
         await processes.first(self._keep(), self._renew())
 
-    async def finish(self) -> None:
-        """Let it pass on the responses that it holds."""
-        await self._signal(signal.SIGUSR1)
-
-    async def stop(self) -> None:
-        await self._signal(signal.SIGKILL)
-
-    async def _signal(self, number: int) -> None:
+    async def stop(self, number: int) -> None:
+        """After SIGUSR1 it first passes on the responses that it holds."""
         self._stopping = True
         if self._process:
             processes.send(number, [self._process])
-            await processes.first(self._process.wait(), asyncio.sleep(_PATIENCE))
+            await processes.first(self._process.wait(), asyncio.sleep(_TIMEOUT))
 
     async def _keep(self) -> None:
         """Calls' media does not pass through it, and new connections wait on our listeners."""
@@ -99,13 +89,13 @@ class Balancer:
             if not ran:
                 raise OffhookError(f"haproxy stopped: {cause}")
             log.error("haproxy stopped, and is started again: %s", cause)
-            await asyncio.sleep(began + _LOOK - loop.time())
+            await asyncio.sleep(began + _POLL - loop.time())
 
     async def _renew(self) -> NoReturn:
         """Give a renewed certificate to the running HAProxy, which keeps its connections."""
         reported = None
         while True:
-            await asyncio.sleep(_LOOK)
+            await asyncio.sleep(_POLL)
             self._certificate.renew()
             if (pem := self._certificate.pem) != self._loaded:
                 try:
@@ -123,7 +113,7 @@ class Balancer:
             (b"set ssl cert %s <<\n%s\n" % (name, lines), b"Transaction "),  # a blank line ends it
             (b"commit ssl cert %s\n" % name, b"Success!"),
         ]:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_TIMEOUT):
                 reader, writer = await asyncio.open_unix_connection(self._folder / "control")
                 with closing(writer):
                     writer.write(command)

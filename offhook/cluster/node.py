@@ -1,6 +1,6 @@
 """One node of `offhook serve --nodes`, as a process of its own.
 
-It reads its orders from a socket, which keeps secrets off its command line, and answers there with
+It reads its `NodeConfig` from a socket, which keeps secrets off its command line, and answers there with
 one line: empty once it is ready, or else why it cannot start. After that it sends a heartbeat.
 """
 
@@ -20,19 +20,19 @@ HEARTBEAT = 1.0  # seconds
 
 
 @dataclass(frozen=True)
-class Orders:
+class NodeConfig:
     agent: str | None
     settings: Settings
     """Its addresses are the public ones, by which it judges requests and offers media."""
     folder: Path
-    signing: str = field(repr=False)
+    signing_key: str = field(repr=False)
     """With no key, it signs tokens, so that each node takes the others' tokens."""
 
     @property
     def name(self) -> str:
         return str(self.settings.node)
 
-    def named(self, name: str) -> "Orders":
+    def named(self, name: str) -> "NodeConfig":
         return replace(self, settings=self.settings.model_copy(update={"node": name}))
 
     def bind(self, host: str, port: int) -> socket.socket:
@@ -59,12 +59,12 @@ def main() -> int:
     signal.signal(signal.SIGHUP, lambda *_: None)  # that one is for the parent
     parent = socket.socket(fileno=int(sys.argv[1]))
     parent.set_inheritable(False)
-    orders: Orders = pickle.load(parent.makefile("rb"))
+    config: NodeConfig = pickle.load(parent.makefile("rb"))
     from offhook.server import process
 
     try:
-        server = process.load_server(orders.agent, orders.settings, orders.signing)
-        process.run(server, orders.bind, ready=lambda: _beat(parent))
+        server = process.load_server(config.agent, config.settings, config.signing_key)
+        process.run(server, config.bind, ready=lambda: _beat(parent))
     except OffhookError as error:
         parent.sendall(f"{describe(error)}\n".encode())
         return 1

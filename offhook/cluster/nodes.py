@@ -9,15 +9,15 @@ import socket
 import sys
 import tempfile
 from asyncio.subprocess import Process
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from offhook.cluster import memory, overview
 from offhook.cluster.balancer import Balancer
-from offhook.cluster.node import HEARTBEAT, Orders
+from offhook.cluster.node import HEARTBEAT, NodeConfig
 from offhook.cluster.processes import ended, first, send, spawn, together
-from offhook.core.errors import OffhookError
+from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
 from offhook.core.workers import usable_cores
 from offhook.http import access
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 GENERATIONS = 3  # names for each node: its own, and those of two that it replaced and still drain
 MISSED_BEATS = 60  # after which a node counts as stuck
 _CHECKED = 1.0  # seconds in which HAProxy checks every node twice
-_LOOK = 0.2  # between looks at whether a node has died
+_POLL = 0.2  # between checks of whether a node has died
 _LONGEST_PAUSE = 30.0  # between tries at a node that will not start
 
 
@@ -46,10 +46,9 @@ def run(agent: str | None, settings: Settings) -> None:
             audio = listen(settings.audiosocket_host, settings.audiosocket_port)
             public["audiosocket_port"] = stack.enter_context(audio).getsockname()[1]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="offhook-")))
-        signing = secrets.token_hex()
-        nodes = [Orders(agent, each, folder, signing) for each in share(settings, public)]
+        signing_key = secrets.token_hex()
+        nodes = [NodeConfig(agent, each, folder, signing_key) for each in share(settings, public)]
         balancer = Balancer(settings, folder, names(settings), http, audio)
-        stack.callback(balancer.close)
         url = local_url(settings, public["host"], public["port"])
         asyncio.run(_Cluster(nodes, names(settings), url).run(balancer))
 
@@ -66,7 +65,7 @@ def names(settings: Settings) -> list[str]:
 
 def share(settings: Settings, public: dict[str, Any]) -> list[Settings]:
     """Each node's settings."""
-    count, ports = _count(settings), settings.port_range
+    count, ports = _count(settings), settings.udp_ports
     threads = settings.threads or usable_cores()
     if ports and len(ports) < count:
         raise OffhookError(f"--udp-ports has too few ports for {count} nodes")
@@ -74,13 +73,13 @@ def share(settings: Settings, public: dict[str, Any]) -> list[Settings]:
     def part(whole: range, n: int) -> range:
         return whole[len(whole) * n // count : len(whole) * (n + 1) // count]
 
-    def own(n: int, name: str) -> dict[str, Any]:
-        udp = ports and f"{part(ports, n)[0]}-{part(ports, n)[-1]}"
-        return {"node": name, "threads": len(part(range(threads), n)) or 1, "udp_ports": udp}
+    def node(n: int, name: str) -> Settings:
+        own = {"node": name, "threads": len(part(range(threads), n)) or 1}
+        own["udp_ports"] = ports and part(ports, n)
+        return settings.model_copy(update=common | own)
 
     common = public | {"nodes": None, "tls_cert": None, "tls_key": None}
-    numbered = enumerate(names(settings)[:count])
-    return [settings.model_copy(update=common | own(n, name)) for n, name in numbered]
+    return [node(n, name) for n, name in enumerate(names(settings)[:count])]
 
 
 def _count(settings: Settings) -> int:
@@ -88,14 +87,14 @@ def _count(settings: Settings) -> int:
 
 
 class _Cluster:
-    def __init__(self, nodes: list[Orders], names: list[str], url: str) -> None:
+    def __init__(self, nodes: list[NodeConfig], names: list[str], url: str) -> None:
         self._nodes = nodes  # those that take new calls
         self._names = names
         self._url = url
         self._children: dict[str, Process] = {}  # the last that was started under each name
         self._starting: set[str] = set()
         self._changing = [asyncio.Lock() for _ in nodes]
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._watchdogs: dict[str, asyncio.Task[None]] = {}
         self._roll = asyncio.Event()
         self._stopping = asyncio.Event()
         self._hang_up = asyncio.Event()
@@ -113,8 +112,8 @@ class _Cluster:
             finally:
                 await self._stop_nodes()
                 if not self._hang_up.is_set():
-                    await first(balancer.finish(), self._hang_up.wait())
-                await balancer.stop()
+                    await first(balancer.stop(signal.SIGUSR1), self._hang_up.wait())
+                await balancer.stop(signal.SIGKILL)
                 await balancing
 
     def _on_stop(self, number: int) -> None:
@@ -140,103 +139,102 @@ class _Cluster:
     def _running(self) -> dict[str, bool]:
         """Whether each node runs, among those that have calls or ought to take them."""
         running = {name: True for name in self._alive() if name not in self._starting}
-        return {orders.name: False for orders in self._nodes} | running
+        return {config.name: False for config in self._nodes} | running
 
     def _draining(self) -> list[Process]:
-        current = {*self._starting, *(orders.name for orders in self._nodes)}
+        current = {*self._starting, *(config.name for config in self._nodes)}
         return [child for name, child in self._alive().items() if name not in current]
 
     async def _serve(self) -> None:
         await self._start(0, self._nodes[0])  # alone, so that models are fetched and converted once
-        places = range(len(self._nodes))
-        await together(*(self._start(place, self._nodes[place]) for place in places[1:]))
+        slots = range(len(self._nodes))
+        await together(*(self._start(slot, self._nodes[slot]) for slot in slots[1:]))
         print(f"offhook is ready: open {self._url}", flush=True)
-        await together(self._restart_on_request(), *map(self._keep, places))
+        await together(self._restart_on_request(), *map(self._keep, slots))
 
-    async def _start(self, place: int, orders: Orders) -> None:
-        """Returns once the node has taken that place, and HAProxy has seen that it is ready."""
-        self._starting.add(orders.name)
+    async def _start(self, slot: int, config: NodeConfig) -> None:
+        """Returns once the node has taken that slot, and HAProxy has seen that it is ready."""
+        loop = asyncio.get_running_loop()
+        self._starting.add(config.name)
         ours, theirs = socket.socketpair()
-        reader, writer = await asyncio.open_connection(sock=ours)
+        ours.setblocking(False)
         try:
             with theirs:
                 child = await spawn([*_node_command(), str(theirs.fileno())], [theirs.fileno()])
-            self._children[orders.name] = child
-            writer.write(pickle.dumps(orders))
+            self._children[config.name] = child
             why = b""
             with suppress(ConnectionError):
-                why = await reader.readline()
-            if why != b"\n":
+                await loop.sock_sendall(ours, pickle.dumps(config))
+                why = await loop.sock_recv(ours, 4096)
+            if not why.startswith(b"\n"):
                 status = await child.wait()
                 cause = why.decode().strip() or f"it exited with status {status}"
-                raise OffhookError(f"node {orders.name} cannot start: {cause}")
+                raise OffhookError(f"node {config.name} cannot start: {cause}")
         except BaseException:
-            writer.close()
+            ours.close()
             raise
         finally:
-            self._starting.remove(orders.name)
-        self._nodes[place] = orders
-        watching = asyncio.create_task(_watch(orders.name, child, reader, writer))
-        self._tasks.add(watching)
-        watching.add_done_callback(self._tasks.discard)
+            self._starting.remove(config.name)
+        self._nodes[slot] = config
+        self._watchdogs[config.name] = asyncio.create_task(_watchdog(config.name, child, ours))
         await asyncio.sleep(_CHECKED)
-        log.info("node %s is ready, as process %d", orders.name, child.pid)
+        log.info("node %s is ready, as process %d", config.name, child.pid)
 
-    async def _keep(self, place: int) -> None:
+    async def _keep(self, slot: int) -> None:
         pause = 0.0
         while True:
-            await asyncio.sleep(_LOOK + pause)  # a rolling restart changes which process to watch
-            async with self._changing[place]:
-                orders = self._nodes[place]
-                if (status := self._children[orders.name].returncode) is None:
+            await asyncio.sleep(_POLL + pause)  # a rolling restart changes which process to watch
+            async with self._changing[slot]:
+                config = self._nodes[slot]
+                if (status := self._children[config.name].returncode) is None:
                     pause = 0.0
                     continue
-                log.warning("node %s is down (status %d)", orders.name, status)
+                log.warning("node %s is down (status %d)", config.name, status)
                 try:
-                    await self._start(place, orders)
+                    await self._start(slot, config)
                     pause = 0.0
                 except OffhookError as error:
                     pause = min(2 * pause + 1, _LONGEST_PAUSE)
-                    log.error("%s", str(error))
+                    log.error("%s", describe(error))
 
     async def _restart_on_request(self) -> None:
         while await self._roll.wait():
             self._roll.clear()
             try:
-                for place in range(len(self._nodes)):
-                    await self._replace(place)
+                for slot in range(len(self._nodes)):
+                    await self._replace(slot)
             except OffhookError as error:
-                log.error("the rolling restart was abandoned: %s", str(error))
+                log.error("the rolling restart was abandoned: %s", describe(error))
                 continue
             log.info("new calls now get the new code; old nodes left: %d", len(self._draining()))
             await first(ended(self._draining()), self._roll.wait())
             if not self._roll.is_set():
                 log.info("the rolling restart is complete")
 
-    async def _replace(self, place: int) -> None:
+    async def _replace(self, slot: int) -> None:
         """The new node starts beside the old one, so a failure to start costs nothing."""
         while True:
-            name = await self._room()
+            name = await self._free_name()
             draining = self._draining()
             try:
-                async with self._changing[place]:
-                    old = self._children[self._nodes[place].name]
-                    await self._start(place, self._nodes[place].named(name))
+                async with self._changing[slot]:
+                    old = self._children[self._nodes[slot].name]
+                    await self._start(slot, self._nodes[slot].named(name))
                 break
             except OffhookError as error:
-                if place == 0 or not draining:
+                if slot == 0 or not draining:
                     raise
                 # The code has started once, so old nodes may hold what it lacks: a GPU's memory.
-                log.warning("%s; trying again once an old node has left", str(error))
+                log.warning("%s; trying again once an old node has left", describe(error))
                 await first(*(child.wait() for child in draining))
         send(signal.SIGTERM, [old])
 
-    async def _room(self) -> str:
+    async def _free_name(self) -> str:
         """A name for one more node. Beside old nodes, it waits until there is the memory too."""
         waiting = False
         while True:
             alive = self._alive()
-            taken = {*alive, *(orders.name for orders in self._nodes)}
+            taken = {*alive, *(config.name for config in self._nodes)}
             free = [name for name in self._names if name not in taken]
             pids = [child.pid for child in alive.values()]
             if free and (not self._draining() or memory.holds_another(pids)):
@@ -244,22 +242,18 @@ class _Cluster:
             if not waiting:
                 waiting, lacking = True, "memory" if free else "a name"
                 log.info("the rolling restart waits for an old node to free %s", lacking)
-            await asyncio.sleep(_LOOK)
+            await asyncio.sleep(_POLL)
 
 
-async def _watch(
-    name: str, child: Process, beats: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
+async def _watchdog(name: str, child: Process, beats: socket.socket) -> None:
     """Kill a node that is stuck. Beats are counted, since this process may be paused itself."""
     missed = 0
-    with closing(writer):
+    with beats:
         while child.returncode is None and missed < MISSED_BEATS:
+            await asyncio.sleep(HEARTBEAT)
             missed += 1
-            with suppress(TimeoutError):
-                if await asyncio.wait_for(beats.read(4096), HEARTBEAT):
-                    missed = 0
-                else:
-                    await asyncio.wait_for(child.wait(), HEARTBEAT)
+            with suppress(OSError):  # nothing has come
+                missed = 0 if beats.recv(4096) else missed
     if child.returncode is None:
         log.error("node %s has been stuck for %g s, and is killed", name, missed * HEARTBEAT)
         send(signal.SIGKILL, [child])

@@ -7,6 +7,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
@@ -17,9 +18,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from offhook.cluster.node import socket_path
+from offhook.core.validation import read_json
 from offhook.http.errors import Refusal, refusals
 
-PATIENCE = 5.0  # seconds for a node to answer: half of what Prometheus waits by default
+TIMEOUT = 5.0  # seconds for a node to answer: half of what Prometheus waits by default
 _PER_HOP = {"connection", "content-length", "transfer-encoding"}
 
 
@@ -28,23 +30,22 @@ async def serving(folder: Path, running: Callable[[], dict[str, bool]]) -> Async
     """Listen in `folder`, beside the nodes. `running` says of each by name whether it runs."""
 
     async def answer(request: web.Request) -> web.Response:
-        nodes = running()
-        names = sorted(name for name, runs in nodes.items() if runs)
-        asking = {name: asyncio.create_task(_ask(folder, name, request)) for name in names}
-        await asyncio.gather(*asking.values(), return_exceptions=True)
-        answers, silent = {}, []
-        for name, task in asking.items():
+        nodes, answers, silent = running(), {}, []
+
+        async def ask(name: str) -> None:
             try:
-                answers[name] = task.result()
+                answers[name] = await _ask(folder, name, request)
             except TimeoutError:
                 silent.append(name)
             except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError):
                 pass  # it is leaving or has died, so it has no calls
+
+        await asyncio.gather(*(ask(name) for name, runs in nodes.items() if runs))
         if not answers:
             raise Refusal(503, "no node answered")
         response = max(answers.values(), key=lambda each: each.status)
         if response.status == 200:
-            texts = {name: each.text or "" for name, each in answers.items()}
+            texts = {name: each.text or "" for name, each in sorted(answers.items())}
             if request.path == "/metrics":
                 response.body = generate_latest(_Labelled(texts, list(nodes)))
             else:
@@ -66,7 +67,7 @@ async def _ask(folder: Path, name: str, request: web.Request) -> web.Response:
     connector = aiohttp.UnixConnector(str(socket_path(folder, name, "http")))
     headers = [each for each in request.headers.items() if each[0].lower() not in _PER_HOP]
     async with (
-        asyncio.timeout(PATIENCE),
+        asyncio.timeout(TIMEOUT),
         aiohttp.ClientSession(connector=connector) as session,
         session.get(f"http://localhost{request.path}", headers=headers) as response,
     ):
@@ -76,25 +77,25 @@ async def _ask(folder: Path, name: str, request: web.Request) -> web.Response:
 
 def _calls(lists: dict[str, str], silent: list[str]) -> bytes:
     if silent:
-        why = f"the list would not be whole: {', '.join(silent)} did not answer in {PATIENCE:g} s"
+        why = f"the list would not be whole: {', '.join(sorted(silent))} did not answer in {TIMEOUT:g} s"
         raise Refusal(503, f"{why}; ask the others with ?node=NAME")
-    calls = [call for text in lists.values() for call in json.loads(text)["data"]]
+    calls = [call for text in lists.values() for call in read_json(text)["data"]]
     return json.dumps({"object": "list", "data": calls}).encode()
 
 
+@dataclass
 class _Labelled(Collector):
     """Each node's series, labelled with its name. A sum would fall whenever a node restarts."""
 
-    def __init__(self, expositions: dict[str, str], names: list[str]) -> None:
-        self._expositions = expositions
-        self._names = names
+    expositions: dict[str, str]
+    names: list[str]
 
     def collect(self) -> list[Metric]:
         up = GaugeMetricFamily("offhook_node_up", "Whether the node answered", labels=["node"])
-        for name in self._names:
-            up.add_metric([name], name in self._expositions)
+        for name in self.names:
+            up.add_metric([name], name in self.expositions)
         merged: dict[str, Metric] = {}
-        for name, text in self._expositions.items():
+        for name, text in self.expositions.items():
             for family in text_string_to_metric_families(text):
                 empty = Metric(family.name, family.documentation, family.type)
                 whole = merged.setdefault(family.name, empty)

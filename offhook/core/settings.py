@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     IPvAnyAddress,
+    PlainValidator,
     SecretStr,
     ValidationError,
     model_validator,
@@ -29,8 +30,8 @@ def _matching(pattern: str, what: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _port_range(text: str) -> range:
-    low, _, high = text.partition("-")
+def _port_range(text: object) -> range:
+    low, _, high = str(text).partition("-")
     if not (low.isdecimal() and high.isdecimal() and 0 < int(low) <= int(high) < 65536):
         raise ValueError("must be a range of ports, such as 40000-40100")
     return range(int(low), int(high) + 1)
@@ -71,7 +72,7 @@ _Nodes = Annotated[str, BeforeValidator(str), _matching(r"auto|[1-9]\d{0,2}", "a
 _Url = Annotated[str, _matching(r"https?://[^\s/?#@]+(/[^\s?#]*)?", "a URL such as https://HOST")]
 _PublicKey = Annotated[str, _matching(r"[A-Za-z0-9+/]{43}=", "32 bytes in base64")]
 _PhoneFormat = Literal["pcmu", "pcma", "g722", "l16", "l16-16k"]
-_Ports = Annotated[str, AfterValidator(lambda text: _port_range(text) and text)]
+_Ports = Annotated[range, PlainValidator(_port_range)]
 
 GROUPS = {
     "host": "address and access",
@@ -296,10 +297,6 @@ class Settings(BaseSettings):
         """A value may come from a file or a variable, with a line end or a stray space."""
         values = {name: v.strip() if isinstance(v, str) else v for name, v in values.items()}
         return {name: value for name, value in values.items() if value != "" or name == "greeting"}
-
-    @property
-    def port_range(self) -> range | None:
-        return _port_range(self.udp_ports) if self.udp_ports else None
 
     @property
     def crosses_nat(self) -> bool:

@@ -25,6 +25,7 @@ class _Resource:
     used: float = 0.0
 
 
+@dataclass
 class LoadGauge:
     """Smooths the use of the event loop and of the models, and the number of calls, alike.
 
@@ -32,35 +33,28 @@ class LoadGauge:
     that cost, so a burst cannot slip in, and calls that have just left make room at once.
     """
 
-    def __init__(
-        self,
-        clock: Clock,
-        calls: Callable[[], int],
-        models: Callable[[], float],
-        model_guess: float,
-        loop_seconds: Callable[[], float] = time.thread_time,
-        on_lag: Callable[[float], None] = lambda seconds: None,
-    ) -> None:
-        """`models` reads their use, 0 to 1. They are trusted with `model_guess` calls at first.
+    clock: Clock
+    calls: Callable[[], int]
+    models: Callable[[], float]
+    """Reads their use, from 0 to 1."""
+    model_guess: float
+    """How many calls the models are trusted with at first."""
+    loop_seconds: Callable[[], float] = time.thread_time
+    on_lag: Callable[[float], None] = lambda seconds: None
+    """Is told how late each timer rings during calls."""
 
-        `on_lag` is told how late each timer rings during calls.
-        """
-        self._on_lag = on_lag
-        self._clock = clock
-        self._calls = calls
-        self._read_models = models
-        self._loop_seconds = loop_seconds
+    def __post_init__(self) -> None:
         self._loop = _Resource("its event loop", _LOOP_FULL, _LOOP_FULL / _LOOP_GUESS)
-        self._models = _Resource("its models", _MODELS_FULL, _MODELS_FULL / model_guess)
+        self._models = _Resource("its models", _MODELS_FULL, _MODELS_FULL / self.model_guess)
         self._measured = 0.0  # calls
         self._late = 0.0
         self._last: tuple[float, float] | None = None  # the time, and the loop's seconds of work
-        self._alarm = Alarm(clock, self._sample)
+        self._alarm = Alarm(self.clock, self._sample)
 
     def watch(self) -> None:
         """A call has started. Measuring stops by itself once none is left."""
         if self._last is None:
-            self._last = self._clock.time(), self._loop_seconds()
+            self._last = self.clock.time(), self.loop_seconds()
             self._alarm.set(self._last[0] + _INTERVAL)
 
     def close(self) -> None:
@@ -71,7 +65,7 @@ class LoadGauge:
     @property
     def shortage(self) -> str | None:
         """Why there is no room for another call, or None when there is."""
-        calls = self._calls()
+        calls = self.calls()
         for resource in (self._loop, self._models):
             # The guess counts as one more measured call, so that it fades as real ones come.
             cost = (resource.used + resource.guess) / (self._measured + 1)
@@ -81,17 +75,17 @@ class LoadGauge:
 
     def _sample(self) -> None:
         assert self._last
-        elapsed = self._clock.time() - self._last[0]
-        worked, self._last = self._loop_seconds() - self._last[1], None
+        elapsed = self.clock.time() - self._last[0]
+        worked, self._last = self.loop_seconds() - self._last[1], None
         # Every sample weighs the same, so that one stall counts once, however long it was.
         weight = 1 - math.exp(-_INTERVAL / _MEMORY)
         self._loop.used += weight * (worked / elapsed - self._loop.used)
-        self._models.used += weight * (self._read_models() - self._models.used)
-        self._measured += weight * (self._calls() - self._measured)
+        self._models.used += weight * (self.models() - self._models.used)
+        self._measured += weight * (self.calls() - self._measured)
         self._late += weight * ((elapsed > _INTERVAL + _LATE) - self._late)
-        if self._calls():
-            self._on_lag(max(0.0, elapsed - _INTERVAL))
-        if self._calls() or self._measured > 0.1:
+        if self.calls():
+            self.on_lag(max(0.0, elapsed - _INTERVAL))
+        if self.calls() or self._measured > 0.1:
             self.watch()
         else:
             self.close()

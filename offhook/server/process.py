@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _GPU_POLL = 1.0  # seconds between checks that the GPU can still be used
 _FORCED_EXIT = 3.0  # seconds that a forced exit may take
+# Nothing sends SIGTERM on Windows, so there Ctrl-Break stands for it.
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM)}
 
 
 def load_server(target: str | None, settings: Settings, signing_key: str | None = None) -> Server:
@@ -88,20 +90,15 @@ def run(server: Server, bind: Bind = listen, ready: Callable[[], None] | None = 
 @contextlib.contextmanager
 def _signals(loop: asyncio.AbstractEventLoop, handle: Callable[[int], None]) -> Iterator[None]:
     """Have the loop call `handle` on each signal to stop. Only the main thread gets signals."""
-    previous = {}
-    if threading.current_thread() is threading.main_thread():
-        # Nothing sends SIGTERM on Windows, so there Ctrl-Break stands for it.
-        for number in {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM)}:
-            previous[number] = signal.getsignal(number)
-            try:
-                loop.add_signal_handler(number, handle, number)
-            except NotImplementedError:  # on Windows
-                signal.signal(number, lambda n, _: loop.call_soon_threadsafe(handle, n))
-    try:
+    with contextlib.ExitStack() as restoring:
+        if threading.current_thread() is threading.main_thread():
+            for number in _STOP_SIGNALS:
+                restoring.callback(signal.signal, number, signal.getsignal(number))
+                try:
+                    loop.add_signal_handler(number, handle, number)
+                except NotImplementedError:  # on Windows
+                    signal.signal(number, lambda n, _: loop.call_soon_threadsafe(handle, n))
         yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _exit_now() -> None:

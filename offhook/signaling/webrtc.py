@@ -48,7 +48,7 @@ async def answer(
     offered = offer.read(sdp, ice.media_host(settings, host.address))
     servers = [RTCIceServer(settings.stun_url)] if settings.stun_url else []
     public_ip = str(settings.public_ip) if settings.public_ip else None
-    peer = rtc.Peer(offered.addresses, servers, settings.port_range, public_ip, offered.local_only)
+    peer = rtc.Peer(offered.addresses, servers, settings.udp_ports, public_ip, offered.local_only)
     try:
         transport = new_transport(peer, offered.codec, offered.has_channel)
         await _negotiate(peer, offered.sdp)

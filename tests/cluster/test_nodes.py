@@ -53,9 +53,9 @@ def test_threads_and_ports_are_shared_out():
     settings = Settings(nodes=3, threads=4, udp_ports="40000-40009", node="eu-", tls_cert="a.pem")
     three = nodes.share(settings, {"port": 81})
     assert [(each.node, each.threads, each.udp_ports) for each in three] == [
-        ("eu-1", 1, "40000-40002"),
-        ("eu-2", 1, "40003-40005"),
-        ("eu-3", 2, "40006-40009"),
+        ("eu-1", 1, range(40000, 40003)),
+        ("eu-2", 1, range(40003, 40006)),
+        ("eu-3", 2, range(40006, 40010)),
     ]
     assert {(each.port, each.nodes, each.tls_cert) for each in three} == {(81, None, None)}
     assert nodes.names(settings) == [f"eu-{n}" for n in range(1, 10)]
@@ -160,6 +160,7 @@ async def test_requests_find_their_node_also_while_it_drains(tmp_path, speech_ur
 async def test_an_offer_that_is_refused_is_tried_on_another_node(tmp_path, speech_url, http):
     """These nodes say that they are ready, so only the retry can help."""
     agent = """
+<<<<<<< HEAD
 from offhook.signaling import webrtc
 from offhook.http.errors import Refusal
 from offhook.server import load_gauge
@@ -172,6 +173,21 @@ async def refuse(host, request):
     return await create(host, request)
 
 webrtc.create = refuse
+=======
+from offhook.http.errors import Refusal
+from offhook.server.call_manager import CallManager
+from offhook.server.load_gauge import LoadGauge
+
+LoadGauge.shortage = None
+open_call = CallManager.open
+
+async def refuse(self, *args):
+    if self.settings.node == "n1":
+        raise Refusal(503, "not here")
+    return await open_call(self, *args)
+
+CallManager.open = refuse
+>>>>>>> 08028f4 (Watch a node on its bare socket, and keep HAProxy's key in memory)
 
 async def agent(call, said):
     yield said
