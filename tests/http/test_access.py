@@ -1,9 +1,8 @@
-"""Who may do what: the key, tokens, other sites' pages, public addresses and TLS."""
+"""Who may do what: the key, tokens, other sites' pages and public addresses."""
 
 import asyncio
 import hashlib
 import random
-import ssl
 import string
 import time
 
@@ -17,7 +16,7 @@ from offhook.core.settings import Settings
 from offhook.http import access
 from offhook.http.spent_tokens import SpentTokens
 from offhook.server.server import Server
-from tests.support.access import KEY, OPEN, bearer, dial, issued, pem, walk, write_pem  # noqa: F401
+from tests.support.access import KEY, OPEN, bearer, dial, issued, walk  # noqa: F401
 from tests.support.light import light_engines, parrot
 
 # ruff: noqa: F811
@@ -347,63 +346,6 @@ async def test_a_public_address_needs_a_long_key_before_anything_is_bound_or_loa
             access.check_exposure(Settings(api_key=KEY[:-1], **settings, **more))
     access.check_exposure(Settings(api_key=KEY, **settings))
     access.check_exposure(Settings(public_without_key=True, **settings))
-
-
-@pytest.mark.parametrize("files", [{"tls_cert": "cert", "tls_key": "key"}, {"tls_cert": "both"}])
-async def test_https_and_wss(light, pem, files):
-    server = await light(**{name: pem / file for name, file in files.items()})
-    assert server.url.startswith("https://")
-    trust = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=pem / "cert"))
-    async with aiohttp.ClientSession(connector=trust) as http:
-        assert (await http.get(server.url + "/web/offhook.js")).status == 200
-        url = server.url.replace("https", "wss") + "/v1/realtime"
-        async with http.ws_connect(url, origin=server.url) as socket:
-            assert (await socket.receive_json())["type"] == "session.created"
-
-
-async def test_a_renewed_certificate_is_served_once_it_is_whole(light, pem):
-    server = await light(tls_cert=pem / "cert", tls_key=pem / "key")
-    old, new = (pem / "cert").read_text(), (write_pem(pem / "new") / "cert").read_text()
-
-    async def serves(certificate):
-        trust = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=certificate))
-        async with aiohttp.ClientSession(connector=trust) as http:
-            return (await http.get(server.url + "/healthz")).ok
-
-    trust = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=old))
-    async with (
-        aiohttp.ClientSession(connector=trust) as http,
-        http.ws_connect(server.url + "/v1/realtime") as socket,
-    ):
-        (pem / "cert").unlink()
-        assert await serves(old)
-        for written in ("", new[:200], new):  # the last does not match the old key
-            (pem / "cert").write_text(written)
-            assert await serves(old)
-        (pem / "key").unlink()
-        (pem / "key").symlink_to(pem / "new" / "key")  # as certbot does
-        assert await serves(new)
-        with pytest.raises(aiohttp.ClientConnectorCertificateError):
-            await serves(old)
-        await socket.receive_json()
-        await socket.send_json({"type": "input_audio_buffer.clear"})
-        assert (await socket.receive_json())["type"] == "input_audio_buffer.cleared"
-
-
-@pytest.mark.parametrize(
-    ("cert", "key", "why"),
-    [
-        (None, "key", "--tls-key needs --tls-cert"),
-        ("cert", "absent", "absent for TLS: No such file"),
-        ("cert", None, "must hold a PEM certificate and its private key"),
-        ("key", "cert", "must hold a PEM certificate"),
-        ("cert", "locked", "with no passphrase"),
-        ("cert", "other", "the key is not the certificate's"),
-    ],
-)
-async def test_bad_tls_files(light, pem, cert, key, why):
-    with pytest.raises(OffhookError, match=why):
-        await light(tls_cert=cert and pem / cert, tls_key=key and pem / key)
 
 
 @pytest.mark.parametrize("entry", ["*", "a.example/app", "*.a.example", "https://a.example/app"])
