@@ -111,6 +111,30 @@ async def test_the_key_guards_offhooks_routes_and_no_others(mount, http):
         assert (await http.get(site.url + path, headers=STRANGER | bearer(KEY))).status == 200
 
 
+async def test_a_route_that_declares_nothing_needs_the_key(host, http):
+    async def added(request):
+        return web.Response()
+
+    app = light_app(api_key=KEY)
+    app.router.add_get("/added", added)
+    site = await host(app)
+    for given, status in {"": 401, await issued(http, site): 401, KEY: 200}.items():
+        assert (await http.get(site.url + "/added", headers=bearer(given))).status == status
+
+
+async def test_the_speech_api_speaks_over_http_and_a_socket(mount, http):
+    url = (await mount(api_key=KEY)).url + "/v1/audio/speech"
+    assert (await http.post(url, json={"input": "Hello."})).status == 401
+    spoken = await http.post(url, json={"input": "Hello."}, headers=bearer(KEY))
+    assert (await spoken.read()).startswith(b"RIFF")
+    async with http.ws_connect(url + "/stream", headers=bearer(KEY)) as socket:
+        await socket.send_json({"type": "session.config"})
+        await socket.send_json({"type": "input.text", "text": "Hello."})
+        await socket.send_json({"type": "input.done"})
+        assert (await socket.receive_json())["type"] == "audio.start"
+        assert await socket.receive_bytes()
+
+
 async def test_a_token_starts_one_call_and_hangs_up_at_its_location(mount, http, dial):
     site = await mount(api_key=KEY)
     token = await issued(http, site)
