@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from offhook.core.chat import Message
+from offhook.core.validation import read_json
 from offhook.engines.service import Refused
 from offhook.llm.dialect import Dialect, Quirk
 from offhook.llm.request import MIN_ROOM, fingerprints, sizes
@@ -174,5 +175,5 @@ def _words(body: str) -> str:
         ]
 
     with suppress(ValueError, RecursionError):
-        body = str(json.loads(body, object_hook=without_echo))
+        body = str(read_json(body, lenient=True, object_hook=without_echo))
     return body[:4000].lower()
