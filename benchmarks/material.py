@@ -1,7 +1,7 @@
 """What the caller says: recordings, and synthetic sounds for what nobody has recorded.
 
 Every set is the same on each run, and splits into a `tune` half and a `report` half. All audio is
-at `SAMPLE_RATE`. The makers that need a model are coroutines, and load it for the time that they run.
+at `SAMPLE_RATE`. The makers that need a model are coroutines, and load it while they run.
 """
 
 import asyncio

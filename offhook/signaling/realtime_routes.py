@@ -47,12 +47,11 @@ class RealtimeRoutes:
 
     def routes(self) -> list[web.RouteDef]:
         new_call = Allow.CLIENT_SECRET | Allow.NEW_CALL
+        hang_up = partial(webrtc.hang_up, self._host, 200)
         return [
             web.get(PATH, allow(new_call, self._socket), allow_head=False),
             web.post(CALLS, allow(new_call | Allow.ANY_SITE, self._call)),
-            web.post(
-                f"{CALLS}/{{id}}/hangup", allow(Allow.CLIENT_SECRET | Allow.HANG_UP, self._hang_up)
-            ),
+            web.post(f"{CALLS}/{{id}}/hangup", allow(Allow.CLIENT_SECRET | Allow.HANG_UP, hang_up)),
             web.post(f"{PATH}/client_secrets", self._secret),
         ]
 
@@ -74,11 +73,6 @@ class RealtimeRoutes:
             raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
         plan = await rules.agree(config, self._agent)
         return await webrtc.answer(self._host, request, sdp, partial(RealtimePeer, rules, plan))
-
-    async def _hang_up(self, request: web.Request) -> web.Response:
-        reason = "caller" if access.GRANT in request else "api"
-        self._host.find(request.match_info["id"]).end(reason)
-        return web.Response()
 
     async def _secret(self, request: web.Request) -> web.Response:
         self._host.check_open()

@@ -18,9 +18,10 @@ from offhook.transports.webrtc import WebRtcTransport
 
 
 def routes(host: CallHost) -> list[web.RouteDef]:
+    delete = partial(hang_up, host, 204)
     return [
         web.post("/v1/calls", allow(Allow.TOKEN | Allow.NEW_CALL, partial(create, host))),
-        web.delete("/v1/calls/{id}", allow(Allow.TOKEN | Allow.HANG_UP, partial(_hang_up, host))),
+        web.delete("/v1/calls/{id}", allow(Allow.TOKEN | Allow.HANG_UP, delete)),
     ]
 
 
@@ -31,10 +32,10 @@ async def create(host: CallHost, request: web.Request) -> web.Response:
     return await answer(host, request, await bodies.read(request, offer.MAX_BYTES))
 
 
-async def _hang_up(host: CallHost, request: web.Request) -> web.Response:
+async def hang_up(host: CallHost, status: int, request: web.Request) -> web.Response:
     by_caller = access.GRANT in request or request.query.get("by") == "caller"
     host.find(request.match_info["id"]).end("caller" if by_caller else "api")
-    return web.Response(status=204)
+    return web.Response(status=status)
 
 
 async def answer(

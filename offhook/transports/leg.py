@@ -54,13 +54,6 @@ class AudioSink(Protocol):
     def press_key(self, digit: str) -> None: ...
 
 
-class _Silence(AudioSink):
-    """Until the call opens."""
-
-    def pull_frame(self) -> None:
-        return None
-
-
 class CallHost(Protocol):
     """What transports and signaling need of the server's `CallManager`, which documents it."""
 
@@ -91,15 +84,14 @@ class Leg:
 
     session: Session
     """There once it has `opened`."""
+    sink: AudioSink
+    """Where its audio goes and comes from: the session, until something else is put here."""
 
     def __init__(self, host: CallHost, transport: Transport) -> None:
         self.host, self.transport = host, transport
-        self.sink: AudioSink = _Silence()
-        """The session, once the call has opened. It may be swapped at any time."""
         self.opened = False
         self.end_reason: str | None = None
         self._loop = asyncio.get_running_loop()
-        self._connected = False
         self._deadline = Alarm(self._loop, self._on_deadline)
         self._ended = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -127,7 +119,7 @@ class Leg:
             self._await_connection()
 
     def start_audio(self) -> None:
-        """Begin the beat ahead of `connect`, on a wire that must not stay quiet."""
+        """Begin the beat ahead of `open`, on a wire that must not stay quiet."""
         if not self.end_reason:
             self.host.metronome.add(self._beat)
 
@@ -135,10 +127,11 @@ class Leg:
         """Audio gets through. The agent may speak after `delay` seconds, or at a later call."""
         if self.end_reason or self.session.ended.is_set():
             return
-        self._connected = True
-        self._deadline.set(self._loop.time() + delay if delay else None)
+        self._deadline.set(None)
         self.start_audio()
-        if not delay:
+        if delay:
+            self._loop.call_later(delay, self.connect)
+        else:
             self.session.connect()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
@@ -187,11 +180,8 @@ class Leg:
         self._deadline.set(self._loop.time() + self.host.settings.connect_timeout)
 
     def _on_deadline(self) -> None:
-        if self._connected:
-            self.connect()
-        else:
-            why = "" if self.opened else "no call started within --connect-timeout"
-            self.end("never_connected", why)
+        why = "" if self.opened else "no call started within --connect-timeout"
+        self.end("never_connected", why)
 
     def _reap(self, task: "asyncio.Task[None]") -> None:
         self._tasks.discard(task)

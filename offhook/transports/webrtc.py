@@ -8,7 +8,6 @@ from contextlib import suppress
 from aiortc import RTCDataChannel
 
 from offhook.core import events
-from offhook.core.clock import Alarm
 from offhook.core.events import Event
 from offhook.core.validation import read_object
 from offhook.http import rate_limit
@@ -40,8 +39,6 @@ class WebRtcTransport(Transport):
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
         self._message_limit = rate_limit.messages()
-        self._watchdog = Alarm(self._loop, self._check_alive)
-        self._datagrams = self._silent_checks = 0
 
     # Audio
 
@@ -89,7 +86,7 @@ class WebRtcTransport(Transport):
     def _on_state(self) -> None:
         match self._peer.connectionState:
             case "connected":
-                self._check_alive()
+                self.leg.spawn(self._end_when_silent())
                 self.leg.connect(_CHANNEL_WAIT if self._has_channel and not self._channel else 0)
             case "failed":
                 self.leg.end("dropped")
@@ -104,19 +101,17 @@ class WebRtcTransport(Transport):
                 self._send(self._early.popleft())
             self.leg.connect()
 
-    def _check_alive(self) -> None:
-        datagrams = self._peer.datagrams_received()
-        self._silent_checks = self._silent_checks + 1 if datagrams == self._datagrams else 0
-        self._datagrams = datagrams
-        if self._silent_checks >= _CHECKS:
-            self.leg.end("dropped")
-        elif not self.leg.end_reason:
-            self._watchdog.set(self._loop.time() + self.leg.host.limits.webrtc_silence / _CHECKS)
+    async def _end_when_silent(self) -> None:
+        silent_checks = 0
+        while silent_checks < _CHECKS:
+            before = self._peer.datagrams_received()
+            await asyncio.sleep(self.leg.host.limits.webrtc_silence / _CHECKS)
+            silent_checks = silent_checks + 1 if self._peer.datagrams_received() == before else 0
+        self.leg.end("dropped")
 
     def linger(self) -> float:
         return _LINGER if self._peer.connectionState == "connected" else 0.0
 
     async def hang_up(self) -> None:
-        self._watchdog.set(None)
         await self._peer.close()
         self._receiver.close()

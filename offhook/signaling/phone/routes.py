@@ -62,9 +62,9 @@ class Phones:
 
     def expecting(self) -> bool:
         """Whether a socket is open, or a call that was promised a place has yet to start."""
-        tickets = [self._asterisk_tickets, *(each.tickets for each in self._carriers)]
         patience = self._settings.connect_timeout
-        return bool(self.legs) or any(each.waiting(patience) for each in tickets)
+        announced = any(each.tickets.waiting(patience) for each in self._carriers)
+        return bool(self.legs) or announced or self._asterisk_tickets.waiting(patience)
 
     async def _stream(self, hooks: webhooks.Webhooks, request: web.Request) -> web.StreamResponse:
         announced = hooks.admit_stream(request)

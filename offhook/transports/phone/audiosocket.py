@@ -66,6 +66,7 @@ class AudioSocket(Bridge):
         with suppress(TimeoutError):
             first = await asyncio.wait_for(self._reader.read(1), _FIRST_AUDIO)
         self._kind = first[0] if first and first[0] in SAMPLE_RATES else AUDIO
+        self.leg.start_audio()
         await self._open({**(details or {}), "call_id": id}, SAMPLE_RATES[self._kind])
         decoder = functools.cache(self._new_decoder)
         kind, payload = await unpack(self._reader, first)
@@ -92,7 +93,7 @@ class AudioSocket(Bridge):
     def send_audio(self) -> None:
         """Silence is sent too, since Asterisk gives up on a call that is quiet both ways."""
         if self._can_send():
-            if (frame := self.leg.sink.pull_frame()) is None:
+            if not self.leg.opened or (frame := self.leg.sink.pull_frame()) is None:
                 frame = silence(round(SAMPLE_RATES[self._kind] * FRAME_SECONDS))
             self._writer.write(pack(self._kind, to_pcm16(frame)))
 

@@ -54,7 +54,6 @@ class Bridge(Transport):
             self.leg.end("error")
 
     async def _open(self, metadata: Mapping[str, str], sample_rate: int) -> None:
-        self.leg.start_audio()
         await self.leg.open({**metadata, "carrier": self.name}, sample_rate, self._promised)
         self.leg.connect()
 

@@ -1,15 +1,20 @@
 """The session's configuration: those of OpenAI's options that take effect here."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import Field
 
 from offhook.core.turn_options import TurnOptions
-from offhook.media.formats import FORMATS, LINEAR, Format
+from offhook.media.formats import LINEAR, Format
 from offhook.transports.realtime.wire import Json, Strict, checked
 
 SAMPLE_RATE = 24_000
+FORMATS = {
+    "audio/pcm": Format(LINEAR, SAMPLE_RATE),
+    "audio/pcmu": Format("pcmu", 8_000),
+    "audio/pcma": Format("pcma", 8_000),
+}
 MAX_TEXT = 200_000  # characters of instructions, or of one item
 _LEAST_THRESHOLD = 0.01  # at zero even silence is speech, and no turn ends
 _PATIENCE = {"low": 2.0, "medium": 1.0, "auto": 1.0, "high": 0.6}
@@ -23,17 +28,9 @@ class Pcm(Strict):
     type: Literal["audio/pcm"] = "audio/pcm"
     rate: Literal[24_000] = 24_000
 
-    @property
-    def raw(self) -> Format:
-        return Format(LINEAR, SAMPLE_RATE)
-
 
 class G711(Strict):
     type: Literal["audio/pcmu", "audio/pcma"]
-
-    @property
-    def raw(self) -> Format:
-        return FORMATS[self.type.removeprefix("audio/")]
 
 
 AudioFormat = Annotated[Pcm | G711, Field(discriminator="type")]
@@ -87,21 +84,16 @@ class Input(Strict):
         turns = replace(own, grace=0.0, idle_prompt=None, idle_hangup=None)
         if (vad := self.turn_detection) is None:
             return replace(turns, manual=True, respond=False, barge_in="never")
-        if isinstance(vad, ServerVad):
-            waits = [vad.silence_duration_ms / 1000] * 3
-            idle = vad.idle_timeout_ms and vad.idle_timeout_ms / 1000
-            turns = replace(turns, threshold=max(vad.threshold, _LEAST_THRESHOLD), idle_prompt=idle)
-        else:
-            waits = [own.wait_complete, own.wait_unsure, own.wait_unfinished]
-            waits = [wait * _PATIENCE[vad.eagerness] for wait in waits]
-        return replace(
-            turns,
-            wait_complete=waits[0],
-            wait_unsure=waits[1],
-            wait_unfinished=waits[2],
-            respond=vad.create_response,
-            barge_in="onset" if vad.interrupt_response else "never",
-        )
+        barge_in: Final = "onset" if vad.interrupt_response else "never"
+        turns = replace(turns, respond=vad.create_response, barge_in=barge_in)
+        waits = ("wait_complete", "wait_unsure", "wait_unfinished")
+        if isinstance(vad, SemanticVad):
+            patience = _PATIENCE[vad.eagerness]
+            return replace(turns, **{name: getattr(own, name) * patience for name in waits})
+        fixed: Json = dict.fromkeys(waits, vad.silence_duration_ms / 1000)
+        threshold = max(vad.threshold, _LEAST_THRESHOLD)
+        idle = vad.idle_timeout_ms and vad.idle_timeout_ms / 1000
+        return replace(turns, threshold=threshold, idle_prompt=idle, **fixed)
 
 
 class VoiceId(Strict):

@@ -7,7 +7,7 @@ from collections import deque
 from offhook.core.audio import FRAME_SECONDS, STT_RATE
 from offhook.media.formats import LINEAR
 from offhook.transports.leg import Leg
-from offhook.transports.realtime.config import Input
+from offhook.transports.realtime.config import FORMATS, Input
 from offhook.transports.realtime.items import Item, Items, item_of
 from offhook.transports.realtime.requests import MAX_APPEND
 from offhook.transports.realtime.wire import Fault, Send, new_id
@@ -25,19 +25,19 @@ class InputBuffer:
         self._items = items
         self._send = send
         self._config = Input()
-        self._decode = self._config.format.raw.decoder(STT_RATE)
+        self._decode = FORMATS[self._config.format.type].decoder(STT_RATE)
         self._start = 0  # of the buffer, in milliseconds of the session's audio
         self._item_id = new_id("item")
         self._speaking = False
 
     def configure(self, config: Input) -> None:
         if config.format != self._config.format:
-            self._decode = config.format.raw.decoder(STT_RATE)
+            self._decode = FORMATS[config.format.type].decoder(STT_RATE)
         self._config = config
 
     async def append(self, audio: str) -> None:
         """A frame at a time, so that other calls go on and each turn is judged before the next."""
-        format = self._config.format.raw
+        format = FORMATS[self._config.format.type]
         second = format.sample_rate * (2 if format.codec == LINEAR else 1)
         size, pieces = round(second * FRAME_SECONDS), await _decoded(audio)
         next_in = min(sum(map(len, pieces)) / second, _LONGEST_GAP)

@@ -11,7 +11,7 @@ from offhook.agents.tools import Tool, Tools
 from offhook.core.call import Agent, Call, ToolRound, is_speculative
 from offhook.core.chat import RequiredTool, ToolCall
 from offhook.runtime.transport import ReplyView
-from offhook.transports.realtime.config import Config, Function, Input
+from offhook.transports.realtime.config import Config, Input
 from offhook.transports.realtime.rules import Plan
 
 
@@ -33,7 +33,8 @@ class SessionOverrides:
         self._turns, self._language, self._hints = call.turns, call.language, call.hints
         self._voice = call.voice
         self._input: Input | None = None
-        self._plan = Plan(Config(), None)
+        self.plan = Plan(Config(), None)
+        """That of the reply in progress, or else of the next."""
         self._outcome = Outcome()
 
     @property
@@ -59,7 +60,7 @@ class SessionOverrides:
             call.hints = [*self._hints, *filter(None, hints)]
 
     def configure_output(self, plan: Plan) -> None:
-        call, config, before, self._plan = self._call, plan.config, self._plan, plan
+        call, config, before, self.plan = self._call, plan.config, self.plan, plan
         if plan.voice != before.voice:
             call.voice = plan.voice or self._voice
         if config.audio.output.speed != before.config.audio.output.speed:
@@ -87,7 +88,8 @@ class _Overridden:
                 agent.tools = Tools([])
             elif config.tools:
                 kind = Tool if config.tool_choice == "auto" else _Required
-                agent.tools, self._client_tools = Tools([_ClientTools(config.offered, kind)]), True
+                tools = [kind(f.name, f.description, f.parameters, _unused) for f in config.offered]
+                agent.tools, self._client_tools = Tools(tools), True
 
     async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound]:
         config, outcome, pieces = self._config, self._new_outcome(), 0
@@ -113,17 +115,5 @@ class _Required(Tool):
         return RequiredTool(super().schema)
 
 
-@dataclass(frozen=True)
-class _ClientTools:
-    functions: Sequence[Function]
-    kind: type[Tool]
-
-    async def list_tools(self) -> Sequence[Tool]:
-        return [self.kind(f.name, f.description, f.parameters, _not_here) for f in self.functions]
-
-    async def aclose(self) -> None:
-        pass
-
-
-async def _not_here(call: Call, arguments: dict[str, Any]) -> str:
+async def _unused(call: Call, arguments: dict[str, Any]) -> str:
     raise AssertionError("the client runs its own tools")

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from offhook.core.validation import read_object
 from offhook.transports.realtime.config import Name, Text
-from offhook.transports.realtime.wire import Fault, Json, Strict, checked
+from offhook.transports.realtime.wire import Fault, Json, Strict
 
 MAX_APPEND = 15 * 2**20  # bytes of audio
 MAX_EVENT = 2**20  # characters of any other event
@@ -123,21 +123,6 @@ class Cancel(Request):
     response_id: Name | None = None
 
 
-_KINDS: dict[str, type[Request]] = {
-    "session.update": Update,
-    "input_audio_buffer.append": Append,
-    "input_audio_buffer.commit": Request,
-    "input_audio_buffer.clear": Request,
-    "output_audio_buffer.clear": Request,
-    "conversation.item.create": Create,
-    "conversation.item.retrieve": ItemRequest,
-    "conversation.item.delete": ItemRequest,
-    "conversation.item.truncate": Truncate,
-    "response.create": Respond,
-    "response.cancel": Cancel,
-}
-
-
 def read_bounded(text: str | bytes, what: str) -> Json:
     if len(text) > MAX_EVENT:  # only an append may be this long, and it has few values
         commas = text.count(",") if isinstance(text, str) else text.count(b",")
@@ -147,12 +132,3 @@ def read_bounded(text: str | bytes, what: str) -> Json:
         return read_object(text, what)
     except ValueError as error:
         raise Fault("invalid_json", str(error)) from None
-
-
-def parse(event: Json, size: int) -> Request:
-    name = str(event.get("type"))[:100]
-    if name not in _KINDS:
-        raise Fault("invalid_event", f"this server does not support the event {name!r}", "type")
-    if size > MAX_EVENT and _KINDS[name] is not Append:
-        raise Fault("invalid_event", f"{name} may have at most {MAX_EVENT:,} characters")
-    return checked(_KINDS[name], event)

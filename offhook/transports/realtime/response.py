@@ -5,7 +5,7 @@ import base64
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.chat import Tokens, ToolCall
 from offhook.runtime.transport import ReplyView
-from offhook.transports.realtime.config import SAMPLE_RATE, Config
+from offhook.transports.realtime.config import FORMATS, SAMPLE_RATE, Config
 from offhook.transports.realtime.items import Item, Items, call_item, item_of
 from offhook.transports.realtime.overrides import Outcome
 from offhook.transports.realtime.wire import Json, Send, new_id
@@ -28,7 +28,7 @@ class Response:
         self._words = f"response.output_{'text' if reply.text_only else 'audio_transcript'}"
         self._output: list[Json] = []
         output = config.audio.output
-        self._encode = output.format.raw.encoder(SAMPLE_RATE)
+        self._encode = FORMATS[output.format.type].encoder(SAMPLE_RATE)
         self._body: Json = {
             "id": self.id,
             "object": "realtime.response",

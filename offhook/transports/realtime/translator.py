@@ -18,9 +18,10 @@ from offhook.transports.realtime import requests
 from offhook.transports.realtime.input_buffer import InputBuffer
 from offhook.transports.realtime.items import Item, Items
 from offhook.transports.realtime.overrides import SessionOverrides
+from offhook.transports.realtime.requests import MAX_EVENT
 from offhook.transports.realtime.response import Response
 from offhook.transports.realtime.rules import Plan, Rules
-from offhook.transports.realtime.wire import Fault, Json, new_id
+from offhook.transports.realtime.wire import Fault, Json, checked, new_id
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Translator(TurnListener):
     def __init__(self, rules: Rules, plan: Plan, write: Callable[[Event], None]) -> None:
         self.response: Response | None = None
         self._rules = rules
-        self._plan = self._speaking = plan  # the session's, and the next response's
+        self._plan = plan  # the session's. A response may have its own
         self._write = write
         self._metadata: Json | None = None
         self._inbox: asyncio.Queue[str | bytes] = asyncio.Queue()
@@ -71,6 +72,8 @@ class Translator(TurnListener):
         about = {"code": fault.code, "param": fault.param, "event_id": event_id}
         self.send("error", error={"type": "invalid_request_error", "message": str(fault), **about})
 
+    # From the client
+
     def receive(self, message: str | bytes) -> None:
         self._inbox.put_nowait(message)
         self._waiting += len(message) + _OVERHEAD
@@ -83,41 +86,63 @@ class Translator(TurnListener):
     async def _run(self) -> None:
         """Deal with the client's events, strictly in order."""
         while True:
-            await self._handle(await self._inbox.get())
+            message = await self._inbox.get()
+            self._waiting -= len(message) + _OVERHEAD
+            event: Json = {}
+            try:
+                event = requests.read_bounded(message, "the event")
+                await self._obey(event, len(message))
+            except Fault as fault:
+                given = event.get("event_id")
+                self.refuse(fault, given[:512] if isinstance(given, str) else None)
             await asyncio.sleep(0)
 
-    async def _expire(self, leg: Leg) -> None:
-        """Close the session at its age limit, or once it is idle in a drain."""
-        try:
-            async with asyncio.timeout(leg.host.limits.realtime_session):
-                await leg.host.draining.wait()
-                while not self._idle(leg.host.limits):
-                    await asyncio.sleep(_DRAIN_POLL)
-            why = "the server is restarting and this session was idle; connect again"
-        except TimeoutError:
-            why = "a session lasts at most 60 minutes"
-        self.refuse(Fault("session_expired", why))
-        leg.end("expired")
-
-    def _idle(self, limits: Limits) -> bool:
-        """Clients stream silence and send updates all the time, so neither counts as activity."""
-        session, now = self.session, self._loop.time()
-        if session.turn_control.position != self._audio_seconds:
-            self._audio_seconds, self._audio_at = session.turn_control.position, now
-        if self._items.awaits_output:
-            limit = limits.drain_tool
-        elif self._items.last_id or self._audio_seconds:
-            limit = limits.drain_idle
-        else:
-            limit = limits.drain_unused
-        if session.settled:
-            return now - self._active_at >= limit
-        # A manual turn stays open for ever once its audio stops. Until then `max_turn` bounds it.
-        left_open = session.call.turns.manual and not (self.response or session.working)
-        still = now - max(self._active_at, self._audio_at)
-        return left_open and still >= max(limit, limits.drain_open_turn)
-
-    # From the client
+    async def _obey(self, event: Json, size: int) -> None:
+        turn_control = self.session.turn_control
+        match name := str(event.get("type"))[:100]:
+            case "input_audio_buffer.append":
+                await self.append(checked(requests.Append, event).audio)
+            case _ if size > MAX_EVENT:
+                raise Fault("invalid_event", f"{name} may have at most {MAX_EVENT:,} characters")
+            case "input_audio_buffer.commit":
+                checked(requests.Request, event)
+                await self._input.commit()
+            case "input_audio_buffer.clear":
+                checked(requests.Request, event)
+                self._cut_off = False
+                self._input.clear()
+            case "output_audio_buffer.clear":
+                checked(requests.Request, event)
+                self.clear_output()
+            case "session.update":
+                config = self._plan.config.updated(checked(requests.Update, event).session)
+                self._configure(await self._rules.agree(config, self._overrides.agent))
+                self.send("session.updated", session=self._plan.config.shown(self.session.call.id))
+                turn_control.reconsider()
+            case "conversation.item.create":
+                request = checked(requests.Create, event)
+                self._rules.check_item(request.item, self._overrides.agent)
+                self._items.create(request.item, request.previous_item_id)
+                self._active_at, self._turn_lost = self._loop.time(), False
+                turn_control.reconsider()
+            case "conversation.item.retrieve":
+                item = self._items.find(checked(requests.ItemRequest, event).item_id, "retrieve")
+                self.send("conversation.item.retrieved", item=item.body)
+            case "conversation.item.delete":
+                item = self._items.find(checked(requests.ItemRequest, event).item_id, "delete")
+                if self.response and self.response.item is item:
+                    self.stop()
+                self._items.delete(item)
+                turn_control.reconsider()
+            case "conversation.item.truncate":
+                self._truncate(checked(requests.Truncate, event))
+            case "response.create":
+                await self._respond(checked(requests.Respond, event).response)
+            case "response.cancel":
+                self._cancel(checked(requests.Cancel, event).response_id)
+            case _:
+                why = f"this server does not support the event {name!r}"
+                raise Fault("invalid_event", why, "type")
 
     async def append(self, audio: str) -> None:
         await self._input.append(audio)
@@ -134,53 +159,6 @@ class Translator(TurnListener):
         self._items.truncate(item, ms / 1000)
         self.send("conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=ms)
 
-    async def _handle(self, message: str | bytes) -> None:
-        self._waiting -= len(message) + _OVERHEAD
-        event: Json = {}
-        try:
-            event = requests.read_bounded(message, "the event")
-            await self._obey(requests.parse(event, len(message)))
-        except Fault as fault:
-            given = event.get("event_id")
-            self.refuse(fault, given[:512] if isinstance(given, str) else None)
-
-    async def _obey(self, request: requests.Request) -> None:
-        match request:
-            case requests.Append():
-                await self.append(request.audio)
-            case requests.Request(type="input_audio_buffer.commit"):
-                await self._input.commit()
-            case requests.Request(type="input_audio_buffer.clear"):
-                self._cut_off = False
-                self._input.clear()
-            case requests.Request(type="output_audio_buffer.clear"):
-                self.clear_output()
-            case requests.Update():
-                config = self._plan.config.updated(request.session)
-                self._configure(await self._rules.agree(config, self._overrides.agent))
-                self.send("session.updated", session=self._plan.config.shown(self.session.call.id))
-                self.session.turn_control.reconsider()
-            case requests.Create(item=item):
-                self._rules.check_item(item, self._overrides.agent)
-                self._items.create(item, request.previous_item_id)
-                self._active_at, self._turn_lost = self._loop.time(), False
-                self.session.turn_control.reconsider()
-            case requests.ItemRequest(type="conversation.item.retrieve"):
-                found = self._items.find(request.item_id, "retrieve")
-                self.send("conversation.item.retrieved", item=found.body)
-            case requests.ItemRequest(type="conversation.item.delete"):
-                found = self._items.find(request.item_id, "delete")
-                if self.response and self.response.item is found:
-                    self.stop()
-                self._items.delete(found)
-                self.session.turn_control.reconsider()
-            case requests.Truncate():
-                self._truncate(request)
-            case requests.Respond():
-                await self._respond(request.response)
-            case requests.Cancel():
-                self._cancel(request.response_id)
-
     def _configure(self, plan: Plan) -> None:
         self._plan = plan
         self._input.configure(plan.config.audio.input)
@@ -189,7 +167,7 @@ class Translator(TurnListener):
             self._prepare(plan, None)
 
     def _prepare(self, plan: Plan, metadata: Json | None) -> None:
-        self._speaking, self._metadata = plan, metadata
+        self._metadata = metadata
         self.text_only = plan.config.output_modalities == ["text"]
         self._overrides.configure_output(plan)
 
@@ -248,7 +226,7 @@ class Translator(TurnListener):
             self._loop.call_soon(self._answer_again)  # unless its words turn out to be lost
 
     def speech_lost(self) -> None:
-        """A client that asks for each reply itself gets the apology when it requests."""
+        """A client that asks for each reply itself gets the apology when it asks."""
         self._input.speech_lost(self._error)
         self._cut_off, self._turn_lost = False, not self.session.call.turns.respond
         self._apologise(not (self._turn_lost or self.text_only))
@@ -270,7 +248,7 @@ class Translator(TurnListener):
         if idle:
             self._input.timed_out()
         self._apology = "playing" if self._apology else None
-        config = self._speaking.config
+        config = self._overrides.plan.config
         self.response = Response(reply, config, self._metadata, self._items, self.send)
 
     def reply_ended(self, reply: ReplyView) -> None:
@@ -309,3 +287,36 @@ class Translator(TurnListener):
         elif event["type"] == "hangup" and event["reason"] == "error":
             nothing = dict.fromkeys(("code", "param", "event_id"))
             self.send("error", error={"type": "server_error", "message": self._error, **nothing})
+
+    # The end of a session
+
+    async def _expire(self, leg: Leg) -> None:
+        """Close the session at its age limit, or once it is idle in a drain."""
+        try:
+            async with asyncio.timeout(leg.host.limits.realtime_session):
+                await leg.host.draining.wait()
+                while not self._idle(leg.host.limits):
+                    await asyncio.sleep(_DRAIN_POLL)
+            why = "the server is restarting and this session was idle; connect again"
+        except TimeoutError:
+            why = "a session lasts at most 60 minutes"
+        self.refuse(Fault("session_expired", why))
+        leg.end("expired")
+
+    def _idle(self, limits: Limits) -> bool:
+        """Clients stream silence and send updates all the time, so neither counts as activity."""
+        session, now = self.session, self._loop.time()
+        if session.turn_control.position != self._audio_seconds:
+            self._audio_seconds, self._audio_at = session.turn_control.position, now
+        if self._items.awaits_output:
+            limit = limits.drain_tool
+        elif self._items.last_id or self._audio_seconds:
+            limit = limits.drain_idle
+        else:
+            limit = limits.drain_unused
+        if session.settled:
+            return now - self._active_at >= limit
+        # A manual turn stays open for ever once its audio stops. Until then `max_turn` bounds it.
+        left_open = session.call.turns.manual and not (self.response or session.working)
+        still = now - max(self._active_at, self._audio_at)
+        return left_open and still >= max(limit, limits.drain_open_turn)

@@ -1,7 +1,8 @@
 """What the protocol's parts share: ids, faults, and strict reading of what a client sends."""
 
 import secrets
-from typing import Any, ClassVar, Protocol, TypeVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -9,11 +10,8 @@ from offhook.core.validation import problems
 from offhook.http.errors import Refusal
 
 Json = dict[str, Any]
+Send = Callable[..., None]  # takes an event's type, and its fields by name
 M = TypeVar("M", bound=BaseModel)
-
-
-class Send(Protocol):
-    def __call__(self, type: str, /, **fields: Any) -> None: ...
 
 
 class Fault(Refusal):
@@ -25,7 +23,8 @@ class Fault(Refusal):
 
 
 class Strict(BaseModel):
-    """A field that is not declared is not supported. Null is the same as leaving one out."""
+    """A field that is not declared is not supported. Null is the same as leaving one out,
+    but for `turn_detection`, which it turns off."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
     ignored: ClassVar[tuple[str, ...]] = ()
@@ -39,11 +38,8 @@ class Strict(BaseModel):
         return {
             name: value
             for name, value in given.items()
-            if name not in cls.ignored and (value is not None or name in _OFF_BY_NULL)
+            if name not in cls.ignored and (value is not None or name == "turn_detection")
         }
-
-
-_OFF_BY_NULL = ("turn_detection",)
 
 
 def checked(model: type[M], given: Any, prefix: str = "") -> M:
