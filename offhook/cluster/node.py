@@ -1,7 +1,7 @@
 """One node of `offhook serve --nodes`, as a process of its own.
 
-It reads its `NodeConfig` from a socket, which keeps secrets off its command line, and answers there with
-one line: empty once it is ready, or else why it cannot start. After that it sends a heartbeat.
+It reads its `NodeConfig` from a socket, which keeps secrets off its command line, and answers there
+with one line: empty once it is ready, or else why it cannot start. Then it sends a heartbeat.
 """
 
 import asyncio

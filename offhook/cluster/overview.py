@@ -77,8 +77,8 @@ async def _ask(folder: Path, name: str, request: web.Request) -> web.Response:
 
 def _calls(lists: dict[str, str], silent: list[str]) -> bytes:
     if silent:
-        why = f"the list would not be whole: {', '.join(sorted(silent))} did not answer in {TIMEOUT:g} s"
-        raise Refusal(503, f"{why}; ask the others with ?node=NAME")
+        why = f"{', '.join(sorted(silent))} did not answer in {TIMEOUT:g} s"
+        raise Refusal(503, f"the list would not be whole: {why}; ask the others with ?node=NAME")
     calls = [call for text in lists.values() for call in read_json(text)["data"]]
     return json.dumps({"object": "list", "data": calls}).encode()
 

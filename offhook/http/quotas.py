@@ -62,7 +62,8 @@ class Quotas:
 
     def _of(self, address: str | None) -> _Rates:
         most, clock = self._most, self._clock
-        self._rates[address] = self._rates.pop(address, None) or _Rates(
+        known = self._rates.pop(address, None)
+        self._rates[address] = known or _Rates(
             RateLimit("new calls from one address", most / _TURNOVER, 2 * most, clock),
             RateLimit("wrong keys from one address", 1, GUESSES, clock),
         )

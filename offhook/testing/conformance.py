@@ -44,20 +44,20 @@ async def check_recogniser(
                 marks = marks[marks.index(each.mark) + 1 :]
         raise AssertionError("a stream yields transcripts until it is closed")
 
-    async with _within(timeout, "every last flush gets a final"):
-        async with recogniser.open(RecogniserOptions()) as stream:
-            transcripts = aiter(stream)
-            _speak(stream, speech, 1)
-            _require(await holds_the_words(transcripts, 1), f"the final holds {says!r}")
-            async with recogniser.open(RecogniserOptions()) as other:
-                _speak(other, _PAUSE[:0], 1)
-                _require(not await holds_the_words(aiter(other), 1), "streams share no words")
-            stream.flush(2)
-            stream.flush(3)
-            _require(await holds_the_words(transcripts, 2, 3), "a final holds the whole turn")
-            stream.reset()
-            _speak(stream, _PAUSE[:0], 4)
-            _require(not await holds_the_words(transcripts, 4), "a reset forgets the turn")
+    deadline = _within(timeout, "every last flush gets a final")
+    async with deadline, recogniser.open(RecogniserOptions()) as stream:
+        transcripts = aiter(stream)
+        _speak(stream, speech, 1)
+        _require(await holds_the_words(transcripts, 1), f"the final holds {says!r}")
+        async with recogniser.open(RecogniserOptions()) as other:
+            _speak(other, _PAUSE[:0], 1)
+            _require(not await holds_the_words(aiter(other), 1), "streams share no words")
+        stream.flush(2)
+        stream.flush(3)
+        _require(await holds_the_words(transcripts, 2, 3), "a final holds the whole turn")
+        stream.reset()
+        _speak(stream, _PAUSE[:0], 4)
+        _require(not await holds_the_words(transcripts, 4), "a reset forgets the turn")
 
     async def hang_up() -> None:
         async with recogniser.open(RecogniserOptions()) as stream:

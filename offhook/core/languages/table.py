@@ -26,7 +26,7 @@ def pairs(text: str) -> dict[str, str]:
 
 def nouns(text: str) -> dict[str, tuple[str, str]]:
     """Each sign's singular and plural, from "lb lbs=pound/s, ft=foot/feet". "_" is a space."""
-    table = {}
+    table: dict[str, tuple[str, str]] = {}
     for entry in text.split(","):
         signs, _, forms = entry.partition("=")
         one, _, many = " ".join(forms.split()).partition("/")

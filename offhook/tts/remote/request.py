@@ -74,4 +74,4 @@ class Layouts:
 
 
 def _voice(request: Mapping[str, Any]) -> str:
-    return repr([request.get(name) for name in ("model", "voice", "speaker", "sample_sample_rate")])
+    return repr([request.get(name) for name in ("model", "voice", "speaker", "sample_rate")])
