@@ -62,9 +62,9 @@ class LightCaller(Caller):
     def _transmit(self, frame: Samples | None) -> None:
         if frame is None:  # the room's start holds the clip's last echo, so the loop leaves it out
             half, n = _ROOM // 2, self._quiet_for
-            self._events.send(self._tape.room[n if n < half else half + n % half])
+            self._sender.send(self._tape.room[n if n < half else half + n % half])
         else:
-            self._events.send(next(self._speech))
+            self._sender.send(next(self._speech))
         self._quiet_for = self._quiet_for + 1 if frame is None else 0
 
     def _on_packet(self, packet: Packet) -> None:
@@ -84,7 +84,7 @@ class LossyCaller(Caller):
         self._chance = random.Random(0)
 
     def _transmit(self, frame: Samples | None) -> None:
-        datagram = self._events.seal(self._encoder.encode(frame))
+        datagram = self._sender.seal(self._encoder.encode(frame))
         lost, delay = self._chance.random() < LOSS, self._chance.uniform(0, 2 * JITTER)
         if datagram and not lost:
-            asyncio.get_running_loop().call_later(delay, self._events.post, datagram)
+            asyncio.get_running_loop().call_later(delay, self._sender.post, datagram)

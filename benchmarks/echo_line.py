@@ -85,7 +85,7 @@ class Line:
 
     def _coded(self, sound: Samples) -> Samples:
         encoder, decoder = Encoder(self.codec), Decoder(self.codec, RATE)
-        frames = _frames(resample(np.pad(sound, (0, 2 * SIZE)), RATE, encoder.rate), encoder.rate)
+        frames = _frames(resample(np.pad(sound, (0, 2 * SIZE)), RATE, encoder.sample_rate), encoder.sample_rate)
         decoded = [decoder.decode(bytes(encoder.encode(frame))) for frame in frames]
         return np.concatenate(decoded)[: len(sound)]
 
@@ -108,7 +108,7 @@ def listen(
     paused: Callable[[Samples], Samples] | None = None,
 ) -> Heard:
     """Play `agent`. Given `paused`, stop at the first onset, and ask it what comes in then."""
-    rate = Encoder(line.codec).rate
+    rate = Encoder(line.codec).sample_rate
     guard, activity, heard = EchoGuard(rate), VoiceActivity(), Heard()
     rng = np.random.default_rng(line.seed)
     taken, stalled, voiced = 0, 0, False

@@ -38,3 +38,9 @@ def test_extras_are_installed_from_the_folder():
     files = [*PAGES, *ROOT.glob("offhook/**/*.py"), *ROOT.glob("examples/*.py")]
     by_name = re.compile(r"""offhook\[|install ['"]?offhook\b""")
     assert not [file for file in files if by_name.search(file.read_text())]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    files = [path.as_posix() for path in ROOT.glob("offhook/**/*.py")]
+    for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text()):
+        assert any(file.endswith(f"/{name}") for file in files), name

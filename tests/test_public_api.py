@@ -11,11 +11,12 @@ ROOT = Path(__file__).parents[1]
 MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
 NAMES = {
     offhook: "App AudioDelta BackendError Call Capabilities ChatAgent ChatModel CumulativeVoice "
-    "MCPTools OffhookError Recogniser RecogniserOptions RecogniserStream Rejected "
+    "EngineSpec MCPTools OffhookError Recogniser RecogniserOptions RecogniserStream Rejected "
     "Splitter Synthesizer TimedWord Tokens ToolCall Transcriber Transcript "
     "Transcription TurnOptions Utterances VoiceOptions Word create_app cumulative serve "
     "speculative ",
-    offhook.testing: "Conversation ScriptedChat tool_call",
+    offhook.testing: "Conversation ScriptedChat check_chat_model check_recogniser "
+    "check_synthesizer check_transcriber tool_call",
 }
 
 
