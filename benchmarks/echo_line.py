@@ -85,7 +85,9 @@ class Line:
 
     def _coded(self, sound: Samples) -> Samples:
         encoder, decoder = Encoder(self.codec), Decoder(self.codec, RATE)
-        frames = _frames(resample(np.pad(sound, (0, 2 * SIZE)), RATE, encoder.sample_rate), encoder.sample_rate)
+        frames = _frames(
+            resample(np.pad(sound, (0, 2 * SIZE)), RATE, encoder.sample_rate), encoder.sample_rate
+        )
         decoded = [decoder.decode(bytes(encoder.encode(frame))) for frame in frames]
         return np.concatenate(decoded)[: len(sound)]
 

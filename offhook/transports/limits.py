@@ -17,6 +17,8 @@ class Limits:
     """That the kernel holds for a carrier. Minutes of audio would be out of a barge-in's reach."""
     phone_unsent_bytes: int = 48 * 1024
     """Beyond those, until the carrier counts as not reading. A write would wait at 64 KiB."""
+    late_mark: float = 3.0
+    """After its time, until a carrier's mark is taken as lost, and its audio as played."""
     transfer_outcome: float = 45.0
     """For news of a transfer. A carrier rings a little longer than the 30 that it is told."""
     unread_events: float = 30.0

@@ -83,7 +83,6 @@ async def url():
 @pytest.fixture
 def clip(tmp_path, monkeypatch):
     monkeypatch.setattr(clips, "GREETING_WAIT", 0.1)
-    monkeypatch.setattr(clips, "_STAGGER", 0.1)
     files.write(tmp_path / "tone.wav", np.concatenate([TONE, SILENCE]), SAMPLE_RATE)
     return tmp_path / "tone.wav"
 

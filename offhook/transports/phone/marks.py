@@ -8,13 +8,11 @@ from collections import deque
 
 from offhook.core.audio import FRAME_SECONDS
 from offhook.core.clock import Clock
+from offhook.transports.limits import Limits
 
 LEAD = 0.08  # seconds of audio kept ahead of the carrier, against jitter
 _EVERY = 5  # frames
-# Seconds after its time that a mark is taken as lost, and its audio as played.
-_FIRST_PATIENCE = 1.5  # while it is not known whether this carrier returns any
-_PATIENCE = 3.0  # once marks are known to come back
-_NO_PATIENCE = 0.2  # once they are known not to, which leaves the clock to go by
+_NO_PATIENCE = 0.2  # seconds, once marks are known not to come back, which leaves only the clock
 
 
 class Marks:
@@ -23,7 +21,7 @@ class Marks:
         self._sent = self._marked = self._played = self._cleared = 0  # counts of frames
         self._pending: deque[tuple[int, float]] = deque()  # with the time that each is due
         self._runs_out = 0.0  # when the carrier's queue does, if it plays on time
-        self._patience = _FIRST_PATIENCE
+        self._returning: bool | None = None  # whether this carrier returns marks, once known
 
     @property
     def unplayed(self) -> float:
@@ -47,16 +45,17 @@ class Marks:
         return str(self._sent)
 
     def returned(self, name: str) -> None:
-        self._patience = _PATIENCE
+        self._returning = True
         if any(str(count) == name for count, _ in self._pending):
             while str(self._played) != name:
                 self._played, _ = self._pending.popleft()
 
-    def expire(self) -> None:
+    def expire(self, patience: float = Limits.late_mark) -> None:
         """Stop waiting for the marks that are overdue."""
-        while self._pending and self._pending[0][1] + self._patience <= self._clock.time():
+        waits = {True: patience, None: patience / 2, False: _NO_PATIENCE}
+        while self._pending and self._pending[0][1] + waits[self._returning] <= self._clock.time():
             self._played, _ = self._pending.popleft()
-            self._patience = _NO_PATIENCE
+            self._returning = False
 
     def clear(self) -> bool:
         """Write off every mark, since a carrier returns them whether they played or not.

@@ -134,7 +134,7 @@ class Stream(Bridge):
         if not self._can_send():
             return
         marks = self._marks
-        marks.expire()
+        marks.expire(self.leg.host.limits.late_mark)
         for _ in range(_FRAMES_A_BEAT):
             if self.transferring or not marks.room:
                 return

@@ -21,7 +21,7 @@ from offhook.core.settings import Settings
 from offhook.media.formats import FORMATS
 from offhook.runtime.session import Session
 from offhook.signaling.phone import tickets
-from offhook.transports.phone import audiosocket, marks
+from offhook.transports.phone import audiosocket
 from offhook.transports.phone.audiosocket import pack, unpack
 from tests.support.light import light_engines
 from tests.support.phone import FORM, KEY, START, STORY, agent, api, keys, press, until, upgrade  # noqa: F401
@@ -221,10 +221,10 @@ async def test_a_full_server_and_a_start_hook_turn_calls_away(serve, http, conne
 # Marks
 
 
-async def test_marks_that_a_clear_returns_are_not_heard(light, http, calls, monkeypatch):
-    monkeypatch.setattr(marks, "_PATIENCE", 60)
-    monkeypatch.setattr(marks, "_FIRST_PATIENCE", 60)
-    async with await started(http, await light()) as stream:
+async def test_marks_that_a_clear_returns_are_not_heard(light, http, calls):
+    server = await light()
+    server.manager.limits.late_mark = 120
+    async with await started(http, server) as stream:
         await keys(stream, "1#")
         held, frames = [], 0
         while len(held) < 17:  # one word plays, and the carrier sits on the rest
@@ -244,9 +244,10 @@ async def test_marks_that_a_clear_returns_are_not_heard(light, http, calls, monk
         assert [message["content"] for message in calls[0].history] == ["1", "One", "5"]
 
 
-async def test_a_goodbye_ends_on_a_carrier_that_returns_no_marks(light, http, calls, monkeypatch):
-    monkeypatch.setattr(marks, "_FIRST_PATIENCE", 0.3)
-    async with await started(http, await light()) as stream:
+async def test_a_goodbye_ends_on_a_carrier_that_returns_no_marks(light, http, calls):
+    server = await light()
+    server.manager.limits.late_mark = 0.6
+    async with await started(http, server) as stream:
         await keys(stream, "9#")
         events = [message.json()["event"] async for message in stream]
     assert events.count("media") >= 37 and events[-1] == "mark"
