@@ -100,7 +100,7 @@ def test_nodes_may_convert_a_model_at_once(tmp_path, monkeypatch):
     everyone = threading.Barrier(3)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path)
     with ThreadPoolExecutor(3) as pool:
-        (folder,) = set(pool.map(hub.converted, ["model"] * 3, [convert] * 3))
+        (folder,) = set(pool.map(hub.converted, ["kind"] * 3, ["model"] * 3, [convert] * 3))
     assert (folder / "a").read_text() == (folder / "b").read_text()
     assert list(tmp_path.iterdir()) == [folder]
 
@@ -160,20 +160,6 @@ async def test_requests_find_their_node_also_while_it_drains(tmp_path, speech_ur
 async def test_an_offer_that_is_refused_is_tried_on_another_node(tmp_path, speech_url, http):
     """These nodes say that they are ready, so only the retry can help."""
     agent = """
-<<<<<<< HEAD
-from offhook.signaling import webrtc
-from offhook.http.errors import Refusal
-from offhook.server import load_gauge
-load_gauge.LoadGauge.shortage = None
-create = webrtc.create
-
-async def refuse(host, request):
-    if host.settings.node == "n1":
-        raise Refusal(503, "not here")
-    return await create(host, request)
-
-webrtc.create = refuse
-=======
 from offhook.http.errors import Refusal
 from offhook.server.call_manager import CallManager
 from offhook.server.load_gauge import LoadGauge
@@ -187,7 +173,6 @@ async def refuse(self, *args):
     return await open_call(self, *args)
 
 CallManager.open = refuse
->>>>>>> 08028f4 (Watch a node on its bare socket, and keep HAProxy's key in memory)
 
 async def agent(call, said):
     yield said

@@ -48,7 +48,7 @@ async def test_an_infinite_sample_rate(backend):
     backend.messages = [b'{"type": "audio.start", "sample_rate": Infinity}']
     backend.messages.append(b'{"type": "audio.chunk", "audio_b64": "AAAAAAAA"}')
     voice = SpeechSocket(backend.service)
-    with pytest.raises(BackendError, match="not of its protocol"):
+    with pytest.raises(BackendError, match="dropped the connection"):
         await speak(voice)
     await voice.aclose()
 

@@ -255,7 +255,9 @@ async def test_a_carriers_stream(server, http, outcomes, carrier):
 async def test_audiosocket_frames(server, outcomes):
     pack = audiosocket.pack
     for chance in rounds(60):
-        kinds = chance.choices([*audiosocket.RATES, audiosocket.DIGIT, audiosocket.ID, 0x7F], k=6)
+        kinds = chance.choices(
+            [*audiosocket.SAMPLE_RATES, audiosocket.DIGIT, audiosocket.ID, 0x7F], k=6
+        )
         frames = [pack(kind, chance.randbytes(chance.choice([0, 1, 320, 641]))) for kind in kinds]
         data = mangled(chance, pack(audiosocket.ID, uuid.UUID(int=1).bytes) + b"".join(frames))
         with outcomes.of(data), suppress(ConnectionError):
