@@ -11,10 +11,11 @@ import numpy as np
 
 from benchmarks.material import Clip
 from benchmarks.scoring import LATE
+from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, packets_of
+from offhook.client.webrtc import Caller
 from offhook.core.audio import Samples
 from offhook.media.codecs import Decoder, Encoder
-from offhook.media.inbound import Packet
-from offhook.signaling.caller import PACKET, RATE, Caller, packets_of
+from offhook.media.rtp import Packet
 
 LOSS = 0.05
 JITTER = 0.03
@@ -34,7 +35,7 @@ class Tape:
     @classmethod
     def of(cls, clip: Clip) -> "Tape":
         frames = np.pad(packets_of(clip.samples), ((_ROOM, _ROOM), (0, 0)))
-        frames += np.random.default_rng(0).normal(0, _HISS, (len(frames), PACKET))
+        frames += np.random.default_rng(0).normal(0, _HISS, (len(frames), PACKET_SAMPLES))
         payloads = list(map(Encoder("opus").encode, frames))
         return cls(clip, payloads[_ROOM:-_ROOM], payloads[-_ROOM:])
 
@@ -53,15 +54,17 @@ class LightCaller(Caller):
 
     def listen(self, on: bool) -> None:
         if on and not self._listening:
-            self._decoder = Decoder("opus", RATE)  # the old one would ring with what it last heard
+            self._decoder = Decoder(
+                "opus", SAMPLE_RATE
+            )  # the old one would ring with what it last heard
         self._listening = on
 
     def _transmit(self, frame: Samples | None) -> None:
         if frame is None:  # the room's start holds the clip's last echo, so the loop leaves it out
             half, n = _ROOM // 2, self._quiet_for
-            self._outlet.send(self._tape.room[n if n < half else half + n % half])
+            self._sender.send(self._tape.room[n if n < half else half + n % half])
         else:
-            self._outlet.send(next(self._speech))
+            self._sender.send(next(self._speech))
         self._quiet_for = self._quiet_for + 1 if frame is None else 0
 
     def _on_packet(self, packet: Packet) -> None:
@@ -81,7 +84,7 @@ class LossyCaller(Caller):
         self._chance = random.Random(0)
 
     def _transmit(self, frame: Samples | None) -> None:
-        datagram = self._outlet.seal(self._encoder.encode(frame))
+        datagram = self._sender.seal(self._encoder.encode(frame))
         lost, delay = self._chance.random() < LOSS, self._chance.uniform(0, 2 * JITTER)
         if datagram and not lost:
-            asyncio.get_running_loop().call_later(delay, self._outlet.post, datagram)
+            asyncio.get_running_loop().call_later(delay, self._sender.post, datagram)

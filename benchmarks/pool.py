@@ -15,12 +15,12 @@ from contextlib import AsyncExitStack, aclosing
 import numpy as np
 
 from benchmarks import entry, tables
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
-from offhook.engines import Engines
 from offhook.media.resampler import resample
-from offhook.settings import Settings
+from offhook.server.engine_loader import Engines
 
 TEXTS = (
     "A large coffee with oat milk, please.",
@@ -41,7 +41,7 @@ async def turn(engines: Engines, text: str, clips: dict[str, Samples]) -> list[f
         if len(delta.audio):
             arrivals.append(time.perf_counter() - began)
             audio.append(delta.audio)
-    clip = clips.setdefault(text, resample(np.concatenate(audio), delta.rate, HEARING_RATE))
+    clip = clips.setdefault(text, resample(np.concatenate(audio), delta.rate, STT_RATE))
     began = time.perf_counter()
     heard = await engines.transcriber.transcribe(clip, RecogniserOptions("en"))
     assert heard.text

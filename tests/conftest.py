@@ -8,14 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
-from offhook.engines import Engines
 from offhook.media.resampler import resample
-from offhook.settings import Settings
-from offhook.signaling.load import Load
-from offhook.signaling.server import Server
-from tests.light import light_engines, parrot
+from offhook.server.engine_loader import Engines
+from offhook.server.server import Server
+from tests.support.light import NeverFull, light_engines, parrot
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -86,7 +85,7 @@ def say(voice):
             yield text
 
         deltas = [delta.audio async for delta in voice.stream(clauses(), VoiceOptions(seed=1))]
-        return resample(np.concatenate(deltas), voice.rate, rate)
+        return resample(np.concatenate(deltas), voice.sample_rate, rate)
 
     return say
 
@@ -96,16 +95,16 @@ async def serve(request, workers):
     """Starts servers on loopback: with the real voice and whisper-tiny, or the engines given."""
     servers = []
 
-    async def serve(agent=None, engines=None, greeting="", **settings):
+    async def serve(agent=None, engines=None, greeting="", gauge=NeverFull, **given):
+        """Keywords that are not settings go to `Server`."""
         engines = engines or Engines(
             synthesizer=request.getfixturevalue("voice"),
             transcriber=request.getfixturevalue("whisper"),
             workers=workers,
         )
-        servers.append(Server(agent, Settings(port=0, greeting=greeting, **settings), engines))
-        # A test's callers share the server's loop, so a slow machine would rightly refuse calls.
-        loop = asyncio.get_running_loop()
-        servers[-1].board.load = Load(loop, calls=lambda: 0, models=lambda: 0, model_guess=1)
+        own = {name: given.pop(name) for name in given.keys() - Settings.model_fields.keys()}
+        settings = Settings(port=0, greeting=greeting, **given)
+        servers.append(Server(agent, settings, engines, gauge=gauge, **own))
         await servers[-1].start()
         return servers[-1]
 

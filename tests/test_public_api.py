@@ -5,15 +5,18 @@ from pathlib import Path
 
 import offhook
 import offhook.testing
-from offhook.settings import Settings, flag
+from offhook.core.settings import Settings, flag
 
 ROOT = Path(__file__).parents[1]
 MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
 NAMES = {
-    offhook: "App AudioDelta Call ChatAgent CumulativeVoice MCPTools OffhookError Recogniser "
-    "RecogniserOptions Rejected Splitter Synthesizer Transcript Transcription TurnOptions "
-    "Utterances VoiceOptions Word cumulative serve speculative",
-    offhook.testing: "Conversation ScriptedChat tool_call",
+    offhook: "App AudioDelta BackendError Call Capabilities ChatAgent ChatModel CumulativeVoice "
+    "EngineSpec MCPTools OffhookError Recogniser RecogniserOptions RecogniserStream Rejected "
+    "Splitter Synthesizer TimedWord Tokens ToolCall Transcriber Transcript "
+    "Transcription TurnOptions Utterances VoiceOptions Word create_app cumulative serve "
+    "speculative ",
+    offhook.testing: "Conversation ScriptedChat check_chat_model check_recogniser "
+    "check_synthesizer check_transcriber tool_call",
 }
 
 

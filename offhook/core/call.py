@@ -7,6 +7,9 @@ from typing import Any, Protocol, TypeVar
 from offhook.core.chat import ChatModel, Message, ToolCall
 from offhook.core.turn_options import TurnOptions
 
+MAX_CHARACTERS = 100_000  # of one reply
+MAX_MESSAGES = 2000  # in a call's history
+
 
 @dataclass
 class Usage:
@@ -73,7 +76,7 @@ class Call(Protocol):
     """False pauses the call's record at once. True resumes it once the turn in progress is over."""
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
-        """Speak: from an agent or its tool as part of the reply, else when the line is free."""
+        """Speak: from an agent or its tool as part of the reply, else once nobody is speaking."""
 
     def expect(self, *, hints: Sequence[str] = (), **turns: Any) -> None:
         """Set hints and turn options for the caller's next turn alone."""
@@ -97,8 +100,14 @@ class Call(Protocol):
         """Once what is being said has played, pass a phone call to another number.
 
         Returns the carrier's result once the other side has answered. Raises `OffhookError` where
-        the line cannot do it, or when nobody answers and the caller is back.
+        the transport cannot do it, or when nobody answers and the caller is back.
         """
+
+
+def remove_messages(history: list[Message], messages: Sequence[Message]) -> None:
+    """Remove these very messages, and not others that say the same."""
+    gone = set(map(id, messages))
+    history[:] = [message for message in history if id(message) not in gone]
 
 
 A = TypeVar("A", bound=Agent)

@@ -1,164 +1,158 @@
-"""A reply, the unit of cancellation: it owns its agent's stream, its text stages and its audio."""
+"""A reply, the unit of cancellation: it owns its agent's stream, its text and its audio."""
 
 import asyncio
-import contextvars
 import inspect
-from collections.abc import AsyncIterable, Callable, Coroutine
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
-from offhook.core.audio import FRAME, Samples
-from offhook.core.call import Call, ToolRound, is_speculative
+from offhook.core.audio import FRAME_SECONDS, Samples
+from offhook.core.call import MAX_CHARACTERS, Call, ToolRound, is_speculative
 from offhook.core.clock import Alarm, Clock, sleep_until
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
-from offhook.runtime.far_side import FarSide
-from offhook.runtime.history import Record, Spoken, unanswered
-from offhook.runtime.outlet import Outlet
-from offhook.runtime.toolbox import Toolbox
+from offhook.runtime.event_bus import EventBus
+from offhook.runtime.history import ReplyHistory, unanswered
+from offhook.runtime.reply_audio import ReplyAudio
+from offhook.runtime.tasks import Tasks
+from offhook.runtime.tool_runner import ToolRunner
+from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
+from offhook.runtime.turns.reply_state import ReplyState
 from offhook.runtime.underruns import Underruns
-from offhook.runtime.voicing import Voicing
-from offhook.tts.text.script import Line, Script
+from offhook.tts.text.script import Clause, Script
 
-MAX_CHARACTERS = 100_000
 STALL = 0.25  # seconds without text after which what is safe to say is said
 AGENT_DEADLINE = 60.0  # seconds without text after which the agent has failed
 FILLER_AFTER = 1.0
 _MAX_HAND_OFFS = 5
 _SLICE = 64  # characters that the event loop takes in one go
 
-current: contextvars.ContextVar["Reply | None"] = contextvars.ContextVar("reply", default=None)
+calling_reply: ContextVar["Reply | None"] = ContextVar("calling_reply", default=None)
 """The reply on whose behalf an agent or a tool is running."""
 
 
 @dataclass(frozen=True)
-class Stage:
+class ReplyContext:
     """What all the replies of a call share."""
 
     call: Call
     clock: Clock
-    rate: int
+    sample_rate: int
     synthesizer: Synthesizer
-    far_side: FarSide
-    toolbox: Toolbox
-    outlet: Outlet
-    spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
-    on_ready: Callable[["Reply"], None]
+    playout: PlayoutQueue
+    control: CallControl
+    listener: TurnListener
+    tools: ToolRunner
+    bus: EventBus
+    tasks: Tasks
 
 
 class Reply:
-    """Speaks `source`, or has the agent answer `said` or else the history. It starts held."""
+    """Two tasks: one takes the agent's text, and one has `ReplyAudio` render its clauses."""
 
     def __init__(
-        self,
-        stage: Stage,
-        turn: int,
-        said: str | None,
-        source: AsyncIterable[str] | None = None,
-        reusable: bool = False,
+        self, context: ReplyContext, state: ReplyState, on_ready: Callable[["Reply"], None]
     ) -> None:
-        self.turn = turn
-        self.text = ""
-        """All that has been written."""
+        self.state = state
         self.error: str | None = None
-        self.cancelled = False
         self.handed_off = False
         self.writing = True
-        self.times = {"begun": stage.clock.time()}
-        self.voicing = Voicing(stage.rate, self._on_audio)
-        self.text_only = stage.far_side.text_only
-        self.record = Record(stage.call.history, said)
-        self._underruns = Underruns(turn, self.voicing, stage.toolbox, stage.outlet.witnesses)
-        self._stage = stage
-        self._reusable = reusable
-        self._call = stage.call
+        self.times = {"begun": context.clock.time()}
+        self.text_only = context.listener.text_only
+        self.history = ReplyHistory(context.call.history, state.said)
+        self.audio = ReplyAudio(context.sample_rate, self.history.cues, self._on_audio)
+        self._underruns = Underruns(state.turn, context.bus)
+        self._context = context
+        self._call = context.call
+        self._on_ready = on_ready
         self._script: Script | None = None
-        self._script_start = 0
-        self._playing = asyncio.Event()
-        self._rendered = False
-        self._stall = Alarm(stage.clock, self._stalled)
-        self._deadline = Alarm(stage.clock, self._timed_out)
-        stage.outlet.witnesses.note({"type": "begun", "turn": turn})
-        self._writer = stage.spawn(self._write(said, source))
-        self._renderer = stage.spawn(self._render())
+        self._clauses_end = 0  # how much of the text has gone to the synthesizer
+        self._on_play = asyncio.Event()
+        self._rendered = self._beeped = False
+        self._stall = Alarm(context.clock, self._on_stall)
+        self._deadline = Alarm(context.clock, self._on_deadline)
+        context.bus.note({"type": "begun", "turn": state.turn})
+        self._write_task = context.tasks.spawn(self._write())
+        self._render_task = context.tasks.spawn(self._render())
 
     @property
-    def done(self) -> bool:
-        left = self.voicing.playout.queued + self._stage.far_side.unplayed
-        return self._playing.is_set() and self._rendered and not left
+    def cancelled(self) -> bool:
+        return self.state.phase == "cancelled"
 
     @property
-    def asking(self) -> bool:
-        """Whether a question has just been put, or is about to be."""
-        near = self.text[max(0, self.voicing.heard - 60) : self.voicing.heard + 20]
-        return self.voicing.shown > 0 and any(mark in near for mark in "?？؟")
+    def played_out(self) -> bool:
+        left = self.audio.playout.queued + self._context.playout.unplayed
+        return self.state.phase == "playing" and self._rendered and not left
+
+    @property
+    def _unheard(self) -> bool:
+        return self.history.heard < self._clauses_end
 
     def play(self) -> None:
-        self.voicing.rewind()
-        self._playing.set()
+        """Start, or go back to the start of the word that a pause cut."""
+        self.audio.playout.rewind(self.history.word_start)
+        self._on_play.set()
 
     def pause(self) -> Samples | None:
         """Returns the frame that fades the sound out."""
-        self._playing.clear()
-        self._underruns.stop()
-        return self.voicing.playout.stop()
+        self._underruns.end_gap(sounding=False)
+        return self.audio.playout.stop()
 
-    def cancel(self, trace: bool = True) -> Samples | None:
-        self.cancelled = True
+    def cancel(self) -> None:
+        """Stop the agent and the synthesizer, and free the audio. A barge-in ends here."""
         self._stop_writing()
-        self._renderer.cancel()
-        if not trace:
-            self.record.withdraw()
-        return self.pause()
+        self._render_task.cancel()
+        self.audio.release()
 
     def read(self) -> Samples | None:
-        wanted = self._playing.is_set() and self._stage.far_side.wants(self.voicing.playout.queued)
-        frame = self.voicing.read() if wanted else None
-        if frame is not None:
-            self._underruns.sound()
-        elif wanted and self._stage.far_side.paced and not self._stage.far_side.unplayed:
-            self._underruns.silence()
+        """The next frame, if there is one and the transport wants it."""
+        playout, audio = self._context.playout, self.audio
+        if not (self.state.phase == "playing" and playout.wants(audio.playout.queued)):
+            return None
+        if (frame := audio.read()) is not None:
+            self._underruns.end_gap(sounding=True)
+        elif playout.paced and not playout.unplayed:
+            cause = "voice" if audio.unfinished else "tool" if self._context.tools.busy else "agent"
+            self._underruns.miss(cause, audio.pause)
         return frame
 
-    def follow(self) -> None:
-        """Bring the history up to what has played."""
-        if not self._playing.is_set():
-            return
-        before = self.voicing.heard
-        self.voicing.follow(self._stage.far_side.unplayed)
-        if self.text_only or (self.done and not self.error):
-            self.voicing.shown = self.voicing.heard = len(self.text)
-        if self.voicing.heard > before:
-            self.record.heard(self.text[: self.voicing.heard])
+    def track_playout(self) -> str:
+        """Bring the history up to what has played. Returns the words that have begun to sound."""
+        if self.state.phase != "playing":
+            return ""
+        played_out = self.played_out
+        unspoken = self.error or not self.state.sounded
+        if played_out and self.state.apology and unspoken and not self._beeped:
+            self._beeped = True
+            self.audio.beep()
+        seconds = self.audio.playout.position - self._context.playout.unplayed
+        return self.history.advance(seconds, self.text_only or (played_out and not self.error))
 
-    def spoken(self) -> Spoken:
-        return Spoken(self.record, self.text, self.voicing.middles())
-
-    async def played(self) -> None:
+    async def wait_for_playout(self) -> None:
         """Wait until all that is written so far has been heard, or never will be."""
-        self._break()
-        while self.voicing.pending and not (self.cancelled or self.error):
-            await sleep_until(self._stage.clock, self._stage.clock.time() + FRAME)
+        self._flush_text()
+        while self._unheard and not (self.cancelled or self.error):
+            await sleep_until(self._context.clock, self._context.clock.time() + FRAME_SECONDS)
 
     def interject(self, text: str) -> None:
         """Add a whole utterance between the agent's own words."""
-        self._break()
-        self._add(text)
-        self._break()
+        self._flush_text()
+        self._add_text(text)
+        self._flush_text()
 
     # The agent's side
 
-    async def _write(self, said: str | None, source: AsyncIterable[str] | None) -> None:
-        current.set(self)
+    async def _write(self) -> None:
+        calling_reply.set(self)
         try:
-            if source:
-                await self._consume(source)
+            if say := self.state.say:
+                await self._consume(_once(say.text) if isinstance(say.text, str) else say.text)
             else:
-                await self._ask(said or unanswered(self._call.history))
+                await self._ask(self.state.said or unanswered(self._call.history))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if self.writing:
-                self._fail("agent", error)
+                self.error = self._context.bus.failure("agent", error)
         self._end_text()
 
     async def _ask(self, said: str) -> None:
@@ -166,20 +160,20 @@ class Reply:
         for _ in range(_MAX_HAND_OFFS):
             self.handed_off = False
             if not is_speculative(self._call.agent):
-                await self._commit()
+                await self._wait_until_playing()
             await self._consume(self._call.agent(self._call, said))
             if not self.handed_off:
                 return
-            self._break()
-        raise OffhookError(f"the call was handed off {_MAX_HAND_OFFS} times in one reply")
+            self._flush_text()
+        raise Failure(f"the call was handed off {_MAX_HAND_OFFS} times in one reply")
 
     async def _consume(self, stream: AsyncIterable[str | ToolRound]) -> None:
         if not isinstance(stream, AsyncIterable):
             if inspect.iscoroutine(stream):
                 stream.close()
-            raise OffhookError("an agent must be an `async def` that yields text")
+            raise Failure("an agent must be an `async def` that yields text")
         try:
-            self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+            self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
             async for item in stream:
                 if not self.writing:  # the agent swallowed its cancellation
                     return
@@ -188,116 +182,122 @@ class Reply:
                     if self.handed_off:
                         return
                 elif isinstance(item, str):
-                    self.record.written(item)
+                    self.history.keep_attachments(item)
                     for start in range(0, len(item) or 1, _SLICE):
-                        self._add(item[start : start + _SLICE])
+                        self._add_text(item[start : start + _SLICE])
                         await asyncio.sleep(0)
                 else:
-                    raise OffhookError(f"an agent must yield text, not {type(item).__name__}")
-                self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+                    raise Failure(f"an agent must yield text, not {type(item).__name__}")
+                self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
         finally:
             if inspect.isasyncgen(stream):
                 await stream.aclose()
 
     async def _use_tools(self, tools: ToolRound) -> None:
-        self._break()
-        await self._commit()
-        tools.results = self.record.tools(tools.calls, len(self.text))
-        self._stage.toolbox.start(tools)
+        self._flush_text()
+        await self._wait_until_playing()
+        tools.results = self.history.add_tool_calls(tools.calls)
+        self._context.tools.start(tools)
         await self._wait_for_tools()
 
-    async def _commit(self) -> None:
+    async def _wait_until_playing(self) -> None:
         """Wait until the turn is over and the caller is silent, before any side effect."""
         self._deadline.set(None)
-        self._stage.on_ready(self)
-        await self._playing.wait()
+        self._on_ready(self)
+        if self.state.phase != "playing":
+            self._on_play.clear()
+            await self._on_play.wait()
 
     async def _wait_for_tools(self) -> None:
-        filler = self._stage.toolbox.filler
+        filler = self._context.tools.filler
         phrase = language(self._call.language).talk.filler if filler is None else filler
-        clock = self._stage.clock
+        clock = self._context.clock
 
         def fill() -> None:
-            if self.voicing.pending or self._stage.far_side.away:
-                slow.set(clock.time() + self.voicing.playout.queued + FILLER_AFTER)
+            if self._unheard or self._context.control.transferring:
+                slow.set(clock.time() + self.audio.playout.queued + FILLER_AFTER)
             else:
                 self.interject(phrase)
 
         slow = Alarm(clock, fill)
-        if phrase and self._stage.toolbox.busy:
+        if phrase and self._context.tools.busy:
             slow.set(clock.time() + FILLER_AFTER)
         try:
-            await self._stage.toolbox.idle()
+            await self._context.tools.idle()
         finally:
             slow.set(None)
 
     # The text's way to the voice
 
-    def _add(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
         if not text:
             return
-        if len(self.text) + len(text) > MAX_CHARACTERS:
-            raise OffhookError(f"a reply may have at most {MAX_CHARACTERS:,} characters")
+        call, written = self._call, self.history.text
+        if len(written) + len(text) > MAX_CHARACTERS:
+            raise Failure(f"a reply may have at most {MAX_CHARACTERS:,} characters")
         if self._script is None:
-            gap = self.text and not self.text[-1].isspace() and not text[0].isspace()
-            self.text += " " if gap else ""
-            self._script = Script(language(self._call.language), self._call.pronunciations)
-            self._script_start = len(self.text)
-        self.text += text
-        self._speak(self._script.feed(text))
-        self._stall.set(self._stage.clock.time() + STALL)
+            if written and not written[-1].isspace() and not text[0].isspace():
+                written += " "
+            self._script = Script(language(call.language), call.pronunciations, len(written))
+        self.history.text = written + text
+        self._synthesize(self._script.feed(text))
+        self._stall.set(self._context.clock.time() + STALL)
 
-    def _break(self) -> None:
+    def _flush_text(self) -> None:
         """Say all that is pending. What follows starts afresh, in the call's language by then."""
         if self._script:
-            self._speak(self._script.flush())
+            self._synthesize(self._script.flush())
         self._script = None
 
-    def _stalled(self) -> None:
+    def _on_stall(self) -> None:
         if self._script:
-            self._speak(self._script.stall())
+            self._synthesize(self._script.stall())
 
-    def _speak(self, lines: list[Line]) -> None:
-        call = self._call
-        for line in () if self.text_only else lines:
-            self.times.setdefault("written", self._stage.clock.time())
-            call.usage.spoken_characters += len(line.spoken)
-            voice = VoiceOptions(call.voice, call.language, call.speed, reusable=self._reusable)
-            self.voicing.add(line, self._script_start, voice)
+    def _synthesize(self, clauses: list[Clause]) -> None:
+        call, say = self._call, self.state.say
+        reusable = say is not None and say.kind != "say"
+        for clause in () if self.text_only else clauses:
+            self.times.setdefault("written", self._context.clock.time())
+            call.usage.spoken_characters += len(clause.spoken)
+            voice = VoiceOptions(call.voice, call.language, call.speed, reusable=reusable)
+            self._clauses_end = clause.end
+            self.audio.add(clause, voice)
 
     def _end_text(self) -> None:
         if self.writing:
-            self._break()
-            self.voicing.finish()
+            self._flush_text()
+            self.audio.finish()
             self._stop_writing()
 
     def _stop_writing(self) -> None:
         self.writing = False
         self._stall.set(None)
         self._deadline.set(None)
-        if self._writer is not asyncio.current_task():
-            self._writer.cancel()
+        if self._write_task is not asyncio.current_task():
+            self._write_task.cancel()
 
-    def _timed_out(self) -> None:
-        if self._stage.far_side.away:
-            self._deadline.set(self._stage.clock.time() + AGENT_DEADLINE)
+    def _on_deadline(self) -> None:
+        if self._context.control.transferring:
+            self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
             return
-        self._fail("agent", OffhookError(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s"))
+        silent = Failure(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s")
+        self.error = self._context.bus.failure("agent", silent)
         self._end_text()
 
     async def _render(self) -> None:
         try:
-            await self.voicing.render(self._stage.synthesizer)
+            await self.audio.render(self._context.synthesizer)
         except Exception as error:
-            self._fail("voice", error)
+            self.error = self._context.bus.failure("voice", error)
             self._stop_writing()
         self._rendered = True
-        self._stage.on_ready(self)
+        self._on_ready(self)
 
     def _on_audio(self) -> None:
-        if "rendered" not in self.times and self.voicing.playout.ready:
-            self.times["rendered"] = self._stage.clock.time()
-            self._stage.on_ready(self)
+        if "rendered" not in self.times and self.audio.playout.ready:
+            self.times["rendered"] = self._context.clock.time()
+            self._on_ready(self)
 
-    def _fail(self, who: str, error: BaseException) -> None:
-        self.error = self._stage.outlet.failure(who, error)
+
+async def _once(text: str) -> AsyncIterator[str]:
+    yield text

@@ -1,46 +1,42 @@
-"""A running call. A transport feeds it audio and messages, and pulls a frame every 20 ms.
+"""A running call, and all that a transport may do to it.
 
-It tells the turn machine what happens and carries out the commands that come back.
+In:   `push_audio` -> `TurnControl` -> `VadGate`, `SttSession` -> `TurnMachine` -> a command
+Out:  `pull_frame`, every 20 ms <- `ReplyQueue` <- `Reply` <- `ReplyAudio` <- the synthesizer
 """
 
 import asyncio
-from collections.abc import AsyncIterable, Callable, Iterable
+import json
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from offhook.agents.witnessed import witnessed
+from offhook.agents.call_chat import CallChat
 from offhook.core import events
 from offhook.core.app import App
 from offhook.core.audio import Samples
-from offhook.core.call import is_speculative
-from offhook.core.clock import Alarm, Clock
-from offhook.core.errors import BackendError, OffhookError
-from offhook.core.events import Event
+from offhook.core.clock import Clock
+from offhook.core.errors import OffhookError
 from offhook.core.languages import language
-from offhook.core.recogniser import Recogniser, Transcript
+from offhook.core.observer import CallObserver, on_behalf_of
+from offhook.core.recogniser import Recogniser
 from offhook.core.synthesizer import Synthesizer
-from offhook.core.witness import Witness, watching
 from offhook.media.echo import EchoGuard
-from offhook.runtime import commands as do
 from offhook.runtime import messages
-from offhook.runtime.ear import Detector, Ear
-from offhook.runtime.far_side import FarSide
-from offhook.runtime.floor import Floor, Say
-from offhook.runtime.hearing import Hearing
-from offhook.runtime.history import Record
+from offhook.runtime.event_bus import EventBus
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.outlet import Outlet
-from offhook.runtime.reply import Reply, Stage
-from offhook.runtime.steering import Steering
+from offhook.runtime.reply import ReplyContext, calling_reply
 from offhook.runtime.tasks import Hooks, Tasks
-from offhook.runtime.toolbox import Toolbox
-from offhook.runtime.turns import TurnMachine
-from offhook.runtime.witnesses import Witnesses
+from offhook.runtime.tool_runner import ToolRunner
+from offhook.runtime.transport import CallControl, PlayoutQueue, ReplyView, TurnListener
+from offhook.runtime.turn_control import TurnControl
+from offhook.runtime.turns.reply_state import Say
+from offhook.runtime.vad_gate import Detector, VadGate
 
 MAX_WAITING = 100  # typed turns, and `app` events
 
 
 @dataclass(frozen=True)
-class Senses:
+class CallEngines:
     recogniser: Recogniser
     synthesizer: Synthesizer
     detector: Callable[[], Detector]
@@ -54,67 +50,65 @@ class Session:
         self,
         call: LiveCall,
         app: App,
-        senses: Senses,
+        engines: CallEngines,
         clock: Clock,
-        rate: int,
-        far_side: FarSide | None = None,
-        witnesses: Iterable[Witness] = (),
-        candid: bool = False,
+        sample_rate: int,
+        *,
+        playout: PlayoutQueue | None = None,
+        control: CallControl | None = None,
+        listener: TurnListener | None = None,
+        observers: Iterable[CallObserver] = (),
+        debug_errors: bool = False,
     ) -> None:
+        playout, control = playout or PlayoutQueue(), control or CallControl()
         self.call = call
-        self.witnesses = Witnesses(call.id, witnesses)
-        self._outlet = Outlet(self.witnesses, candid)
-        self.listeners = self._outlet.listeners
         self.ended = asyncio.Event()
         self.finished = asyncio.Event()
         """Set once its tools and its end hook are done too, or have passed their deadlines."""
-        call.controls, call.chat = self, witnessed(call.chat, call.usage)
-        self._far_side = far_side or FarSide()
-        self._clock = clock
+        self._bus = EventBus(call.id, observers, debug_errors)
+        self.listeners = self._bus.listeners
+        """Each is called with every event for the client."""
+        self._app, self._clock = app, clock
         self._connected_at: float | None = None
-        self._tasks = Tasks(self.witnesses, self.crash)
-        self._hooks = Hooks(app, call, self._tasks, self._outlet)
-        self._machine = TurnMachine(clock.time(), call.turns, language(call.language))
-        self._alarm = Alarm(clock, self._step)
-        echo = EchoGuard(rate) if senses.guard_echo and self._far_side.paced else None
-        self._ear = Ear(clock, senses.detector, echo, self._on_frame, self._awaits_silence)
-        self.steering = Steering(self._machine, self._ear, clock, self._step, self.ended)
-        self._hearing = Hearing(clock, senses.recogniser)
-        self._toolbox = Toolbox(clock, self._far_side, self._tasks.spawn)
-        stage = Stage(
+        self._tasks = Tasks(self._bus, self.fail)
+        self._hooks = Hooks(call, self._tasks, self._bus)
+        self._tools = ToolRunner(clock, control, self._tasks)
+        context = ReplyContext(
             call,
             clock,
-            rate,
-            senses.synthesizer,
-            self._far_side,
-            self._toolbox,
-            self._outlet,
-            self._tasks.spawn,
-            self._on_ready,
+            sample_rate,
+            engines.synthesizer,
+            playout,
+            control,
+            listener or TurnListener(),
+            self._tools,
+            self._bus,
+            self._tasks,
         )
-        self._floor = Floor(stage)
-        self._times: dict[str, float] = {}  # of the speech that the next reply will answer
-        self.state: events.State | None = None
-        self._expected = call.expected  # as it was before a held reply could change it
-        self._stepping = self._unrecorded = self._deaf = False
+        echo = EchoGuard(sample_rate) if engines.guard_echo and playout.paced else None
+        self._gate = VadGate(engines.detector, echo)
+        self.turn_control = TurnControl(call, context, engines.recogniser, self._gate, self.end)
+        self._machine, self._replies = self.turn_control.machine, self.turn_control.replies
+        call.chat = CallChat(call.chat, call.usage)
+        call.attach(self._replies, self._bus)
 
-    # For the transport
+    # Its life
 
     async def start(self) -> None:
         """Run the start hook, which may refuse the call by raising."""
-        await self._hooks.start()
+        await self._hooks.run(self._app.on_start)
 
     async def run(self) -> None:
         """Returns once the call has ended, its tools have finished and the end hook has run."""
-        hearing = self._tasks.spawn(self._hearing.run(self._on_transcript, self._on_deaf))
+        stt = self._tasks.spawn(self.turn_control.recognise())
         try:
             await self.ended.wait()
         finally:
             self.end("shutdown")
-            hearing.cancel()
+            stt.cancel()
             try:
-                await self._toolbox.finish()
-                await self._hooks.end()
+                await self._tools.finish()
+                await self._hooks.try_run(self._app.on_end)
             finally:
                 self.finished.set()
         await self._tasks.wait()
@@ -123,39 +117,54 @@ class Session:
         """The caller can hear us now."""
         if self._connected_at is None:
             self._connected_at = self._clock.time()
-            self._machine.active(self._connected_at)
-            self._outlet.connect()
+            self._bus.connect()
             if (greeting := self.call.greeting) == language("en").talk.greeting:  # the default
                 greeting = language(self.call.language).talk.greeting or greeting
             if greeting:
-                self._queue(Say(greeting, first=True, reusable=True))
-            self._step()
+                self._machine.say(Say(greeting, "greeting"))
+            self.turn_control.start()
 
-    def hear(self, samples: Samples, next_in: float = 0.0) -> None:
+    def end(self, reason: str) -> None:
+        if self.turn_control.stopped:  # also while a listener is being told of the end
+            return
+        self.call.end_reason = reason
+        if self._connected_at is not None:
+            self.call.usage.seconds = self._clock.time() - self._connected_at
+        self.turn_control.stop()
+        self.emit({"type": "hangup", "reason": reason})
+        self._bus.closed = True
+        self.ended.set()
+
+    def fail(self, error: BaseException) -> None:
+        """A fault that the call cannot survive: report it and hang up."""
+        self.report("call", error)
+        self.end("error")
+
+    async def aclose(self) -> None:
+        """Close its observers, once nothing is left to report."""
+        await self._bus.aclose()
+
+    # Audio and messages
+
+    def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
         """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
-            self.witnesses.heard(samples)
-            with watching(self.witnesses):
-                self._ear.hear(samples, next_in)
+            self._bus.notify(lambda observer: observer.on_caller_audio(samples))
+            with self.context():
+                self.turn_control.push_audio(samples, next_in)
 
-    def frame(self) -> Samples | None:
+    def pull_frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
-        frame = self._floor.read()
-        self.witnesses.played(frame)
-        self._ear.played(frame)
-        self._ear.wary = self._floor.reply is not None
-        if reply := self._floor.reply:
-            if self._floor.sounded:
-                self._machine.reply_sounded()
-            if reply.done:
-                self._machine.reply_ended(self._clock.time())
-                if self._floor.finish():
-                    self._apologise()
-            self._step()
-        if self._unrecorded and self.call.recording and self.settled and not self._toolbox.running:
-            self._unrecorded = False
-            self.witnesses.note({"type": "resumed"})
+        frame = self._replies.read()
+        self._bus.notify(lambda observer: observer.on_agent_audio(frame))
+        self._gate.on_agent_audio(frame, in_reply=self._replies.current is not None)
+        self._replies.advance()
+        if self.call.record_paused and self.settled and not self._tools.running:
+            self.call.resume_record()
         return frame
+
+    def press_key(self, digit: str) -> None:
+        self.receive(json.dumps({"type": "dtmf", "digit": digit}))
 
     def receive(self, message: str | bytes) -> None:
         """A JSON message from the client. A bad one is answered with an `error` event."""
@@ -168,35 +177,31 @@ class Session:
                 case messages.Typing():
                     self._machine.typing(self._clock.time())
                 case messages.Dtmf(digit=digit):
-                    self.witnesses.note({"type": "dtmf", "from": "client", "digit": digit})
+                    self._bus.note({"type": "dtmf", "from": "client", "digit": digit})
                     self._machine.digit(digit, self._clock.time())
                 case messages.AppData(data=data):
-                    self.witnesses.note({"type": "app", "from": "client", "data": data})
-                    self._hooks.deliver(data)
+                    self._bus.note({"type": "app", "from": "client", "data": data})
+                    self._hooks.deliver(self._app.on_app, data)
         except OffhookError as error:
             self.emit(events.error(str(error)))
-        self._step()
+        self.turn_control.step()
 
-    def end(self, reason: str) -> None:
-        if self.ended.is_set():
-            return
-        self.call.end_reason = reason
-        if self._connected_at is not None:
-            self.call.usage.seconds = self._clock.time() - self._connected_at
-        if self._machine.holding:
-            self._floor.drop()
-        self._floor.cancel()
-        self._alarm.set(None)
-        self._ear.close()
-        self.emit({"type": "hangup", "reason": reason})
-        self._outlet.closed = True
-        self.ended.set()
-        self.steering.stepped.set()
+    def emit(self, event: events.Event) -> None:
+        self._bus.emit(event)
 
-    def crash(self, error: BaseException) -> None:
-        """A fault that the call cannot survive: log it, count it, tell the client and hang up."""
-        self._outlet.report("call", error)
-        self.end("error")
+    def report(self, source: str, error: BaseException) -> None:
+        """Log and count a failure that the call survives, and tell the client."""
+        self._bus.report(source, error)
+
+    def context(self) -> AbstractContextManager[None]:
+        """What is logged inside it is put down to this call."""
+        return on_behalf_of(self._bus)
+
+    # Where it stands
+
+    @property
+    def state(self) -> events.State | None:
+        return self.turn_control.state
 
     @property
     def settled(self) -> bool:
@@ -206,165 +211,11 @@ class Session:
     @property
     def working(self) -> bool:
         """The caller is waiting for the agent, a tool or a hook."""
-        reply = self._floor.reply
-        waiting = reply is not None and reply.writing and not reply.voicing.playout.ready
+        reply = self._replies.current
+        waiting = reply is not None and reply.writing and not reply.audio.playout.ready
         return bool(self._hooks.waiting) or (waiting and self.state in ("thinking", "speaking"))
 
-    # For the agent, through its `Call`
-
-    def emit(self, event: Event) -> None:
-        self._outlet.emit(event)
-
-    def pause_record(self) -> None:
-        self._unrecorded = True
-        self.witnesses.note({"type": "paused"})
-
-    def say(self, by: Reply | None, text: str | AsyncIterable[str], interruptible: bool) -> None:
-        if by and by is self._floor.reply and by.writing and isinstance(text, str):
-            by.interject(text)
-            if not interruptible:
-                self.protect(by)
-        else:
-            self._queue(Say(text, interruptible))
-            self._step()
-
-    def protect(self, by: Reply | None) -> None:
-        if by is None or by is self._floor.reply:
-            self._machine.reply_uninterruptible()
-            self._step()
-
-    def hang_up(self, by: Reply | None) -> None:
-        if not (by and by.cancelled and self._toolbox.busy):  # a tool that the caller cut in on
-            self._machine.hang_up(with_reply=by is not None and by is self._floor.reply)
-            self._step()
-
-    async def transfer(self, by: Reply | None, number: str) -> str:
-        if by:
-            await by.played()
-            if by.cancelled:
-                raise OffhookError("the caller cut in, so the call was not transferred")
-        return await self._far_side.transfer(number)
-
-    # Into the machine
-
-    def _awaits_silence(self) -> bool:
-        return self._machine.turn_open and not self._machine.options.manual
-
-    def _on_frame(self, audio: Samples, voiced: bool) -> None:
-        if voiced:
-            self._times["spoken"] = self._clock.time()
-        reply = self._floor.reply
-        self._machine.frame(voiced, asked=voiced and reply is not None and reply.asking)
-        self._hearing.push(audio, self._machine.in_speech)
-        if self._machine.turn_open:
-            self._step()
-
-    def _on_transcript(self, transcript: Transcript) -> None:
-        self._times["recognised"] = self._clock.time()
-        self._deaf = False
-        self._machine.transcript(transcript)
-        self._step()
-
-    def _on_deaf(self, error: Exception) -> None:
-        """A recogniser that is down fails every second. Only what is news is reported."""
-        if self._machine.recogniser_failed() or not self._deaf:
-            self._outlet.report("recogniser", error)
-        self._deaf = True
-        self._step()
-
-    def _on_ready(self, reply: Reply) -> None:
-        if reply is self._floor.reply:
-            self._machine.reply_ready()
-            self._step()
-
-    def _apologise(self) -> None:
-        if self._far_side.apologies and not self._floor.apologising:
-            apology = language(self.call.language).talk.apology
-            self._queue(Say(apology, first=True, reusable=True, apology=True))
-
-    def _queue(self, say: Say) -> None:
-        self._floor.queue(say)
-        self._machine.say()
-
-    # Out of it
-
-    def _step(self) -> None:
-        if self._stepping or self._connected_at is None or self.ended.is_set():
-            return
-        machine = self._machine
-        self._stepping = True
-        try:
-            self._follow_settings()
-            if self._far_side.away:
-                machine.active(self._clock.time())
-            while not self.ended.is_set() and (commands := machine.decide(self._clock.time())):
-                with watching(self.witnesses):
-                    for command in commands:
-                        self._obey(command)
-            self._alarm.set(None if self.ended.is_set() else machine.deadline)
-            if machine.state != self.state:
-                self.state = machine.state
-                self.emit({"type": "state", "turn": machine.turn, "state": self.state})
-        except Exception as error:  # such as a setting of the wrong type
-            self.crash(error)
-        finally:
-            self._stepping = False
-            self.steering.stepped.set()
-
-    def _follow_settings(self) -> None:
-        machine, call, options = self._machine, self.call, self._hearing.options
-        if not machine.holding:
-            self._expected = call.expected
-        hints, machine.options = self._expected or ((), call.turns)
-        machine.language = language(call.language)
-        self._ear.threshold = machine.options.threshold
-        throttled = getattr(call.chat, "throttled", False)  # its service has answered 429
-        machine.speculative = is_speculative(call.agent) and not throttled
-        options.language, options.hints = call.language, [*call.hints, *hints]
-        options.over_agent = machine.overlapping
-
-    def _obey(self, command: do.Command) -> None:
-        match command:
-            case do.Onset():
-                self._far_side.speech_began()
-            case do.Recognise(mark):
-                self._times["flushed"] = self._clock.time()
-                self._hearing.flush(mark)
-            case do.Forget(said):
-                self._hearing.reset()
-                self._far_side.speech_ended(said)
-            case do.Transcribed(turn, text, final):
-                if final and text:
-                    self.call.usage.turns += 1
-                    if self.call.expected is self._expected:
-                        self.call.expected = None
-                self.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
-            case do.Begin(turn, said, spoken):
-                self._floor.answer(turn, said, self._times if spoken else {})
-            case do.Enter(said):
-                Record(self.call.history, said)
-            case do.Respond(turn):
-                self._floor.answer(turn, None, {})
-            case do.Announce(turn, what):
-                if not self._floor.announce(turn, what):
-                    self._machine.reply_uninterruptible()
-            case do.Play():
-                self._floor.play()
-            case do.Pause():
-                self._floor.pause()
-            case do.Drop():
-                self.call.expected = self._expected
-                self._floor.drop()
-            case do.Cancel():
-                self.call.usage.interruptions += 1
-                self._floor.cancel()
-            case do.Deaf():
-                late = BackendError("the recogniser did not answer in time")
-                self._outlet.report("recogniser", late)
-                self._far_side.speech_lost()
-                self._apologise()
-            case do.Apologise():
-                self._far_side.speech_lost()
-                self._apologise()
-            case do.HangUp(reason):
-                self.end(reason)
+    @property
+    def current_reply(self) -> ReplyView | None:
+        """The reply on whose behalf the present code, an agent or a tool, is running."""
+        return calling_reply.get()

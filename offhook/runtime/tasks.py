@@ -5,26 +5,26 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from offhook.core.app import App
 from offhook.core.call import Call
-from offhook.core.errors import OffhookError
+from offhook.core.errors import Failure
 from offhook.core.functions import invoke
-from offhook.core.witness import Watched, watching
-from offhook.runtime.outlet import Outlet
+from offhook.core.observer import ObservedCall, on_behalf_of
+from offhook.runtime.event_bus import EventBus
 
 HOOK_DEADLINE = 30.0
+Hook = Callable[..., Any] | None
 
 
 class Tasks:
-    """Each runs on the call's behalf, whoever starts it. One that raises goes to `crash`."""
+    """Each runs on the call's behalf, whoever starts it. One that raises goes to `fail`."""
 
-    def __init__(self, call: Watched, crash: Callable[[BaseException], None]) -> None:
+    def __init__(self, call: ObservedCall, fail: Callable[[BaseException], None]) -> None:
         self._call = call
-        self._crash = crash
+        self._fail = fail
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        with watching(self._call):
+        with on_behalf_of(self._call):
             task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._reap)
@@ -37,51 +37,45 @@ class Tasks:
     def _reap(self, task: "asyncio.Task[None]") -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            self._crash(error)
+            self._fail(error)
 
 
 class Hooks:
-    def __init__(self, app: App, call: Call, tasks: Tasks, outlet: Outlet) -> None:
+    def __init__(self, call: Call, tasks: Tasks, bus: EventBus) -> None:
         self.waiting: deque[Any] = deque()
         """The data of `app` events that the hook has not finished with."""
-        self._app = app
         self._call = call
         self._tasks = tasks
-        self._outlet = outlet
+        self._bus = bus
 
-    async def start(self) -> None:
-        await self._run(self._app.on_start)
-
-    async def end(self) -> None:
-        await self._try(self._app.on_end)
-
-    def deliver(self, data: Any) -> None:
-        """To `on_app`, one at a time and in order."""
-        if self._app.on_app:
+    def deliver(self, hook: Hook, data: Any) -> None:
+        """Pass an `app` event's data to its hook, one at a time and in order."""
+        if hook:
             self.waiting.append(data)
             if len(self.waiting) == 1:
-                self._tasks.spawn(self._deliver())
+                self._tasks.spawn(self._deliver(hook))
 
-    async def _deliver(self) -> None:
-        while self.waiting and not self._outlet.closed:
-            await self._try(self._app.on_app, self.waiting[0])
+    async def _deliver(self, hook: Hook) -> None:
+        while self.waiting and not self._bus.closed:
+            await self.try_run(hook, self.waiting[0])
             self.waiting.popleft()
 
-    async def _try(self, hook: Callable[..., Any] | None, *args: Any) -> None:
+    async def try_run(self, hook: Hook, *args: Any) -> None:
+        """A failure is reported, and the call goes on."""
         try:
-            await self._run(hook, *args)
+            await self.run(hook, *args)
         except Exception as error:
-            self._outlet.report("hook", error)
+            self._bus.report("hook", error)
 
-    async def _run(self, hook: Callable[..., Any] | None, *args: Any) -> None:
+    async def run(self, hook: Hook, *args: Any) -> None:
         if not hook:
             return
-        with watching(self._outlet.witnesses):
+        with on_behalf_of(self._bus):
             running = asyncio.create_task(invoke(hook, self._call, *args))
         try:
             done, _ = await asyncio.wait([running], timeout=HOOK_DEADLINE)
         finally:
             running.cancel()  # and not awaited, since a hook may ignore it
         if not done:
-            raise OffhookError(f"a hook did not return within {HOOK_DEADLINE:g} s")
+            raise Failure(f"a hook did not return within {HOOK_DEADLINE:g} s")
         running.result()

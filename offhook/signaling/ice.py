@@ -10,10 +10,9 @@ from typing import Any
 from aiohttp import web
 
 from offhook.core.errors import OffhookError
-from offhook.settings import Settings, secret
-from offhook.signaling import http
-
-PATH = "/v1/ice"
+from offhook.core.settings import Settings, secret
+from offhook.http import bodies
+from offhook.http.routes import Allow, allow
 
 _SLACK = 600  # seconds from fetching credentials to calling, and between the two machines' clocks
 _LONGEST = 7 * 86_400
@@ -25,9 +24,9 @@ def routes(settings: Settings) -> list[web.RouteDef]:
 
     async def listed(request: web.Request) -> web.Response:
         body = {"iceServers": servers(settings, time.time())}
-        return web.json_response(body, headers=http.NO_STORE)
+        return web.json_response(body, headers=bodies.NO_STORE)
 
-    return [web.get(PATH, listed)]
+    return [web.get("/v1/ice", allow(Allow.TOKEN | Allow.CLIENT_SECRET, listed))]
 
 
 def media_host(settings: Settings, bound: str) -> str:

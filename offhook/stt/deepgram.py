@@ -14,15 +14,17 @@ from deepgram.listen.v1.socket_client import AsyncV1SocketClient
 from deepgram.listen.v1.types import ListenV1Results
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
+from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError, describe
 from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
-from offhook.core.service import Service
+from offhook.core.workers import Workers
+from offhook.engines.service import Service
+from offhook.engines.spec import EngineSpec
 from offhook.media.pcm import to_pcm16
 from offhook.stt.cutting import join
 from offhook.stt.languages import deepgram_language
 
-URL = "https://api.deepgram.com/v1"
 DEFAULT_MODEL = "nova-3"
 _KEEP_ALIVE = 4.0  # seconds: Deepgram drops a socket that gets nothing for 10
 _GRACE = 0.7  # seconds after which interim words will do, since a Finalize may go unanswered
@@ -33,14 +35,16 @@ _KEYTERM_BYTES = 1_000  # it refuses over 500 tokens, and a token is seldom unde
 
 
 class Deepgram:
-    """`service` gives the name, the model and the deadline. The SDK makes the connections."""
+    capabilities = Capabilities(partials=True)
 
-    def __init__(self, service: Service, url: str, key: str) -> None:
+    def __init__(self, spec: EngineSpec, workers: Workers) -> None:
+        url, key = re.sub("^ws", "http", spec.url or ""), spec.key or "none"
+        # This gives the model, the deadline and the errors. The SDK makes the connections.
+        self._service = Service("Deepgram", url, spec.key, spec.model, spec.timeout)
         base = url.rstrip("/").removesuffix("/v1")
         live = "ws" + base.removeprefix("http")
         hosts = DeepgramClientEnvironment(base=base, production=live, agent=live, agent_rest=base)
         self._listen = AsyncDeepgramClient(api_key=key.strip(), environment=hosts).listen.v1
-        self._service = service
 
     @asynccontextmanager
     async def open(self, options: RecogniserOptions) -> AsyncIterator[RecogniserStream]:
@@ -68,7 +72,7 @@ class Deepgram:
                         model=model,
                         language=language,
                         encoding="linear16",
-                        sample_rate=HEARING_RATE,
+                        sample_rate=STT_RATE,
                         interim_results="true",
                         punctuate="true",
                         endpointing=500,  # our own flush comes sooner; its default cuts up phrases
@@ -76,7 +80,7 @@ class Deepgram:
                     ) as socket,
                 ):
                     connecting.reschedule(None)
-                    await stream.converse(socket, asked)
+                    await stream.exchange(socket, asked)
         except BackendError as error:
             stream.fail(error)
         except Exception as error:
@@ -84,15 +88,15 @@ class Deepgram:
 
     def _explain(self, error: Exception, asked: str) -> BackendError:
         if isinstance(error, ApiError) and error.status_code == 400:  # the SDK drops the reason
-            return self._service.error(f"answered 400 when asked for {asked}")
+            return self._service.error("answered 400", f"it was asked for {asked}")
         if isinstance(error, ApiError):  # its text holds the request's headers
-            return self._service.error(f"answered {error.status_code}: {error.body}")
+            return self._service.error(f"answered {error.status_code}", str(error.body))
         if isinstance(error, TimeoutError):
             return self._service.error(f"did not answer within {self._service.first_byte:g} s")
         if isinstance(error, ConnectionClosed):
-            return self._service.error(f"dropped the connection: {error}")
+            return self._service.error("dropped the connection", str(error))
         verb = "cannot be reached" if isinstance(error, OSError | WebSocketException) else "failed"
-        return self._service.error(f"{verb}: {describe(error)}")
+        return self._service.error(verb, describe(error))
 
 
 def _hints(hints: Sequence[str], model: str) -> dict[str, Any]:
@@ -111,7 +115,7 @@ class _Stream:
         self._options = options
         self._outbox: asyncio.Queue[bytes | None] = asyncio.Queue()  # None is a Finalize
         self._pushed = self._sent = self._speech_end = self._turn_start = 0.0
-        self._heard = self._settled = 0.0  # how far any results, and final ones, reach
+        self._reached = self._settled = 0.0  # how far any results, and final ones, reach
         self._finals: list[str] = []
         self._interim = ""
         self._flush: tuple[int, float, float] | None = None  # mark, end of speech, when
@@ -124,7 +128,7 @@ class _Stream:
             self.fail(self._service.error(f"is over {_BACKLOG:g} s behind the caller"))
         elif len(audio):  # an empty message would close the stream
             self._outbox.put_nowait(to_pcm16(audio))
-            self._pushed += len(audio) / HEARING_RATE
+            self._pushed += len(audio) / STT_RATE
             self._speech_end = self._pushed if speech else self._speech_end
 
     def flush(self, mark: int) -> None:
@@ -137,7 +141,7 @@ class _Stream:
         self._finals, self._interim, self._flush = [], "", None
 
     async def __aiter__(self) -> AsyncIterator[Transcript]:
-        told, loop = "", asyncio.get_running_loop()
+        told, loop, timeout = "", asyncio.get_running_loop(), self._service.first_byte
         while True:
             if self._error:
                 raise self._error
@@ -146,16 +150,13 @@ class _Stream:
             if self._flush:
                 mark, end, at = self._flush
                 late = loop.time() >= at + _GRACE
-                if max(self._turn_start, self._heard if late else self._settled) >= end - _NEAR:
+                if max(self._turn_start, self._reached if late else self._settled) >= end - _NEAR:
                     self._flush, told = None, text
                     yield Transcript("final", text, language, mark)
                     continue
-                if loop.time() >= at + self._service.first_byte:
-                    raise self._service.error(
-                        f"did not answer within {self._service.first_byte:g} s"
-                    )
-                wake = at + self._service.first_byte
-                wake = wake if late else min(wake, at + _GRACE)
+                if loop.time() >= at + timeout:
+                    raise self._service.error(f"did not answer within {timeout:g} s")
+                wake = at + (timeout if late else min(timeout, _GRACE))
             if text != told and (told := text):
                 yield Transcript("partial", text, language)
                 continue
@@ -175,7 +176,7 @@ class _Stream:
         self._error = self._error or error
         self._changed.set()
 
-    async def converse(self, socket: AsyncV1SocketClient, asked: object) -> None:
+    async def exchange(self, socket: AsyncV1SocketClient, asked: object) -> None:
         """Returns when the options are no longer those `asked` for."""
         self._open = True
         self._changed.set()
@@ -204,7 +205,7 @@ class _Stream:
                 await socket.send_finalize()
             else:
                 await socket.send_media(audio)
-                self._sent += len(audio) / 2 / HEARING_RATE
+                self._sent += len(audio) / 2 / STT_RATE
 
     async def _receive(self, socket: AsyncV1SocketClient, origin: float) -> None:
         async for message in socket:
@@ -212,7 +213,7 @@ class _Stream:
                 self._take(message, origin)
             elif getattr(message, "type", None) == "Error":
                 why = getattr(message, "description", None) or "no reason given"
-                raise self._service.error(f"failed: {why}")
+                raise self._service.error("failed", str(why))
         raise self._service.error("closed the connection")
 
     def _take(self, result: ListenV1Results, origin: float) -> None:
@@ -223,7 +224,7 @@ class _Stream:
             since = self._turn_start - origin
             fresh = [word for word in best.words or () if (word.start + word.end) / 2 > since]
             text = join((w.punctuated_word or w.word for w in fresh), self._options.language)
-        self._heard, self._interim = max(self._heard, end), "" if result.is_final else text
+        self._reached, self._interim = max(self._reached, end), "" if result.is_final else text
         if result.is_final:
             self._settled = max(self._settled, end)
             self._finals += [text] if text else []

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from offhook.core.audio import HEARING_RATE, Samples
+from offhook.core.audio import STT_RATE, Samples
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.transcriber import TimedWord, Transcriber
 from offhook.media import vad
 from offhook.stt.cutting import best_cut, samples
-from offhook.stt.transcriber import TimedWord, Transcriber
 
 _LOOK_AHEAD = samples(20)  # audio held at a time, and so the longest segment
 _SHORTEST_PIECE = samples(8)  # when speech has to be cut for want of a silence
@@ -27,6 +27,7 @@ class Segment:
     end: float
     language: str | None
     words: Sequence[TimedWord] = ()
+    alternatives: Sequence[str] = ()
 
 
 async def transcribe_recording(
@@ -40,15 +41,15 @@ async def transcribe_recording(
     async for offset, clip, speech in _clips(blocks):
         heard = await transcriber.transcribe(clip, options, live=False, words=words)
         if heard.text:
-            at = offset / HEARING_RATE
+            at = offset / STT_RATE
             timed = [
                 replace(word, start=round(at + word.start, 3), end=round(at + word.end, 3))
                 for word in heard.words
             ]
-            start, end = (round(at + edge / HEARING_RATE, 3) for edge in speech)
+            start, end = (round(at + edge / STT_RATE, 3) for edge in speech)
             if timed:
                 start, end = min(start, timed[0].start), max(end, timed[-1].end)
-            yield Segment(heard.text, start, end, heard.language, timed)
+            yield Segment(heard.text, start, end, heard.language, timed, heard.alternatives)
 
 
 async def _clips(

@@ -1,36 +1,26 @@
 """English."""
 
 from offhook.core.languages.en_reading import READING
-from offhook.core.languages.table import (
-    ABBREVIATIONS,
-    CONNECTIVES,
-    TITLES,
-    Language,
-    Talk,
-    phrases,
-    words,
-)
+from offhook.core.languages.table import Language, Talk, phrases, words
 
 _QUESTION_WORDS = words("what why how who where when which")
+_ANSWERS = phrases(
+    """yeah, yes, yep, yup, yea, ya, yah, ok, okay, right, all right, alright, sure, of course,
+    fine, perfect, sounds good, that's right, absolutely, exactly, good, great, true, yeh, yeap,
+    yap, yip, kay, mkay, okey, okie, fair enough, very good, that's good, that's great, that's fine,
+    that's true, for sure, definitely, correct, totally, indeed"""
+)
 
 _TALK = Talk(
-    backchannels=phrases(
-        """yeah, yes, yep, yup, yea, ya, yah, ok, okay, k, right, all right, alright, sure, i see,
-        got it, gotcha, good, great, nice, cool, wow, true, exactly, of course, fine, perfect,
-        interesting, makes sense, that makes sense, sounds good, go on, i know, that's right,
-        absolutely, totally, indeed, understood, oh, o, yeh, yeap, yap, yip, yay, kay, mkay,
-        okey, okie, fair enough, awesome, excellent, lovely, very good, very nice, that's good,
-        that's great, that's fine, that's true, i understand, i get it, got you, for sure,
-        definitely, correct, cough, coughs, coughing"""
+    backchannels=_ANSWERS
+    | phrases(
+        """k, i see, got it, gotcha, nice, cool, wow, interesting, makes sense, that makes sense,
+        go on, i know, understood, oh, o, yay, awesome, excellent, lovely, very nice, i understand,
+        i get it, got you, cough, coughs, coughing"""
     )
     # What recognisers make of "hmm" and "yep". Alone, none of these asks for anything.
     | phrases("and, an, am, him, them, then, yet"),
-    answers=phrases(
-        """yeah, yes, yep, yup, yea, ya, yah, ok, okay, right, all right, alright, sure, of course,
-        fine, perfect, sounds good, that's right, absolutely, exactly, good, great, true, yeh,
-        yeap, yap, yip, kay, mkay, okey, okie, fair enough, very good, that's good, that's great,
-        that's fine, that's true, for sure, definitely, correct, totally, indeed"""
-    ),
+    answers=_ANSWERS,
     interrupting=phrases(
         """no, nope, nah, not, stop, wait, hold on, hang on, hold it, hold up, excuse me,
         pardon, what, why, who, when, where, how, hey, hello, actually, wrong, cancel, repeat,
@@ -59,14 +49,13 @@ _TALK = Talk(
 )
 
 ENGLISH = Language(
-    code="en",
-    titles=TITLES
+    titles=Language.titles
     | words(
         "mx messrs mt rev hon gen col maj capt lt sgt cpl pvt adm cmdr gov sen rep pres supt fr"
     ),
-    connectives=CONNECTIVES | words("v viz approx incl excl esp a.k.a attn"),
+    connectives=Language.connectives | words("v viz approx incl excl esp a.k.a attn"),
     name_parts=words("bros jr sr esq dept univ assn assoc inst intl natl govt ft"),
-    abbreviations=ABBREVIATIONS
+    abbreviations=Language.abbreviations
     | words(
         """inc ltd co corp al ave blvd rd hwy apt ste jan feb apr jun jul aug sep sept oct nov dec
         mon tue tues thu thur thurs fri oz lb lbs gal mi yd sq cu hrs mins secs yr yrs mo misc est
@@ -108,11 +97,8 @@ ENGLISH = Language(
     ),
     speech_verbs=words("said says asked asks replied shouted cried yelled whispered exclaimed"),
     elisions=words("em til till tis twas cause bout round n"),
-    calendar=words(
-        """january february march april may june july august september october november december jan
-        feb mar apr jun jul aug sep sept oct nov dec monday tuesday wednesday thursday friday
-        saturday sunday eastern central pacific"""
-    ),
+    calendar=frozenset(name.lower() for name in READING.months + READING.weekdays)
+    | words("jan feb mar apr jun jul aug sep sept oct nov dec eastern central pacific"),
     reading=READING,
     talk=_TALK,
 )

@@ -1,21 +1,12 @@
-"""A transfer that is ringing, and what a carrier's callbacks say of it."""
+"""What a carrier's callbacks say of a transfer."""
 
-import asyncio
-import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
-if TYPE_CHECKING:
-    from offhook.signaling.phone.stream import Stream
+from offhook.core.validation import read_json
+from offhook.transports.phone.stream import ANSWERED, CALLER_LEFT, FAILURES
 
-ANSWERED, CALLER_LEFT = "answered", "caller-left"
-FAILURES = {
-    "busy": "the line was busy",
-    "no-answer": "nobody answered",
-    "failed": "the call could not be put through",
-}
-"""The other outcomes, by Twilio's names, with what the agent is told."""
 _HANGUP_CAUSES = {
     "originator_cancel": CALLER_LEFT,
     "user_busy": "busy",
@@ -23,39 +14,6 @@ _HANGUP_CAUSES = {
     "timeout": "no-answer",
     "no_answer": "no-answer",
 }
-
-
-class Transfer:
-    def __init__(self, line: "Stream", ticket: str) -> None:
-        self.line = line
-        self.ticket = ticket
-        """Names it in the URL of its callbacks."""
-        self.outcome: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-
-    def settle(self, outcome: str | None) -> None:
-        """Carriers repeat their callbacks, so only the first outcome counts."""
-        if outcome and not self.outcome.done():
-            self.outcome.set_result(outcome)
-
-
-class Transfers:
-    """Those in progress on this node."""
-
-    def __init__(self, new_ticket: Callable[[], str]) -> None:
-        self._new_ticket = new_ticket
-        self._open: dict[str, Transfer] = {}
-
-    @contextmanager
-    def open(self, line: "Stream") -> Iterator[Transfer]:
-        transfer = Transfer(line, self._new_ticket())
-        self._open[transfer.ticket] = transfer
-        try:
-            yield transfer
-        finally:
-            del self._open[transfer.ticket]
-
-    def find(self, ticket: str) -> Transfer | None:
-        return self._open.get(ticket)
 
 
 def dial_outcome(form: Mapping[str, str]) -> str | None:
@@ -72,8 +30,8 @@ def dial_outcome(form: Mapping[str, str]) -> str | None:
 
 def call_control_event(body: bytes) -> dict[str, Any] | None:
     """The `data` of a webhook of Telnyx Call Control, or None if the body is not one."""
-    with suppress(ValueError, RecursionError):
-        match json.loads(body):
+    with suppress(ValueError):
+        match read_json(body, lenient=True):
             case {"data": {"event_type": str(), "payload": dict()} as event}:
                 return dict(event)
     return None

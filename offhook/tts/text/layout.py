@@ -11,8 +11,7 @@ Kind = Literal["clause", "sentence", "paragraph"]
 
 LINE_END = "\u2028"  # a line break that is never a mere wrap
 BULLETS = "•⁃‣◦▪●"
-
-_INDENT = re.compile(r"[ \t\r]{0,40}")
+INDENT = re.compile(r"[ \t\r]{0,40}")
 _TOKEN = re.compile(r"\S{0,8}")
 _LINE = re.compile(r"[^\n.!?]{0,80}")
 _BLOCK = re.compile(rf"[-*+>]$|#+$|[{BULLETS}|]|```|---|\*\*|\(?(\d{{1,3}}|[a-z])(\.\)?|\))$")
@@ -28,7 +27,7 @@ def line_break(
         return "sentence"
     if line.rstrip(" *").endswith((":", "：")):
         return "sentence"
-    start = at + 1 + len(window.run(_INDENT, at + 1))
+    start = at + 1 + len(window.run(INDENT, at + 1))
     first = window.at(start)
     if first == "\n":
         return "paragraph"
@@ -48,8 +47,5 @@ def line_break(
         return "sentence" if listed else None
     item = _BLOCK.match(line.split()[0])
     wrapped = at - line_start >= 50 and not item
-    return (
-        None
-        if wrapped and not opens_sentence(window.run(NEXT_WORD, start), language)
-        else "sentence"
-    )
+    goes_on = wrapped and not opens_sentence(window.run(NEXT_WORD, start), language)
+    return None if goes_on else "sentence"

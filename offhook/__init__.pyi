@@ -1,0 +1,33 @@
+# The public names. Type checkers read this file, and `__init__.py` loads each name from it.
+
+from .agents.chat import ChatAgent as ChatAgent
+from .agents.cumulative import cumulative as cumulative
+from .agents.mcp import MCPTools as MCPTools
+from .core.app import App as App
+from .core.app import Rejected as Rejected
+from .core.call import Call as Call
+from .core.call import speculative as speculative
+from .core.capabilities import Capabilities as Capabilities
+from .core.chat import ChatModel as ChatModel
+from .core.chat import Tokens as Tokens
+from .core.chat import ToolCall as ToolCall
+from .core.errors import BackendError as BackendError
+from .core.errors import OffhookError as OffhookError
+from .core.recogniser import Recogniser as Recogniser
+from .core.recogniser import RecogniserOptions as RecogniserOptions
+from .core.recogniser import RecogniserStream as RecogniserStream
+from .core.recogniser import Transcript as Transcript
+from .core.synthesizer import AudioDelta as AudioDelta
+from .core.synthesizer import Synthesizer as Synthesizer
+from .core.synthesizer import VoiceOptions as VoiceOptions
+from .core.synthesizer import Word as Word
+from .core.transcriber import TimedWord as TimedWord
+from .core.transcriber import Transcriber as Transcriber
+from .core.transcriber import Transcription as Transcription
+from .core.turn_options import TurnOptions as TurnOptions
+from .engines.spec import EngineSpec as EngineSpec
+from .server.app import create_app as create_app
+from .server.app import serve as serve
+from .stt.utterances import Utterances as Utterances
+from .tts.cumulative import CumulativeVoice as CumulativeVoice
+from .tts.text.splitter import Splitter as Splitter

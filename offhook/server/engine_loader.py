@@ -1,0 +1,163 @@
+"""Loads the engines that the settings ask for, checks them, and pairs them with fallbacks."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from offhook.agents.chat import ChatAgent
+from offhook.core.capabilities import capabilities_of
+from offhook.core.errors import BackendError, OffhookError
+from offhook.core.functions import invoke
+from offhook.core.languages import language
+from offhook.core.settings import Settings
+from offhook.core.synthesizer import Synthesizer
+from offhook.core.transcriber import Transcriber
+from offhook.core.workers import Workers
+from offhook.engines import registry
+from offhook.engines.failover import Failover
+from offhook.engines.fallback import (
+    FallbackChat,
+    FallbackRecogniser,
+    FallbackSynthesizer,
+    FallbackTranscriber,
+)
+from offhook.engines.loaded import LoadedEngines
+from offhook.engines.spec import EngineSpec, Kind, engine_spec
+from offhook.media import vad
+from offhook.stt.utterances import Utterances
+from offhook.tts.text.script import Script
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Engines(LoadedEngines):
+    """Give any of them, and `load` creates the rest. Only those are checked, warmed and closed."""
+
+    _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
+
+    async def load(self, settings: Settings, chat_agents: Sequence[ChatAgent] = ()) -> None:
+        kinds: list[Kind] = ["tts", "stt"] if settings.speech_only else ["llm", "tts", "stt"]
+        for kind in kinds:  # so that a wrong name fails before any download
+            for spec in _specs(settings, kind):
+                registry.find(spec)
+        self._share_workers(settings)
+        chats: list[Any] = []
+        using = [agent for agent in chat_agents if not agent.model]
+        if not settings.speech_only:
+            self.chat = await self._load(_specs(settings, "llm"), self.chat, FallbackChat, chats)
+            can = capabilities_of(self.chat)
+            if using and all(agent.tools for agent in using) and not can.tools:
+                which = "embedded chat model" if can.embedded else "chat model"
+                raise OffhookError(f"the {which} cannot call tools; give --llm-url")
+        await self.load_voice(settings)
+        await self.load_recogniser(settings)
+        await invoke(vad.warm)
+        await invoke(_warm_text_rules, settings.language)
+        instructions = [each.instructions for each in using if isinstance(each.instructions, str)]
+        for chat in chats:  # last, since this is the longest download
+            if using:
+                await _call_optional(chat, "warm", instructions)
+            else:
+                self.embedded -= capabilities_of(chat).embedded  # it may never be loaded
+
+    async def load_voice(self, settings: Settings) -> Synthesizer:
+        specs = _specs(settings, "tts")
+        if specs[0].provider == "openai" and not self.speech_service:
+            self.speech_service = specs[0].service
+            self._owned.push_async_callback(self.speech_service.aclose)
+        voice: Synthesizer = await self._load(specs, self.synthesizer, FallbackSynthesizer, [])
+        self.synthesizer = voice
+        return voice
+
+    async def load_recogniser(self, settings: Settings) -> Transcriber | None:
+        created: list[Any] = []
+        given = self.recogniser or (None if settings.deepgram else self.transcriber)
+        engine = await self._load(_specs(settings, "stt"), given, _pair_recognisers, created)
+        self.recogniser = _streaming(engine)
+        candidates = engine, self.transcriber, *created
+        self.transcriber = next((each for each in candidates if hasattr(each, "transcribe")), None)
+        return self.transcriber
+
+    async def aclose(self) -> None:
+        await self._owned.aclose()
+
+    async def _load(
+        self,
+        specs: list[EngineSpec],
+        given: object,
+        pair: Callable[[Any, Any], Failover[Any]],
+        created: list[Any],
+    ) -> Any:
+        """An engine that fails its check is an error, unless the other of the pair can serve."""
+        if given and getattr(specs[0].settings, specs[0].kind):
+            raise OffhookError(f"{specs[0].flag} names an engine, but one was also given")
+        for spec in specs[1:] if given else specs:
+            engine = await registry.create(spec, self._share_workers(spec.settings))
+            self._owned.push_async_callback(_call_optional, engine, "aclose")
+            self.embedded += capabilities_of(engine).embedded
+            created.append(engine)
+        primary = given or created[0]
+        if len(specs) == 1:
+            if not given:
+                await _call_optional(primary, "check")
+            return primary
+        spare_fault, began = await _fault(created[-1]), time.monotonic()
+        fault = None if given else await _fault(primary)
+        if fault and spare_fault:
+            raise BackendError("an engine and its fallback failed", f"{fault}, and {spare_fault}")
+        both = pair(primary, created[-1])  # only now, since a check may learn capabilities
+        self._owned.push_async_callback(both.aclose)
+        if fault:
+            both.failed(fault, began)
+        if spare_fault:
+            log.warning("%s", spare_fault)
+        return both
+
+    def _share_workers(self, settings: Settings) -> Workers:
+        if not self.workers:
+            self.workers = Workers(settings.threads)
+            self._owned.push_async_callback(invoke, self.workers.close)
+        return self.workers
+
+
+def _specs(settings: Settings, kind: Kind) -> list[EngineSpec]:
+    """The engine's, and then its fallback's if it has one."""
+    specs = [engine_spec(settings, kind)]
+    if getattr(settings, f"{kind}_fallback"):
+        specs.append(engine_spec(settings, kind, fallback=True))
+    return specs
+
+
+async def _call_optional(engine: object, method: str, *args: object) -> None:
+    if function := getattr(engine, method, None):
+        await function(*args)
+
+
+async def _fault(engine: object) -> BackendError | None:
+    try:
+        await _call_optional(engine, "check")
+    except BackendError as error:
+        return error
+    return None
+
+
+def _streaming(engine: Any) -> Any:
+    """An `stt` provider may give a `Recogniser`, or a `Transcriber` of whole clips."""
+    return engine if hasattr(engine, "open") else Utterances(engine)
+
+
+def _pair_recognisers(primary: Any, fallback: Any) -> Failover[Any]:
+    if hasattr(primary, "open") or hasattr(fallback, "open"):
+        return FallbackRecogniser(_streaming(primary), _streaming(fallback))
+    return FallbackTranscriber(primary, fallback)
+
+
+def _warm_text_rules(code: str) -> None:
+    """Their patterns are compiled on first use, which would otherwise delay the first reply."""
+    script = Script(language(code), {})
+    script.feed("That is $25 on 1/5, at 3:30.")
+    script.flush()

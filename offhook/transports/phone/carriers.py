@@ -1,0 +1,245 @@
+"""How Twilio and Telnyx differ during a call: their `start` messages and their APIs."""
+
+import asyncio
+import base64
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urlencode
+from xml.etree.ElementTree import Element, tostring
+
+import aiohttp
+from yarl import URL
+
+from offhook.core.errors import BackendError, Failure
+from offhook.core.settings import Settings, secret
+from offhook.core.validation import read_object
+from offhook.engines.service import error_message
+from offhook.media.formats import FORMATS, LINEAR, Format
+
+RING = 30  # seconds for which a transfer rings
+_ENCODINGS = {"audio/x-mulaw": "pcmu", "audio/x-alaw": "pcma", "audio/x-l16": LINEAR}  # Twilio's
+_LINEAR_SAMPLE_RATES = (8_000, 16_000, 24_000, 48_000)
+_API_SECONDS = 10.0
+_RETRY_WAITS = (0.5, 1.5)  # seconds, between the tries of a hang-up
+_CALL_HAS_ENDED = "90018"  # Telnyx's error code
+_MAX_QUERY = 1_000  # characters: Twilio takes 4,000 of markup, and XML lengthens each `&`
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Refused(BackendError):
+    """The carrier's API said no, and would say so again."""
+
+
+class _CallEnded(Refused):
+    """The call is over already."""
+
+
+class Carrier(ABC):
+    """One call, as its carrier knows it."""
+
+    name: str
+    in_order = True
+    call_control = False
+    outbound: Format
+    """Of the audio that we send. It is there once `read_start` has returned."""
+
+    def __init__(self, settings: Settings, announced: Mapping[str, str] | None) -> None:
+        """`announced` is what a webhook said of the call, if one did."""
+        self.metadata: Mapping[str, str] = {}
+        self.envelope: Mapping[str, str] = {}
+        """What every message to the carrier must hold."""
+        self._settings = settings
+        self._announced = announced
+
+    @property
+    def call_id(self) -> str:
+        return self.metadata.get("call_id", "")
+
+    @abstractmethod
+    def read_start(self, message: dict[str, Any]) -> Format:
+        """Take in a stream's `start`, and return the format of the audio that will come."""
+
+    @abstractmethod
+    async def transfer(self, number: str, callback: str) -> str:
+        """Returns the status that its API gives. The outcome comes later, at `callback`."""
+
+    async def restart_stream(self, url: str) -> None:
+        """Only under Call Control. With markup, the answer to a callback does it."""
+        raise NotImplementedError
+
+    async def hang_up(self) -> None:  # noqa: B027
+        """With markup, closing the stream does it."""
+
+    def _describe(self, details: Mapping[str, object], outbound: Format) -> None:
+        """The first stream settles these. A later one brings the caller back from a transfer."""
+        if not hasattr(self, "outbound"):
+            self.metadata, self.outbound = {**_texts(details), **(self._announced or {})}, outbound
+
+    def _dial(self, number: str, callback: str) -> str:
+        """The carrier tells `callback` of an answer, and asks it what to do once the dial is over.
+
+        The custom parameters go with that question, for a node that no longer has the call.
+        """
+        own = ("from", "to", "call_id", "account_id", "transfer_failed")
+        query = urlencode({name: value for name, value in self.metadata.items() if name not in own})
+        action = f"{callback}?{query}" if 0 < len(query) <= _MAX_QUERY else callback
+        noun = "Sip" if number.startswith("sip") else "Number"
+        party = Element(noun, statusCallback=callback, statusCallbackEvent="answered")
+        party.text = number
+        return markup(tag("Dial", party, action=action, timeout=str(RING)))
+
+
+class Twilio(Carrier):
+    name = "twilio"
+
+    def read_start(self, message: dict[str, Any]) -> Format:
+        start = message["start"]
+        audio = start.get("mediaFormat") or {}
+        format = _format(audio.get("encoding"), audio.get("sampleRate"))
+        ids = _texts({"call_id": start.get("callSid"), "account_id": start.get("accountSid")})
+        self.envelope = {"streamSid": str(message.get("streamSid") or start["streamSid"])}
+        self._describe((start.get("customParameters") or {}) | ids, format)
+        return format
+
+    async def transfer(self, number: str, callback: str) -> str:
+        if not (token := secret(self._settings.twilio_auth_token)):
+            raise Failure("a transfer needs --twilio-auth-token")
+        api, account = self._settings.twilio_api_url, self.metadata.get("account_id", "")
+        url = _url(api, "2010-04-01/Accounts", account, "Calls", f"{self.call_id}.json")
+        login = "Basic " + base64.b64encode(f"{account}:{token}".encode()).decode()
+        return await _post("Twilio", url, login, data={"Twiml": self._dial(number, callback)})
+
+
+class Telnyx(Carrier):
+    """A call comes by TeXML, whose webhook announces it, or else by Call Control."""
+
+    name = "telnyx"
+    in_order = False
+
+    def read_start(self, message: dict[str, Any]) -> Format:
+        start, self.call_control = message["start"], self._announced is None
+        audio = start.get("media_format") or {}
+        format = _format(audio.get("encoding"), audio.get("sample_rate"))
+        custom = start.get("custom_parameters") or {}
+        if isinstance(custom, list):
+            custom = {each["name"]: each["value"] for each in custom}
+        own = {name: start.get(name) for name in ("from", "to", "client_state")}
+        outbound = format if self.call_control else FORMATS[self._settings.telnyx_format]
+        self._describe(custom | _texts(own | {"call_id": start.get("call_control_id")}), outbound)
+        return format
+
+    async def transfer(self, number: str, callback: str) -> str:
+        if not secret(self._settings.telnyx_api_key):
+            raise Failure("a transfer needs --telnyx-api-key")
+        if self.call_control:
+            order = {"to": number, "timeout_secs": RING, "webhook_url": callback}
+            return await self._command("transfer", order)
+        path = ("v2/texml/Accounts", self.metadata.get("account_id", ""), "Calls", self.call_id)
+        return await self._post(*path, data={"Texml": self._dial(number, callback)})
+
+    async def restart_stream(self, url: str) -> None:
+        order = {
+            "stream_url": url,
+            "stream_bidirectional_mode": "rtp",
+            "stream_bidirectional_codec": self.outbound.codec.upper(),
+            "stream_bidirectional_sampling_rate": self.outbound.sample_rate,
+        }
+        await self._command("streaming_start", order)
+
+    async def hang_up(self) -> None:
+        """Under Call Control, a call outlives its stream. Hanging up twice does no harm."""
+        if not self.call_control:
+            return
+        if not secret(self._settings.telnyx_api_key):
+            raise Failure("a hang-up under Call Control needs --telnyx-api-key")
+        for wait in (*_RETRY_WAITS, None):
+            try:
+                with suppress(_CallEnded):
+                    await self._command("hangup", {})
+                return
+            except BackendError as error:
+                if wait is None or isinstance(error, Refused):
+                    raise
+                await asyncio.sleep(wait)
+
+    async def _command(self, action: str, order: Mapping[str, Any]) -> str:
+        return await self._post("v2/calls", self.call_id, "actions", action, json=order)
+
+    async def _post(self, *path: str, **body: Any) -> str:
+        url, key = _url(self._settings.telnyx_api_url, *path), secret(self._settings.telnyx_api_key)
+        return await _post("Telnyx", url, f"Bearer {key}", **body)
+
+
+def tag(name: str, /, *children: Element, **attributes: str) -> Element:
+    element = Element(name, attributes)
+    element.extend(children)
+    return element
+
+
+def markup(*verbs: Element) -> str:
+    """A document of TwiML or TeXML."""
+    return _NOT_XML.sub("\ufffd", tostring(tag("Response", *verbs), "unicode"))
+
+
+def destination(number: str) -> str:
+    """A number without its punctuation, or a SIP address."""
+    text = str(number).strip()
+    if re.fullmatch(r"sips?:[!-~]{1,250}", text):
+        return text
+    if re.fullmatch(r"\+?[0-9]{2,20}", digits := re.sub(r"[\s().-]", "", text)):
+        return digits
+    raise Failure("cannot transfer; give a number or a sip: address", repr(text[:50]))
+
+
+def _format(encoding: object, sample_rate: Any) -> Format:
+    name = str(encoding or "pcmu").lower()
+    if (codec := _ENCODINGS.get(name, name)) in ("pcmu", "pcma", "g722"):
+        return FORMATS[codec]
+    if codec == LINEAR and int(sample_rate or 8_000) in _LINEAR_SAMPLE_RATES:
+        return Format(codec, int(sample_rate or 8_000))
+    raise Failure("the audio is not supported", f"{encoding} at {sample_rate} Hz"[:80])
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {str(name): str(value) for name, value in values.items() if value is not None}
+
+
+def _url(base: str, route: str, *segments: str) -> URL:
+    path = "/".join(quote(segment, safe=":") for segment in segments)
+    return URL(f"{base.rstrip('/')}/{route}/{path}", encoded=True)
+
+
+async def _post(who: str, url: URL, authorization: str, **body: Any) -> str:
+    """Sent once, and returns the API's status. Unless it raises `Refused`, it may have acted."""
+    try:
+        async with (
+            asyncio.timeout(_API_SECONDS),
+            aiohttp.request(
+                "POST", url, headers={"Authorization": authorization}, allow_redirects=False, **body
+            ) as response,
+        ):
+            text = await response.text(errors="replace")
+    except TimeoutError:
+        raise BackendError(f"{who} did not answer within {_API_SECONDS:g} s") from None
+    except aiohttp.ClientError:
+        raise BackendError(f"{who} cannot be reached", where=f"{url.host}:{url.port}") from None
+    result = {}
+    with suppress(ValueError):
+        result = read_object(text, "the answer", lenient=True)
+    if response.status < 300:
+        match result:
+            case {"data": {"result": str(status)}} | {"status": str(status)} if status:
+                return status
+        return "accepted"
+    match result:
+        case {"errors": [error, *_]} | ({"message": _} as error):
+            why = " ".join(error_message(error).split())[:300]
+        case _:
+            error, why = None, response.reason or "no reason given"
+    if response.status == 429 or response.status >= 500:  # these pass
+        raise BackendError(f"{who} answered {response.status}", why)
+    ended = isinstance(error, dict) and error.get("code") == _CALL_HAS_ENDED
+    raise (_CallEnded if ended else Refused)(f"{who} answered {response.status}", why)

@@ -1,0 +1,128 @@
+// The captions and latency bars of one call. Whatever comes from the call goes in as text.
+
+import { element, latencyBar, ms } from "./widgets.js";
+
+const MAX_ROWS = 200;
+const MAX_CAPTION = 20_000; // characters; a longer caption keeps its end
+const MAX_UNHEARD = 300;
+
+export class Captions {
+  #list; #announce;
+  #unsent = element("div", "unsent"); // always the last row
+  #following = true;
+
+  /** `announce` gets each finished caption, since word by word would swamp a screen reader. */
+  constructor(list, announce) {
+    this.#list = list;
+    this.#announce = announce;
+    let [top, height] = [0, 0];
+    list.addEventListener("scroll", () => {
+      const back = list.scrollTop < top && list.clientHeight === height; // and not by a resize
+      if (list.scrollHeight - list.scrollTop - list.clientHeight < 40) this.#following = true;
+      else if (back) this.#following = false;
+      top = list.scrollTop;
+    });
+    list.addEventListener("toggle", () => this.#follow(), { capture: true });
+    new ResizeObserver(() => {
+      height = list.clientHeight;
+      this.#follow();
+    }).observe(list);
+  }
+
+  clear() {
+    this.#list.replaceChildren();
+    this.#following = true;
+  }
+
+  /** Shows one event from the server. */
+  show(event) {
+    if (event.type === "transcript") this.#caller(event);
+    else if (event.type === "word") this.#word(event);
+    else if (event.type === "reply") this.#reply(event);
+    else if (event.type === "interruption") this.#cut(event);
+    else if (event.type === "latency") this.#latency(event);
+    else if (event.type === "error") this.#error(event);
+    this.#follow();
+  }
+
+  /** Shows the typed texts that the server has not confirmed, each with a note. */
+  showUnsent(texts, note) {
+    const bubbles = texts.map((text) => element("p", "bubble", text, element("small", "", note)));
+    for (const bubble of bubbles) bubble.dir = "auto";
+    this.#unsent.replaceChildren(...bubbles);
+    if (bubbles.length) this.#list.append(this.#unsent);
+    else this.#unsent.remove();
+    this.#follow();
+  }
+
+  /** The call is over, so no caption is still growing. */
+  settle() {
+    for (const bubble of this.#list.querySelectorAll(".live")) bubble.classList.remove("live");
+  }
+
+  #caller({ turn, text, final }) {
+    this.#caption(turn, "caller", text, !final);
+    if (final && text) this.#announce(`You: ${text}`);
+  }
+
+  #word({ turn, text }) {
+    const before = this.#turn(turn).querySelector(".agent .heard")?.textContent ?? "";
+    this.#caption(turn, "agent", before + text, true);
+  }
+
+  #reply({ turn, text }) {
+    this.#caption(turn, "agent", text, false);
+    if (text) this.#announce(`Agent: ${text}`);
+  }
+
+  #cut({ turn, heard, unheard }) {
+    const marks = [element("span", "cut", "cut off")];
+    const more = unheard.length > MAX_UNHEARD ? "…" : "";
+    if (unheard) marks.push(element("del", "unheard", unheard.slice(0, MAX_UNHEARD)), more);
+    this.#caption(turn, "agent", heard, false, heard || unheard ? marks : []);
+    if (heard) this.#announce(`Agent, cut off: ${heard}`);
+  }
+
+  #latency(event) {
+    const [track, figures] = latencyBar(event);
+    const summary = element("summary", "", track, element("span", "total", ms(event.total_ms)));
+    summary.setAttribute("aria-label", `Answered in ${ms(event.total_ms)}`);
+    const slot = this.#turn(event.turn).querySelector(".latency");
+    slot.replaceChildren(element("details", "", summary, figures));
+  }
+
+  #error({ message }) {
+    this.#add(element("p", "fault", message));
+    this.#announce(`Error: ${message}`);
+  }
+
+  #caption(turn, side, text, live, marks = []) {
+    const bubble = this.#turn(turn).querySelector(`.${side}`);
+    bubble.classList.toggle("live", live);
+    if (!text && !marks.length) return bubble.replaceChildren();
+    const who = element("span", "offscreen", side === "caller" ? "You: " : "Agent: ");
+    const shown = text.length > MAX_CAPTION ? `…${text.slice(-MAX_CAPTION)}` : text;
+    const heard = element("span", "heard", shown);
+    heard.dir = "auto";
+    bubble.replaceChildren(who, heard, ...marks);
+  }
+
+  /** The row of a turn, which is made when first asked for. */
+  #turn(id) {
+    const found = [...this.#list.children].findLast((row) => row.dataset.turn === String(id));
+    if (found) return found;
+    const bubbles = [element("p", "bubble caller"), element("p", "bubble agent")];
+    const row = this.#add(element("div", "turn", ...bubbles, element("div", "latency")));
+    row.dataset.turn = id;
+    return row;
+  }
+
+  #add(row) {
+    if (this.#list.childElementCount >= MAX_ROWS) this.#list.firstElementChild.remove();
+    return this.#list.insertBefore(row, this.#unsent.isConnected ? this.#unsent : null);
+  }
+
+  #follow() {
+    if (this.#following) this.#list.scrollTop = this.#list.scrollHeight;
+  }
+}
