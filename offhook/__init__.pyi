@@ -1,5 +1,10 @@
 # The public names. Type checkers read this file, and `__init__.py` loads each name from it.
 
+from .agents.capture.dialogue import NoAnswer as NoAnswer
+from .agents.capture.digits import Digits as Digits
+from .agents.capture.types import Email as Email
+from .agents.capture.types import PhoneNumber as PhoneNumber
+from .agents.capture.types import Spelling as Spelling
 from .agents.chat import ChatAgent as ChatAgent
 from .agents.cumulative import cumulative as cumulative
 from .agents.mcp import MCPTools as MCPTools
@@ -24,6 +29,8 @@ from .core.synthesizer import Word as Word
 from .core.transcriber import TimedWord as TimedWord
 from .core.transcriber import Transcriber as Transcriber
 from .core.transcriber import Transcription as Transcription
+from .core.turn_model import TurnModel as TurnModel
+from .core.turn_model import TurnSoFar as TurnSoFar
 from .core.turn_options import TurnOptions as TurnOptions
 from .engines.spec import EngineSpec as EngineSpec
 from .server.app import create_app as create_app

@@ -46,6 +46,7 @@ async def say(text: str, output: Path, settings: Settings) -> None:
     from offhook.core.call import MAX_CHARACTERS
     from offhook.core.languages import language
     from offhook.core.synthesizer import VoiceOptions
+    from offhook.engines.spec import engine_spec
     from offhook.media import files
     from offhook.server.engine_loader import Engines
     from offhook.speech_api import voices
@@ -55,8 +56,8 @@ async def say(text: str, output: Path, settings: Settings) -> None:
 
     if len(text) > MAX_CHARACTERS:
         raise OffhookError(f"the text may have at most {MAX_CHARACTERS:,} characters")
-    configured, own = voices.configured_tag(settings), voices.voice_tag(settings.voice)
-    tag = voices.reading_tag(configured, own)
+    configured = voices.configured_tag(settings)
+    tag = voices.reading_tag(configured, voices.voice_tag(engine_spec(settings, "tts").voice))
     script = Script(language(tag))
     if not (script.feed(text) or script.flush()):  # known before a voice is fetched and loaded
         raise OffhookError("there is nothing to say in that text")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from offhook.core.chat import ChatModel, Message, ToolCall
+from offhook.core.recogniser import Expected
+from offhook.core.turn_model import TurnModel
 from offhook.core.turn_options import TurnOptions
 
 MAX_CHARACTERS = 100_000  # of one reply
@@ -42,6 +44,17 @@ class ToolRound:
     results: list[Message] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Expectation:
+    """What is known of the caller's next turn."""
+
+    turns: TurnOptions
+    hints: Sequence[str] = ()
+    kind: Expected | None = None
+    judge: Callable[[str], float | None] = lambda said: None
+    """How likely these words are the whole answer. None leaves it to the turn model."""
+
+
 class Agent(Protocol):
     def __call__(self, call: "Call", said: str, /) -> AsyncIterator[str | ToolRound]:
         """Yield the text of the reply, in pieces of any size."""
@@ -72,11 +85,28 @@ class Call(Protocol):
     pronunciations: dict[str, str]
     """How to say a written word."""
     turns: TurnOptions
+    turn_model: TurnModel | None
+    """Judges whether the caller has finished, in place of the built-in model."""
     recording: bool
     """False pauses the call's record at once. True resumes it once the turn in progress is over."""
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
         """Speak: from an agent or its tool as part of the reply, else once nobody is speaking."""
+
+    async def ask(
+        self,
+        question: str,
+        type: Any = str,
+        *,
+        confirm: bool | None = None,
+        attempts: int = 3,
+        secret: bool = False,
+    ) -> Any:
+        """Ask until the caller has given a value of this type, or raise `NoAnswer`.
+
+        `confirm` reads the value back; by default, those that are easily misheard are. `secret`
+        keeps the answers out of the record, the spans and the history.
+        """
 
     def expect(self, *, hints: Sequence[str] = (), **turns: Any) -> None:
         """Set hints and turn options for the caller's next turn alone."""

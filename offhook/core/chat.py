@@ -4,8 +4,6 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from offhook.core.capabilities import Capabilities
-
 Message = dict[str, Any]
 Carrier = TypeVar("Carrier", "Text", "AttachedDict")
 
@@ -72,7 +70,7 @@ class Tokens:
 
 
 class ChatModel(Protocol):
-    capabilities: Capabilities = Capabilities()
+    """It may also have `capabilities`."""
 
     def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()

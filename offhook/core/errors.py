@@ -6,8 +6,8 @@ from dataclasses import dataclass
 class OffhookError(Exception):
     """A failure whose message, one line, names the cause. It is shown without a traceback.
 
-    The message may quote anyone, so a log shows it only with --log-content. Raise a `Failure`
-    where an operator should always see the cause.
+    The message may quote anyone, so a log shows it only with --log-content. Raise a
+    `BackendError`, or within offhook any `Failure`, where an operator should always see the cause.
     """
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from offhook.core.audio import Samples
-from offhook.core.capabilities import Capabilities
+
+Expected = Literal["yes_no", "digits"]
 
 
 @dataclass
@@ -19,6 +20,8 @@ class RecogniserOptions:
     """Words that the caller is likely to say."""
     over_agent: bool = False
     """The caller is talking over the agent, so a short sound is likely "yeah", "no" or the like."""
+    expects: Expected | None = None
+    """The kind of answer that the agent has asked for. The caller may well say something else."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Transcript:
     """For a `final`, the mark of the flush that it answers."""
     alternatives: Sequence[str] = ()
     """Other likely readings of the last words. A trailing "with" is often only in these."""
+    end_probability: float | None = None
+    """How likely it is that the turn is over, if the recogniser judges that itself."""
 
 
 class RecogniserStream(Protocol):
@@ -62,7 +67,7 @@ class RecogniserStream(Protocol):
 
 
 class Recogniser(Protocol):
-    capabilities: Capabilities = Capabilities()
+    """It may also have `capabilities`."""
 
     def open(self, options: RecogniserOptions) -> AbstractAsyncContextManager[RecogniserStream]:
         """Open the stream of one call."""

@@ -233,7 +233,7 @@ class Settings(BaseSettings):
     stt: _Engine | None = None
     """The recogniser, such as whisper:openai/whisper-small or deepgram:nova-3."""
     stt_model: str | None = None
-    """A Whisper hub name or folder, by default openai/whisper-base; or its name at --stt-url."""
+    """A Whisper hub name or folder, by default whisper-base(.en); or its name at --stt-url."""
     stt_url: str | None = None
     """An OpenAI-style base URL, ending in /v1, to use instead of the embedded recogniser."""
     stt_key: SecretStr | None = None

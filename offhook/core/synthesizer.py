@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from offhook.core.audio import Samples
-from offhook.core.capabilities import Capabilities
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class AudioDelta:
 
 
 class Synthesizer(Protocol):
-    capabilities: Capabilities = Capabilities()
+    """It may also have `capabilities`."""
 
     def stream(
         self, clauses: AsyncIterator[str], options: VoiceOptions

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from offhook.core.audio import Samples
-from offhook.core.capabilities import Capabilities
 from offhook.core.recogniser import RecogniserOptions
 
 LONGEST_CLIP = 30.0
@@ -33,7 +32,7 @@ class Transcription:
 
 
 class Transcriber(Protocol):
-    capabilities: Capabilities = Capabilities()
+    """It may also have `capabilities`."""
 
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False

@@ -1,7 +1,10 @@
 """Every number that decides whose turn it is, in one place."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
+
+_COMPLETE, _UNFINISHED = 0.75, 0.005  # probabilities that the turn is over
 
 
 @dataclass(frozen=True)
@@ -11,11 +14,11 @@ class TurnOptions:
     pause: float = 0.06
     """Silence after which the words are recognised and a reply is begun, but held."""
     wait_complete: float = 0.5
-    """Silence that ends a turn whose words make a whole sentence."""
+    """Silence that ends a turn which is probably over."""
     wait_unsure: float = 0.75
-    """The same when the words do not tell."""
+    """The same when the odds are even."""
     wait_unfinished: float = 2.4
-    """The same after "and", "um" or half a phone number."""
+    """The same when more is nearly sure to come, as after "and" or half a phone number."""
     wait_resume: float = 0.4
     """Silence after a backchannel or a noise before the agent goes on."""
     grace: float = 1.0
@@ -41,3 +44,13 @@ class TurnOptions:
     idle_prompt: float | None = 30.0
     idle_hangup: float | None = 60.0
     """Both count from the last activity. None is never."""
+
+    def wait(self, end_probability: float) -> float:
+        """The silence that ends a turn. Between the three waits, it follows the log-odds."""
+        probability = min(max(end_probability, _UNFINISHED), _COMPLETE)
+        likely = probability > 0.5
+        end, wait = (
+            (_COMPLETE, self.wait_complete) if likely else (_UNFINISHED, self.wait_unfinished)
+        )
+        share = math.log(probability / (1 - probability)) / math.log(end / (1 - end))
+        return self.wait_unsure + share * (wait - self.wait_unsure)

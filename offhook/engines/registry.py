@@ -14,8 +14,8 @@ from offhook.engines.spec import EngineSpec, Kind
 
 _BUILT_IN = {
     "stt": {
-        "embedded": "offhook.stt.whisper:create",
-        "whisper": "offhook.stt.whisper:create",
+        "embedded": "offhook.stt.default:create",
+        "whisper": "offhook.stt.default:create",
         "openai": "offhook.stt.endpoint:create",
         "deepgram": "offhook.stt.deepgram:Deepgram [deepgram]",
     },

@@ -17,7 +17,7 @@ from offhook.http.errors import Refusal
 from offhook.http.quotas import Quotas
 from offhook.http.routes import Allow, allowed
 from offhook.http.spent_tokens import USED, SpentTokens
-from offhook.http.tokens import SECRET_PREFIX, Grant, Tokens
+from offhook.http.tokens import SECRET_PREFIX, Grant, TokenIssuer
 
 GRANT = web.RequestKey("grant", Grant)
 """The token that let a request in, if one did."""
@@ -32,7 +32,7 @@ _KEY_OR_FLAG = "set --api-key, or pass --public-without-key"
 
 class Access:
     def __init__(
-        self, settings: Settings, callers: Mapping[str, Client], tokens: Tokens, mounted: bool
+        self, settings: Settings, callers: Mapping[str, Client], tokens: TokenIssuer, mounted: bool
     ) -> None:
         """`callers` started the calls in progress."""
         self._key = secret(settings.api_key)

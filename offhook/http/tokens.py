@@ -65,7 +65,7 @@ class _Compressed(jwt.PyJWT):
         return super()._decode_payload({"payload": zlib.decompress(decoded["payload"])})
 
 
-class Tokens:
+class TokenIssuer:
     def __init__(self, key: str | None) -> None:
         # HMAC pads a key with zeros anyway. Done here, it stops PyJWT's warning at each use.
         self._key = key.encode(errors="replace").ljust(32, b"\0") if key else secrets.token_hex()

@@ -38,6 +38,7 @@ _PURE = 0.4  # of a frame that is mostly echo
 
 # Ratios of power.
 _SILENT = 1e-7  # to full scale
+_AUDIBLE = 1e-5  # played. A hum under this would match at any delay
 _OVER_NOISE = 2.5
 _NOISE_RISE = 1.02  # in a frame
 _DECAY = 0.6  # of a room's sound in a frame: 60 dB in 0.54 s
@@ -78,7 +79,7 @@ class EchoGuard:
     def played(self, frame: Samples | None) -> None:
         """Every 20 ms that goes out. None is silence."""
         self._played += 1
-        if frame is not None and _level(frame) > _SILENT:
+        if frame is not None and _level(frame) > _AUDIBLE:
             self._sounded, self._began = self._played, self._began or self._played
             self._unmatched += 1
         frame = self._blank if frame is None else frame
@@ -128,7 +129,7 @@ class EchoGuard:
             return self._without_echo(
                 both, self._source(self._offset), matched and match.now > _PURE
             )
-        if loud and self._unsure and self._may_be_echo(both):
+        if loud and self._unsure and (self._may_be_echo(both) or match.now > _PURE):
             return silence(_SIZE)
         return frame
 

@@ -35,6 +35,7 @@ class CallSpans(CallObserver):
         self._tracer = tracer
         self._call = call
         self._content = content
+        self._paused = False
         self._turn: int | None = None
         self._span: Span | None = None  # of the latest turn, even once it has ended
         self._open: dict[tuple[str, Any], Span] = {}
@@ -45,6 +46,8 @@ class CallSpans(CallObserver):
 
     def note(self, event: Event) -> None:
         match event["type"]:
+            case "paused" | "resumed":
+                self._paused = event["type"] == "paused"
             case "begun":
                 self._begin(event["turn"])
             case "transcript":
@@ -126,7 +129,8 @@ class CallSpans(CallObserver):
         span.end(end)
 
     def _private(self, **texts: str | None) -> dict[str, Any]:
-        return {name: text[:_LONGEST] for name, text in texts.items() if text and self._content}
+        shown = self._content and not self._paused
+        return {name: text[:_LONGEST] for name, text in texts.items() if text and shown}
 
     def _set(self, span: Span | None, facts: dict[str, Any]) -> None:
         if span and span.is_recording():

@@ -5,9 +5,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from offhook.records import spoken_forms
+from offhook.core.languages import spoken_forms
+from offhook.core.languages.spoken_forms import TextWord
 from offhook.records.common_words import COMMON, REPLIES
-from offhook.records.spoken_forms import Word
 
 HIDDEN = "[not recorded]"
 
@@ -94,7 +94,7 @@ class Secrets:
     def found_in(self, text: str) -> bool:
         return self.mask(text) != text
 
-    def _read(self, text: str) -> list[Word]:
+    def _read(self, text: str) -> list[TextWord]:
         """Keep the numbers, spelt words and names of a text, and return its words."""
         self.mask.cache_clear()
         found = spoken_forms.words(text)
@@ -140,7 +140,7 @@ class Secrets:
         secret = r"[\w.@+-]*\0(?:(?:[\w.@+-]*|,? )\0)*(?:[\w.@+-]*\w)?"  # a whole address or code
         return re.sub(rf"(?<![\w.@+-]){secret}", HIDDEN, marked + plain[at:], flags=re.ASCII)
 
-    def _numbers_in(self, found: list[Word]) -> Iterator[Span]:
+    def _numbers_in(self, found: list[TextWord]) -> Iterator[Span]:
         numbers = list(spoken_forms.numbers(found, self._names))
         # "The first is 4, the next is 7, and the last two are 1."
         scattered = "".join(number.digits for number in numbers if len(number.digits) < _RUN)
@@ -153,7 +153,7 @@ class Secrets:
             ):
                 yield number.start, number.end
 
-    def _words_in(self, text: str, found: list[Word]) -> Iterator[Span]:
+    def _words_in(self, text: str, found: list[TextWord]) -> Iterator[Span]:
         for word in found:
             if word.text in self._words or text[word.start : word.end] in self._proper:
                 yield word.start, word.end

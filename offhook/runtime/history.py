@@ -1,12 +1,17 @@
 """A reply's text, how much of it has played, and its messages, which hold only what was heard."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from offhook.core.call import MAX_MESSAGES, remove_messages
 from offhook.core.chat import AttachedDict, Attachments, Message, ToolCall, attach, attachments_of
 from offhook.tts.renderer import Cue
+
+STILL_RUNNING = "Still running. You will be told when it has finished, so do not call it again."
+_RECALLED = 300  # characters
+_FORESEEN = re.compile(r"(?:\s*\S{1,20}){0,6}")  # people answer before a question has ended
 
 
 @dataclass
@@ -36,7 +41,7 @@ def append_user(history: list[Message], said: str | None) -> list[Message]:
 
 
 class ReplyHistory:
-    def __init__(self, history: list[Message], said: str | None) -> None:
+    def __init__(self, history: list[Message], said: str | None, note: str | None) -> None:
         self.text = ""
         """All that has been written."""
         self.cues: list[Cue] = []
@@ -51,14 +56,15 @@ class ReplyHistory:
         """The reply's own messages, with its tools' results. The list grows as it plays."""
         self._history = history
         self._parts = [_Part(0)]
-        self._question = append_user(history, said)
+        self.question = append_user(history, note) + append_user(history, said)
+        """The messages that it answers."""
         self._next_cue = 0
 
     @property
-    def asking(self) -> bool:
-        """Whether a question has just been put, or is about to be."""
-        near = self.text[max(0, self.heard - 60) : self.heard + 20]
-        return self.begun > 0 and any(mark in near for mark in "?？؟")
+    def prompt(self) -> str:
+        """What a caller who speaks now is answering: the last words heard, and the next few."""
+        ahead = _FORESEEN.match(self.text, self.heard)
+        return self.text[max(0, self.heard - _RECALLED) : ahead.end() if ahead else 0]
 
     def advance(self, seconds: float, whole: bool) -> str:
         """This much has played, or the `whole` text. Returns the words that have newly begun."""
@@ -82,7 +88,7 @@ class ReplyHistory:
 
     def withdraw(self) -> None:
         """The reply was dropped before the turn was over, so the caller's words leave too."""
-        remove_messages(self._history, self._question)
+        remove_messages(self._history, self.question)
 
     def keep_attachments(self, piece: str) -> None:
         """Keep what a chat service attached to a piece of text, for the message that holds it."""
@@ -94,7 +100,7 @@ class ReplyHistory:
         self._message(self._parts[-1])["tool_calls"] = [call.as_json() for call in calls]
         self._parts.append(_Part(len(self.text)))
         results = [
-            {"role": "tool", "tool_call_id": call.id, "content": "Still running."} for call in calls
+            {"role": "tool", "tool_call_id": call.id, "content": STILL_RUNNING} for call in calls
         ]
         self._history += results
         self.messages += results

@@ -5,12 +5,19 @@ from collections.abc import AsyncIterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from offhook.core.call import Agent, Usage
+from pydantic import BaseModel
+
+from offhook.agents.capture.dialogue import Answer, Dialogue
+from offhook.core.call import Agent, Expectation, Usage
 from offhook.core.chat import ChatModel, Message
+from offhook.core.errors import Failure
+from offhook.core.turn_model import TurnModel
 from offhook.core.turn_options import TurnOptions
+from offhook.runtime.agent_run import calling_run
 from offhook.runtime.event_bus import EventBus
-from offhook.runtime.reply import calling_reply
 from offhook.runtime.reply_queue import ReplyQueue
+from offhook.runtime.secret_numbers import SecretNumbers
+from offhook.runtime.tasks import in_a_hook
 
 
 @dataclass(eq=False)
@@ -32,11 +39,13 @@ class LiveCall:
     history: list[Message] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     end_reason: str | None = None
+    turn_model: TurnModel | None = None
 
     def __post_init__(self) -> None:
         self.record_paused = False
         """From `recording = False` until `resume_record`."""
-        self.expected: tuple[Sequence[str], TurnOptions] | None = None
+        self.expected: Expectation | None = None
+        self.secrets = SecretNumbers()
         self._recording = True
 
     def attach(self, replies: ReplyQueue, bus: EventBus) -> None:
@@ -64,15 +73,46 @@ class LiveCall:
         self._bus.on_loop(self._replies.say, text, interruptible)
 
     def expect(self, *, hints: Sequence[str] = (), **turns: Any) -> None:
-        self.expected = ([hints] if isinstance(hints, str) else hints, replace(self.turns, **turns))
+        hints = [hints] if isinstance(hints, str) else hints
+        self.expected = Expectation(replace(self.turns, **turns), hints)
+
+    async def ask(
+        self,
+        question: str,
+        type: Any = str,
+        *,
+        confirm: bool | None = None,
+        attempts: int = 3,
+        secret: bool = False,
+    ) -> Any:
+        if in_a_hook():
+            raise Failure("a hook cannot wait for call.ask; start a task that does")
+
+        async def put(text: str, expectation: Expectation) -> Answer:
+            self.expected = expectation
+            return await self._replies.questions.put(text)
+
+        dialogue = Dialogue(put, self.language, self.turns, confirm, attempts)
+        async with self._replies.questions.turns(secret):
+            recording = self.recording
+            self.recording = recording and not secret
+            try:
+                value = await dialogue.capture(question, type)
+            finally:
+                self.expected = None
+                self.recording = recording if secret else self.recording
+        if secret:
+            for each in vars(value).values() if isinstance(value, BaseModel) else [value]:
+                self.secrets.add(each)
+        return value
 
     def uninterruptible(self) -> None:
         self._bus.on_loop(self._replies.uninterruptible)
 
     def hand_off(self, agent: Agent) -> None:
         self.agent = agent
-        if reply := calling_reply.get():
-            reply.handed_off = True
+        if run := calling_run.get():
+            run.handed_off = True
 
     def send(self, data: Any) -> None:
         event = {"type": "app", "data": json.loads(json.dumps(data, allow_nan=False))}

@@ -1,20 +1,20 @@
 """A reply, the unit of cancellation: it owns its agent's stream, its text and its audio."""
 
 import asyncio
-import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Callable
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from offhook.core.audio import FRAME_SECONDS, Samples
-from offhook.core.call import MAX_CHARACTERS, Call, ToolRound, is_speculative
+from offhook.core.call import MAX_CHARACTERS, Call
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import Failure
 from offhook.core.languages import language
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.runtime.event_bus import EventBus
-from offhook.runtime.history import ReplyHistory, unanswered
+from offhook.runtime.history import ReplyHistory
+from offhook.runtime.notes import Notes
 from offhook.runtime.reply_audio import ReplyAudio
+from offhook.runtime.secret_numbers import SecretNumbers
 from offhook.runtime.tasks import Tasks
 from offhook.runtime.tool_runner import ToolRunner
 from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
@@ -24,12 +24,6 @@ from offhook.tts.text.script import Clause, Script
 
 STALL = 0.25  # seconds without text after which what is safe to say is said
 AGENT_DEADLINE = 60.0  # seconds without text after which the agent has failed
-FILLER_AFTER = 1.0
-_MAX_HAND_OFFS = 5
-_SLICE = 64  # characters that the event loop takes in one go
-
-calling_reply: ContextVar["Reply | None"] = ContextVar("calling_reply", default=None)
-"""The reply on whose behalf an agent or a tool is running."""
 
 
 @dataclass(frozen=True)
@@ -44,23 +38,30 @@ class ReplyContext:
     control: CallControl
     listener: TurnListener
     tools: ToolRunner
+    notes: Notes
+    secrets: SecretNumbers
     bus: EventBus
     tasks: Tasks
 
 
 class Reply:
-    """Two tasks: one takes the agent's text, and one has `ReplyAudio` render its clauses."""
+    """An `AgentRun` gives it text, and a task of its own has `ReplyAudio` render the clauses."""
 
     def __init__(
-        self, context: ReplyContext, state: ReplyState, on_ready: Callable[["Reply"], None]
+        self,
+        context: ReplyContext,
+        state: ReplyState,
+        history: ReplyHistory,
+        on_ready: Callable[["Reply"], None],
     ) -> None:
         self.state = state
         self.error: str | None = None
-        self.handed_off = False
+        self.writer: asyncio.Task[None] | None = None
+        """The task that writes its text, which ends with it."""
         self.writing = True
         self.times = {"begun": context.clock.time()}
         self.text_only = context.listener.text_only
-        self.history = ReplyHistory(context.call.history, state.said)
+        self.history = history
         self.audio = ReplyAudio(context.sample_rate, self.history.cues, self._on_audio)
         self._underruns = Underruns(state.turn, context.bus)
         self._context = context
@@ -73,7 +74,6 @@ class Reply:
         self._stall = Alarm(context.clock, self._on_stall)
         self._deadline = Alarm(context.clock, self._on_deadline)
         context.bus.note({"type": "begun", "turn": state.turn})
-        self._write_task = context.tasks.spawn(self._write())
         self._render_task = context.tasks.spawn(self._render())
 
     @property
@@ -86,7 +86,7 @@ class Reply:
         return self.state.phase == "playing" and self._rendered and not left
 
     @property
-    def _unheard(self) -> bool:
+    def unheard(self) -> bool:
         return self.history.heard < self._clauses_end
 
     def play(self) -> None:
@@ -103,6 +103,7 @@ class Reply:
         """Stop the agent and the synthesizer, and free the audio. A barge-in ends here."""
         self._stop_writing()
         self._render_task.cancel()
+        self._on_play.set()
         self.audio.release()
 
     def read(self) -> Samples | None:
@@ -131,105 +132,31 @@ class Reply:
 
     async def wait_for_playout(self) -> None:
         """Wait until all that is written so far has been heard, or never will be."""
-        self._flush_text()
-        while self._unheard and not (self.cancelled or self.error):
+        self.flush_text()
+        while self.unheard and not (self.cancelled or self.error):
             await sleep_until(self._context.clock, self._context.clock.time() + FRAME_SECONDS)
 
     def interject(self, text: str) -> None:
         """Add a whole utterance between the agent's own words."""
-        self._flush_text()
-        self._add_text(text)
-        self._flush_text()
+        self.flush_text()
+        self.add_text(text)
+        self.flush_text()
 
-    # The agent's side
-
-    async def _write(self) -> None:
-        calling_reply.set(self)
-        try:
-            if say := self.state.say:
-                await self._consume(_once(say.text) if isinstance(say.text, str) else say.text)
-            else:
-                await self._ask(self.state.said or unanswered(self._call.history))
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if self.writing:
-                self.error = self._context.bus.failure("agent", error)
-        self._end_text()
-
-    async def _ask(self, said: str) -> None:
-        await self._wait_for_tools()  # an interrupted reply may have left some running
-        for _ in range(_MAX_HAND_OFFS):
-            self.handed_off = False
-            if not is_speculative(self._call.agent):
-                await self._wait_until_playing()
-            await self._consume(self._call.agent(self._call, said))
-            if not self.handed_off:
-                return
-            self._flush_text()
-        raise Failure(f"the call was handed off {_MAX_HAND_OFFS} times in one reply")
-
-    async def _consume(self, stream: AsyncIterable[str | ToolRound]) -> None:
-        if not isinstance(stream, AsyncIterable):
-            if inspect.iscoroutine(stream):
-                stream.close()
-            raise Failure("an agent must be an `async def` that yields text")
-        try:
-            self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
-            async for item in stream:
-                if not self.writing:  # the agent swallowed its cancellation
-                    return
-                if isinstance(item, ToolRound):
-                    await self._use_tools(item)
-                    if self.handed_off:
-                        return
-                elif isinstance(item, str):
-                    self.history.keep_attachments(item)
-                    for start in range(0, len(item) or 1, _SLICE):
-                        self._add_text(item[start : start + _SLICE])
-                        await asyncio.sleep(0)
-                else:
-                    raise Failure(f"an agent must yield text, not {type(item).__name__}")
-                self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
-        finally:
-            if inspect.isasyncgen(stream):
-                await stream.aclose()
-
-    async def _use_tools(self, tools: ToolRound) -> None:
-        self._flush_text()
-        await self._wait_until_playing()
-        tools.results = self.history.add_tool_calls(tools.calls)
-        self._context.tools.start(tools)
-        await self._wait_for_tools()
-
-    async def _wait_until_playing(self) -> None:
+    async def wait_until_playing(self) -> None:
         """Wait until the turn is over and the caller is silent, before any side effect."""
         self._deadline.set(None)
         self._on_ready(self)
-        if self.state.phase != "playing":
+        if self.state.phase in ("held", "paused"):
             self._on_play.clear()
             await self._on_play.wait()
 
-    async def _wait_for_tools(self) -> None:
-        filler = self._context.tools.filler
-        phrase = language(self._call.language).talk.filler if filler is None else filler
-        clock = self._context.clock
-
-        def fill() -> None:
-            if self._unheard or self._context.control.transferring:
-                slow.set(clock.time() + self.audio.playout.queued + FILLER_AFTER)
-            else:
-                self.interject(phrase)
-
-        slow = Alarm(clock, fill)
-        if phrase and self._context.tools.busy:
-            slow.set(clock.time() + FILLER_AFTER)
-        try:
-            await self._context.tools.idle()
-        finally:
-            slow.set(None)
+    def restart_deadline(self) -> None:
+        if self.writing:
+            self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
 
     # The text's way to the voice
 
-    def _add_text(self, text: str) -> None:
+    def add_text(self, text: str) -> None:
         if not text:
             return
         call, written = self._call, self.history.text
@@ -243,7 +170,7 @@ class Reply:
         self._synthesize(self._script.feed(text))
         self._stall.set(self._context.clock.time() + STALL)
 
-    def _flush_text(self) -> None:
+    def flush_text(self) -> None:
         """Say all that is pending. What follows starts afresh, in the call's language by then."""
         if self._script:
             self._synthesize(self._script.flush())
@@ -263,9 +190,9 @@ class Reply:
             self._clauses_end = clause.end
             self.audio.add(clause, voice)
 
-    def _end_text(self) -> None:
+    def end_text(self) -> None:
         if self.writing:
-            self._flush_text()
+            self.flush_text()
             self.audio.finish()
             self._stop_writing()
 
@@ -273,16 +200,15 @@ class Reply:
         self.writing = False
         self._stall.set(None)
         self._deadline.set(None)
-        if self._write_task is not asyncio.current_task():
-            self._write_task.cancel()
+        if self.writer and self.writer is not asyncio.current_task():
+            self.writer.cancel()
 
     def _on_deadline(self) -> None:
         if self._context.control.transferring:
-            self._deadline.set(self._context.clock.time() + AGENT_DEADLINE)
-            return
+            return self.restart_deadline()
         silent = Failure(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s")
         self.error = self._context.bus.failure("agent", silent)
-        self._end_text()
+        self.end_text()
 
     async def _render(self) -> None:
         try:
@@ -297,7 +223,3 @@ class Reply:
         if "rendered" not in self.times and self.audio.playout.ready:
             self.times["rendered"] = self._context.clock.time()
             self._on_ready(self)
-
-
-async def _once(text: str) -> AsyncIterator[str]:
-    yield text

@@ -9,8 +9,12 @@ from offhook.core import events
 from offhook.core.audio import Samples
 from offhook.core.errors import Failure
 from offhook.core.languages import language
+from offhook.core.languages.questions import last_question
 from offhook.runtime import latency
-from offhook.runtime.reply import Reply, ReplyContext, calling_reply
+from offhook.runtime.agent_run import AgentRun, calling_reply
+from offhook.runtime.history import ReplyHistory, unanswered
+from offhook.runtime.questions import Questions
+from offhook.runtime.reply import Reply, ReplyContext
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.machine import TurnMachine
 from offhook.runtime.turns.reply_state import ReplyState, Say
@@ -23,23 +27,52 @@ class ReplyQueue:
         self, context: ReplyContext, machine: TurnMachine, step: Callable[[], None]
     ) -> None:
         self.current: Reply | None = None
+        self.questions = Questions(context, machine, step)
         self._context = context
         self._machine = machine
         self._step = step
         self._emit = context.bus.emit
         self._fade: Samples | None = None  # the last frame of a reply that was stopped
+        self._last_prompt = ""
+        self._last_unheard = ""
+        self._noted = False  # whether the current reply was given the notes
+
+    @property
+    def prompt(self) -> str:
+        """The agent's words that a caller who speaks now is answering."""
+        reply = self.current
+        sounded = reply and reply.history.begun and not reply.state.apology
+        return reply.history.prompt if reply and sounded else self._last_prompt
+
+    @property
+    def asking(self) -> bool:
+        """Whether the agent has just asked the caller something, or is about to have."""
+        if (reply := self.current) and reply.state.phase != "held" and not reply.history.begun:
+            return False
+        return bool(last_question(self.prompt, language(self._context.call.language).talk))
 
     # The turn machine's commands
 
     def start(self, state: ReplyState, times: Mapping[str, float]) -> None:
-        self.current = Reply(self._context, state, self._on_ready)
-        self.current.times.update(times)
+        context, questions = self._context, self.questions
+        unprompted = state.say or state.follow_up
+        turn = state.said if questions.active else state.said and context.secrets.masked(state.said)
+        said = turn or ("" if unprompted else unanswered(context.call.history))
+        note = None if state.say or questions.active else context.notes.text
+        history = ReplyHistory(context.call.history, turn, note)
+        reply = self.current = Reply(context, state, history, self._on_ready)
+        reply.times.update(times)
+        self._noted = note is not None
+        if not questions.take(reply, said, self._last_unheard):
+            AgentRun(context, reply, said)
 
     def execute(self, command: do.Command) -> None:
         if not (reply := self.current):
             return
         match command:
             case do.PlayReply():
+                if self._noted:
+                    self._context.notes.clear()
                 reply.play()
                 self._context.listener.reply_began(reply, reply.state.idle)
             case do.PauseReply():
@@ -104,7 +137,8 @@ class ReplyQueue:
             self._step()
 
     def _finish(self, reply: Reply, event: str, **fields: str) -> None:
-        self.current = None
+        self._last_prompt, self.current = self.prompt, None
+        self._last_unheard = reply.history.text[reply.history.heard :].strip()
         if reply.error:
             self._emit(events.error(reply.error))
         self._emit({"type": event, "turn": reply.state.turn, **fields})
@@ -113,7 +147,7 @@ class ReplyQueue:
     # For `LiveCall`. What each does depends on which reply's agent or tool is calling, if any.
 
     def say(self, text: str | AsyncIterable[str], interruptible: bool) -> None:
-        by = calling_reply.get()
+        by = calling_reply()
         if by and by is self.current and by.writing and isinstance(text, str):
             by.interject(text)
             if not interruptible:
@@ -123,18 +157,18 @@ class ReplyQueue:
             self._step()
 
     def uninterruptible(self) -> None:
-        if calling_reply.get() in (None, self.current):
+        if calling_reply() in (None, self.current):
             self._machine.reply_uninterruptible()
             self._step()
 
     def hang_up(self) -> None:
-        by = calling_reply.get()
+        by = calling_reply()
         if not (by and by.cancelled and self._context.tools.busy):  # the caller cut in on a tool
             self._machine.hang_up(with_reply=by is not None and by is self.current)
             self._step()
 
     async def transfer(self, number: str) -> str:
-        if by := calling_reply.get():
+        if by := calling_reply():
             await by.wait_for_playout()
             if by.cancelled:
                 raise Failure("the caller cut in, so the call was not transferred")

@@ -22,9 +22,12 @@ from offhook.core.recogniser import Recogniser
 from offhook.core.synthesizer import Synthesizer
 from offhook.media.echo import EchoGuard
 from offhook.runtime import messages
+from offhook.runtime.agent_run import calling_reply
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.live_call import LiveCall
-from offhook.runtime.reply import ReplyContext, calling_reply
+from offhook.runtime.notes import Notes
+from offhook.runtime.reply import ReplyContext
+from offhook.runtime.reply_queue import ReplyQueue
 from offhook.runtime.tasks import Hooks, Tasks
 from offhook.runtime.tool_runner import ToolRunner
 from offhook.runtime.transport import CallControl, PlayoutQueue, ReplyView, TurnListener
@@ -72,7 +75,12 @@ class Session:
         self._connected_at: float | None = None
         self._tasks = Tasks(self._bus, self.fail)
         self._hooks = Hooks(call, self._tasks, self._bus)
-        self._tools = ToolRunner(clock, control, self._tasks)
+        self._tools = ToolRunner(
+            clock,
+            self._tasks,
+            lambda: control.transferring or self._replies.questions.active,
+            lambda name: self.turn_control.on_tool_news(name),
+        )
         context = ReplyContext(
             call,
             clock,
@@ -82,13 +90,16 @@ class Session:
             control,
             listener or TurnListener(),
             self._tools,
+            Notes(),
+            call.secrets,
             self._bus,
             self._tasks,
         )
         echo = EchoGuard(sample_rate) if engines.guard_echo and playout.paced else None
         self._gate = VadGate(engines.detector, echo)
         self.turn_control = TurnControl(call, context, engines.recogniser, self._gate, self.end)
-        self._machine, self._replies = self.turn_control.machine, self.turn_control.replies
+        self._machine = self.turn_control.machine
+        self._replies: ReplyQueue = self.turn_control.replies
         call.chat = CallChat(call.chat, call.usage)
         call.attach(self._replies, self._bus)
 
@@ -218,4 +229,4 @@ class Session:
     @property
     def current_reply(self) -> ReplyView | None:
         """The reply on whose behalf the present code, an agent or a tool, is running."""
-        return calling_reply.get()
+        return calling_reply()

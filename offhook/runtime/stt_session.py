@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.clock import Clock, sleep_until
@@ -40,7 +40,9 @@ class SttSession:
         self._do(lambda stream: stream.reset())
 
     async def run(
-        self, on_transcript: Callable[[Transcript], None], on_failure: Callable[[Exception], None]
+        self,
+        on_transcript: Callable[[Transcript], Awaitable[None]],
+        on_failure: Callable[[Exception], None],
     ) -> None:
         while True:
             opened = self._clock.time()
@@ -52,7 +54,7 @@ class SttSession:
                     async for transcript in stream:
                         if transcript.mark == self._mark:
                             self._end_request("done", text=transcript.text)
-                        on_transcript(transcript)
+                        await on_transcript(transcript)
                 raise BackendError("the recogniser closed its stream")
             except Exception as error:
                 self._stream = None

@@ -13,6 +13,12 @@ from offhook.runtime.event_bus import EventBus
 
 HOOK_DEADLINE = 30.0
 Hook = Callable[..., Any] | None
+_HOOK = "offhook hook"
+
+
+def in_a_hook() -> bool:
+    """Whether the present task is a hook's own, and so has its deadline."""
+    return (task := asyncio.current_task()) is not None and task.get_name() == _HOOK
 
 
 class Tasks:
@@ -71,7 +77,7 @@ class Hooks:
         if not hook:
             return
         with on_behalf_of(self._bus):
-            running = asyncio.create_task(invoke(hook, self._call, *args))
+            running = asyncio.create_task(invoke(hook, self._call, *args), name=_HOOK)
         try:
             done, _ = await asyncio.wait([running], timeout=HOOK_DEADLINE)
         finally:

@@ -2,111 +2,181 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from offhook.agents.tools import UnknownTool
 from offhook.core.call import ToolRound
 from offhook.core.chat import Message, ToolCall
-from offhook.core.clock import Clock, sleep_until
+from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
 from offhook.core.observer import note
+from offhook.core.validation import read_json
 from offhook.runtime.tasks import Tasks
-from offhook.runtime.transport import CallControl
 
 log = logging.getLogger(__name__)
 
+SLOW = 1.0  # seconds after its start for which a later reply still waits for a tool
 LATE_LIMIT = 600.0  # seconds past its timeout for which a tool may run on
 LATE_AT_END = 30.0  # the most of that which is left once the call has ended
 
 
-class ToolRunner:
-    """A tool that passes its timeout is no longer waited for, but runs on, since it may act."""
+@dataclass(eq=False)
+class _Job:
+    call: ToolCall
+    began: float
+    timeout: float
+    results: list[Message] = field(default_factory=list)
+    """One for each time that the model asked."""
+    answered: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
+    passed_over: bool = False
+    """A reply went on without its result."""
 
-    def __init__(self, clock: Clock, control: CallControl, tasks: Tasks) -> None:
+
+class ToolRunner:
+    """A tool that passes its timeout is no longer waited for, but runs on, since it may act.
+
+    None times out while the caller is `occupied`, as by a transfer or a question. `on_news` gets
+    the name of a tool whose result comes after the agent has gone on without it.
+    """
+
+    def __init__(
+        self,
+        clock: Clock,
+        tasks: Tasks,
+        occupied: Callable[[], bool],
+        on_news: Callable[[str], None],
+    ) -> None:
         self.filler: str | None = None
         """That of the latest round."""
         self._clock = clock
-        self._control = control
         self._tasks = tasks
-        self._awaited: set[asyncio.Future[None]] = set()
-        self._timeouts: dict[asyncio.Task[None], float] = {}  # of every tool that is running
+        self._occupied = occupied
+        self._on_news = on_news
+        self._restarted = 0.0
+        self._jobs: dict[asyncio.Task[None], _Job] = {}
 
     @property
     def busy(self) -> bool:
-        """Whether a result is being waited for."""
-        return bool(self._awaited)
+        """Whether a result is still due."""
+        return bool(self._due)
 
     @property
     def running(self) -> bool:
         """Whether any tool is at work, even one past its timeout."""
-        return bool(self._timeouts)
+        return bool(self._jobs)
 
-    def start(self, tools: ToolRound) -> None:
-        """Run the calls side by side. Each has exactly one result message, whatever happens."""
+    @property
+    def _due(self) -> list[_Job]:
+        return [job for job in self._jobs.values() if not job.answered.done()]
+
+    def start(self, tools: ToolRound) -> Awaitable[None]:
+        """Run the calls side by side, and return a wait that can be cancelled without them.
+
+        Each has exactly one result message, whatever happens. A call that an earlier reply has
+        made, and that is still due, is not made twice.
+        """
         self.filler = tools.filler
+        earlier, jobs = self._due, []
         for call, result in zip(tools.calls, tools.results, strict=True):
-            answered = asyncio.get_running_loop().create_future()
-            self._awaited.add(answered)
-            answered.add_done_callback(self._awaited.discard)
-            task = self._tasks.spawn(self._run(tools, call, result, answered))
-            self._timeouts[task] = tools.timeout
-            task.add_done_callback(self._timeouts.pop)
+            if job := next((job for job in earlier if _same(job.call, call)), None):
+                earlier.remove(job)
+                job.passed_over = False
+            else:
+                job = _Job(call, self._clock.time(), tools.timeout)
+                self._jobs[task := self._tasks.spawn(self._run(tools, job))] = job
+                task.add_done_callback(self._jobs.pop)
+            job.results.append(result)
+            jobs.append(job)
+        return _answers(jobs)
 
-    async def idle(self) -> None:
-        """Wait until each has a result or has timed out. Cancelling the wait cancels no tool."""
-        if self._awaited:
-            await asyncio.wait(self._awaited)
+    def restart_timeouts(self) -> None:
+        self._restarted = self._clock.time()
+
+    async def wait_unless_slow(self) -> None:
+        """Before a new reply: a quick tool is worth the wait, and a slow one must not hold it."""
+        jobs = self._due
+        if (until := max((job.began + SLOW for job in jobs), default=0)) > self._clock.time():
+            await self._within(until, _answers(jobs))
+        for job in jobs:
+            job.passed_over = True
 
     async def finish(self) -> None:
         """The call is over: wait for its tools, and give the late ones their timeout once more."""
-        await self.idle()
-        if late := list(self._timeouts):
-            until = self._clock.time() + min(max(self._timeouts.values()), LATE_AT_END)
-            deadline = asyncio.create_task(sleep_until(self._clock, until))
-            done = asyncio.create_task(asyncio.wait(late))
+        await _answers(self._due)
+        if late := list(self._jobs):
+            longest = max(job.timeout for job in self._jobs.values())
             try:
-                await asyncio.wait([done, deadline], return_when=asyncio.FIRST_COMPLETED)
+                await self._within(
+                    self._clock.time() + min(longest, LATE_AT_END), asyncio.wait(late)
+                )
             finally:
-                for task in (*late, done, deadline):
+                for task in late:
                     task.cancel()  # and not awaited, since a tool may ignore it
 
-    async def _run(
-        self, tools: ToolRound, call: ToolCall, result: Message, answered: "asyncio.Future[None]"
-    ) -> None:
+    async def _within(self, until: float, waiting: Awaitable[object]) -> None:
+        either = [
+            asyncio.ensure_future(each) for each in (waiting, sleep_until(self._clock, until))
+        ]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in either:
+                task.cancel()
+
+    async def _run(self, tools: ToolRound, job: _Job) -> None:
+        call, clock, task = job.call, self._clock, asyncio.current_task()
+        assert task
+
         def answer(outcome: str, content: str) -> None:
-            if answered.done():
+            if late := job.answered.done():
                 outcome = "late"
                 content += "\n[This result came late. At first you were told that there was none.]"
             else:
-                answered.set_result(None)
-            result["content"] = content
-            ms = round((self._clock.time() - began) * 1000)
+                job.answered.set_result(None)
+            for result in job.results:
+                result["content"] = content
+            ms = round((clock.time() - job.began) * 1000)
             note("tool_result", id=call.id, name=call.name, result=content, outcome=outcome, ms=ms)
+            if late or job.passed_over:
+                self._on_news(call.name)
 
         def time_out() -> None:
-            if (
-                self._control.transferring
-            ):  # a transfer may ring for longer, and nobody is kept waiting
-                timers.append(self._clock.call_at(self._clock.time() + tools.timeout, time_out))
-                return
-            log.warning("the tool %.64s gave no result within %g s", call.name, tools.timeout)
-            answer("timeout", f"Error: no result within {tools.timeout:g} s. It may still act.")
+            if job.answered.done():
+                task.cancel()
+            elif self._occupied():
+                alarm.set(clock.time() + job.timeout)
+            elif self._restarted + job.timeout > clock.time() + 0.001:
+                alarm.set(self._restarted + job.timeout)
+            else:
+                alarm.set(clock.time() + LATE_LIMIT)
+                log.warning("the tool %.64s gave no result within %g s", call.name, job.timeout)
+                answer("timeout", f"Error: no result within {job.timeout:g} s. It may still act.")
 
-        task, began = asyncio.current_task(), self._clock.time()
-        assert task
-        timers = [
-            self._clock.call_at(began + tools.timeout, time_out),
-            self._clock.call_at(began + tools.timeout + LATE_LIMIT, task.cancel),
-        ]
+        alarm = Alarm(clock, time_out)
+        alarm.set(job.began + job.timeout)
         note("tool_call", id=call.id, name=call.name, arguments=call.arguments)
         try:
             answer(*await _outcome(tools, call))
         except asyncio.CancelledError:
             log.warning("the tool %.64s was cancelled, and its result is unknown", call.name)
-            if not answered.done():
+            if not job.answered.done():
                 answer("error", "Error: the tool was cancelled. It may have acted.")
         finally:
-            for timer in timers:
-                timer.cancel()
+            alarm.set(None)
+
+
+async def _answers(jobs: list[_Job]) -> None:
+    if jobs:
+        await asyncio.wait([job.answered for job in jobs])
+
+
+def _same(one: ToolCall, other: ToolCall) -> bool:
+    with suppress(ValueError):
+        given = [read_json(call.arguments.strip() or "{}", lenient=True) for call in (one, other)]
+        return one.name == other.name and bool(given[0] == given[1])
+    return False
 
 
 async def _outcome(tools: ToolRound, call: ToolCall) -> tuple[str, str]:

@@ -8,14 +8,16 @@ import asyncio
 from collections.abc import Callable
 
 from offhook.core.audio import FRAME_SECONDS, Samples
-from offhook.core.call import is_speculative
+from offhook.core.call import Expectation, is_speculative
 from offhook.core.chat import is_throttled
 from offhook.core.clock import Alarm
 from offhook.core.errors import BackendError
 from offhook.core.events import State
 from offhook.core.languages import language
+from offhook.core.languages.questions import expects
 from offhook.core.observer import on_behalf_of
 from offhook.core.recogniser import Recogniser, Transcript
+from offhook.runtime.endpointing.endpointer import Endpointer
 from offhook.runtime.history import append_user
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.reply import ReplyContext
@@ -51,6 +53,8 @@ class TurnControl:
         """Seconds of the caller's audio received so far."""
         self._gate = gate
         self._stt = SttSession(self._clock, recogniser)
+        self._endpointer = Endpointer(call, context.bus)
+        self._prompt = ""  # what the agent had said when the caller last began to speak
         self._alarm = Alarm(self._clock, self.step)
         self._mute_alarm = Alarm(self._clock, self._on_muted)
         self._audio_until = 0.0
@@ -71,6 +75,7 @@ class TurnControl:
     def stop(self) -> None:
         self.stopped = True
         self.replies.execute(self.machine.call_ended())
+        self.replies.questions.close()
         self._alarm.set(None)
         self._mute_alarm.set(None)
         self._stepped.set()
@@ -96,17 +101,29 @@ class TurnControl:
     def _on_frame(self, audio: Samples, voiced: bool) -> None:
         if voiced:
             self._times["spoken"] = self._clock.time()
-        reply = self.replies.current
-        self.machine.frame(voiced, asked=voiced and reply is not None and reply.history.asking)
+        if self._gate.disowned:
+            self.clear()
+        speech = self.machine.speech
+        if undecided := (speech.over_reply and not speech.asked) if speech else voiced:
+            self._prompt = self.replies.prompt
+        self.machine.frame(voiced, asked=undecided and self.replies.asking)
         self._stt.push(audio, self.machine.in_speech)
         if self.machine.turn_open:
+            self._endpointer.push(audio, self.machine.in_speech)
             self.step()
 
-    def _on_transcript(self, transcript: Transcript) -> None:
-        self._times["recognised"] = self._clock.time()
-        self._stt_down = False
-        self.machine.transcript(transcript)
-        self.step()
+    async def _on_transcript(self, transcript: Transcript) -> None:
+        self._stt_down, speech = False, self.machine.speech
+        if speech and transcript.mark == speech.mark is not None:
+            transcript = await self._endpointer.judge(transcript, self._prompt, self._expected)
+        if speech is self.machine.speech:  # or else the turn ended while it was being judged
+            self._times["recognised"] = self._clock.time()
+            self.machine.transcript(transcript)
+            self.step()
+
+    def on_tool_news(self, name: str) -> None:
+        self._context.notes.results.append(name)
+        self.reconsider()
 
     def _on_stt_failure(self, error: Exception) -> None:
         """A recogniser that is down fails every second. Only what is news is reported."""
@@ -125,7 +142,9 @@ class TurnControl:
         self._stepping = True
         try:
             self._apply_settings()
-            if self._context.control.transferring:
+            if self.replies.questions.active:
+                self._context.tools.restart_timeouts()
+            elif self._context.tools.busy or self._context.control.transferring:
                 machine.reset_idle(self._clock.time())
             while not self.stopped and (commands := machine.decide(self._clock.time())):
                 with on_behalf_of(self._bus):
@@ -146,11 +165,13 @@ class TurnControl:
         machine, call, options = self.machine, self._call, self._stt.options
         if not machine.holding:
             self._expected = call.expected
-        hints, machine.options = self._expected or ((), call.turns)
+        expected, asking = self._expected or Expectation(call.turns), self.replies.questions.active
+        machine.options = expected.turns
+        machine.has_news = bool(self._context.notes.results) and not asking
         machine.language = language(call.language)
         self._gate.threshold = machine.options.threshold
-        machine.speculative = is_speculative(call.agent) and not is_throttled(call.chat)
-        options.language, options.hints = call.language, [*call.hints, *hints]
+        machine.speculative = is_speculative(call.agent) and not (asking or is_throttled(call.chat))
+        options.language, options.hints = call.language, [*call.hints, *expected.hints]
         options.over_agent = machine.overlapping
 
     def _execute(self, command: do.Command) -> None:
@@ -162,6 +183,8 @@ class TurnControl:
                 self._listener.speech_began()
             case do.FlushStt(mark):
                 self._times["flushed"] = self._clock.time()
+                known = self._expected and self._expected.kind
+                self._stt.options.expects = known or expects(self._prompt, call.language)
                 self._stt.flush(mark)
             case do.Transcribed(turn, text, final):
                 if final and text:
@@ -171,10 +194,16 @@ class TurnControl:
                 self._bus.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
             case do.AddToHistory(said):
                 append_user(call.history, said)
+            case do.Backchannel(said):
+                self._context.notes.backchannels.append(said)
             case do.ResetStt(said):
                 self._stt.reset()
+                self._endpointer.reset()
+                self._gate.end_speech(was_turn=bool(said))
                 self._listener.speech_ended(said)
             case do.StartReply(state, after_speech):
+                if state.idle:  # the caller may be there, and taken for a voice in the background
+                    self._gate.forget_caller()
                 self.replies.start(state, self._times if after_speech else {})
             case do.PlayReply() | do.PauseReply() | do.ResumeReply():
                 self.replies.execute(command)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
+from offhook.media.background import BackgroundFilter
 from offhook.media.echo import EchoGuard
 from offhook.media.pcm import EMPTY, silence
 
@@ -31,6 +32,7 @@ class VadGate:
         self._recent: deque[Samples] = deque(maxlen=round(0.5 / FRAME_SECONDS))
         self._sure = 0  # frames in a row
         self._voiced = self._in_reply = False
+        self._background = BackgroundFilter()
 
     def frames(self, samples: Samples) -> Iterator[tuple[Samples, bool]]:
         """Each frame that `samples` complete, and whether it holds speech."""
@@ -49,6 +51,17 @@ class VadGate:
         if self._echo:
             self._echo.played(frame)
 
+    @property
+    def disowned(self) -> bool:
+        """Whether the speech up to the last frame has proved not to be the caller's."""
+        return self._background.disowned
+
+    def end_speech(self, was_turn: bool) -> None:
+        self._background.end_speech(was_turn)
+
+    def forget_caller(self) -> None:
+        self._background = BackgroundFilter()
+
     def restart(self) -> None:
         """What comes next does not follow on from what came before."""
         self._detector, self._voiced = self._new_detector(), False
@@ -59,7 +72,7 @@ class VadGate:
         self._sure = self._sure + 1 if probability >= _SURE else 0
         if self._voiced:
             self._voiced = probability >= self.threshold * _HOLD
-        elif probability >= self.threshold:
+        elif probability >= self.threshold and frame.any():  # or the sound proved to be echo
             noisy = self._in_reply and np.std(self._recent, axis=1).min() > _NOISY
             self._voiced = self._sure >= _SURE_FRAMES or not noisy
-        return frame, self._voiced
+        return frame, self._background.is_caller(frame, self._voiced, not self._in_reply)

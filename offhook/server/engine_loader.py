@@ -27,6 +27,7 @@ from offhook.engines.fallback import (
 from offhook.engines.loaded import LoadedEngines
 from offhook.engines.spec import EngineSpec, Kind, engine_spec
 from offhook.media import vad
+from offhook.runtime.endpointing import built_in
 from offhook.stt.utterances import Utterances
 from offhook.tts.text.script import Script
 
@@ -56,6 +57,7 @@ class Engines(LoadedEngines):
         await self.load_voice(settings)
         await self.load_recogniser(settings)
         await invoke(vad.warm)
+        await invoke(built_in.warm)
         await invoke(_warm_text_rules, settings.language)
         instructions = [each.instructions for each in using if isinstance(each.instructions, str)]
         for chat in chats:  # last, since this is the longest download

@@ -20,7 +20,7 @@ from offhook.http.clients import Clients
 from offhook.http.errors import Refusal, refusals
 from offhook.http.listener import listen, local_url, serving
 from offhook.http.routes import Allow, allow
-from offhook.http.tokens import Tokens
+from offhook.http.tokens import TokenIssuer
 from offhook.server import page
 from offhook.server.agent_loader import chat_agents
 from offhook.server.call_manager import CallManager
@@ -80,7 +80,7 @@ class Server:
         self._chat_agents = [] if settings.speech_only else chat_agents(app, *others)
         self._listening = AsyncExitStack()
         self.web = web.Application(middlewares=[self._track, refusals, Clients(settings).identify])
-        tokens = Tokens(secret(settings.api_key) or signing_key)
+        tokens = TokenIssuer(secret(settings.api_key) or signing_key)
         self.web.add_routes(
             [
                 web.get("/healthz", allow(Allow.ANYONE, self._alive)),

@@ -10,7 +10,7 @@ from offhook.core.call import Agent
 from offhook.http import access, bodies
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
-from offhook.http.tokens import MAX_CALLS, Tokens
+from offhook.http.tokens import MAX_CALLS, TokenIssuer
 from offhook.signaling import offer, webrtc
 from offhook.speech_api.voices import VoiceCatalog
 from offhook.transports.leg import CallHost, Leg
@@ -38,7 +38,9 @@ class _SecretRequest(Strict):
 
 
 class RealtimeRoutes:
-    def __init__(self, host: CallHost, tokens: Tokens, agent: Agent, default_agent: bool) -> None:
+    def __init__(
+        self, host: CallHost, tokens: TokenIssuer, agent: Agent, default_agent: bool
+    ) -> None:
         self._host = host
         self._agent = agent
         resolve_voice = VoiceCatalog(host.engines, host.settings).resolve

@@ -2,12 +2,11 @@
 
 Whisper was trained on 30 s windows, and encoding the padding is most of its cost. Given a
 shorter window it hears as well but does not stop, because its decoder looks to the padding to
-see that the speech is over. So only the speech is encoded, and a sample of padding that was
-encoded once, at start-up, is put after it.
+see that the speech is over. So while a caller waits, only the speech is encoded, and a sample of
+padding that was encoded once, at start-up, is put after it.
 """
 
 import asyncio
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,23 +28,23 @@ from offhook.core.languages import language as language_table
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.transcriber import LONGEST_CLIP, TimedWord, Transcription
 from offhook.core.workers import Workers
-from offhook.engines.spec import EngineSpec
 from offhook.media import vad
-from offhook.stt import cublas, guard, mel, overlap
+from offhook.stt import cublas, guard, mel
 from offhook.stt.alignment import timed_words
 from offhook.stt.convert import model_folder
 from offhook.stt.cutting import samples, spaced
+from offhook.stt.second_opinion import Reading, second_opinion
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
-DEFAULT_MODEL = "openai/whisper-base"
 _WINDOW = 3000  # mel frames in 30 s
 _MARGIN = 100  # frames of real padding after the speech
+_SHORTEST = 400  # in a shorter window, a lone word is apt to be written three times
 _SHORTEST_RETRY = 800
 _PADDING_FROM = 400  # the position, well clear of the sound that was encoded with the padding
 _PADDING_STRIDE = 4
 _WIDEST_SHORTENED = 768  # whisper-small. Wider models have not been measured with a short window
+_LONGEST_SHORTENED = 10.0  # seconds. It saves ever less on a longer clip, and can cost a word
 _MOST_TOKENS = 224  # of text, and of hints: each may fill half of the decoder
 _SLACK = 0.05
 _BEAM = 5  # costs a third more than greedy search, since the beams share each pass over the weights
@@ -74,12 +73,6 @@ class _Decoded:
     """Every result of the search and its whole log-probability, the best first."""
 
 
-def create(spec: EngineSpec, workers: Workers) -> "Whisper":
-    model = spec.model or DEFAULT_MODEL
-    log.info("loading the recogniser %s", model)
-    return Whisper(model, workers, spec.settings.device)
-
-
 class Whisper:
     """A `Transcriber`. The constructor blocks: it downloads, converts, loads and warms."""
 
@@ -97,17 +90,15 @@ class Whisper:
     ) -> Transcription:
         if len(audio) > samples(LONGEST_CLIP):
             raise Failure(f"Whisper takes at most {LONGEST_CLIP:.0f} s of audio at a time")
-        language, hints = self._language(options.language), ", ".join(options.hints)
-        over_agent = options.over_agent and not words
+        language, options = self._language(options.language), replace(options)  # it may change
+        shortened = live and len(audio) <= samples(_LONGEST_SHORTENED)
 
         async def attempt(short: bool) -> tuple[Transcription, bool]:
             # Two jobs, so that a run which has gone out of date stops between them.
-            clip = await self._run(lambda: self._encode(audio, short), live)
+            clip = await self._run(lambda: self._encode(audio, short, shortened), live)
             if clip is None:
                 return Transcription("", language), True
-            return await self._run(
-                lambda: self._read(clip, language, hints, words, short, over_agent), live
-            )
+            return await self._run(lambda: self._read(clip, language, options, words, short), live)
 
         result, trusted = await attempt(short=True)
         return result if trusted else (await attempt(short=False))[0]
@@ -165,7 +156,7 @@ class Whisper:
             raise Failure(f"{self._name} does not know the language", repr(code))
         return base
 
-    def _encode(self, audio: Samples, short: bool) -> _Clip | None:
+    def _encode(self, audio: Samples, short: bool, shortened: bool) -> _Clip | None:
         """None when there is no speech to encode."""
         audio = np.nan_to_num(audio, posinf=0, neginf=0)
         speech = vad.probabilities(audio)
@@ -174,8 +165,8 @@ class Whisper:
             return None
         level = audio * np.float32(_PEAK / np.abs(audio).max())
         frames = len(audio) // mel.HOP + _MARGIN
-        positions = (frames if short else max(_SHORTEST_RETRY, 3 * frames)) // 2
-        if self._padding is None or 2 * positions >= _WINDOW:
+        positions = (max(_SHORTEST, frames) if short else max(_SHORTEST_RETRY, 3 * frames)) // 2
+        if self._padding is None or not shortened or 2 * positions >= _WINDOW:
             return _Clip(audio, speech, voiced, self._encode_frames(level, _WINDOW))
         own = np.array(self._encode_frames(level, 2 * positions))
         padding = self._padding[:, : max(positions, _PADDING_FROM) : -_PADDING_STRIDE]
@@ -190,17 +181,16 @@ class Whisper:
         self,
         clip: _Clip,
         language: str | None,
-        hints: str,
+        options: RecogniserOptions,
         words: bool,
         first: bool,
-        over_agent: bool,
     ) -> tuple[Transcription, bool]:
         """The words of a clip, and whether to trust them rather than try a longer window."""
         language = language or self._model.detect_language(clip.encoded)[0][0][0].strip("<|>")
         # About twice what fast speech needs. Other languages take many more tokens a word.
         per_second = (8 if language == "en" else 24) * (1 if first else 2)
         budget = min(_MOST_TOKENS, 10 + math.ceil(per_second * len(clip.audio) / STT_RATE))
-        decoded = self._decode(clip.encoded, language, hints, budget)
+        decoded = self._decode(clip.encoded, language, ", ".join(options.hints), budget, not first)
         if not decoded.ended:
             decoded = replace(decoded, tokens=guard.without_loop(decoded.tokens))
         text = guard.spoken(self._tokenizer.decode(decoded.tokens))
@@ -208,28 +198,30 @@ class Whisper:
         trusted = not voiced.clear or (decoded.ended and not guard.repeats_itself(text, voiced))
         if not text or guard.is_invented(text, voiced, decoded.log_probability, decoded.no_speech):
             return Transcription("", language), trusted
-        if over_agent and (primed := self._second_opinion(clip, decoded, text, hints, budget)):
+        if not words and (primed := self._second_opinion(clip, decoded, text, options, budget)):
             return Transcription(primed, language), True
         timed = self._align(clip, decoded) if words else ()
         others = [self._tokenizer.decode(tokens).strip() for tokens, _ in decoded.beams[1:]]
         return Transcription(text, language, timed, others), trusted
 
     def _second_opinion(
-        self, clip: _Clip, decoded: _Decoded, text: str, hints: str, budget: int
+        self, clip: _Clip, decoded: _Decoded, text: str, options: RecogniserOptions, budget: int
     ) -> str | None:
-        """The phrase that a doubtful sound over the agent proves to be, if any."""
-        talk = language_table(decoded.language).talk
-        plain = overlap.Reading(text, decoded.beams[0][1])
-        voiced = clip.voiced.probable
-        if not overlap.is_doubtful(plain, voiced, talk, hints):
-            return None
-        beams = self._decode(clip.encoded, decoded.language, talk.primer, budget).beams
-        primed = [overlap.Reading(self._tokenizer.decode(ids).strip(), p) for ids, p in beams]
-        return overlap.settle(plain, primed, voiced, talk)
+        """The phrase that a short and doubtful sound proves to be, if any."""
 
-    def _decode(self, encoded: StorageView, language: str, hints: str, budget: int) -> _Decoded:
+        def read(primer: str) -> list[Reading]:
+            beams = self._decode(clip.encoded, decoded.language, primer, budget).beams
+            return [Reading(self._tokenizer.decode(ids).strip(), p) for ids, p in beams]
+
+        plain, talk = Reading(text, decoded.beams[0][1]), language_table(decoded.language).talk
+        return second_opinion(plain, clip.voiced.probable, talk, options, read)
+
+    def _decode(
+        self, encoded: StorageView, language: str, hints: str, budget: int, timed: bool = False
+    ) -> _Decoded:
+        """Made to write when the speech ends, it is slower, but it repeats itself less."""
         end = self._vocabulary["<|endoftext|>"]  # every token from here on is a control token
-        prompt = [*self._start(language), self._vocabulary["<|notimestamps|>"]]
+        prompt = self._start(language) + ([] if timed else [self._vocabulary["<|notimestamps|>"]])
         if hints:
             ids = self._tokenizer.encode(f" {hints[:2000]}.", add_special_tokens=False).ids
             text = [token for token in ids if token < end][: _MOST_TOKENS - len(prompt) - 1]
@@ -243,11 +235,12 @@ class Whisper:
             return_scores=True,
             return_no_speech_prob=True,
         )
-        beams = guard.ranked(result.sequences_ids, result.scores)
-        written, total = beams[0]
-        tokens = [token for token in written if token < end]
+        ranked = guard.ranked(result.sequences_ids, result.scores)
+        beams = [([token for token in ids if token < end], total) for ids, total in ranked]
+        written, total = ranked[0]
         mean = total / (len(written) + 1)  # the end token counts too
-        return _Decoded(tokens, language, len(written) < budget, mean, result.no_speech_prob, beams)
+        ended = len(written) < budget
+        return _Decoded(beams[0][0], language, ended, mean, result.no_speech_prob, beams)
 
     def _start(self, language: str) -> list[int]:
         task = [f"<|{language}|>", "<|transcribe|>"] if self._model.is_multilingual else []

@@ -8,9 +8,11 @@ from offhook.testing.conformance import (
     check_transcriber,
 )
 from offhook.testing.conversation import Conversation
+from offhook.testing.scripted_caller import ScriptedCaller
 
 __all__ = [
     "Conversation",
+    "ScriptedCaller",
     "ScriptedChat",
     "check_chat_model",
     "check_recogniser",

@@ -72,6 +72,11 @@ async def check_transcriber(
 ) -> None:
     """Like `check_recogniser`, for one that takes whole clips."""
     await check_recogniser(Utterances(transcriber), speech, says, timeout=timeout)
+    async with _within(timeout, "a clip is transcribed"):
+        try:
+            await transcriber.transcribe(speech, RecogniserOptions(), live=False, words=False)
+        except TypeError as error:
+            raise AssertionError("`transcribe` takes the keywords `live` and `words`") from error
     if capabilities_of(transcriber).word_times:
         async with _within(timeout, "a clip is transcribed"):
             words = (await transcriber.transcribe(speech, RecogniserOptions(), words=True)).words

@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,12 +16,16 @@ from offhook.core.chat import ChatModel
 from offhook.core.clock import Clock
 from offhook.core.events import Event
 from offhook.core.observer import CallObserver
+from offhook.core.recogniser import Recogniser
+from offhook.core.synthesizer import Synthesizer
 from offhook.core.turn_options import TurnOptions
 from offhook.core.validation import read_json
 from offhook.engines.service import Service
 from offhook.llm.endpoint import ChatEndpoint
+from offhook.media.vad import VoiceActivity
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.session import CallEngines, Session
+from offhook.runtime.vad_gate import Detector
 from offhook.testing.chat import ScriptedChat
 from offhook.testing.clock import VirtualClock
 from offhook.testing.speech import SAMPLE_RATE, WORD_SECONDS, AnySound, ToldRecogniser, ToneVoice
@@ -43,8 +46,8 @@ class Conversation:
 
     Speech and silence take no real time. While the agent or a tool is really at work, `listen`
     lets the clock run at its true speed. With `strict`, an `error` event fails the test.
-    `observers` is given the call, its clock and its sample rate. `engines` replace the stand-ins
-    that `CallEngines` names.
+    `observers` is given the call, its clock and its sample rate. The last three replace the
+    stand-ins for the speech engines.
     """
 
     def __init__(
@@ -60,7 +63,9 @@ class Conversation:
         metadata: Mapping[str, str] | None = None,
         strict: bool = True,
         observers: Callable[[Call, Clock, int], Iterable[CallObserver]] = lambda *_: (),
-        **engines: Any,
+        recogniser: Recogniser | None = None,
+        synthesizer: Synthesizer | None = None,
+        detector: Callable[[], Detector] = AnySound,
     ) -> None:
         app = agent if isinstance(agent, App) else App(agent)
         scripted = isinstance(getattr(app.agent, "model", None) or chat, ScriptedChat)
@@ -79,8 +84,9 @@ class Conversation:
         self.clock = VirtualClock()
         self.recogniser = ToldRecogniser()
         self.synthesizer = ToneVoice()
-        stand_ins = CallEngines(self.recogniser, self.synthesizer, AnySound, guard_echo=False)
-        used, watching = replace(stand_ins, **engines), observers(call, self.clock, SAMPLE_RATE)
+        speech = recogniser or self.recogniser, synthesizer or self.synthesizer
+        used = CallEngines(*speech, detector, guard_echo=detector is VoiceActivity)
+        watching = observers(call, self.clock, SAMPLE_RATE)
         self.session = Session(
             call, app, used, self.clock, SAMPLE_RATE, observers=watching, debug_errors=True
         )

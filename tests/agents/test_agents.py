@@ -97,17 +97,18 @@ class Slow:
 
 async def test_a_slow_tool_gets_a_filler_and_finishes_through_a_barge_in():
     slow = Slow()
-    async with chatting([slow.order], tool_call("order"), "It is placed.") as caller:
+    async with chatting([slow.order], tool_call("order"), "Not yet.", "It is placed.") as caller:
         await caller.speak("Order it.")
         await caller.wait(3)
         assert of(caller, "word")[0]["text"] == "One"
         await caller.speak("Is it done?")
         await caller.wait(3)
         slow.release.set()
-        assert (await caller.listen()).endswith("It is placed.")
+        await caller.wait(0.1)
+        assert await caller.listen() == "Not yet. It is placed."
     assert caller.tool_calls == [("order", {}, "placed")]
-    sent = [message["content"] for message in caller.call.chat.requests[1]]
-    assert sent[-3:] == ["placed", "One moment.", "Is it done?"]
+    sent = [message["content"] for message in caller.call.chat.requests[2]]
+    assert sent[-5:-1] == ["placed", "One moment.", "Is it done?", "Not yet."]
 
 
 async def test_a_tool_finishes_after_a_hang_up_and_the_end_hook_sees_it():

@@ -14,7 +14,9 @@ from offhook.client.webrtc import Caller
 from offhook.commands.main import main
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, flag
+from offhook.engines import registry
 from offhook.media import files
+from offhook.testing.speech import ToneVoice
 from tests.support.light import parrot
 from tests.support.standin_speech import StandinSpeech, native
 
@@ -171,3 +173,14 @@ def test_switches_change_their_defaults_and_leave_variables_alone(monkeypatch):
 def test_a_keyword_that_is_no_setting_is_named():
     with pytest.raises(OffhookError, match="there is no setting named prot"):
         Settings.checked(prot=8000)
+
+
+@pytest.mark.parametrize("flag", ["--voice=", "--tts=piper:"])
+def test_say_reads_by_the_language_of_the_voice(flag, tmp_path, monkeypatch):
+    async def create(spec, workers):
+        return voice
+
+    voice = ToneVoice()
+    monkeypatch.setattr(registry, "create", create)
+    main(["say", "Son 12 €.", "-o", str(tmp_path / "a.wav"), f"{flag}es_ES-davefx-medium"])
+    assert voice.clauses[0][0] == "Son doce euros."

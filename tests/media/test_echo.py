@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from benchmarks import real_echo
 from benchmarks.echo_line import RATE, SIZE, Line, listen, placed
 from benchmarks.scoring import slots_heard
 from offhook.core.recogniser import RecogniserOptions
@@ -104,3 +105,10 @@ def test_echo_is_silenced_at_each_rate_and_a_silent_agent_changes_nothing(rate, 
     for _ in range(75):
         guard.played(None)
     assert all(guard.clean(frame) is frame for frame in frames)
+
+
+@pytest.mark.parametrize("delay", [0.0, 0.04, 0.15, 0.35])
+@pytest.mark.parametrize("gain", [1.0, 0.3])
+def test_real_echo_stops_no_reply_and_the_caller_over_it_is_heard(speech, delay, gain):
+    (cleaned,), _ = real_echo.guarded([real_echo.recorded(speech, "both", delay, gain)])
+    assert 3.7 < real_echo.onsets(cleaned)[0] < 5  # the caller begins after 3.7 s

@@ -144,7 +144,7 @@ async def test_real_words_cancel(words):
 
 @pytest.mark.parametrize(
     ("language", "words", "turn"),
-    [("en", "Yes.", True), ("en", "Mm-hm.", False), ("es", "Sí.", True), ("es", "Ajá.", False)],
+    [("en", "Yes.", True), ("en", "Um...", False), ("es", "Sí.", True), ("es", "Eh...", False)],
 )
 async def test_yes_answers_a_question(language, words, turn):
     greeting = "Milk with that? We have all the usual kinds here."
@@ -226,7 +226,9 @@ async def test_wasted_replies_are_capped():
     assert len(asked) == caller.call.turns.max_wasted + 1
 
 
-@pytest.mark.parametrize("start", ["A latte with", "A latte and.", "It is, um", "It is 555-12."])
+@pytest.mark.parametrize(
+    "start", ["A latte with", "A latte and.", "It is, um", "My number is 555-12."]
+)
 async def test_an_unfinished_phrase_is_waited_for(start):
     async with Conversation(parrot) as caller:
         await caller.speak(start)

@@ -13,13 +13,15 @@ from offhook.core.errors import OffhookError
 from offhook.core.languages import language
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.synthesizer import VoiceOptions
+from offhook.core.workers import Workers
 from offhook.engines.hub import fetch
 from offhook.media import files
 from offhook.media.resampler import resample
 from offhook.media.vad import FRAME_SAMPLES, VoiceActivity
-from offhook.runtime.turns.endpointing import is_backchannel
+from offhook.runtime.turns.words import is_backchannel
 from offhook.stt import guard
 from offhook.stt.convert import model_folder
+from offhook.stt.default import ByLanguage
 from offhook.stt.mel import log_mel
 from offhook.stt.recording import transcribe_recording
 from offhook.stt.utterances import Utterances
@@ -197,18 +199,17 @@ async def test_an_empty_recording_has_no_segments(whisper):
     assert not [segment async for segment in transcribe_recording(whisper, each([]), ENGLISH)]
 
 
-async def test_a_cancelled_run_waits_for_its_job_and_never_decodes(whisper, say, monkeypatch):
-    audio, encode = framed(await say("Hello there.")), whisper._encode
-    started, allowed = threading.Event(), threading.Event()
+async def test_a_cancelled_run_waits_for_its_job_and_never_decodes(say, request):
+    started, allowed, jobs = threading.Event(), threading.Event(), []
 
-    def held(*arguments):
-        started.set()
-        allowed.wait(60)
-        return encode(*arguments)
+    class Held(Workers):
+        def submit(self, job, slack):
+            jobs.append(job)
+            return super().submit(lambda: (started.set(), allowed.wait(60), job())[-1], slack)
 
-    monkeypatch.setattr(whisper, "_encode", held)
-    monkeypatch.setattr(whisper, "_read", lambda *_: pytest.fail("decoded"))
-    run = asyncio.create_task(whisper.transcribe(audio, ENGLISH))
+    request.addfinalizer((workers := Held()).close)
+    whisper = Whisper("openai/whisper-tiny", workers)
+    run = asyncio.create_task(whisper.transcribe(framed(await say("Hello there.")), ENGLISH))
     await asyncio.to_thread(started.wait, 60)
     run.cancel()
     for _ in range(10):
@@ -217,6 +218,17 @@ async def test_a_cancelled_run_waits_for_its_job_and_never_decodes(whisper, say,
     allowed.set()
     with pytest.raises(asyncio.CancelledError):
         await run
+    assert len(jobs) == 1
+
+
+async def test_english_has_a_model_of_its_own():
+    class Named(str):
+        async def transcribe(self, audio, options, **how):
+            return str(self)
+
+    both = ByLanguage(Named("english"), Named("others"))
+    heard = [await both.transcribe(silence(1), RecogniserOptions(c)) for c in ("en-GB", "es", None)]
+    assert heard == ["english", "others", "others"]
 
 
 async def test_a_decode_that_never_ends_is_tried_again_on_a_longer_window(
@@ -224,8 +236,8 @@ async def test_a_decode_that_never_ends_is_tried_again_on_a_longer_window(
 ):
     audio, decode = framed(await say("What time does the shop open?")), whisper._decode
 
-    def cut_short(encoded, language, hints, budget):
-        return decode(encoded, language, hints, budget if encoded.shape[1] > 550 else 3)
+    def cut_short(encoded, language, hints, budget, timed):
+        return decode(encoded, language, hints, budget if timed else 3, timed)
 
     monkeypatch.setattr(whisper, "_decode", cut_short)
     assert words((await whisper.transcribe(audio, ENGLISH)).text)[-1] == "open"

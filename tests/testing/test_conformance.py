@@ -254,3 +254,12 @@ class Yields:
 async def test_a_broken_chat_model_fails(model, rule):
     with pytest.raises(AssertionError, match=rule):
         await check_chat_model(model, timeout=0.3)
+
+
+async def test_a_transcriber_must_take_what_the_transcription_route_passes():
+    class Short:
+        async def transcribe(self, audio, options):
+            return Transcription("hello" if audio.any() else "")
+
+    with pytest.raises(AssertionError, match="keywords"):
+        await check_transcriber(Short(), SOUND, "hello")

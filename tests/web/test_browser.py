@@ -8,7 +8,7 @@ import pytest
 from aiortc import RTCPeerConnection
 from playwright.async_api import expect
 
-from offhook.http.tokens import Tokens
+from offhook.http.tokens import TokenIssuer
 from offhook.media import files
 from tests.support.browser import (  # noqa: F401
     CHROMIUM,
@@ -149,7 +149,7 @@ async def test_a_key_is_asked_for_or_taken_from_the_address(serve, visit):
 
 async def test_a_token_is_taken_from_the_address_and_a_stale_one_says_so(light, visit):
     server = await light(api_key="k" * 32, max_call_length=2)
-    good, stale = (Tokens("k" * 32).issue(life, {"name": "Ada"})[0] for life in (600, -1))
+    good, stale = (TokenIssuer("k" * 32).issue(life, {"name": "Ada"})[0] for life in (600, -1))
     page = await visit(f"{server.url}#token={good}")
     assert await page.evaluate("location.hash") == ""
     await write(page, "Hello.")

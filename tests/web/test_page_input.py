@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from offhook.http.tokens import Tokens
+from offhook.http.tokens import TokenIssuer
 from tests.support.browser import (  # noqa: F401
     emptied,
     needs_chromium,
@@ -188,7 +188,7 @@ async def test_the_smallest_phone_shows_captions_beside_the_keypad(light, visit)
 
 async def test_a_token_outlasts_a_reload_and_says_when_it_is_spent(light, visit):
     server = await light(api_key=KEY)
-    first, second = (Tokens(KEY).issue(600, {})[0] for _ in range(2))
+    first, second = (TokenIssuer(KEY).issue(600, {})[0] for _ in range(2))
     page = await visit(f"{server.url}#token={first}")
     await page.wait_for_function("() => !location.hash")
     await page.reload()

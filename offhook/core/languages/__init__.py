@@ -8,7 +8,7 @@ from offhook.core.languages.en import ENGLISH
 from offhook.core.languages.es import SPANISH
 from offhook.core.languages.table import Language, Talk
 
-__all__ = ["Language", "code_of", "language"]
+__all__ = ["Language", "code_of", "language", "region_of"]
 
 _TABLES = {"en": (ENGLISH, en_reading.reading_in), "es": (SPANISH, es_reading.reading_in)}
 
@@ -18,12 +18,15 @@ def code_of(tag: str | None) -> str:
     return (tag or "").replace("_", "-").partition("-")[0].lower()
 
 
+def region_of(tag: str | None) -> str | None:
+    subtags = (tag or "").replace("_", "-").upper().split("-")[1:]
+    return next((part for part in subtags if len(part) in (2, 3)), None)
+
+
 def language(tag: str | None) -> Language:
     """The table for a tag, with its region's way of reading, or else neutral defaults."""
     code = code_of(tag)
     if code not in _TABLES:
         return Language(talk=TALK.get(code, Talk()))
     table, reading_in = _TABLES[code]
-    subtags = (tag or "").replace("_", "-").upper().split("-")[1:]
-    region = next((part for part in subtags if len(part) in (2, 3)), None)
-    return replace(table, reading=reading_in(region)) if region else table
+    return replace(table, reading=reading_in(region)) if (region := region_of(tag)) else table

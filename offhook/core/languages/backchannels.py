@@ -11,6 +11,11 @@ _ASKING_HUM = re.compile(r"\W*(?:huh|eh)\s*\?\W*", re.IGNORECASE)
 _HUM = re.compile(
     r"[mh]+|[mh]*u+[hm]+(?:u+[hm]*)?|m+h?u+|h?[aeo]+h+[am]*|e+r+m*|(?:h[ae])+h?|a?h?e+m+|u+g+h+"
 )
+HESITATION = re.compile(r"u+[hm]+|e+r+m*|e+h+m*|h?m{2,}|hm")
+_HUMMED_NO = re.compile(r"\b(?:[nh]?u+h[- ]u+h|h?m+-m+)\b", re.IGNORECASE)
+_HUMMED_YES = re.compile(
+    r"\b(?:[uh]?m+[-. ]?h+\.?u?m+|u+h*[- ]?hu+h?|a+h?[- ]?ha+h?)\b", re.IGNORECASE
+)
 _LONGEST = 6  # words
 
 
@@ -23,6 +28,11 @@ def is_hum(text: str) -> bool:
     return not _words(text) and not _ASKING_HUM.fullmatch(text)
 
 
+def hummed_answer(text: str) -> bool | None:
+    """True for "mm-hmm" and its like, False for "uh-uh", and otherwise None."""
+    return False if _HUMMED_NO.search(text) else True if _HUMMED_YES.search(text) else None
+
+
 def says_only(text: str, phrases: frozenset[str]) -> bool:
     """Whether the text is short, and has nothing but these phrases and hums."""
     words = _words(text)
@@ -32,7 +42,8 @@ def says_only(text: str, phrases: frozenset[str]) -> bool:
 def interrupts(text: str, talk: Talk) -> bool:
     """Whether the text has an interrupting phrase anywhere in it."""
     line = f" {' '.join(_words(text))} "
-    return any(f" {phrase} " in line for phrase in talk.interrupting)
+    listening = says_only(text, talk.backchannels)  # as in "no problem"
+    return not listening and any(f" {phrase} " in line for phrase in talk.interrupting)
 
 
 def has_number(text: str, talk: Talk) -> bool:

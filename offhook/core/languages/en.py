@@ -11,12 +11,28 @@ _ANSWERS = phrases(
     that's true, for sure, definitely, correct, totally, indeed"""
 )
 
+_ASKING = "say|spell|enter|read|provide|confirm|repeat|state|choose|pick|answer|describe|press"
+_APPRAISALS = frozenset(
+    f"{subject}{degree}{word}"
+    for subject in ("", "that's ", "that is ", "sounds ", "that sounds ", "it's ", "how ")
+    for degree in ("", "very ", "so ", "really ", "pretty ")
+    for word in words(
+        """good great nice cool fine true interesting awesome excellent lovely perfect wonderful
+        fantastic amazing brilliant super terrific neat fair helpful clear funny beautiful"""
+    )
+    if subject != "how " or (not degree and word in ("nice", "lovely", "interesting", "funny"))
+)
+
 _TALK = Talk(
     backchannels=_ANSWERS
+    | _APPRAISALS
     | phrases(
         """k, i see, got it, gotcha, nice, cool, wow, interesting, makes sense, that makes sense,
         go on, i know, understood, oh, o, yay, awesome, excellent, lovely, very nice, i understand,
-        i get it, got you, cough, coughs, coughing"""
+        i get it, got you, i got you, i got it, i hear you, i agree, agreed, noted, certainly,
+        quite, really, thanks, thank you, good to know, no problem, no worries, all good, you're
+        right, sure thing, righto, alrighty, okey dokey, keep going, carry on, i'm listening, oh
+        dear, oh my, my goodness, gosh, whoa, ooh, aw, cough, coughs, coughing"""
     )
     # What recognisers make of "hmm" and "yep". Alone, none of these asks for anything.
     | phrases("and, an, am, him, them, then, yet"),
@@ -28,18 +44,16 @@ _TALK = Talk(
     ),
     primer="Mm-hmm. Wait. Yeah. No. Uh-huh. Stop. Okay. What? Right. Hold on. Yep. Hang on. Oh. "
     "Why? Hmm. I see. Yes. Got it. Sure",
-    unfinished=phrases(
-        """and, or, but, because, a, an, the, my, your, our, their, if, than, plus, i, i'm, i'd,
-        i'll, i've, i want, i need, i'd like, i would like, can i get, can i have, could i get,
-        could i have, may i have, give me, get me, make me, it's, let me see, let me think,
-        a lot of, lots of, a bit of, a little bit of, and some, with some, and then, and also"""
-    ),
-    weak=phrases("with, without, to, of, for, from, at, in, about, into, by, as, is, are, was"),
-    whole=phrases(
-        """yes it is, yeah it is, it sure is, there it is, here it is, yes it was, yes they are,
-        yes we are, there you are, me in, us in, check in, log in, sign in, dine in, eat in"""
-    ),
-    numbered=phrases("room, flight, gate, suite, apartment, table, route, extension, page, about"),
+    answer_primers={
+        "yes_no": "Yes. No. Mm-hmm. Uh-uh. Yeah. Nope. Correct. Uh-huh. Right. Sure",
+        "digits": "Five. Two. Nine. Zero. Four. Eight. One. Six. Three. Seven",
+    },
+    refusals=phrases("no, nope, nah"),
+    noises=phrases("cough, coughs, coughing"),
+    request=rf"\bplease (?:{_ASKING}|tell|give|let me know)\b|\bgo ahead(?: please)?$"
+    rf"|^(?:(?:now|just|so|and|okay|next|first) )*(?:(?:let me |to )confirm|tell me|let me know"
+    rf"|give me (?:your|the)|i(?:'ll)? need your|(?:{_ASKING}) (?:your|the|an?|me|it|that|yes|one"
+    r"|which|what|out|\d+))\b",
     digits=phrases("zero, oh, one, two, three, four, five, six, seven, eight, nine"),
     greeting="Hello! How can I help?",
     idle_prompt="Are you still there?",

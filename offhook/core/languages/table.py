@@ -1,7 +1,7 @@
 """What offhook knows about one language. The defaults suit a language it knows nothing about."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 def phrases(text: str) -> frozenset[str]:
@@ -137,13 +137,20 @@ class Talk:
     backchannels: frozenset[str] = phrases("ok, okay")
     """Said to show that one is listening. Hums such as "mm-hm" count in every language."""
     answers: frozenset[str] = frozenset()
-    """Backchannels that are an answer when a question has just been asked."""
+    """Backchannels that agree, and so are a turn once the agent has finished."""
+    refusals: frozenset[str] = frozenset()
+    noises: frozenset[str] = frozenset()
+    """What recognisers write for a cough. It answers no question."""
+    request: str = ""
+    """A pattern for the words of a sentence that asks, though it has no question mark."""
     interrupting: frozenset[str] = frozenset()
     """Said to take the turn. Any other words take it too, but these are never second-guessed."""
     primer: str = ""
     """Short phrases of both kinds, as written, that prime Whisper; no last full stop."""
+    answer_primers: Mapping[str, str] = field(default_factory=dict)
+    """The same for each kind of answer that a recogniser may be told to expect."""
     unfinished: frozenset[str] = frozenset()
-    """Endings after which more is coming."""
+    """Endings after which more is coming, for a language that has no learned turn model."""
     weak: frozenset[str] = frozenset()
     """Endings that are unfinished, except at the end of a question."""
     whole: frozenset[str] = frozenset()

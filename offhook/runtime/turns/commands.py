@@ -45,6 +45,13 @@ class AddToHistory(Command):
 
 
 @dataclass(frozen=True)
+class Backchannel(Command):
+    """These words were no turn. Keep them for the agent's next."""
+
+    said: str
+
+
+@dataclass(frozen=True)
 class StartReply(Command):
     """Start the agent and the voice on a reply, which is held."""
 

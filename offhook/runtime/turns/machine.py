@@ -15,10 +15,11 @@ Silence is counted in the caller's own audio, so a stall on the network never en
 from collections import deque
 from collections.abc import Iterator
 
+from offhook.core.languages.backchannels import interrupts
 from offhook.runtime.turns import commands as do
-from offhook.runtime.turns.endpointing import has_words, is_backchannel
 from offhook.runtime.turns.reply_state import ReplyState, Say
 from offhook.runtime.turns.state import EPSILON, Speech, TurnState
+from offhook.runtime.turns.words import has_words, is_backchannel
 
 RECOGNISER_DEADLINE = 30.0
 _PEEK = 1.0  # seconds of unbroken speech over the agent between looks at its words
@@ -37,6 +38,11 @@ class TurnMachine(TurnState):
     def clear(self, now: float) -> None:
         if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
             self._commands += [do.FlushStt(next(self._marks)), *self._discard(now)]
+
+    def forget_input(self, now: float) -> None:
+        """Drop the speech and the keys that are not yet a turn."""
+        self._digits = ""
+        self.clear(now)
 
     def cancel(self) -> None:
         if self._reply and not self.holding:
@@ -100,16 +106,18 @@ class TurnMachine(TurnState):
             yield self._end_reply()
         speech = self._speech if self._speech and not self._speech.noise else None
         if self._typed and not self._reply and not (speech and speech.text is None):
+            keyed = True
             if speech:  # "My number is", and then the keys, are one turn
-                if speech.text and not is_backchannel(speech.text, self.language.talk, False):
+                if speech.text and not is_backchannel(speech.text, self.language.talk):
                     self._typed.appendleft(speech.text)
+                    keyed = False
                 self._speech = None
                 yield do.ResetStt()
             said = " ".join(self._typed)
             self._typed.clear()
             turn = speech.turn if speech else self._next_turn()
             yield do.Transcribed(turn, said, final=True)
-            yield self._start(ReplyState(turn, said))
+            yield self._start(ReplyState(turn, said, keyed=keyed))
             yield self._play()
 
     def _requested_reply(self) -> Iterator[do.Command]:
@@ -161,11 +169,12 @@ class TurnMachine(TurnState):
     def _barge_in(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Speech over a reply pauses it, and then the words decide: resume it, or cancel it."""
         reply = self._reply
-        # Once the reply has played out, any word may be an answer to it.
-        harmless = is_backchannel(speech.latest, self.language.talk, speech.asked or not reply)
+        harmless = is_backchannel(speech.latest, self.language.talk, speech.asked, not reply)
+        if speech.text is None and speech.length < _PEEK:  # "I" may yet become "I see"
+            harmless |= not interrupts(speech.latest, self.language.talk)
         resume = speech.quiet_for(self.options.wait_resume, self.options)
         if harmless and speech.text is not None and resume:
-            yield from self._discard(now)
+            yield from self._pass_over(speech, now)
         elif reply and (not reply.interruptible or speech.noise):
             if reply.phase == "paused":
                 yield self._play()
@@ -187,9 +196,9 @@ class TurnMachine(TurnState):
         if self._reply and self.holding and not (wanted and self._reply.said == speech.text):
             yield self._end_reply()  # as when the recogniser changed its mind
         over = speech.over(options)
-        if not has_words(speech.text):
+        if not has_words(speech.text, speech.asked):
             if over or not speech.text:
-                yield from self._discard(now)
+                yield from self._pass_over(speech, now)
             return
         if not wanted or (self._reply and not self.holding):
             if over:
@@ -208,11 +217,15 @@ class TurnMachine(TurnState):
             yield self._play()
 
     def _say_next(self, now: float) -> Iterator[do.Command]:
-        """Nobody has the turn: say what is waiting, hang up, or prompt an idle caller."""
+        """Nobody has the turn: say what waits, hang up, follow up, or prompt an idle caller."""
         if self._say_queue:
             say = self._say_queue.popleft()
         elif self._hang_up_reason:
             yield do.HangUp(self._hang_up_reason)
+            return
+        elif self._follow_up_due:
+            yield self._start(ReplyState(self._next_turn(), follow_up=True))
+            yield self._play()
             return
         elif (not self._speech or self._speech.noise) and (due := self._idle_phrase(now)):
             self._prompted, say = True, due
@@ -242,6 +255,7 @@ class TurnMachine(TurnState):
         yield do.ResetStt(said)
 
     def _start(self, reply: ReplyState, after_speech: bool = False) -> do.Command:
+        self.has_news &= not reply.follow_up
         self._reply = reply
         return do.StartReply(reply, after_speech)
 
@@ -260,6 +274,11 @@ class TurnMachine(TurnState):
             self._speech.wasted += 1
         return do.DropReply() if held else do.CancelReply()
 
+    def _pass_over(self, speech: Speech, now: float) -> Iterator[do.Command]:
+        if speech.text and self.options.barge_in == "decide" and has_words(speech.text, asked=True):
+            yield do.Backchannel(speech.text)
+        yield from self._discard(now)
+
     def _discard(self, now: float) -> Iterator[do.Command]:
         """The speech was no turn."""
         if self._reply and self._reply.phase != "playing":
@@ -268,9 +287,7 @@ class TurnMachine(TurnState):
             self._speech = None
             if has_words(speech.latest):
                 self.reset_idle(now)
-            elif (
-                not self._noise_reset_idle
-            ):  # it may have been a caller, but a door slams again and again
+            elif not self._noise_reset_idle:  # it may be a caller, but a door slams again
                 self.reset_idle(now)
                 self._noise_reset_idle = True
             if speech.latest:

@@ -27,6 +27,10 @@ class ReplyState:
     """The caller's words that the agent is to answer. Without them it answers the history."""
     say: Say | None = None
     """What is said in place of an answer."""
+    keyed: bool = False
+    """Those words came from the keypad or a keyboard."""
+    follow_up: bool = False
+    """Nobody has spoken: it is to tell the caller a tool's result."""
     phase: Literal["held", "playing", "paused", "done", "cancelled"] = "held"
     """While it is held it makes no sound and runs no tool."""
     ready: bool = False

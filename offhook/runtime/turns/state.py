@@ -11,8 +11,8 @@ from offhook.core.languages.table import Language
 from offhook.core.recogniser import Transcript
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime.turns import commands as do
-from offhook.runtime.turns import endpointing
 from offhook.runtime.turns.reply_state import ReplyState, Say
+from offhook.runtime.turns.words import has_words
 
 MAX_SAYS = 100
 EPSILON = 1e-6  # sums of frames are not exact
@@ -25,13 +25,13 @@ class Speech:
 
     turn: int
     over_reply: bool  # it may still prove a backchannel or a noise
-    asked: bool  # it began just after the agent put a question
+    asked: bool  # the agent had just put a question, or had nearly
     length: float = 0.0
     quiet: float = 0.0  # seconds of silence at its end
     mark: int | None = None  # the flush that covers all of it
     flushed_at: float = 0.0
     text: str | None = None  # the answer to that flush
-    ending: endpointing.Ending = "unsure"
+    end_probability: float = 0.5  # that those words are all of the turn
     ended: bool = False  # by the recogniser's own judgement
     committed: bool = False  # ended by the client
     announced: bool = False  # by `SpeechStarted`
@@ -54,11 +54,7 @@ class Speech:
         return self.quiet + EPSILON >= seconds or self.ended or self.closed(options)
 
     def over(self, options: TurnOptions, margin: float = 0.0) -> bool:
-        wait = {
-            "complete": options.wait_complete,
-            "unsure": options.wait_unsure,
-            "unfinished": options.wait_unfinished,
-        }[self.ending]
+        wait = options.wait(self.end_probability)
         return self.text is not None and self.waited(wait + margin, options)
 
     def waited(self, seconds: float, options: TurnOptions) -> bool:
@@ -71,6 +67,8 @@ class TurnState:
         self.language = language
         self.speculative = False
         """Whether the agent may run before the turn is over."""
+        self.has_news = False
+        """Whether a tool's result is waiting for the agent to tell it."""
         self.turn = 0
         self._marks = itertools.count(1)
         self._speech: Speech | None = None
@@ -78,6 +76,7 @@ class TurnState:
         self._typed: deque[str] = deque()
         self._digits = ""
         self._digit_at = 0.0
+        self._digits_full = False  # the last key reached `max_digits`
         self._say_queue: deque[Say] = deque()
         self._requested = False
         self._hang_up_reason: str | None = None
@@ -95,6 +94,7 @@ class TurnState:
             if not voiced or self._hang_up_reason:
                 return
             speech = self._speech = Speech(self._next_turn(), self._reply is not None, asked)
+        speech.asked |= asked
         speech.length += FRAME_SECONDS
         speech.quiet = 0.0 if voiced else speech.quiet + FRAME_SECONDS
         if voiced and not speech.closed(self.options):
@@ -108,8 +108,9 @@ class TurnState:
             speech.mark, speech.ended = speech.mark or next(self._marks), True
         if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
             speech.text = text
-            speech.ending = endpointing.ending(text, self.language, transcript.alternatives)
-        speech.noise = speech.peeked_at >= _NOISE and not endpointing.has_words(text)
+            given = transcript.end_probability
+            speech.end_probability = 0.5 if given is None else given
+        speech.noise = speech.peeked_at >= _NOISE and not has_words(text)
         if text != speech.latest:
             speech.latest = text
             self._commands.append(do.Transcribed(speech.turn, text, final=False))
@@ -129,9 +130,13 @@ class TurnState:
         self._typed.append(text)
 
     def digit(self, digit: str, now: float) -> None:
+        closing = self._digits_full and now < self._digit_at + self.options.digit_timeout
+        self._digit_at, self._digits_full = now, False
+        if digit == "#" and closing:  # out of habit, after a number that was long enough
+            return
         self._digits += digit
-        self._digit_at = now
         if digit == "#" or len(self._digits) >= self.options.max_digits:
+            self._digits_full = digit != "#" and len(self._digits) > 1
             self._end_digits()
 
     def say(self, say: Say) -> None:
@@ -142,6 +147,9 @@ class TurnState:
             self._say_queue.append(say)
         elif say.kind == "greeting" or not self._apologising:
             self._say_queue.appendleft(say)
+
+    def unsay(self, say: Say) -> None:
+        self._say_queue = deque(each for each in self._say_queue if each is not say)
 
     def hang_up(self, with_reply: bool) -> None:
         """Asked by the current reply, it stands or falls with it. Otherwise it is final."""
@@ -193,13 +201,17 @@ class TurnState:
         return self._speech is not None and self._speech.mark is None
 
     @property
+    def speech(self) -> Speech | None:
+        return self._speech
+
+    @property
     def turn_open(self) -> bool:
         return self._speech is not None
 
     @property
     def settled(self) -> bool:
         waiting = self._digits or self._typed or self._say_queue or self._requested
-        return not (self._speech or self._reply or waiting)
+        return not (self._speech or self._reply or waiting or self._follow_up_due)
 
     @property
     def undecided(self) -> bool:
@@ -220,6 +232,10 @@ class TurnState:
     @property
     def backlog(self) -> int:
         return len(self._typed)
+
+    @property
+    def _follow_up_due(self) -> bool:
+        return self.has_news and self.options.respond
 
     @property
     def _apologising(self) -> bool:

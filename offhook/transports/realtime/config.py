@@ -54,7 +54,7 @@ class SemanticVad(_Detection):
     eagerness: Literal["low", "medium", "high", "auto"] = "auto"
 
 
-class Transcription(Strict):
+class TranscriptionConfig(Strict):
     ignored = ("delay",)
 
     model: Name | None = None
@@ -74,7 +74,7 @@ class Input(Strict):
     ignored = ("noise_reduction",)
 
     format: AudioFormat = Pcm()
-    transcription: Transcription | None = None
+    transcription: TranscriptionConfig | None = None
     turn_detection: Annotated[ServerVad | SemanticVad, Field(discriminator="type")] | None = (
         ServerVad()
     )

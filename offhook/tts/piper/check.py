@@ -20,8 +20,8 @@ from offhook.core.errors import OffhookError
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
 from offhook.tts.piper.fixed import FixedVits
+from offhook.tts.piper.inference import Inference, limit, load_model
 from offhook.tts.piper.parity import decibels, needed_match
-from offhook.tts.piper.renderer import Renderer, limit, load_model
 from offhook.tts.piper.scheduler import Scheduler, use_threads
 from offhook.tts.piper.vits import Text, Vits, fastest_dtype, find_device
 
@@ -49,38 +49,38 @@ class _Listener:
     def slack(self) -> float:
         return max(0.0, self.dry - time.monotonic())
 
-    async def listen(self, renderer: Renderer, delay: float, sentences: int) -> list[Samples]:
+    async def listen(self, inference: Inference, delay: float, sentences: int) -> list[Samples]:
         await asyncio.sleep(delay)
         began, options, heard = time.monotonic(), VoiceOptions(slack=self.slack), []
         for _ in range(sentences):
             windows = []
-            sentence = await renderer.encode(Text(IDS), options)
-            async for audio, _ in renderer.play(sentence, options):
+            sentence = await inference.encode(Text(IDS), options)
+            async for audio, _ in inference.play(sentence, options):
                 now = time.monotonic()
                 if self.first is None:
                     self.first = now - began
                 elif now > self.dry:
                     self.gaps += 1
-                self.dry = max(self.dry, now) + len(audio) / renderer.model.sample_rate
+                self.dry = max(self.dry, now) + len(audio) / inference.model.sample_rate
                 windows.append(audio)
                 await asyncio.sleep(max(0.0, self.slack() - _AHEAD))
             heard.append(np.concatenate(windows))
         return heard
 
 
-async def _speak(renderer: Renderer) -> Samples:
+async def _speak(inference: Inference) -> Samples:
     """The sentence, as fast as it comes."""
-    sentence = await renderer.encode(Text(IDS), VoiceOptions())
-    return np.concatenate([audio async for audio, _ in renderer.play(sentence, VoiceOptions())])
+    sentence = await inference.encode(Text(IDS), VoiceOptions())
+    return np.concatenate([audio async for audio, _ in inference.play(sentence, VoiceOptions())])
 
 
-async def _measure(renderer: Renderer, reference: Samples, streams: int, sentences: int) -> float:
+async def _measure(inference: Inference, reference: Samples, streams: int, sentences: int) -> float:
     """Print a row of the table, and return the worst match in it."""
     began = time.perf_counter()
-    heard = await asyncio.gather(*(_speak(renderer) for _ in range(streams)))
-    speed = sum(map(len, heard)) / renderer.model.sample_rate / (time.perf_counter() - began)
+    heard = await asyncio.gather(*(_speak(inference) for _ in range(streams)))
+    speed = sum(map(len, heard)) / inference.model.sample_rate / (time.perf_counter() - began)
     listeners = [_Listener() for _ in range(streams)]
-    calls = (one.listen(renderer, n / streams, sentences) for n, one in enumerate(listeners))
+    calls = (one.listen(inference, n / streams, sentences) for n, one in enumerate(listeners))
     heard += [audio for call in await asyncio.gather(*calls) for audio in call]
     match = min(decibels(reference, audio) for audio in heard)
     median, p95 = np.percentile([1000 * (one.first or 0) for one in listeners], (50, 95))
@@ -105,11 +105,11 @@ async def check(
     print(f"{name}, {dtype}, {'CUDA graphs' if graphs else 'eager'}; a match needs {needed} dB")
     print(_ROW.format("streams", "worst match", "first audio", "p95", "gaps", "throughput"))
     with closing(Scheduler(workers, batching=isinstance(model, FixedVits))) as scheduler:
-        renderer = Renderer(model, scheduler)
-        renderer.warm_up(Text(IDS))
-        renderer.gain = 1.0
-        await _speak(renderer)  # the threads start
-        matches = [await _measure(renderer, reference, n, sentences) for n in streams]
+        inference = Inference(model, scheduler)
+        inference.warm_up(Text(IDS))
+        inference.gain = 1.0
+        await _speak(inference)  # the threads start
+        matches = [await _measure(inference, reference, n, sentences) for n in streams]
     return all(match >= needed for match in matches)
 
 

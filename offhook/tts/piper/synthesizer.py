@@ -17,9 +17,9 @@ from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
 from offhook.core.workers import Workers
 from offhook.engines.spec import EngineSpec
 from offhook.media.pcm import EMPTY
+from offhook.tts.piper.inference import slack_of
 from offhook.tts.piper.languages import default_voice, family
 from offhook.tts.piper.phrases import Phrases
-from offhook.tts.piper.renderer import slack_of
 from offhook.tts.piper.scheduler import use_threads
 from offhook.tts.piper.vits import Text
 from offhook.tts.piper.voices import NAME, Voice, load_voice, places
@@ -156,7 +156,7 @@ class _Speech:
 
     async def say(self, clause: str, index: int) -> AsyncGenerator[AudioDelta, None]:
         sample_rate, start, at, ended = self.voice.model.sample_rate, 0, 0.0, False
-        renderer = self.voice.renderer
+        inference = self.voice.inference
         while start < len(clause):
             read = partial(self.voice.read, clause, start)
             span, ids = await self.voice.scheduler.prepare(read, slack_of(self.options))
@@ -164,11 +164,11 @@ class _Speech:
             if not span.words:
                 continue
             text = Text(ids, self.voice.files.style, self.generator, self.options.speed)
-            sentence = await renderer.encode(text, self.options)
-            times = [at + frame * renderer.pace.frame_seconds for frame in sentence.starts]
+            sentence = await inference.encode(text, self.options)
+            times = [at + frame * inference.pace.frame_seconds for frame in sentence.starts]
             words = [Word(a, b, times[c], times[d]) for a, b, c, d in span.words]
             asked, self.first_window = self.first_window, None
-            async with aclosing(renderer.play(sentence, self.options, asked)) as windows:
+            async with aclosing(inference.play(sentence, self.options, asked)) as windows:
                 async for audio, final in windows:
                     ended = final and start >= len(clause)
                     yield AudioDelta(audio, sample_rate, index, words, ended)

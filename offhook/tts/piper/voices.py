@@ -15,7 +15,7 @@ from offhook.core.workers import Workers
 from offhook.engines import hub
 from offhook.tts.piper import languages, parity, weights
 from offhook.tts.piper.fixed import FixedVits
-from offhook.tts.piper.renderer import Renderer, load_model
+from offhook.tts.piper.inference import Inference, load_model
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.spans import Span, next_span
 from offhook.tts.piper.vits import Style, Text, Vits, fastest_dtype, find_device
@@ -104,14 +104,14 @@ class Voice:
         self.files, self.scheduler = files, place.scheduler
         try:
             self.model = place.load(files.weights)
-            self.renderer = Renderer(self.model, place.scheduler)
+            self.inference = Inference(self.model, place.scheduler)
             span, ids = self.read(_WARM_UP, 0)
             if not span.words:
                 raise ValueError(f"espeak-ng says nothing in the language {self.files.language!r}")
             if isinstance(self.model, FixedVits):
                 parity.verify(self.model, files.weights, ids)
             seeded = torch.Generator().manual_seed(0)
-            self.renderer.warm_up(Text(ids, self.files.style, seeded))
+            self.inference.warm_up(Text(ids, self.files.style, seeded))
         except Exception as error:
             raise Failure(
                 f"cannot run the voice {files.onnx.stem} on {place.name}", first_line(error)

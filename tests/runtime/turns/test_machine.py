@@ -186,4 +186,5 @@ async def test_the_history_is_always_what_was_heard(seed):
                 played = captions.pop(event["turn"]).split()
                 assert text.split() in (played, played[:-1])  # the last may only have begun
                 expected.append({"role": "assistant", "content": text})
-    assert caller.call.history == expected
+    notes = "(Earlier, while listening"
+    assert [m for m in caller.call.history if not m["content"].startswith(notes)] == expected

@@ -70,7 +70,7 @@ async def test_a_spoken_turn_has_openais_events_in_order(connect):
             {"type": "server_vad", "silence_duration_ms": 200},
             ["Tea.", "Coffee.", "Stop. and", "Tea."],
         ),
-        ({"type": "semantic_vad"}, ["Tea. Coffee.", "Stop. and Tea."]),
+        ({"type": "semantic_vad", "eagerness": "high"}, ["Tea. Coffee.", "Stop. and Tea."]),
         ({"type": "semantic_vad", "eagerness": "low"}, ["Tea. Coffee. Stop. and"]),
     ],
 )

@@ -15,8 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from offhook.core.synthesizer import VoiceOptions
 from offhook.tts.piper.check import IDS, check
 from offhook.tts.piper.fixed import Buckets, CudaRunner, FixedVits, Runner
+from offhook.tts.piper.inference import Inference, limit
 from offhook.tts.piper.parity import decibels
-from offhook.tts.piper.renderer import Renderer, limit
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.vits import Style, Text, Vits
 from offhook.tts.piper.voices import DEFAULT, find
@@ -153,12 +153,12 @@ def test_float16_is_close(plain):
 
 async def test_requests_share_batches_but_not_failures_or_rounding(plain, fixed, workers):
     with closing(Scheduler(workers, batching=True)) as scheduler:
-        renderer = Renderer(fixed, scheduler)
+        inference = Inference(fixed, scheduler)
 
         async def say(text, seed=None):
             options = VoiceOptions(seed=seed)
-            sentence = await renderer.encode(text, options)
-            return np.concatenate([audio async for audio, _ in renderer.play(sentence, options)])
+            sentence = await inference.encode(text, options)
+            return np.concatenate([audio async for audio, _ in inference.play(sentence, options)])
 
         alone, ids = await say(text(6), seed=0), [*IDS[:8], 2]
         seeded, good, bad, other = await asyncio.gather(

@@ -73,7 +73,7 @@ async def test_every_clause_ends_once_and_in_order(piper):
 async def test_a_seed_gives_the_same_bytes_under_any_load(piper, voice, monkeypatch):
     state = torch.get_rng_state()
     alone = joined(await say(piper, TEXT, seed=7)).tobytes()
-    monkeypatch.setattr(voice.renderer.pace, "cost", 1.0)
+    monkeypatch.setattr(voice.inference.pace, "cost", 1.0)
     same, other = await asyncio.gather(
         say(piper, TEXT, seed=7, slack=lambda: 0.0), say(piper, TEXT, seed=-(2**70))
     )
@@ -95,8 +95,8 @@ async def test_the_first_window_has_the_size_asked_for(piper, frames):
 
 
 async def test_a_slow_machine_starts_late_instead_of_stuttering(piper, voice, monkeypatch):
-    monkeypatch.setattr(voice.renderer.pace, "record", lambda *_: None)
-    monkeypatch.setattr(voice.renderer.pace, "cost", 2 * 256 / piper.sample_rate)
+    monkeypatch.setattr(voice.inference.pace, "record", lambda *_: None)
+    monkeypatch.setattr(voice.inference.pace, "cost", 2 * 256 / piper.sample_rate)
     deltas = await say(piper, TEXT, slack=lambda: 0.0)
     assert len(deltas[0].audio) > len(joined(deltas)) / 2
 
@@ -112,7 +112,7 @@ async def test_cancelling_stops_between_windows(piper, voice, monkeypatch):
         return render(batch)
 
     monkeypatch.setattr(voice.model, "render", current_call)
-    monkeypatch.setattr(voice.renderer, "_scheduler", Scheduler(workers))
+    monkeypatch.setattr(voice.inference, "_scheduler", Scheduler(workers))
     task = asyncio.create_task(say(piper, "and so on " * 10_000))
     await rendering.wait()
     task.cancel()

@@ -31,7 +31,7 @@ def slack_of(options: VoiceOptions) -> float | None:
     return options.slack() if options.slack else None
 
 
-class Renderer:
+class Inference:
     def __init__(self, model: Vits, scheduler: Scheduler) -> None:
         self.model, self._scheduler = model, scheduler
         self.pace = Pace(model.hop / model.sample_rate)

@@ -35,13 +35,13 @@ _MORE_NAMES = {  # that num2words lacks
 _REPEATS = {"double": 2, "triple": 3, "treble": 3}
 _LINKS = {"and", "y", "et", "und", "e", "dash", "hyphen", "point", "dot", "then"}
 _LONGEST_NUMBER = 4  # words, as in "quatre-vingt-dix-sept"
-_ALPHABET = frozenset(
+ALPHABET = frozenset(
     "alfa alpha bravo charlie delta echo foxtrot golf hotel india juliet juliett kilo lima mike "  # noqa: SIM905
     "november oscar papa quebec romeo sierra tango uniform victor whiskey xray yankee zulu".split()
 )
 
 
-class Word(NamedTuple):
+class TextWord(NamedTuple):
     text: str
     """In lower case, with no accents, and with ASCII digits."""
     start: int
@@ -59,11 +59,11 @@ class Number(NamedTuple):
         return "".join(self.groups)
 
 
-def words(text: str) -> list[Word]:
+def words(text: str) -> list[TextWord]:
     """A script that has no spaces is read as overlapping pairs of characters."""
     text = _NUMERALS.sub(lambda match: match[0].translate(_DIGITS), text)
     spans = (match.span(match.lastindex or 0) for match in _WORD.finditer(text))
-    return [Word(_plain(text[start:end]), start, end) for start, end in spans]
+    return [TextWord(_plain(text[start:end]), start, end) for start, end in spans]
 
 
 @functools.lru_cache(64)
@@ -83,7 +83,7 @@ def number_words(language: str) -> dict[str, int]:
     return found
 
 
-def numbers(text: Sequence[Word], names: Mapping[str, int]) -> Iterator[Number]:
+def numbers(text: Sequence[TextWord], names: Mapping[str, int]) -> Iterator[Number]:
     """`names` is from `number_words`."""
     groups: list[str] = []
     at = start = end = 0
@@ -101,20 +101,20 @@ def numbers(text: Sequence[Word], names: Mapping[str, int]) -> Iterator[Number]:
         yield Number(groups, start, end)
 
 
-def spelt(text: Sequence[Word]) -> Iterator[Word]:
+def spelt(text: Sequence[TextWord]) -> Iterator[TextWord]:
     """Each run of two or more letters, as one word."""
-    run: list[Word] = []
+    run: list[TextWord] = []
     at = 0
     while at <= len(text):
         word, after = text[at : at + 1], [each.text for each in text[at + 1 : at + 3]]
         if word and word[0].text in _REPEATS and after and _is_letter(after[0]):
             run.append(word[0]._replace(text=after[0] * (_REPEATS[word[0].text] - 1)))
-        elif word and (word[0].text in _ALPHABET or _is_letter(word[0].text)):
+        elif word and (word[0].text in ALPHABET or _is_letter(word[0].text)):
             at += 3 if after == ["as", "in"] else 2 if after[:1] == ["for"] else 0  # "S for sugar"
-            run.append(Word(word[0].text[0], word[0].start, text[min(at, len(text) - 1)].end))
+            run.append(TextWord(word[0].text[0], word[0].start, text[min(at, len(text) - 1)].end))
         else:
             if len(run) > 1:
-                yield Word("".join(letter.text for letter in run), run[0].start, run[-1].end)
+                yield TextWord("".join(letter.text for letter in run), run[0].start, run[-1].end)
             run = []
         at += 1
 
@@ -130,7 +130,7 @@ def _plain(word: str) -> str:
     return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters))
 
 
-def _values(text: Sequence[Word], names: Mapping[str, int]) -> tuple[list[int | str], int]:
+def _values(text: Sequence[TextWord], names: Mapping[str, int]) -> tuple[list[int | str], int]:
     """What the first words stand for, and how many they are. Digits stay text, for their zeros."""
     first = text[0].text
     if first.isdecimal():

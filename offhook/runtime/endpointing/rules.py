@@ -1,42 +1,31 @@
-"""What the caller's words say about whose turn it is."""
+"""The end of a turn by punctuation and a table of last words, where no model has been trained."""
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
-from offhook.core.languages.backchannels import says_only, words_of
-from offhook.core.languages.table import Language, Talk
+from offhook.core.languages.backchannels import HESITATION, words_of
+from offhook.core.languages.table import Language
+from offhook.runtime.turns.words import has_words
 
-Ending = Literal["complete", "unsure", "unfinished"]
+COMPLETE, UNSURE, UNFINISHED = 0.9, 0.5, 0.005
 
-_HESITATION = re.compile(r"u+[hm]+|e+r+m*|e+h+m*|h?m{2,}|hm")
 _FULL_STOP = re.compile(r"[.!?。！？।؟][\"'”’)]*$")
 _TRAILING_OFF = re.compile(r"(?:\.\.\.|[…,，、:;—–-])$")
 _WHOLE_NUMBER = 7  # digits in the shortest phone number
 
 
-def has_words(text: str) -> bool:
-    """False for nothing, and for a hesitation alone."""
-    return not all(_HESITATION.fullmatch(word) for word in words_of(text))
-
-
-def is_backchannel(text: str, talk: Talk, asked: bool) -> bool:
-    """Whether words over the agent leave it the turn. If it has just `asked`, "yes" does not."""
-    return says_only(text, talk.backchannels - talk.answers if asked else talk.backchannels)
-
-
-def ending(text: str, language: Language, alternatives: Sequence[str] = ()) -> Ending:
+def end_probability(text: str, language: Language, alternatives: Sequence[str] = ()) -> float:
     """Whether the caller sounds finished. Recognisers put a full stop after almost anything, so
     the last words count for more than the punctuation."""
-    if any(ending(other, language) == "unfinished" for other in alternatives):
-        return "unfinished"
+    if any(end_probability(other, language) == UNFINISHED for other in alternatives):
+        return UNFINISHED
     text = text.rstrip()
     words = words_of(text[-200:])
     if not words:
-        return "unsure"
+        return UNSURE
     tails = {" ".join(words[-count:]) for count in range(1, 5)}
     if (
-        _HESITATION.fullmatch(words[-1])
+        HESITATION.fullmatch(words[-1])
         or _TRAILING_OFF.search(text)
         or tails & language.talk.unfinished
         or (
@@ -46,8 +35,8 @@ def ending(text: str, language: Language, alternatives: Sequence[str] = ()) -> E
         or _half_a_number(text, words, language)
     ):
         # One word alone is more likely a short answer, such as "two" written as "to".
-        return "unfinished" if len(words) > 1 or not has_words(text) else "unsure"
-    return "complete" if _FULL_STOP.search(text) else "unsure"
+        return UNFINISHED if len(words) > 1 or not has_words(text) else UNSURE
+    return COMPLETE if _FULL_STOP.search(text) else UNSURE
 
 
 def _asks_what(text: str, words: list[str], language: Language) -> bool:

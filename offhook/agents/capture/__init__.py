@@ -1,0 +1,1 @@
+"""`call.ask`: getting a checked value of a given type from the caller."""

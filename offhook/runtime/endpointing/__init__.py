@@ -1,0 +1,1 @@
+"""How likely it is that a caller who pauses has finished."""
