@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benchmarks import replies, scoring
 from benchmarks.material import Clip
@@ -62,15 +62,21 @@ class Conversation:
         self._services = services
         self._opener = opener
         self._story_ends = 0.0
+        self._heard = ""
 
     async def greeting(self) -> None:
         await self._sound_within(ANSWER_WAIT, since=0.0)
         await self._quiet(_REPLY_WAIT)
 
-    async def warm_up(self, reply: str = "Hello.") -> None:
-        """One turn that is not measured, so that no first use of a model is."""
+    async def warm_up(self, reply: str = "Hello.", like: Clip | None = None) -> None:
+        """One turn that is not measured, so that no first use of a model is. It is as loud as
+        the clip that it is `like`."""
+        samples = self._opener.samples
+        opener = replace(
+            self._opener, samples=samples * (like.samples.std() / samples.std() if like else 1)
+        )
         for _ in range(3):
-            if (await self.turn(self._opener, reply)).answered:
+            if (await self.turn(opener, reply)).answered:
                 return
         raise OffhookError("three turns in a row got no answer")
 
@@ -101,6 +107,9 @@ class Conversation:
         turn.generator_cpu = (time.process_time() - worked) / (time.monotonic() - began)
         if asked := [request for request in self._services.requests if request.at > said.first]:
             turn.heard = scoring.said_this_turn(asked[-1].messages, reply)
+            # A reply that never sounded leaves two turns side by side in the request.
+            turn.heard = turn.heard.removeprefix(self._heard).strip() or turn.heard
+            self._heard = turn.heard
         return turn
 
     async def talk_over(self, clip: Clip, sentences: int, watch: float = VERDICT_WAIT) -> Overlap:

@@ -10,7 +10,7 @@ import json
 import random
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import product
@@ -21,7 +21,7 @@ import numpy as np
 import platformdirs
 
 from benchmarks.scoring import words
-from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, levels_of
+from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, levels_of, packets_of
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
@@ -29,28 +29,43 @@ from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
 from offhook.media import files
+from offhook.media.formats import FORMATS
 from offhook.media.pcm import fade_in, fade_out, from_pcm16, silence
 from offhook.media.resampler import resample
 
 T = TypeVar("T")
 Half = Literal["tune", "report", "all"]
+Recipe = tuple[str, str, float] | int
+"""A phrase with its voice and speed, or the seed of a cough."""
 
 SPEECH_LEVEL = 0.085
 """The median RMS level of the recorded orders."""
 PAUSE = 1.5
 
+# Whisper's primer holds most of the phrases for tuning, and none of those that are reported.
 BACKCHANNELS = (
     "Yeah.", "Mm-hm.", "Uh-huh.", "Okay.", "Right.", "I see.", "Sure.", "Yep.", "Got it.", "Hmm.",
     "Oh, okay.", "Yeah, yeah.",
+)  # fmt: skip
+UNSEEN_BACKCHANNELS = (
+    "Alright.", "Exactly.", "Of course.", "Oh wow.", "That makes sense.", "Sounds good.", "Great.",
+    "Understood.", "Gotcha.", "Go on.", "Very true.", "Fair enough.", "Oh, nice.", "Absolutely.",
 )  # fmt: skip
 INTERRUPTIONS = (
     "No.", "Stop.", "Wait.", "Hold on.", "No, no.", "Hang on.", "Excuse me.", "What?",
     "That's wrong.", "Yeah, but how much?", "Okay, stop.", "Make it large.", "Cancel that.",
     "Sorry, say that again.",
 )  # fmt: skip
+UNSEEN_INTERRUPTIONS = (
+    "Just a second.", "Not that one.", "Go back.", "Slow down.", "Pardon?", "Too expensive.",
+    "Friday instead.", "Never mind.", "Louder, please.", "Which one?",
+)  # fmt: skip
 
-_PIPER = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 _ESPEAK = ("en-us", "en+f3")
+_VOICES = {
+    "tune": ("en_US-ljspeech-medium", "en-us"),
+    "report": ("en_US-john-medium", "en_GB-cori-high", "en+f3"),
+}
 _SPEEDS = (0.8, 1.0, 1.25)
 _COUGHS = 20
 
@@ -64,6 +79,10 @@ class Clip:
     text: str = ""
     """What is said, where that is known."""
     slots: tuple[str, ...] = ()
+    prompt: str = ""
+    """What the agent has said before it."""
+    pauses: tuple[tuple[float, float], ...] = ()
+    """When each begins, and how long it lasts."""
 
     @property
     def seconds(self) -> float:
@@ -139,17 +158,29 @@ def _with_pause(clip: Clip, seconds: float) -> Clip:
         silence(round(PAUSE * SAMPLE_RATE)),
         fade_in(after, SAMPLE_RATE // 200),
     )
-    return replace(clip, samples=np.concatenate(pieces))
+    return replace(clip, samples=np.concatenate(pieces), pauses=((seconds, PAUSE),))
 
 
 async def backchannels(half: Half, count: int | None = None) -> list[Clip]:
-    """Synthetic sounds that should not end a reply. One in ten is a cough."""
-    return await _synthetic(BACKCHANNELS, _COUGHS, half, count)
+    """Synthetic sounds that should not end a reply. About one in ten is a cough."""
+    phrases = {"tune": BACKCHANNELS, "report": UNSEEN_BACKCHANNELS}
+    return await _synthetic(phrases, _COUGHS, half, count)
 
 
 async def interruptions(half: Half, count: int | None = None) -> list[Clip]:
     """Synthetic short phrases that should end a reply."""
-    return await _synthetic(INTERRUPTIONS, 0, half, count)
+    return await _synthetic({"tune": INTERRUPTIONS, "report": UNSEEN_INTERRUPTIONS}, 0, half, count)
+
+
+async def voiced(phrases: Sequence[str], half: Half) -> list[Clip]:
+    """Each phrase in each of that half's voices."""
+    return await _spoken([*product(phrases, _of_half(_VOICES, half), [1.0])])
+
+
+def through_phone(samples: Samples) -> Samples:
+    """As a call's recogniser gets it from a mu-law line, at 16 kHz."""
+    encode, decode = FORMATS["pcmu"].encoder(SAMPLE_RATE), FORMATS["pcmu"].decoder(STT_RATE)
+    return np.concatenate([decode(encode(packet)) for packet in packets_of(samples)])
 
 
 def cough(seed: int) -> Clip:
@@ -166,28 +197,40 @@ def cough(seed: int) -> Clip:
     return Clip(f"cough {seed}", _at_level(np.concatenate(bursts), SPEECH_LEVEL))
 
 
+def _of_half(sets: Mapping[str, Sequence[str]], half: Half) -> list[str]:
+    return [each for name, given in sets.items() if half in (name, "all") for each in given]
+
+
 async def _synthetic(
-    phrases: Sequence[str], coughs: int, half: Half, count: int | None
+    phrases: Mapping[str, Sequence[str]], coughs: int, half: Half, count: int | None
 ) -> list[Clip]:
+    recipes: list[Recipe] = [*product(_of_half(phrases, half), _of_half(_VOICES, half), _SPEEDS)]
+    recipes += _half(list(range(coughs)), half)
+    random.Random(0).shuffle(recipes)
+    return await _spoken(recipes[:count])
+
+
+async def _spoken(recipes: Sequence[Recipe]) -> list[Clip]:
+    """Made once, and kept in the user's cache."""
     from offhook.tts.piper.synthesizer import PiperSynthesizer  # imports torch
 
-    recipes: list[tuple[str, str, float] | int] = [*product(phrases, _PIPER + _ESPEAK, _SPEEDS)]
-    recipes += range(coughs)
-    random.Random(0).shuffle(recipes)
+    folder = platformdirs.user_cache_path("offhook") / "benchmark-phrases"
+    folder.mkdir(parents=True, exist_ok=True)
     clips, voices = [], dict[str, Synthesizer]()
     with closing(Workers()) as workers:
-        for recipe in _half(recipes, half)[:count]:
+        for recipe in recipes:
             if isinstance(recipe, int):
                 clips.append(cough(recipe))
                 continue
             text, voice, speed = recipe
-            if voice in _ESPEAK:
-                samples = await asyncio.to_thread(_espeak, text, voice, speed)
-            else:
+            path = folder / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}.npy"
+            if not path.exists() and voice in _ESPEAK:
+                np.save(path, await asyncio.to_thread(_espeak, text, voice, speed))
+            elif not path.exists():
                 if voice not in voices:
                     voices[voice] = PiperSynthesizer(voice, workers, "cpu", float32=True)
-                samples = await _piper(voices[voice], text, speed)
-            samples = _at_level(_trimmed(samples), SPEECH_LEVEL)
+                np.save(path, await _piper(voices[voice], text, speed))
+            samples = _at_level(_trimmed(np.load(path)), SPEECH_LEVEL)
             clips.append(Clip(f"{text} ({voice}, x{speed})", samples, text))
     return clips
 

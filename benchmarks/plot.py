@@ -1,4 +1,4 @@
-"""The wait against the number of calls, as a small SVG."""
+"""The benchmark's curves, as small SVGs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,8 @@ from html import escape
 
 from benchmarks.crowd import Step
 from benchmarks.load import held
+
+Point = tuple[float, float]
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 430, 34, 250
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
@@ -25,7 +27,6 @@ def svg(lines: Mapping[str, Sequence[Step]]) -> str:
         return round(_BOTTOM - (_BOTTOM - _TOP) * min(seconds, top) / top)
 
     parts = [
-        '<rect width="640" height="296" fill="white"/>',
         _text(_LEFT, 18, "p95 wait (hollow: not held)"),
         _text((_LEFT + _RIGHT) // 2, _BOTTOM + 36, "calls at once", "middle"),
     ]
@@ -43,6 +44,38 @@ def svg(lines: Mapping[str, Sequence[Step]]) -> str:
             parts.append(f'<circle cx="{x(step.calls)}" cy="{y(step.p95)}" r="4" fill="{fill}"/>')
         parts.append(f'<path d="M{_RIGHT + 20} {_TOP + 20 * n}h16"/></g>')
         parts.append(_text(_RIGHT + 42, _TOP + 20 * n + 4, name))
+    return _document(parts)
+
+
+def cut_offs(curves: Mapping[str, Sequence[Point]], defaults: Mapping[str, Point]) -> str:
+    """A point is a mean wait in seconds and a share of pauses."""
+
+    def place(point: Point) -> tuple[int, int]:
+        wait, share = point
+        return round(_LEFT + (_RIGHT - _LEFT) * wait / 3), round(_BOTTOM - (_BOTTOM - _TOP) * share)
+
+    parts = [
+        _text(_LEFT, 18, "pauses within a turn that are cut off (dot: the default)"),
+        _text((_LEFT + _RIGHT) // 2, _BOTTOM + 36, "mean wait at the end of a turn", "middle"),
+    ]
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        parts.append(f'<path d="M{_LEFT} {(y := place((0, share))[1])}H{_RIGHT}" stroke="#ddd"/>')
+        parts.append(_text(_LEFT - 10, y + 4, f"{share:.0%}", "end"))
+    parts += [_text(place((n / 2, 0))[0], _BOTTOM + 18, f"{n / 2:g} s", "middle") for n in range(7)]
+    for n, (name, curve) in enumerate(curves.items()):
+        points = " ".join("{},{}".format(*place(point)) for point in curve if point[0] <= 3)
+        (x, y), colour = place(defaults[name]), _COLOURS[n]
+        parts.append(
+            f'<g stroke="{colour}" stroke-width="2"><polyline points="{points}" fill="none"/>'
+        )
+        parts.append(f'<circle cx="{x}" cy="{y}" r="4" fill="{colour}"/>')
+        parts.append(f'<path d="M{_RIGHT + 20} {_TOP + 20 * n}h16"/></g>')
+        parts.append(_text(_RIGHT + 42, _TOP + 20 * n + 4, name))
+    return _document(parts)
+
+
+def _document(parts: list[str]) -> str:
+    parts = ['<rect width="640" height="296" fill="white"/>', *parts]
     head = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 296" font-family="sans-serif"'
     return "\n".join([f'<svg {head} font-size="12">', *parts, "</svg>\n"])
 

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import load_report
 from benchmarks.conversation import Overlap, Turn
 from benchmarks.scenarios import TURNS
-from benchmarks.scoring import slots_heard
+from benchmarks.scoring import slots_heard, word_errors
 from benchmarks.servers import OFFHOOK
 from benchmarks.tables import NONE, Row, ms, row, table
 from offhook.core.workers import usable_cores
@@ -85,12 +85,27 @@ def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
     if found := results.get("pauses"):
         measure = 'Talks over a caller who pauses after "with" or "and"'
         yield _talk_overs(measure, found, most=0.1)
+    if found := results.get("callers"):
+        yield from _real_callers(found)
     if found := results.get("noise"):
         yield _noise(found)
     if found := results.get("digits"):
         yield _share("Short answers that become a turn", found, _became_a_turn, least=0.95)
     if (found := results.get("loss")) and (clean := results.get("wait")):
         yield from _loss(found, clean)
+
+
+def _real_callers(found: ByPeer) -> Iterator[Row]:
+    ours, theirs = _sides(found)
+    yield _talk_overs("Talks over real callers' turns", found, most=0.025)
+    yield _times("Median wait on those turns", _wait(ours), _wait(theirs), 0.28)
+    waited = {peer: [t for t in turns if not t.talked_over] for peer, turns in found.items()}
+    yield _share("Those that wait over 2 s", waited, lambda t: (t.wait or 9) > 2, most=0.03)
+    counts = [[word_errors(t.clip.text, t.heard) for t in side] for side in (ours, theirs)]
+    rates = [np.divide(*np.sum(side, axis=0)) if side else None for side in counts]
+    shown = [NONE if rate is None else f"{rate:.0%}" for rate in rates]
+    met = None if rates[0] is None else bool(rates[0] <= 0.13)
+    yield row("Word errors on those turns", shown[0], shown[1], "at most 13%", met)
 
 
 def _loss(found: ByPeer, clean: ByPeer) -> Iterator[Row]:
@@ -162,7 +177,7 @@ def _share(
     counts = {peer: (sum(map(test, trials)), len(trials)) for peer, trials in found.items()}
     count, total = counts.pop(OFFHOOK, (0, 0))
     theirs = (max if least else min)(counts.values(), default=(0, 0))
-    target = f"at least {least:.0%}" if least else f"at most {most:.0%}"
+    target = f"at least {least:.0%}" if least else f"at most {100 * most:g}%"
     met = least <= count / total <= most if total else None
     return row(measure, _of(count, total), _of(*theirs), target, met)
 

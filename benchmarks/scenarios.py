@@ -3,11 +3,12 @@
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import load, material, replies
+from benchmarks import load, material, real_speech, replies
 from benchmarks.callers import LossyCaller
 from benchmarks.conversation import Dial, Overlap, Turn
 from benchmarks.crowd import Step
@@ -65,6 +66,24 @@ async def _long_calls(dial: Dial, clips: list[Clip]) -> Results:
     return turns
 
 
+async def _prompted(dial: Dial, clips: list[Clip]) -> Results:
+    """A call for each recorded one. A reply is the next clip's prompt, and no two in a row begin
+    alike, so that the turns can be told apart."""
+    turns = []
+    for _, group in groupby(clips, lambda clip: clip.name.split()[0]):
+        own = list(group)
+        prompts = [f"{'Okay. ' * (n % 2)}{clip.prompt}" for n, clip in enumerate(own)]
+        async with dial() as call:
+            await call.warm_up(prompts[0], like=own[0])
+            answers = zip(own, [*prompts[1:], "Goodbye."], strict=True)
+            turns += [await call.turn(clip, reply) for clip, reply in answers]
+    return turns
+
+
+async def _call_turns(speech: Path, half: Half, count: int) -> list[Clip]:
+    return real_speech.call_turns(speech, half)[:count]
+
+
 async def _orders(speech: Path, half: Half, count: int) -> list[Clip]:
     return material.orders(speech, half, count)
 
@@ -97,6 +116,7 @@ SCENARIOS = {
         "embedded", [OFFHOOK], 12, lambda _, half, n: material.interruptions(half, n), _overlaps(3)
     ),
     "pauses": Scenario("embedded", _BOTH, 6, material.paused_orders, _turns(replies.brief)),
+    "callers": Scenario("own recogniser", _BOTH, 50, _call_turns, _prompted),
     "noise": Scenario("embedded", [OFFHOOK], 12, _noise, _overlaps(10)),
     "digits": Scenario("embedded", [OFFHOOK], 15, _digits, _turns(replies.asking_a_number)),
     "loss": Scenario("embedded", [OFFHOOK], 10, _orders, _turns(replies.ordinary, LossyCaller)),

@@ -30,6 +30,27 @@ def slots_heard(slots: Iterable[str], transcript: str) -> int:
     return sum(f" {' '.join(words(slot))} " in heard for slot in slots)
 
 
+def word_errors(said: str, heard: str) -> tuple[int, int]:
+    """The edit distance in words, and how many were said. Hesitations do not count, a longer
+    number is read digit by digit, and "AM" is two letters."""
+
+    def plain(text: str) -> list[str]:
+        text = re.sub(r"\b([ap])m\b", r"\1 m", text.lower().replace("'", ""))
+        text = re.sub(r"\d{3,}|0\d", lambda number: " ".join(number[0]), text)
+        found = [word for word in words(text) if word not in ("uh", "um")]
+        return [
+            w for word in found for w in (words(" ".join(word)) if word.isdecimal() else [word])
+        ]
+
+    wanted, got = plain(said), plain(heard)
+    row = list(range(len(got) + 1))
+    for n, word in enumerate(wanted, 1):
+        above, row = row, [n]
+        for m, other in enumerate(got):
+            row.append(min(above[m + 1] + 1, row[m] + 1, above[m] + (word != other)))
+    return row[-1], len(wanted)
+
+
 def said_this_turn(messages: Sequence[Message], reply: str) -> str:
     """The caller's words in a chat request, back to the previous turn's reply.
 

@@ -24,7 +24,7 @@ from offhook.engines.hub import fetch
 from offhook.stt.convert import model_folder
 
 OFFHOOK, PIPECAT, PIPECAT_500 = PEERS = ("offhook", "pipecat", "pipecat-500ms")
-Engines = Literal["embedded", "standins", "defaults"]
+Engines = Literal["embedded", "standins", "defaults", "own recogniser"]
 C = TypeVar("C", bound=Caller)
 
 MOST_CALLS = 512
@@ -115,6 +115,7 @@ def _offhook(engines: Engines, services: str, whisper: str) -> list[str]:
     flags = {
         "defaults": [],
         "embedded": [*chat, "--stt-model", whisper, "--voice", VOICE],
+        "own recogniser": [*chat, "--voice", VOICE],
         "standins": [*chat, "--stt-url", services, "--tts-url", services],
     }
     program = str(Path(sys.executable).with_name("offhook"))
@@ -123,7 +124,8 @@ def _offhook(engines: Engines, services: str, whisper: str) -> list[str]:
 
 def _pipecat(peer: str, engines: Engines, services: str, whisper: str) -> list[str]:
     command = [str(_PYTHON), "-I", str(_HERE / "pipecat_server.py"), "--services", services]
-    if engines == "embedded":  # the very files that offhook loads
+    if engines != "standins":  # the very files that offhook loads
+        whisper = whisper if engines == "embedded" else "openai/whisper-base"
         fetch("rhasspy/piper-voices", f"{_VOICE_FILE}.json")
         voice = fetch("rhasspy/piper-voices", _VOICE_FILE)
         command += ["--whisper", str(model_folder(whisper)), "--voice", str(voice)]

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 
 import offhook
-from offhook.runtime.reply import calling_reply
+from offhook.runtime.agent_run import calling_run
 
 _OF_A_CALL = {"LiveCall", "Reply", "RTCPeerConnection", "WebSocketResponse", "Graph"}
 _happened: Counter[str] = Counter()
@@ -38,9 +38,9 @@ def _census() -> None:
         if _OF_A_CALL.intersection(base.__name__ for base in kind.__mro__)
     }
     timers = asyncio.get_running_loop()._scheduled  # type: ignore[attr-defined]
-    replies = filter(None, (timer._context.get(calling_reply) for timer in timers))
+    runs = filter(None, (timer._context.get(calling_run) for timer in timers))
     census = {
-        "held": len({reply._call.id for reply in replies}),
+        "held": len({run._call.id for run in runs}),
         "tasks": sorted(task.get_coro().__qualname__ for task in asyncio.all_tasks()),  # type: ignore[union-attr]
         "named_threads": sorted(thread.name for thread in threading.enumerate()),
         "objects": kinds.total(),

@@ -10,7 +10,7 @@ NONE = "–"
 def ms(seconds: float | None) -> str:
     if seconds == math.inf:
         return "no answer"
-    return NONE if seconds is None else f"{seconds * 1000:,.0f} ms"
+    return NONE if seconds is None else f"{seconds * 1000:,.{int(0 < seconds < 0.001)}f} ms"
 
 
 def row(
