@@ -6,7 +6,7 @@ USER root
 RUN micromamba create --yes --prefix /opt/offhook --channel conda-forge \
         python=3.11 pip pytorch-cpu=2.13 \
     && micromamba clean --all --force-pkgs-dirs --yes
-# For --nodes.
+# For --nodes and --workers.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends haproxy \
     && rm -r /var/lib/apt/lists/*

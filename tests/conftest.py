@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import os
 import signal
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from tests.support.light import NeverFull, light_engines, parrot
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ["OFFHOOK_WORKERS"] = "1"  # a command behaves alike on any number of cores
 
 
 @pytest.fixture(autouse=True)

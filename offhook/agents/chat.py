@@ -93,6 +93,14 @@ class ChatAgent:
             messages = [*messages, turn, *done.results]
         raise BackendError(f"the chat model asked for tools {MAX_ROUNDS} times without answering")
 
+    async def read_ahead(self, call: Call, words: str) -> None:
+        """The caller has said `words` so far. A model that has a cache can begin to read them."""
+        read = getattr(self.model or call.chat, "read_ahead", None)
+        if read and isinstance(self.instructions, str):  # a function is called for requests alone
+            history = [*call.history, {"role": "user", "content": words}]
+            system = {"role": "system", "content": self.instructions}
+            await read([system, *_merged(_recent(history, self._max_messages))])
+
     async def _instructions_for(self, call: Call) -> str:
         given = self.instructions
         text = await invoke(given, call) if callable(given) else given

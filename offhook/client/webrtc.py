@@ -16,6 +16,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.core.validation import read_json
 from offhook.media.codecs import Decoder, Encoder
+from offhook.media.pcm import silence
 from offhook.media.rtp import Packet
 from offhook.transports import rtc
 
@@ -36,6 +37,7 @@ class Caller(BaseCaller):
     ) -> None:
         super().__init__(url, key, record=record)
         self._signal = signal
+        self._due: int | None = None  # the timestamp of the next packet
         self._decoder, self._encoder = Decoder("opus", SAMPLE_RATE), Encoder("opus")
 
     def send(self, message: Event | str) -> None:
@@ -48,7 +50,11 @@ class Caller(BaseCaller):
         self._sender.send(self._encoder.encode(frame))
 
     def _on_packet(self, packet: Packet) -> None:
-        self._note_audio(self._decoder.decode(packet.payload))
+        if self._recorded is not None and self._due is not None:  # the server leaves silence out
+            skipped = (packet.timestamp - self._due) % 2**32
+            self._recorded.append(silence(skipped if skipped <= SAMPLE_RATE else 0))
+        self._note_audio(audio := self._decoder.decode(packet.payload))
+        self._due = packet.timestamp + len(audio)
 
     async def _connect(self) -> None:
         home = _loopback(self._url)

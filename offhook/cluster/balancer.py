@@ -27,11 +27,9 @@ _TIMEOUT = 15.0  # for it to answer a command, or to pass on its last responses
 _POLL = 1.0  # between checks of the certificate's files
 
 
-def program() -> str:
+def program() -> str | None:
     path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/usr/local/sbin"])
-    if not (found := shutil.which("haproxy", path=path)):
-        raise OffhookError("--nodes needs the program haproxy, 2.6 or later, and it is not on PATH")
-    return found
+    return shutil.which("haproxy", path=path)
 
 
 class Balancer:
@@ -45,7 +43,7 @@ class Balancer:
     ) -> None:
         """HAProxy inherits the two listeners, and reaches the nodes of these names in `folder`."""
         self._folder = folder
-        self._command = [program(), "-db", "-f", str(folder / "haproxy.cfg")]
+        self._command = [program() or "haproxy", "-db", "-f", str(folder / "haproxy.cfg")]
         self._process: Process | None = None
         self._stopping = False
         self._certificate = Certificate(settings)

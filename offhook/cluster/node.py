@@ -27,6 +27,7 @@ class NodeConfig:
     folder: Path
     signing_key: str = field(repr=False)
     """With no key, it signs tokens, so that each node takes the others' tokens."""
+    shares_engines: bool = False
 
     @property
     def name(self) -> str:
@@ -60,10 +61,15 @@ def main() -> int:
     parent = socket.socket(fileno=int(sys.argv[1]))
     parent.set_inheritable(False)
     config: NodeConfig = pickle.load(parent.makefile("rb"))
+    from offhook.cluster.shared_engines import SharedEngines
     from offhook.server import process
+    from offhook.server.engine_loader import Engines
 
     try:
-        server = process.load_server(config.agent, config.settings, config.signing_key)
+        engines = Engines()
+        if config.shares_engines:
+            engines.create = SharedEngines(config.folder).create
+        server = process.load_server(config.agent, config.settings, config.signing_key, engines)
         process.run(server, config.bind, ready=lambda: _beat(parent))
     except OffhookError as error:
         parent.sendall(f"{describe(error)}\n".encode())

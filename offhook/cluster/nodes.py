@@ -1,4 +1,7 @@
-"""`offhook serve --nodes`: several nodes on one machine, kept running behind one HAProxy."""
+"""`--nodes` and `--workers`: several nodes on one machine, kept running behind one HAProxy.
+
+Workers are nodes that share their embedded engines, which run in one further process.
+"""
 
 import asyncio
 import logging
@@ -13,21 +16,19 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from offhook.cluster import memory, overview
-from offhook.cluster.balancer import Balancer
+from offhook.cluster import memory, overview, shared_engines
+from offhook.cluster.balancer import Balancer, program
+from offhook.cluster.layout import names, share
 from offhook.cluster.node import HEARTBEAT, NodeConfig
-from offhook.cluster.processes import ended, first, send, spawn, together
+from offhook.cluster.processes import ended, first, python, send, spawn, together
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
-from offhook.core.workers import usable_cores
 from offhook.http import access
 from offhook.http.listener import listen, local_url
 from offhook.observing import logs
-from offhook.signaling.phone.tickets import NAME_BYTES
 
 log = logging.getLogger(__name__)
 
-GENERATIONS = 3  # names for each node: its own, and those of two that it replaced and still drain
 MISSED_BEATS = 60  # after which a node counts as stuck
 _CHECKED = 1.0  # seconds in which HAProxy checks every node twice
 _POLL = 0.2  # between checks of whether a node has died
@@ -35,8 +36,11 @@ _LONGEST_PAUSE = 30.0  # between tries at a node that will not start
 
 
 def run(agent: str | None, settings: Settings) -> None:
+    shared, flag = not settings.nodes, "--nodes" if settings.nodes else "--workers"
     if sys.platform != "linux":
-        raise OffhookError("--nodes runs only on Linux; leave it out to run one server")
+        raise OffhookError(f"{flag} runs only on Linux; leave it out to run one server")
+    if not program():
+        raise OffhookError(f"{flag} needs the program haproxy, 2.6 or later, and it is not on PATH")
     logs.configure(settings)
     access.check_exposure(settings)
     with ExitStack() as stack:
@@ -47,43 +51,16 @@ def run(agent: str | None, settings: Settings) -> None:
             public["audiosocket_port"] = stack.enter_context(audio).getsockname()[1]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="offhook-")))
         signing_key = secrets.token_hex()
-        nodes = [NodeConfig(agent, each, folder, signing_key) for each in share(settings, public)]
+        shares = share(settings, public)
+        nodes = [NodeConfig(agent, each, folder, signing_key, shared) for each in shares]
         balancer = Balancer(settings, folder, names(settings), http, audio)
         url = local_url(settings, public["host"], public["port"])
-        asyncio.run(_Cluster(nodes, names(settings), url).run(balancer))
-
-
-def names(settings: Settings) -> list[str]:
-    """Those of the first nodes, then spares. A replacement starts beside the node it replaces."""
-    count = _count(settings)
-    wanted = [f"{settings.node or 'n'}{n + 1}" for n in range(count * GENERATIONS)]
-    longest = 32 if settings.audiosocket_port is None else NAME_BYTES
-    if len(wanted[count]) > longest:
-        raise OffhookError(f"--node is too long: {wanted[count]} has over {longest} characters")
-    return [name for name in wanted if len(name) <= longest]
-
-
-def share(settings: Settings, public: dict[str, Any]) -> list[Settings]:
-    """Each node's settings."""
-    count, ports = _count(settings), settings.udp_ports
-    threads = settings.threads or usable_cores()
-    if ports and len(ports) < count:
-        raise OffhookError(f"--udp-ports has too few ports for {count} nodes")
-
-    def part(whole: range, n: int) -> range:
-        return whole[len(whole) * n // count : len(whole) * (n + 1) // count]
-
-    def node(n: int, name: str) -> Settings:
-        own = {"node": name, "threads": len(part(range(threads), n)) or 1}
-        own["udp_ports"] = ports and part(ports, n)
-        return settings.model_copy(update=common | own)
-
-    common = public | {"nodes": None, "tls_cert": None, "tls_key": None}
-    return [node(n, name) for n, name in enumerate(names(settings)[:count])]
-
-
-def _count(settings: Settings) -> int:
-    return usable_cores() if settings.nodes == "auto" else int(settings.nodes or 1)
+        work = [_Cluster(nodes, names(settings), url).run(balancer)]
+        if shared:
+            log.info("starting %d workers, each with its own copy of the agent", len(nodes))
+            listener = stack.enter_context(shared_engines.listen(folder))
+            work.append(shared_engines.keep_running(settings, listener, MISSED_BEATS))
+        asyncio.run(first(*work))
 
 
 class _Cluster:
@@ -160,7 +137,8 @@ class _Cluster:
         ours.setblocking(False)
         try:
             with theirs:
-                child = await spawn([*_node_command(), str(theirs.fileno())], [theirs.fileno()])
+                command = [*python(), "-m", "offhook.cluster.node", str(theirs.fileno())]
+                child = await spawn(command, [theirs.fileno()])
             self._children[config.name] = child
             why = b""
             with suppress(ConnectionError):
@@ -257,9 +235,3 @@ async def _watchdog(name: str, child: Process, beats: socket.socket) -> None:
     if child.returncode is None:
         log.error("node %s has been stuck for %g s, and is killed", name, missed * HEARTBEAT)
         send(signal.SIGKILL, [child])
-
-
-def _node_command() -> list[str]:
-    """Without -P, a `secrets.py` in the user's folder would hide Python's from the nodes alone."""
-    safe = [] if str(Path.cwd()) in sys.path else ["-P"]
-    return [sys.executable, *safe, "-m", "offhook.cluster.node"]

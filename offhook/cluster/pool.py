@@ -175,7 +175,7 @@ class _Pooled:
 
     def __init__(self, replicas: DeploymentHandle[Any], capabilities: Capabilities) -> None:
         self._replicas = replicas.options(stream=True)
-        self.capabilities = replace(capabilities, embedded=False)
+        self.capabilities = replace(capabilities, embedded=False, partials=False)
 
 
 class _PooledSynthesizer(_Pooled):

@@ -3,12 +3,19 @@
 import asyncio
 import ctypes
 import signal
+import sys
 from asyncio.subprocess import DEVNULL, Process
 from collections.abc import Coroutine, Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
+
+
+def python() -> list[str]:
+    """Without -P, a `secrets.py` in the user's folder would hide Python's from a child alone."""
+    return [sys.executable, *([] if str(Path.cwd()) in sys.path else ["-P"])]
 
 
 async def spawn(

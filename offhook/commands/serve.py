@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> None:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the server has its own
-    if settings.nodes:
+    from offhook.cluster import layout
+
+    if layout.count(settings):
         from offhook.cluster import nodes
 
         nodes.run(options.agent, settings)

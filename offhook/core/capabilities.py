@@ -8,7 +8,7 @@ class Capabilities:
     """An engine's `capabilities` attribute. It sets the fields of its own kind."""
 
     partials: bool = False
-    """A recogniser may yield `partial` transcripts."""
+    """A recogniser may yield `partial` transcripts, or a transcriber is cheap enough for them."""
     end_of_turn: bool = False
     """A recogniser may yield `end_of_turn` transcripts."""
     alternatives: bool = False

@@ -22,6 +22,10 @@ class RecogniserOptions:
     """The caller is talking over the agent, so a short sound is likely "yeah", "no" or the like."""
     expects: Expected | None = None
     """The kind of answer that the agent has asked for. The caller may well say something else."""
+    draft: str = ""
+    """For a `Transcriber`: an earlier reading of the start of this clip, which may save it work."""
+    early: bool = False
+    """For one with `partials`: the caller is still speaking. If it is busy, it may hear nothing."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,9 @@ class Transcript:
     """Other likely readings of the last words. A trailing "with" is often only in these."""
     end_probability: float | None = None
     """How likely it is that the turn is over, if the recogniser judges that itself."""
+    stable: bool | None = None
+    """Whether a `partial` is what the `final` will say, if the caller has stopped. A stable one
+    starts the reply early. With None, a call goes by whether the last such guess was right."""
 
 
 class RecogniserStream(Protocol):

@@ -132,6 +132,8 @@ class Settings(BaseSettings):
     """This node's name, which goes into its calls' ids for a balancer to route by."""
     nodes: _Nodes | None = None
     """Start this many nodes behind one HAProxy at --port; `auto` is one a core."""
+    workers: _Nodes | None = None
+    """Processes that share --port and the engines; by default `auto` from 8 cores, and else 1."""
 
     public_ip: IPvAnyAddress | None = None
     """The address at which callers reach this machine's media ports, if it is behind NAT."""

@@ -23,6 +23,10 @@ class VoiceOptions:
     """The text is a fixed phrase, such as the greeting, so its audio may be kept and reused."""
 
 
+class ReusableClause(str):
+    """One such phrase in a stream of other clauses."""
+
+
 @dataclass(frozen=True)
 class Word:
     """`clause[start:end]` sounds from `at` to `until`, in seconds of the clause's own audio."""

@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-_COMPLETE, _UNFINISHED = 0.75, 0.005  # probabilities that the turn is over
+_COMPLETE, _UNFINISHED = 0.97, 0.005  # probabilities that the turn is over
 
 
 @dataclass(frozen=True)
 class TurnOptions:
     """Times are in seconds. Those of silence count from the end of the caller's speech."""
 
-    pause: float = 0.06
+    pause: float = 0.02
     """Silence after which the words are recognised and a reply is begun, but held."""
-    wait_complete: float = 0.5
-    """Silence that ends a turn which is probably over."""
+    wait_complete: float = 0.35
+    """Silence that ends a turn which is surely over."""
     wait_unsure: float = 0.75
     """The same when the odds are even."""
     wait_unfinished: float = 2.4

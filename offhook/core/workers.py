@@ -11,7 +11,8 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from offhook.core import devices
 
@@ -40,6 +41,13 @@ def survivable(error: BaseException) -> Exception:
     return wrapped
 
 
+class Loaded(Protocol):
+    @property
+    def live_load(self) -> float: ...
+    @property
+    def waiting(self) -> int: ...
+
+
 class _Job(NamedTuple):
     due: float
     order: int
@@ -66,13 +74,15 @@ class Workers:
         self.budget = threads or usable_cores()
         self.count = count or max(2, self.budget // 4)
         self.width = max(1, self.budget // self.count)
+        self.wide = min(self.budget, 2 * self.width)
+        """The threads of a job that may borrow those of a second worker."""
         self._now = now
         self._order = itertools.count()
         self._jobs: queue.PriorityQueue[_Job] = queue.PriorityQueue()
         self._lock = threading.Lock()
         self._live = 0
-        self.beside: list[Workers] = []
-        """Threads of an engine's own, such as a GPU's feeder. They too can be what is full."""
+        self.beside: list[Loaded] = []
+        """Threads of an engine's own, or of another process. They too can be what is full."""
         self._load, self._load_at = 0.0, now()
         self._running = Counter[int]()  # jobs, by the id of their owner
         self._active: dict[int, float] = {}  # when each owner last started or ended one
@@ -89,11 +99,22 @@ class Workers:
         return self._jobs.qsize()
 
     @property
+    def backlog(self) -> int:
+        """The same, or that of the threads `beside` these if it is more."""
+        return max(each.waiting for each in (self, *self.beside))
+
+    @property
     def live_load(self) -> float:
         """The share, 0 to 1, of the workers' last few seconds that went to work for live calls."""
         with self._lock:
             own = self._update_load()
         return max([own, *(other.live_load for other in self.beside)])
+
+    @property
+    def spare(self) -> bool:
+        """Whether work that can be done without would leave a worker free for an urgent job."""
+        with self._lock:
+            return not self.waiting and self._running.total() + 1 < self.count
 
     def alone(self, owner: object) -> bool:
         """Whether no job is waiting, and nobody but `owner` is using the workers."""
@@ -128,10 +149,12 @@ class Workers:
             if job.future.set_running_or_notify_cancel():
                 self._count(job, 1)
                 try:
-                    job.future.set_result(job.work())
+                    settle = partial(job.future.set_result, job.work())
                 except BaseException as error:
-                    job.future.set_exception(survivable(error))
-                self._count(job, -1)
+                    settle = partial(job.future.set_exception, survivable(error))
+                self._count(job, -1)  # first, so that whoever waited finds this worker free
+                settle()
+                del settle
             del job  # an idle thread must not keep the last job's audio alive
 
     def _count(self, job: _Job, change: int) -> None:

@@ -73,6 +73,11 @@ class FallbackTranscriber(Failover[Transcriber]):
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False
     ) -> Transcription:
+        if options.early:  # it is worth no upload, and no change of engine
+            engine = self._primary if self.usable() else self._fallback
+            if not capabilities_of(engine).partials:
+                return Transcription("")
+            return await engine.transcribe(audio, options)
         if self.usable():
             began = time.monotonic()
             try:

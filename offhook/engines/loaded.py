@@ -21,6 +21,8 @@ class LoadedEngines:
     workers: Workers | None = None
     speech_service: Service | None = None
     """The service at `--tts-url`, for the requests that are forwarded whole."""
+    services: list[Service] = field(default_factory=list, init=False)
+    """Those that calls use, fallbacks aside."""
     embedded: int = field(default=0, init=False)
     """How many embedded models were loaded for calls to share."""
 

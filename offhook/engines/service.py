@@ -1,6 +1,7 @@
 """An OpenAI-style HTTP service: kept-alive connections, deadlines, and errors fit to show."""
 
 import asyncio
+import contextvars
 import ipaddress
 import math
 import re
@@ -20,6 +21,7 @@ from offhook.core.validation import read_json
 T = TypeVar("T")
 
 _KEEP_ALIVE = 120.0  # seconds: longer than a caller may stay idle between turns
+_COLD = 30.0  # seconds without a request after which a service may have closed its connections
 _MAX_ERROR_BODY = 64 * 1024
 _ERROR_BODY_WAIT = 1.0  # seconds
 _MAX_CAUSE = 300  # characters
@@ -80,6 +82,8 @@ class Service:
             secrets += [each.password or each.user or "", each.raw_password or ""]
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._session: aiohttp.ClientSession | None = None
+        self._used_at = -math.inf
+        self._reconnecting: asyncio.Task[None] | None = None
 
     def post(
         self, route: str, *, json: Any = None, data: aiohttp.FormData | None = None
@@ -139,7 +143,20 @@ class Service:
             if refusal.status in (401, 403):
                 raise
 
+    def reconnect(self) -> None:
+        """After a quiet spell, open a connection now, so that a call's first turn need not."""
+
+        async def check() -> None:
+            with suppress(BackendError):
+                await self.check()
+
+        if time.monotonic() > self._used_at + _COLD:
+            self._used_at = time.monotonic()
+            self._reconnecting = asyncio.create_task(check(), context=contextvars.Context())
+
     async def aclose(self) -> None:
+        if self._reconnecting and self._reconnecting.cancel():
+            await asyncio.wait([self._reconnecting])
         session, self._session = self._session, None
         if session:
             await session.close()
@@ -173,7 +190,7 @@ class Service:
     async def _send(
         self, method: str, route: str, json: Any = None, data: aiohttp.Payload | None = None
     ) -> aiohttp.ClientResponse:
-        session, url = self._open(), self._address(route)
+        session, url, self._used_at = self._open(), self._address(route), time.monotonic()
 
         def send() -> Awaitable[aiohttp.ClientResponse]:
             return session.request(method, url, json=json, data=data, allow_redirects=False)

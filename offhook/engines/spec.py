@@ -40,6 +40,10 @@ class EngineSpec:
     def flag(self) -> str:
         return flag(self.kind + "_fallback" * self.is_fallback)
 
+    @property
+    def embedded(self) -> bool:
+        return self.provider in _EMBEDDED
+
     def setting(self, name: str) -> Any:
         """The value of this engine's flag that ends in `name`, such as "options", or None."""
         return getattr(self.settings, f"{self.kind}{'_fallback' * self.is_fallback}_{name}", None)

@@ -25,25 +25,32 @@ CODECS = {
     "pcma": Codec("pcm_alaw", 8_000, 8_000),
 }
 _OPUS = {"application": "voip", "compression_level": "5", "fec": "1", "packet_loss": "5"}
+_OPUS_WITHOUT_FEC = {"application": "lowdelay", "compression_level": "5"}
 _SETTLE = 15  # frames of silence after which an encoder holds nothing of the sound before
 
 
 class Encoder:
     """20 ms frames at `sample_rate` in, payloads out."""
 
-    def __init__(self, name: str = "opus") -> None:
+    def __init__(self, name: str = "opus", fec: bool = True) -> None:
+        """Opus with `fec` survives a lost packet. Without, it costs under half, and 4 ms less."""
         codec = CODECS[name]
         self.sample_rate = codec.sample_rate
         self._context = _context(codec, "w")
         self._opus = name == "opus"
         if self._opus:
             self._context.bit_rate = 40_000
-            self._context.options = dict(_OPUS)
+            self._context.options = dict(_OPUS if fec else _OPUS_WITHOUT_FEC)
         self._frame = av.AudioFrame("s16", "mono", round(self.sample_rate * FRAME_SECONDS))
         self._frame.sample_rate = self.sample_rate
         self._position = 0
         self._silent = 0  # frames in a row
         self._payload = b""
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether the last payload was silence that the other end can do without."""
+        return self._silent > _SETTLE
 
     def encode(self, frame: Samples | None) -> bytes:
         """Encode the next frame, or 20 ms of silence.
@@ -76,6 +83,8 @@ class Decoder:
         """An empty or damaged payload gives no samples and does no harm."""
         if not payload:  # FFmpeg would take it for the end of the stream
             return EMPTY
+        if payload == self._last_payload and self._opus and not self._last.any():
+            return self._last  # a muted sender repeats one packet
         try:
             frames = self._context.decode(av.Packet(payload))
         except av.FFmpegError:

@@ -78,6 +78,11 @@ class RtpSender:
         self._sequence = random.randrange(0x8000)  # an early wrap would confuse SRTP
         self._marker = 0x80  # on the first packet
 
+    def skip(self, clock_rate: int) -> None:
+        """Leave 20 ms of silence out. The next packet is marked as the start of a talkspurt."""
+        self.timestamp = (self.timestamp + round(clock_rate * FRAME_SECONDS)) & 0xFFFFFFFF
+        self._marker = 0x80
+
     def packet(self, payload: bytes, payload_type: int, clock_rate: int) -> bytes:
         self._sequence = (self._sequence + 1) & 0xFFFF
         self.timestamp = (self.timestamp + round(clock_rate * FRAME_SECONDS)) & 0xFFFFFFFF

@@ -38,7 +38,7 @@ class Metrics:
             return Histogram(f"offhook_{name}_seconds", text, labels, registry=registry, buckets=by)
 
         gauge("calls", "Calls in progress", calls)
-        gauge("worker_queue", "Jobs that wait", lambda: w.waiting if (w := workers()) else 0)
+        gauge("worker_queue", "Jobs that wait", lambda: w.backlog if (w := workers()) else 0)
         gauge("worker_load", "Share spent on calls", lambda: w.live_load if (w := workers()) else 0)
         self.started = counter("calls_started", "Calls started")
         self.events = {kind: counter(*about) for kind, about in _COUNTED.items()}

@@ -48,6 +48,7 @@ class Redactor:
         self._tainted: set[str] = set()  # ids of requests that held hidden text
         self._paused_tools: set[str] = set()  # ids of tools that were started in a pause
         self._has_paused = False
+        self._partial = ""  # the last reading of a turn in a pause, in case it is withdrawn
         self._ready: list[Event] = []
         self._held: list[Event] = []
         self._busy: set[str] = set()  # what keeps the call from being at rest
@@ -116,8 +117,12 @@ class Redactor:
 
     def _learn_secrets(self, event: Event) -> None:
         match event:
+            case {"type": "transcript", "text": text, "final": False}:
+                self._partial = text  # half a sentence does not show which word is the answer
+                self.secrets.from_data(text)
             case {"type": "transcript", "text": text}:
-                self.secrets.from_caller(text, event.get("final", True))
+                self.secrets.from_caller(text or self._partial, final=bool(text))
+                self._partial = ""
             case {"type": "reply" | "interruption"}:
                 self.secrets.from_agent(_written(event))
             case {"arguments": data} | {"result": data} | {"data": data}:

@@ -119,7 +119,7 @@ class AgentRun:
                 quiet = reply
                 slow.set(clock.time() + reply.audio.playout.queued + FILLER_AFTER)
             else:
-                reply.interject(phrase)
+                reply.interject(phrase, fixed=True)
 
         slow = Alarm(clock, fill)
         if phrase:

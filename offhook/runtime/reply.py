@@ -2,17 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.call import MAX_CHARACTERS, Call
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import Failure
 from offhook.core.languages import language
-from offhook.core.synthesizer import Synthesizer, VoiceOptions
+from offhook.core.synthesizer import ReusableClause, Synthesizer, VoiceOptions
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.history import ReplyHistory
 from offhook.runtime.notes import Notes
+from offhook.runtime.openings import Openings
 from offhook.runtime.reply_audio import ReplyAudio
 from offhook.runtime.secret_numbers import SecretNumbers
 from offhook.runtime.tasks import Tasks
@@ -40,6 +41,7 @@ class ReplyContext:
     tools: ToolRunner
     notes: Notes
     secrets: SecretNumbers
+    openings: Openings
     bus: EventBus
     tasks: Tasks
 
@@ -70,7 +72,7 @@ class Reply:
         self._script: Script | None = None
         self._clauses_end = 0  # how much of the text has gone to the synthesizer
         self._on_play = asyncio.Event()
-        self._rendered = self._beeped = False
+        self._rendered = self._beeped = self._fixed = False
         self._stall = Alarm(context.clock, self._on_stall)
         self._deadline = Alarm(context.clock, self._on_deadline)
         context.bus.note({"type": "begun", "turn": state.turn})
@@ -136,11 +138,13 @@ class Reply:
         while self.unheard and not (self.cancelled or self.error):
             await sleep_until(self._context.clock, self._context.clock.time() + FRAME_SECONDS)
 
-    def interject(self, text: str) -> None:
-        """Add a whole utterance between the agent's own words."""
+    def interject(self, text: str, fixed: bool = False) -> None:
+        """Add a whole utterance between the agent's own words. A `fixed` one is for any call."""
         self.flush_text()
+        self._fixed = fixed
         self.add_text(text)
         self.flush_text()
+        self._fixed = False
 
     async def wait_until_playing(self) -> None:
         """Wait until the turn is over and the caller is silent, before any side effect."""
@@ -184,6 +188,11 @@ class Reply:
         call, say = self._call, self.state.say
         reusable = say is not None and say.kind != "say"
         for clause in () if self.text_only else clauses:
+            opening = not (self._clauses_end or reusable) and call.recording
+            if self._fixed or (
+                opening and self._context.openings.is_common(clause.spoken, call.id)
+            ):
+                clause = replace(clause, spoken=ReusableClause(clause.spoken))
             self.times.setdefault("written", self._context.clock.time())
             call.usage.spoken_characters += len(clause.spoken)
             voice = VoiceOptions(call.voice, call.language, call.speed, reusable=reusable)

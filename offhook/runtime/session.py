@@ -8,7 +8,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from offhook.agents.call_chat import CallChat
 from offhook.core import events
@@ -26,6 +26,7 @@ from offhook.runtime.agent_run import calling_reply
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.notes import Notes
+from offhook.runtime.openings import Openings
 from offhook.runtime.reply import ReplyContext
 from offhook.runtime.reply_queue import ReplyQueue
 from offhook.runtime.tasks import Hooks, Tasks
@@ -44,6 +45,7 @@ class CallEngines:
     synthesizer: Synthesizer
     detector: Callable[[], Detector]
     guard_echo: bool = True
+    openings: Openings = field(default_factory=Openings)
 
 
 class Session:
@@ -92,6 +94,7 @@ class Session:
             self._tools,
             Notes(),
             call.secrets,
+            engines.openings,
             self._bus,
             self._tasks,
         )

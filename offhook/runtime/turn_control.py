@@ -20,6 +20,7 @@ from offhook.core.recogniser import Recogniser, Transcript
 from offhook.runtime.endpointing.endpointer import Endpointer
 from offhook.runtime.history import append_user
 from offhook.runtime.live_call import LiveCall
+from offhook.runtime.read_ahead import ReadAhead
 from offhook.runtime.reply import ReplyContext
 from offhook.runtime.reply_queue import ReplyQueue
 from offhook.runtime.stt_session import SttSession
@@ -54,6 +55,7 @@ class TurnControl:
         self._gate = gate
         self._stt = SttSession(self._clock, recogniser)
         self._endpointer = Endpointer(call, context.bus)
+        self._reader = ReadAhead(call, context.tasks)
         self._prompt = ""  # what the agent had said when the caller last began to speak
         self._alarm = Alarm(self._clock, self.step)
         self._mute_alarm = Alarm(self._clock, self._on_muted)
@@ -74,6 +76,7 @@ class TurnControl:
 
     def stop(self) -> None:
         self.stopped = True
+        self._reader.stop()
         self.replies.execute(self.machine.call_ended())
         self.replies.questions.close()
         self._alarm.set(None)
@@ -116,10 +119,17 @@ class TurnControl:
         self._stt_down, speech = False, self.machine.speech
         if speech and transcript.mark == speech.mark is not None:
             transcript = await self._endpointer.judge(transcript, self._prompt, self._expected)
+        elif speech and transcript.kind == "partial":
+            transcript = self._endpointer.judge_partial(transcript, self._prompt)
+            self._read_ahead(transcript.text)
         if speech is self.machine.speech:  # or else the turn ended while it was being judged
             self._times["recognised"] = self._clock.time()
             self.machine.transcript(transcript)
             self.step()
+
+    def _read_ahead(self, words: str) -> None:
+        if self.machine.speculative and not self.replies.current:
+            self._reader.read(self._context.secrets.masked(words))
 
     def on_tool_news(self, name: str) -> None:
         self._context.notes.results.append(name)
@@ -181,7 +191,9 @@ class TurnControl:
                 pass
             case do.SpeechStarted():
                 self._listener.speech_began()
+                self._read_ahead("")
             case do.FlushStt(mark):
+                self._reader.stop()
                 self._times["flushed"] = self._clock.time()
                 known = self._expected and self._expected.kind
                 self._stt.options.expects = known or expects(self._prompt, call.language)

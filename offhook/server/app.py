@@ -21,7 +21,7 @@ from offhook.server.server import Server
 
 _HOST_SETTINGS = (  # settings of what the user's own server decides for a mounted app
     *("host", "port", "tls_cert", "tls_key", "max_connections"),
-    *("nodes", "drain_timeout", "log_format"),
+    *("nodes", "workers", "drain_timeout", "log_format"),
 )
 
 
@@ -37,6 +37,8 @@ def serve(
     checked = Settings.checked(**settings)
     if checked.nodes:
         raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
+    if checked.workers not in (None, "1"):
+        raise OffhookError("each node must load the agent, so use `offhook serve --workers`")
     logs.configure(checked)
     engines = Engines(recogniser=recogniser, synthesizer=synthesizer, chat=chat)
     process.run(Server(agent, checked, engines))

@@ -20,6 +20,7 @@ from offhook.media.vad import VoiceActivity
 from offhook.observing.telemetry import Telemetry
 from offhook.records.recorder import Recorder
 from offhook.runtime.live_call import LiveCall
+from offhook.runtime.openings import Openings
 from offhook.runtime.session import CallEngines, Session
 from offhook.runtime.vad_gate import Detector
 from offhook.server.engine_loader import Engines
@@ -55,6 +56,7 @@ class CallManager:
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
         self._make_gauge = gauge
         self._app = app
+        self._openings = Openings()
         self._call_limit = RateLimit("new calls", settings.call_rate)
         self._tasks: dict[asyncio.Task[None], Session] = {}
 
@@ -113,7 +115,11 @@ class CallManager:
             language=settings.language,
             turns=settings.turns,
         )
-        call_engines = CallEngines(engines.recogniser, engines.synthesizer, self.detector)
+        call_engines = CallEngines(
+            engines.recogniser, engines.synthesizer, self.detector, openings=self._openings
+        )
+        for service in engines.services:
+            service.reconnect()
         loop = asyncio.get_running_loop()
         observers = self.telemetry.observers(call)
         if self.recorder:

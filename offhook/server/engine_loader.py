@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 class Engines(LoadedEngines):
     """Give any of them, and `load` creates the rest. Only those are checked, warmed and closed."""
 
+    create: Callable[[EngineSpec, Workers], Awaitable[Any]] | None = None
+    """In place of the registry's."""
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
 
     async def load(self, settings: Settings, chat_agents: Sequence[ChatAgent] = ()) -> None:
@@ -98,10 +100,13 @@ class Engines(LoadedEngines):
         if given and getattr(specs[0].settings, specs[0].kind):
             raise OffhookError(f"{specs[0].flag} names an engine, but one was also given")
         for spec in specs[1:] if given else specs:
-            engine = await registry.create(spec, self._share_workers(spec.settings))
+            create = self.create or registry.create
+            engine = await create(spec, self._share_workers(spec.settings))
             self._owned.push_async_callback(_call_optional, engine, "aclose")
             self.embedded += capabilities_of(engine).embedded
             created.append(engine)
+            if spec.provider == "openai" and not spec.is_fallback:
+                self.services.append(spec.service)
         primary = given or created[0]
         if len(specs) == 1:
             if not given:

@@ -17,6 +17,7 @@ from offhook.http.listener import listen
 from offhook.observing import logs
 from offhook.server import gc_tuning
 from offhook.server.agent_loader import load_agent
+from offhook.server.engine_loader import Engines
 from offhook.server.server import Bind, Server
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,16 @@ _FORCED_EXIT = 3.0  # seconds that a forced exit may take
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM)}
 
 
-def load_server(target: str | None, settings: Settings, signing_key: str | None = None) -> Server:
+def load_server(
+    target: str | None,
+    settings: Settings,
+    signing_key: str | None = None,
+    engines: Engines | None = None,
+) -> Server:
     """The server of `offhook serve TARGET`."""
     logs.configure(settings)
     agent, others = load_agent(target) if target else (None, [])
-    return Server(agent, settings, others=others, signing_key=signing_key)
+    return Server(agent, settings, engines, others=others, signing_key=signing_key)
 
 
 def run(server: Server, bind: Bind = listen, ready: Callable[[], None] | None = None) -> None:

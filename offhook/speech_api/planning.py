@@ -154,5 +154,5 @@ class Planner:
         if speech.seed is not None or not workers:  # where windows fall shows in the last bit
             return None
         # The second window waits its turn, so the longer the queue, the more the first must hold.
-        rounds = workers.waiting // workers.count
+        rounds = workers.backlog // workers.count
         return min(_FULL_WINDOW, 16 + 16 * rounds) if rounds else None

@@ -1,6 +1,7 @@
-"""Finds a Whisper model, and converts Hugging Face's layout to CTranslate2's once."""
+"""Finds a Whisper model, and converts Hugging Face's layout once, for each of two runtimes."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from safetensors import SafetensorError
 
 from offhook.core.errors import OffhookError
 from offhook.engines.hub import converted, fetch, fetch_json, weight_files
+
+_GRAPHS = 1  # raise it when they change, so that old conversions are not loaded
 
 
 def model_folder(model: str) -> Path:
@@ -22,10 +25,28 @@ def model_folder(model: str) -> Path:
         if config.get("model_type") != "whisper":
             raise OffhookError(f"{model} is not a Whisper model")
         files = weight_files(model)
-        stamp = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime) for file in files]
-        return converted("whisper-int8", stamp, lambda to: _convert(model, config, files, to))
+        write = partial(_convert, model, config, files)
+        return converted("whisper-int8", _stamp(files), write)
     except (KeyError, ValueError, SafetensorError) as error:
         raise OffhookError(f"the Whisper model {model} is damaged: {error!r}") from error
+
+
+def graph_folder(model: str) -> Path | None:
+    """The model as onnxruntime's graphs. One in CTranslate2's layout has none."""
+    if "suppress_ids" in (config := fetch_json(model, "config.json")):
+        return None
+    config, files = config | fetch_json(model, "generation_config.json"), weight_files(model)
+
+    def write(folder: Path) -> None:
+        from offhook.stt import whisper_graph  # it imports torch
+
+        whisper_graph.convert(config, files, folder)
+
+    return converted(f"whisper-graphs-{_GRAPHS}", _stamp(files), write)
+
+
+def _stamp(files: list[Path]) -> object:
+    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime) for file in files]
 
 
 def _ready_made(model: str) -> Path:

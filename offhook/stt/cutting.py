@@ -36,3 +36,8 @@ def spaced(language: str | None) -> bool:
 
 def join(texts: Iterable[str], language: str | None) -> str:
     return (" " if spaced(language) else "").join(text for text in texts if text)
+
+
+def after(piece: str, whole: str) -> str:
+    """What a reading of a whole clip has beyond a reading of its first piece."""
+    return " ".join(whole.split()[len(piece.split()) :])

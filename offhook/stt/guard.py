@@ -31,13 +31,12 @@ class VoicedSeconds:
         )
 
 
-def ranked(beams: Sequence[list[int]], means: Sequence[float]) -> list[tuple[list[int], float]]:
+def ranked(totals: Sequence[tuple[list[int], float]]) -> list[tuple[list[int], float]]:
     """A beam search's results with their whole log-probabilities, the best first.
 
     Saying a sentence again is easy to predict, so it lifts the mean log-probability that beams
     are ranked by. Here a token counts towards the length only once.
     """
-    totals = [(tokens, mean * len(tokens)) for tokens, mean in zip(beams, means, strict=True)]
     return sorted(totals, key=lambda beam: -beam[1] / len(set(beam[0])) if beam[0] else math.inf)
 
 

@@ -12,10 +12,11 @@ from offhook.core.capabilities import capabilities_of
 from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
 from offhook.core.transcriber import Transcriber, Transcription
-from offhook.stt.cutting import best_cut, join, samples
+from offhook.stt.cutting import after, best_cut, join, samples
 
 _PRE_ROLL = samples(0.5)  # kept from before speech is confirmed
 _TAIL = samples(0.3)  # kept from after it; the rest of a silence is dropped
+_FIRST_LOOK, _LOOK_EVERY = samples(1.2), samples(0.5)  # during speech; the pre-roll counts
 _SETTLE_AT = samples(9)  # with this much unsettled, the earlier part is transcribed for good
 _SHORTEST_PIECE = samples(3)
 _SHORTEST_REST = samples(1.5)  # a word or two alone would be misheard
@@ -28,7 +29,8 @@ _WIDTH = 4  # bytes a sample
 class Utterances:
     """Makes a `Recogniser` of an object with `async transcribe(audio, options) -> Transcription`.
 
-    Each pause transcribes the turn so far, as float32 samples at 16 kHz.
+    Each pause transcribes the turn so far, as float32 samples at 16 kHz. One that declares
+    `partials` is also asked during speech, and is given each reading as the draft of the next.
     """
 
     def __init__(self, transcriber: Transcriber) -> None:
@@ -112,6 +114,10 @@ class _Stream:
         self._answer: tuple[object, Transcription] | None = None
         self._run: asyncio.Task[Transcription] | None = None
         self._answering: _Flush | None = None  # what the run is for; None when it settles
+        self._looks = capabilities_of(transcriber).partials
+        self._look_at = _FIRST_LOOK
+        self._looking = False  # the run is for a partial
+        self._draft = ""  # the last reading of what is not yet settled
         self._speaking = False
         self._wake = asyncio.Event()
         self._closed = False
@@ -119,7 +125,7 @@ class _Stream:
     def push(self, audio: Samples, speech: bool) -> None:
         self._turn.append(audio, speech)
         self._speaking = speech
-        if self._is_long():
+        if self._is_long() or self._look_is_due():
             self._wake.set()
 
     def flush(self, mark: int) -> None:
@@ -127,7 +133,8 @@ class _Stream:
         self._flush = _Flush(mark, self._turn.end, question)
         self._turn.pause()
         self._speaking = False
-        if self._run and self._answering and self._answering.question != question:
+        self._look_at = max(self._look_at, self._turn.end + _LOOK_EVERY)
+        if self._looking or (self._answering and self._answering.question != question):
             self._cancel_run()
         self._wake.set()
 
@@ -135,6 +142,7 @@ class _Stream:
         self._turn = self._turn.next_turn()
         self._settled = Transcription("")
         self._flush = self._answer = None
+        self._look_at, self._draft = _FIRST_LOOK, ""
         self._cancel_run()
 
     async def close(self) -> None:
@@ -158,7 +166,10 @@ class _Stream:
                 await self._find_answer(flush)
             elif flush or self._is_long():
                 if await self._settle(flush.end if flush else turn.end):
-                    yield Transcript("partial", self._settled.text, self._settled.language)
+                    yield _partial(self._with_settled(Transcription(self._draft)))
+            elif self._look_is_due():
+                if heard := await self._look():
+                    yield _partial(heard)
             else:
                 self._wake.clear()
                 await self._wake.wait()
@@ -166,11 +177,29 @@ class _Stream:
     def _is_long(self) -> bool:
         return self._speaking and self._turn.end - self._turn.start > _SETTLE_AT
 
+    def _look_is_due(self) -> bool:
+        """Not over the agent, where half a word could be taken for an interruption."""
+        due = self._speaking and self._turn.end >= self._look_at
+        return due and self._looks and not self._options.over_agent
+
+    async def _look(self) -> Transcription | None:
+        self._look_at, self._looking = self._turn.end + _LOOK_EVERY, True
+        try:
+            heard = await self._transcribe(self._turn.clip(self._turn.end), None)
+        except Exception:  # the run at the pause will meet the fault, or a fallback
+            return None
+        finally:
+            self._looking = False
+        if not (heard and heard.text):
+            return None
+        self._draft = heard.text
+        return self._with_settled(heard)
+
     async def _find_answer(self, flush: _Flush) -> None:
         if flush.end <= self._turn.start:
             self._answer = flush.question, self._settled
         elif result := await self._transcribe(self._turn.clip(flush.end), flush):
-            self._answer = flush.question, result
+            self._answer, self._draft = (flush.question, self._with_settled(result)), result.text
 
     async def _settle(self, end: int) -> bool:
         audio = self._turn.clip(min(end, self._turn.start + _LONGEST_PIECE))
@@ -183,26 +212,29 @@ class _Stream:
             result = await self._transcribe(audio[:cut], None)
         if result:
             self._turn.settle(cut)
-            self._settled = result
+            self._settled, self._draft = self._with_settled(result), after(result.text, self._draft)
+            self._look_at = 0
         return result is not None
 
     async def _transcribe(self, audio: Samples, flush: _Flush | None) -> Transcription | None:
-        """The settled words and then those of `audio`, or None if they went out of date."""
-        turn = self._turn
+        """The words of `audio`, or None if they went out of date."""
+        turn, options = self._turn, replace(self._options, draft=self._draft, early=self._looking)
         self._answering = flush
         # Ask for word times only where they are sure to work. A service may refuse them, and a
         # user's `transcribe` need take no more than the audio and the options.
-        if flush is None and capabilities_of(self._transcriber).word_times:
-            transcribing = self._transcriber.transcribe(audio, self._options, words=True)
+        if not (flush or self._looking) and capabilities_of(self._transcriber).word_times:
+            transcribing = self._transcriber.transcribe(audio, options, words=True)
         else:
-            transcribing = self._transcriber.transcribe(audio, self._options)
+            transcribing = self._transcriber.transcribe(audio, options)
         self._run = run = asyncio.create_task(transcribing)
         await asyncio.wait([run])
         self._run = None
         if run.cancelled() or turn is not self._turn:
             await asyncio.gather(run, return_exceptions=True)
             return None
-        result = run.result()
+        return run.result()
+
+    def _with_settled(self, result: Transcription) -> Transcription:
         language = result.language if result.text else self._settled.language or result.language
         text = join((self._settled.text, result.text.strip()), language)
         return replace(result, text=text, language=language)
@@ -210,3 +242,7 @@ class _Stream:
     def _cancel_run(self) -> None:
         if self._run and not self._run.cancelling():  # a second cancel would cut its clean-up
             self._run.cancel()
+
+
+def _partial(heard: Transcription) -> Transcript:
+    return Transcript("partial", heard.text, heard.language, stable=False)  # the caller goes on

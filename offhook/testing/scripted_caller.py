@@ -5,6 +5,7 @@ import atexit
 import functools
 import os
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ class _Line:
     """Stops the virtual clock while the real recogniser works."""
 
     def __init__(self, caller: Conversation, transcriber: Transcriber | None) -> None:
-        self.capabilities = capabilities_of(transcriber)
+        self.capabilities = replace(capabilities_of(transcriber), partials=False)
         self.idle = asyncio.Event()
         self.idle.set()
         self._caller, self._transcriber = caller, transcriber

@@ -111,6 +111,16 @@ class SrtpSender:
         if datagram := self.seal(payload):
             self.post(datagram)
 
+    def skip(self) -> None:
+        """In place of a payload of silence."""
+        if codec := self._sender._RTCRtpSender__codec:
+            self._rtp.skip(codec.clockRate)
+
+    async def lost(self) -> int:
+        """How many packets the other end has reported lost."""
+        reports = (await self._sender.getStats()).values()
+        return sum(each.packetsLost for each in reports if each.type == "remote-inbound-rtp")
+
     def seal(self, payload: bytes) -> bytes | None:
         """The next packet, encrypted, and counted in the sender's reports."""
         sender = self._sender

@@ -18,6 +18,8 @@ from offhook.transports import rtc
 from offhook.transports.leg import Transport
 
 _CHECKS = 10  # for datagrams, within the limit. They are counted, so a stall of ours drops nobody
+_KEEP_ALIVE = 20  # beats between packets in silence, as in Opus's own discontinuous transmission
+_LOSS_POLL = 1.0  # seconds
 _CHANNEL_WAIT = 1.0  # seconds that the greeting waits for the client to open its channel
 _LINGER = 0.3  # for the client to play what it has buffered, and to get the last event
 _MAX_EARLY = 256  # events kept until the channel opens
@@ -31,11 +33,13 @@ class WebRtcTransport(Transport):
     def __init__(self, peer: rtc.Peer, codec: str, has_channel: bool) -> None:
         """Adds audio to a new `peer`, which signaling then negotiates."""
         self._peer = peer
+        self._codec = codec
         self._has_channel = has_channel
         self._loop = asyncio.get_running_loop()
         self._receiver = RtpReceiver(self._loop, lambda audio: self.leg.sink.push_audio(audio))
-        self._encoder = Encoder(codec)
+        self._encoder = Encoder(codec, fec=False)
         self._sender = peer.add_audio(codec, self._on_packet)
+        self._rested = 0  # beats of silence that the caller has not needed
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
         self._message_limit = rate_limit.messages()
@@ -49,7 +53,14 @@ class WebRtcTransport(Transport):
             self.leg.fail(error)
 
     def send_audio(self) -> None:
-        self._sender.send(self._encoder.encode(self.leg.sink.pull_frame()))
+        payload = self._encoder.encode(self.leg.sink.pull_frame())
+        self._rested = self._rested + 1 if self._encoder.at_rest else 0
+        if not self._rested:
+            self._sender.send(payload)
+        elif self._rested % _KEEP_ALIVE == 1:  # a header with no frame says that silence follows
+            self._sender.send(bytes([payload[0] & 0xFC]))
+        else:
+            self._sender.skip()
 
     # Events
 
@@ -87,6 +98,8 @@ class WebRtcTransport(Transport):
         match self._peer.connectionState:
             case "connected":
                 self.leg.spawn(self._end_when_silent())
+                if self._codec == "opus":
+                    self.leg.spawn(self._protect_when_lossy())
                 self.leg.connect(_CHANNEL_WAIT if self._has_channel and not self._channel else 0)
             case "failed":
                 self.leg.end("dropped")
@@ -108,6 +121,11 @@ class WebRtcTransport(Transport):
             await asyncio.sleep(self.leg.host.limits.webrtc_silence / _CHECKS)
             silent_checks = silent_checks + 1 if self._peer.datagrams_received() == before else 0
         self.leg.end("dropped")
+
+    async def _protect_when_lossy(self) -> None:
+        while await self._sender.lost() <= 0:
+            await asyncio.sleep(_LOSS_POLL)
+        self._encoder = Encoder(self._codec, fec=True)
 
     def linger(self) -> float:
         return _LINGER if self._peer.connectionState == "connected" else 0.0

@@ -6,12 +6,14 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from offhook.core.audio import Samples
 from offhook.core.capabilities import Capabilities
 from offhook.core.errors import BackendError
-from offhook.core.synthesizer import AudioDelta, VoiceOptions
+from offhook.core.synthesizer import AudioDelta, ReusableClause, VoiceOptions
 from offhook.media.pcm import EMPTY
+from offhook.tts.phrases import Phrases
 from offhook.tts.word_times import PACE, Stamp, WordTimes
 
 Piece = tuple[Samples, int] | list[Stamp]
@@ -21,6 +23,7 @@ Speak = Callable[[str, VoiceOptions], AsyncGenerator[Piece, None]]
 _BUFFER = 30.0  # seconds of one clause that may wait for the reader
 _LONGEST_DELTA = 0.5
 _TICK = 0.1  # seconds between looks at the playout while audio is awaited
+_FASTEST = 40  # characters a second: audio that is shorter has been cut off
 _MAX_PACES = 64
 
 
@@ -37,6 +40,7 @@ class ClauseVoice:
         self._speak = speak
         self._name = name
         self._overlap = overlap
+        self._phrases = Phrases()
         self._paces: dict[tuple[str | None, str | None], float] = {}
 
     async def stream(
@@ -99,7 +103,11 @@ class ClauseVoice:
         if not text:
             return
         longest = 120 + len(text) / options.speed
-        async with aclosing(self._speak(text, options)) as pieces:
+        pieces = self._speak(text, options)
+        if options.reusable or isinstance(clause.text, ReusableClause):
+            key, least = (text, replace(options, slack=None)), len(text) / _FASTEST / options.speed
+            pieces = self._phrases.say(key, pieces, lambda: clause.times.seconds >= least)
+        async with aclosing(pieces):
             async for piece in pieces:
                 await clause.add(piece)
                 if clause.times.seconds > longest:

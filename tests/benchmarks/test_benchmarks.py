@@ -98,7 +98,7 @@ def test_the_ratio_is_to_the_faster_pipecat_and_leaves_out_talking_over():
             "pipecat-500ms": [Turn(CLIP, 2.0)],
         }
     }
-    assert "| 1,200 ms | 2,000 ms | 0.60 | at most 0.65 | yes |" in row(results, "embedded")
+    assert "| 1,200 ms | 2,000 ms | 0.60 | at most 0.33 | **no** |" in row(results, "embedded")
     assert "| 1 of 2 | 0 of 1 | – | at most 3% | **no** |" in row(results, "Talks over")
 
 
@@ -108,8 +108,8 @@ def test_a_backchannel_that_becomes_a_turn_is_not_survived():
 
 
 def test_a_scenario_brings_the_ones_it_is_judged_by():
-    assert plan(["defaults"], ["offhook", "pipecat"]) == {
-        ("pipecat", "embedded"): ["wait"],
+    assert plan(["defaults"], ["offhook", "pipecat", "release"]) == {
+        ("release", "defaults"): ["defaults"],
         ("offhook", "defaults"): ["defaults"],
     }
 
@@ -143,4 +143,6 @@ def test_a_lossy_line_is_judged_by_the_clean_one_and_a_wait_is_accounted_for():
     results = {"wait": {"offhook": [clean]}, "loss": {"offhook": [Turn(CLIP, 0.85, heard="lot")]}}
     assert "| +50 ms" in row(results, "Median wait on a lossy")
     assert "| 0 against 1 | – | – | at least 90% | **no** |" in row(results, "Slots heard on")
-    assert "| wait | 200 ms | 550 ms | 50 ms | 800 ms |" in report.render(results)
+    assert "chat | 200 ms | 550 ms | 50 ms | 800 ms |" in report.render(results)
+    drawing = ElementTree.fromstring(plot.stages(report.stages(results)))
+    assert "800 ms" in [text.text for text in drawing.findall(".//{*}text")]

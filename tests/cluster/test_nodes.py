@@ -18,7 +18,7 @@ import pytest
 
 from offhook.client.carriers import CALLERS
 from offhook.client.webrtc import Caller
-from offhook.cluster import balancer, nodes
+from offhook.cluster import balancer, layout, nodes
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 from offhook.engines import hub
@@ -51,16 +51,16 @@ def certify(cert, key, kind="rsa:2048"):
 
 def test_threads_and_ports_are_shared_out():
     settings = Settings(nodes=3, threads=4, udp_ports="40000-40009", node="eu-", tls_cert="a.pem")
-    three = nodes.share(settings, {"port": 81})
+    three = layout.share(settings, {"port": 81})
     assert [(each.node, each.threads, each.udp_ports) for each in three] == [
         ("eu-1", 1, range(40000, 40003)),
         ("eu-2", 1, range(40003, 40006)),
         ("eu-3", 2, range(40006, 40010)),
     ]
     assert {(each.port, each.nodes, each.tls_cert) for each in three} == {(81, None, None)}
-    assert nodes.names(settings) == [f"eu-{n}" for n in range(1, 10)]
-    assert nodes.names(Settings(nodes=4, node="west-", audiosocket_port=0))[-1] == "west-9"
-    assert {each.threads for each in nodes.share(Settings(nodes=3, threads=1), {})} == {1}
+    assert layout.names(settings) == [f"eu-{n}" for n in range(1, 10)]
+    assert layout.names(Settings(nodes=4, node="west-", audiosocket_port=0))[-1] == "west-9"
+    assert {each.threads for each in layout.share(Settings(nodes=3, threads=1), {})} == {1}
 
 
 @needs_haproxy
@@ -81,7 +81,7 @@ def test_mistakes_are_named_before_anything_starts(settings, cause):
 def test_a_missing_haproxy_is_named(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     with pytest.raises(OffhookError, match="needs the program haproxy"):
-        balancer.program()
+        nodes.run(None, Settings(workers=2))
 
 
 @needs_haproxy

@@ -91,10 +91,12 @@ async def test_the_voice_recovers_and_keeps_no_broken_phrase(voice, monkeypatch)
     assert len(audio_of(await spoken(voice, text, reusable=True))) > len(before) / 2
 
 
-@pytest.mark.parametrize("step", ["_encode_frames", "_decode"])
+@pytest.mark.parametrize("step", ["encode", "decode"])
 async def test_whisper_recovers(whisper, say, monkeypatch, step):
     clip = await say("Good morning to you.")
-    fail_once(monkeypatch, whisper, step, RuntimeError("CUDA failed with error out of memory"))
+    fail_once(
+        monkeypatch, whisper._model, step, RuntimeError("CUDA failed with error out of memory")
+    )
     both = (whisper.transcribe(clip, RecogniserOptions()) for _ in range(2))
     outcomes = await asyncio.gather(*both, return_exceptions=True)
     failed, heard = sorted(outcomes, key=lambda each: not isinstance(each, BackendError))

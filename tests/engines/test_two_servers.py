@@ -57,7 +57,7 @@ async def test_stt_url_keeps_the_recognisers_alternatives_and_word_times(url, wh
     speech = await say("I would like a coffee with")
     async with aclosing(Engines()) as engines:
         remote = await engines.load_recogniser(Settings(stt_url=url, stt_key="k"))
-        assert remote.capabilities == replace(whisper.capabilities, embedded=False)
+        assert remote.capabilities == replace(whisper.capabilities, embedded=False, partials=False)
         async with engines.recogniser.open(RecogniserOptions()) as stream:
             stream.push(speech, True)
             stream.flush(1)

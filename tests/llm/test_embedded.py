@@ -326,3 +326,13 @@ def test_a_network_that_gives_nans_is_not_used():
 def test_a_gpu_that_was_asked_for_must_work(folder, workers):
     with pytest.raises(OffhookError, match="cannot run on cuda:99: "):
         EmbeddedChat(str(folder), workers, "cuda:99")
+
+
+@pytest.mark.parametrize("earlier", [(), ("Where is Oslo?", "In Norway.")])
+async def test_words_read_while_they_are_spoken_are_not_read_again(chat, read, earlier):
+    said = "Tell me about the very long river that runs through the middle of Egypt."
+    for length in (0, 20, 45, 66):
+        await chat.read_ahead(talk(*earlier, said[:length], system="You teach geography."))
+    read.clear()
+    text, _ = await ask(chat, talk(*earlier, said, system="You teach geography."))
+    assert read[0] <= 10 and "Nile" in text

@@ -77,8 +77,8 @@ class Line:
 
 
 @asynccontextmanager
-async def connect():
-    levels, options = Levels(), RecogniserOptions()
+async def connect(levels=None):
+    levels, options = levels or Levels(), RecogniserOptions()
     async with asyncio.TaskGroup() as group, Utterances(levels).open(options) as stream:
         line = Line(stream, levels, options)
         group.create_task(line.read())
@@ -253,3 +253,76 @@ async def test_a_users_transcriber_need_take_only_the_audio_and_the_options():
         stream.flush(1)
         texts = aiter(stream)
         assert [(await anext(texts)).text for _ in range(2)] == ["hello", "hello hello"]
+
+
+class Cheap(Levels):
+    capabilities = Capabilities(partials=True)
+
+    def __init__(self):
+        super().__init__()
+        self.asked = []
+
+    async def transcribe(self, audio, options, **how):
+        self.asked.append((options.early, options.draft))
+        return await super().transcribe(audio, options, **how)
+
+
+async def talk(line, numbers):
+    for number in numbers:
+        line.push(word(number), True)
+        for _ in range(10):
+            await asyncio.sleep(0)
+
+
+async def test_a_cheap_transcriber_is_asked_during_speech_and_given_its_last_reading():
+    async with connect(Cheap()) as line:
+        await talk(line, range(1, 8))
+        line.stream.flush(1)
+        assert await line.final() == (1, "1 2 3 4 5 6 7")
+        assert line.partials == ["1 2 3 4", "1 2 3 4 5 6"]
+        assert line.levels.asked == [(True, ""), (True, "1 2 3 4"), (False, "1 2 3 4 5 6")]
+        line.stream.reset()
+        line.say(9, 2)
+        assert await line.final() == (2, "9") and line.levels.asked[-1] == (False, "")
+
+
+async def test_a_pause_cancels_an_early_look():
+    async with connect(Cheap()) as line:
+        line.levels.allowed.clear()
+        await talk(line, range(1, 6))
+        line.stream.flush(1)
+        await talk(line, [])
+        line.levels.allowed.set()
+        assert await line.final() == (1, "1 2 3 4 5") and not line.partials
+
+
+@pytest.mark.parametrize(("kind", "over_agent"), [(Levels, False), (Cheap, True)])
+async def test_no_early_look_costs_an_upload_or_interrupts_the_agent(kind, over_agent):
+    async with connect(kind()) as line:
+        line.options.over_agent = over_agent
+        await talk(line, range(1, 12))
+        assert not line.levels.clips
+
+
+async def test_the_partials_of_a_long_turn_lose_and_repeat_no_word():
+    async with connect(Cheap()) as line:
+        for number in range(1, 60):
+            await talk(line, [number])
+            line.push(silence(0.1), True)
+        line.stream.flush(1)
+        whole = " ".join(map(str, range(1, 60)))
+        assert await line.final() == (1, whole)
+        assert len(line.partials) > 20 and all(map(whole.startswith, line.partials))
+
+
+async def test_an_early_look_that_fails_costs_nothing():
+    class Failing(Cheap):
+        async def transcribe(self, audio, options, **how):
+            if options.early:
+                raise BackendError("it failed")
+            return await super().transcribe(audio, options, **how)
+
+    async with connect(Failing()) as line:
+        await talk(line, range(1, 6))
+        line.stream.flush(1)
+        assert await line.final() == (1, "1 2 3 4 5")

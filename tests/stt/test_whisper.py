@@ -234,12 +234,12 @@ async def test_english_has_a_model_of_its_own():
 async def test_a_decode_that_never_ends_is_tried_again_on_a_longer_window(
     whisper, say, monkeypatch
 ):
-    audio, decode = framed(await say("What time does the shop open?")), whisper._decode
+    audio, decode = framed(await say("What time does the shop open?")), whisper._model.decode
 
-    def cut_short(encoded, language, hints, budget, timed):
+    def cut_short(encoded, language, hints, budget, timed, draft):
         return decode(encoded, language, hints, budget if timed else 3, timed)
 
-    monkeypatch.setattr(whisper, "_decode", cut_short)
+    monkeypatch.setattr(whisper._model, "decode", cut_short)
     assert words((await whisper.transcribe(audio, ENGLISH)).text)[-1] == "open"
 
 
@@ -321,3 +321,32 @@ def test_thank_you_needs_a_voice_behind_it():
     assert not guard.is_invented("Thank you.", guard.VoicedSeconds(0.5, 0.4), -0.7, 0.7)
     assert guard.spoken("[Music] ♪ ...") == ""
     assert guard.spoken(" (coughs) Yes.") == "Yes."
+
+
+async def test_a_draft_right_or_wrong_does_not_change_the_words(whisper, say):
+    audio = framed(await say("I would like to book a table for four people on Friday."))
+    plain = (await whisper.transcribe(audio, ENGLISH)).text
+    assert likeness(plain, "I would like to book a table for four people on Friday.") > 0.85
+    for draft in (plain[:30], "I would hate to cook a meal for you", "<|fr|> é " * 500, plain * 2):
+        heard = await whisper.transcribe(audio, RecogniserOptions(draft=draft))
+        assert words(heard.text) == words(plain)
+
+
+async def test_both_runtimes_hear_the_same(whisper, workers, say):
+    converted = Whisper(str(model_folder(TINY)), workers)
+    for text in ("Please send the parcel to my home address.", "Is the shop open today?"):
+        audio = framed(await say(text))
+        heard = [(await each.transcribe(audio, ENGLISH)).text for each in (whisper, converted)]
+        assert words(heard[0]) == words(heard[1]) == words(text)
+
+
+async def test_an_early_look_yields_to_other_work(whisper, workers, say):
+    audio, early = framed(await say("Hello there.")), RecogniserOptions(early=True)
+    release = threading.Event()
+    jobs = [workers.submit(lambda: release.wait(60), 0.0) for _ in range(workers.count - 1)]
+    try:
+        assert (await whisper.transcribe(audio, early)).text == ""
+    finally:
+        release.set()
+    await asyncio.gather(*map(asyncio.wrap_future, jobs))
+    assert words((await whisper.transcribe(audio, early)).text) == ["hello", "there"]

@@ -100,15 +100,21 @@ class Cluster:
 
 @asynccontextmanager
 async def cluster(folder, speech_url, *flags, agent=AGENT, key=KEY, before=""):
-    """Two nodes. If they do not start, `url` is None. Their parent first runs `before`."""
+    """Two nodes, or with no `speech_url` two workers with real engines.
+
+    If they do not start, `url` is None. Their parent first runs `before`.
+    """
+    remote = "--nodes", "2", "--tts-url", speech_url, "--stt-url", speech_url
+    embedded = "--workers", "2", "--stt-model", "openai/whisper-tiny"
     (folder / "agent.py").write_text(agent)
     (folder / "secrets.py").write_text("1 / 0")  # a user's file must not hide Python's own
     with (folder / "log").open("w") as log:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-c", f"{before}\n{COMMAND}", "serve", "agent.py:agent"),
-            *("--nodes", "2", "--port", "0", "--greeting", "", "--api-key", key),
+            *("--port", "0", "--greeting", "", "--api-key", key),
             *("--idle-prompt", "0", "--idle-hangup", "0"),
-            *("--tts-url", speech_url, "--stt-url", speech_url, *map(str, flags)),
+            *(remote if speech_url else embedded),
+            *map(str, flags),
             cwd=folder,
             stdout=asyncio.subprocess.PIPE,
             stderr=log,

@@ -21,7 +21,7 @@ async def test_a_number_with_pauses_is_one_turn():
         assert await caller.say("I would like to log in.") == "What is your PIN?"
         assert await caller.say("Four, seven.", 1.2, "Six, three.") == "Thank you."
     assert caller.call.state["pin"] == "4763"
-    assert not caller.talked_over and 0.5 <= caller.waited < 1
+    assert not caller.talked_over and 0.35 <= caller.waited < 1
 
 
 async def test_a_recording_over_noise_cuts_in_and_a_talk_over_is_noticed(say, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import threading
 
 import aioice.ice
@@ -98,8 +99,9 @@ async def test_a_caller_who_sends_no_audio_stays(light, http, peer, monkeypatch,
     response = await http.post(server.url + "/v1/calls", data=offer, headers=SDP)
     await peer.setRemoteDescription(RTCSessionDescription(await response.text(), "answer"))
     async with asyncio.timeout(20):
-        for _ in range(75):
-            await packets.get()
+        first = (await packets.get()).timestamp
+        while ((await packets.get()).timestamp - first) % 2**32 < 1.5 * 48_000:
+            pass
     assert len(server.calls) == 1
 
 
@@ -109,3 +111,43 @@ async def test_one_call_failing_on_the_beat_leaves_the_others_theirs(light):
         next(iter(server.calls.values())).pull_frame = lambda: 1 / 0
         assert "(error)" in await one.closed()
         assert await ask(two, "hi") == "You said hi"
+
+
+async def test_silence_is_left_out_and_the_timestamps_run_on(light):
+    class Noting(Caller):
+        def _on_packet(self, packet):
+            packets.append(packet)
+            super()._on_packet(packet)
+
+    packets = []
+    async with Noting((await light()).url, record=True) as caller, asyncio.timeout(20):
+        while sum(len(packet.payload) == 1 for packet in packets) < 3:
+            await asyncio.sleep(0.1)
+        assert await ask(caller, "hi") == "You said hi"
+        steps = [
+            (b.sequence - a.sequence, b.timestamp - a.timestamp)
+            for a, b in itertools.pairwise(packets)
+        ]
+        assert {numbers for numbers, _ in steps} == {1}
+        assert max(ticks % 2**32 for _, ticks in steps) == 20 * 960
+        assert len(caller.audio) == sum(ticks % 2**32 for _, ticks in steps) + 960
+
+
+async def test_reported_loss_turns_error_correction_on(light):
+    class Lossy(Caller):
+        def _on_packet(self, packet):
+            modes.append("celt" if packet.payload[0] >> 3 >= 16 else "silk")
+
+    async def talkative(call, said):
+        yield "Word " * 100
+
+    modes = []
+    async with Lossy((await light(talkative)).url) as caller, asyncio.timeout(30):
+        caller.send({"type": "text", "text": "hi"})
+        await caller.next("word")
+        connection, count = parts(caller._peer)[3], itertools.count()
+        receive = connection.data_received
+        assert set(modes) == {"celt"}
+        connection.data_received = lambda *datagram: next(count) % 4 and receive(*datagram)
+        while "silk" not in modes:
+            await asyncio.sleep(0.1)

@@ -40,7 +40,7 @@ class EmbeddedChat:
             checkpoint = Checkpoint(model)
             self._context = checkpoint.context
             self._prompter = Prompter(model, checkpoint.context - HARD_CAP)
-            load = partial(_load, checkpoint, workers.width)
+            load = partial(_load, checkpoint, workers.wide)
             network = devices.first_working(load, devices.to_try(device, torch.cuda.is_available()))
         except (ValueError, KeyError, TypeError, SafetensorError, TemplateError) as error:
             raise Failure(f"cannot load the chat model {model}", describe(error)) from error
@@ -53,6 +53,15 @@ class EmbeddedChat:
         with self._caches.lend(tokens, settled) as cache:
             while cache.shared(tokens) < len(tokens):
                 await self._workers.run(partial(self._caches.step, cache, tokens))
+
+    async def read_ahead(self, messages: Sequence[Message]) -> None:
+        """Read a request whose last message is still being spoken, while a worker is spare."""
+        if self._workers.spare:
+            prompt, settled = await self._workers.run(partial(self._prompter.begun, messages))
+            tokens = np.array(prompt, np.int64)
+            with self._caches.lend(tokens, settled) as cache:
+                while cache.shared(tokens) < len(tokens) and self._workers.spare:
+                    await self._workers.run(partial(self._caches.step, cache, tokens))
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()

@@ -34,6 +34,9 @@ class OnDemandChat:
         for text in instructions:
             await model.prime([{"role": "system", "content": text}])
 
+    async def read_ahead(self, messages: Sequence[Message]) -> None:
+        await (await self._model()).read_ahead(messages)
+
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
     ) -> AsyncGenerator[str | ToolCall | Tokens, None]:

@@ -61,6 +61,20 @@ class Prompter:
             return tokens, len(self._render(turns[: asked[-1]], reply=False))
         return tokens, len(tokens)
 
+    def begun(self, messages: Sequence[Message]) -> tuple[list[int], int]:
+        """Like `encode`, up to the last message's last word, which a recogniser may yet change."""
+        *earlier, last = messages
+        said = last["content"].rpartition(" ")[0]
+
+        def ending(word: str) -> tuple[list[int], int]:
+            return self.encode([*earlier, last | {"content": f"{said} {word}".lstrip()}])
+
+        (tokens, settled), (other, _) = ending("a"), ending("the")
+        shared = next(
+            n for n, pair in enumerate(zip(tokens, other, strict=False)) if len({*pair}) > 1
+        )
+        return tokens[:shared], min(settled, shared - len(self._tokens(self._plain(said))))
+
     def _shaped(self, messages: Sequence[Message], reply: bool) -> list[Message]:
         """As for a strict service, but with no opening line that this template can do without."""
         shaped: list[Message] = build_request(messages, (), self._dialect)["messages"]

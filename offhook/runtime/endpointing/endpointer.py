@@ -49,6 +49,13 @@ class Endpointer:
             probability = built_in.end_probability(turn)
         return replace(transcript, end_probability=probability)
 
+    def judge_partial(self, transcript: Transcript, prompt: str) -> Transcript:
+        """Only the built-in model is quick enough to be asked of every partial."""
+        if transcript.stable is False or transcript.end_probability is not None:
+            return transcript
+        turn = TurnSoFar(transcript.text, prompt, self._call.language)
+        return replace(transcript, end_probability=built_in.end_probability(turn))
+
     async def _predict(self, model: TurnModel, turn: TurnSoFar) -> float | None:
         audio = np.concatenate([EMPTY, *list(self._frames)[: -self._silent or None]])
         try:

@@ -3,6 +3,7 @@
 An event only records a fact (`state.py`). `decide` reads them and returns what must change:
 
     reply      caller's speech                      does
+    none       paused, words likely                 StartReply
     none       paused, words known                  StartReply, and PlayReply once the turn is over
     held       goes on                              DropReply
     playing    starts                               PauseReply
@@ -89,6 +90,7 @@ class TurnMachine(TurnState):
         if self._speech and self._speech.over_reply:
             commands += self._barge_in(self._speech, now)
         if self._speech and not self._speech.over_reply:
+            commands += self._guess(self._speech)
             commands += self._spoken_turn(self._speech, now)
         if not (self._reply or self._digits or self._typed) and (
             not self._speech or self._speech.noise or self.options.barge_in == "never"
@@ -162,7 +164,7 @@ class TurnMachine(TurnState):
             yield self._end_reply()
         elif self._reply and self._reply.phase == "paused":
             yield self._play()
-        if speech.waited(self.options.wait_complete, self.options):
+        if speech.waited(self.options.wait_resume, self.options):
             yield from self._discard(now)
             yield do.SpeechLost()
 
@@ -186,6 +188,17 @@ class TurnMachine(TurnState):
         elif reply and reply.phase == "playing":
             reply.phase = "paused"
             yield do.PauseReply()
+
+    def _guess(self, speech: Speech) -> Iterator[do.Command]:
+        """While the recogniser finishes, start a held reply on its partial, once in a pause."""
+        if not speech.flushing or speech.guess or not has_words(speech.likely):
+            return
+        speech.guess, options = speech.likely, self.options
+        free = not (self._reply or self._digits or self._typed or speech.committed)
+        early = self.speculative and options.speculate and options.respond and not options.manual
+        trusted = speech.stable or self._guesses_hold
+        if free and early and trusted and speech.wasted < options.max_wasted:
+            yield self._start(ReplyState(speech.turn, speech.guess), after_speech=True)
 
     def _spoken_turn(self, speech: Speech, now: float) -> Iterator[do.Command]:
         """Start a held reply as soon as the words are known, and play it once the turn is over."""

@@ -12,7 +12,7 @@ from offhook.core.recogniser import Transcript
 from offhook.core.turn_options import TurnOptions
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.reply_state import ReplyState, Say
-from offhook.runtime.turns.words import has_words
+from offhook.runtime.turns.words import has_words, same_words
 
 MAX_SAYS = 100
 EPSILON = 1e-6  # sums of frames are not exact
@@ -36,6 +36,9 @@ class Speech:
     committed: bool = False  # ended by the client
     announced: bool = False  # by `SpeechStarted`
     latest: str = ""  # the last words reported, whole or not
+    likely: str = ""  # the last partial, if it may be the whole turn
+    stable: bool = False  # the recogniser vouches for that one
+    guess: str = ""  # the first such partial of this pause
     peeked_at: float = 0.0  # how long it was at the last peek
     noise: bool = False  # it has gone on with no words
     lost: bool = False  # the recogniser failed during it
@@ -70,6 +73,7 @@ class TurnState:
         self.has_news = False
         """Whether a tool's result is waiting for the agent to tell it."""
         self.turn = 0
+        self._guesses_hold = True  # the last guess was what the final said
         self._marks = itertools.count(1)
         self._speech: Speech | None = None
         self._reply: ReplyState | None = None
@@ -98,7 +102,7 @@ class TurnState:
         speech.length += FRAME_SECONDS
         speech.quiet = 0.0 if voiced else speech.quiet + FRAME_SECONDS
         if voiced and not speech.closed(self.options):
-            speech.mark, speech.text, speech.ended = None, None, False
+            speech.mark, speech.text, speech.ended, speech.guess = None, None, False, ""
 
     def transcript(self, transcript: Transcript) -> None:
         if (speech := self._speech) is None or speech.lost:
@@ -106,10 +110,17 @@ class TurnState:
         text = transcript.text.strip()
         if transcript.kind == "end_of_turn" and speech.quiet > 0 and not self.options.manual:
             speech.mark, speech.ended = speech.mark or next(self._marks), True
+        probability = 0.5 if transcript.end_probability is None else transcript.end_probability
+        whole = (
+            transcript.kind == "partial" and transcript.stable is not False and probability >= 0.5
+        )
+        speech.likely, speech.stable = text * whole, bool(transcript.stable)
         if speech.ended or (transcript.mark is not None and transcript.mark == speech.mark):
-            speech.text = text
-            given = transcript.end_probability
-            speech.end_probability = 0.5 if given is None else given
+            if speech.guess:
+                self._guesses_hold = same_words(speech.guess, text)
+                if self._guesses_hold and self.holding:
+                    text = speech.guess  # which the reply has been given
+            speech.text, speech.end_probability = text, probability
         speech.noise = speech.peeked_at >= _NOISE and not has_words(text)
         if text != speech.latest:
             speech.latest = text

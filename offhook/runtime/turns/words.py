@@ -26,3 +26,8 @@ def is_backchannel(text: str, talk: Talk, asked: bool = False, played_out: bool 
     if asked:
         return says_only(text, talk.noises)
     return says_only(text, talk.backchannels - talk.answers if played_out else talk.backchannels)
+
+
+def same_words(one: str, other: str) -> bool:
+    """Whether two readings differ at most in their first capital and a closing full stop."""
+    return len({(text[:1].lower() + text[1:]).removesuffix(".") for text in (one, other)}) == 1

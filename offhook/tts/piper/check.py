@@ -21,7 +21,7 @@ from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
 from offhook.tts.piper.fixed import FixedVits
 from offhook.tts.piper.inference import Inference, limit, load_model
-from offhook.tts.piper.parity import decibels, needed_match
+from offhook.tts.piper.parity import decibels, needed_match, same_sounds
 from offhook.tts.piper.scheduler import Scheduler, use_threads
 from offhook.tts.piper.vits import Text, Vits, fastest_dtype, find_device
 
@@ -93,11 +93,19 @@ async def _measure(inference: Inference, reference: Samples, streams: int, sente
 async def check(
     model: Vits, weights: Path, workers: Workers, streams: Sequence[int], sentences: int
 ) -> bool:
-    """Whether every stream's audio is that of the CPU's whole sentence in float32."""
+    """Whether every stream's audio is that of the CPU's whole sentence in float32.
+
+    The vocoder's phase follows the least change in its input, so a model that encodes in half
+    precision has its sounds compared first, and the reference is rendered from those.
+    """
     use_threads(workers.width)
     device, dtype = model.device, model.decoder.dtype
     cpu = Vits(weights, torch.device("cpu"))
     [sentence] = cpu.encode([Text(IDS)])
+    if device.type == "cpu" and dtype != torch.float32:
+        wanted, [sentence] = sentence, model.encode([Text(IDS)])
+        if not same_sounds(wanted, sentence):
+            return False
     reference = limit(cpu.render([(sentence, sentence.left)])[0])
     needed = needed_match(model)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"

@@ -6,21 +6,21 @@ audio does not depend on where windows are cut, and it trails the input by `Deco
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from offhook.tts.piper.dense import Dense
 from offhook.tts.piper.encoder import count
 
 
 @dataclass(frozen=True)
 class _Conv:
-    weight: Tensor
-    bias: Tensor | None
-    dilation: int
+    apply: Callable[[Tensor], Tensor]
     context: int
     """How many more steps go in than come out."""
     before: int
@@ -29,11 +29,13 @@ class _Conv:
     """Steps of its input in a frame."""
 
     def __call__(self, x: Tensor) -> Tensor:
-        if not self.context:
-            return F.linear(x, self.weight.flatten(1), self.bias)
-        # As a channels-last image one row high: the only layout that oneDNN does not copy.
-        image = x.unsqueeze(1).permute(0, 3, 1, 2)
-        return F.conv2d(image, self.weight, self.bias, dilation=(1, self.dilation)).squeeze(2).mT
+        return self.apply(x)
+
+
+def _convolve(weight: Tensor, bias: Tensor | None, dilation: int, x: Tensor) -> Tensor:
+    """As a channels-last image one row high: the only layout that oneDNN does not copy."""
+    image = x.unsqueeze(1).permute(0, 3, 1, 2)
+    return F.conv2d(image, weight, bias, dilation=(1, dilation)).squeeze(2).mT
 
 
 @dataclass
@@ -93,7 +95,7 @@ class Decoder:
     def __init__(
         self, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
     ) -> None:
-        """`dtype` is the vocoder's; the flow is always float32."""
+        """`dtype` is the vocoder's, and where `Dense` takes it, that of the flow's WaveNet."""
         self.dtype = dtype
         self.convs: dict[str, _Conv] = {}
 
@@ -110,15 +112,18 @@ class Decoder:
                 bias = weights[f"{name}.bias"].repeat(stride)
                 before, ahead = weight.shape[2] - 1, pad / stride
                 self.ups.append((stride, pad))
-            kind = dtype if name.startswith("dec.") else torch.float32
-            self.convs[name] = _Conv(
-                weight.unsqueeze(2).to(device, kind).contiguous(memory_format=torch.channels_last),
-                None if bias is None else bias.to(device, kind),
-                dilation,
-                (weight.shape[2] - 1) * dilation,
-                before,
-                scale,
-            )
+            apply: Callable[[Tensor], Tensor]
+            if name.startswith("flow."):
+                if bias is None or dilation > 1:
+                    raise ValueError("the flow is not Piper's")
+                apply = Dense(weight, bias, device, dtype if ".enc." in name else torch.float32)
+            else:
+                kernel = weight.unsqueeze(2).to(device, dtype)
+                kernel = kernel.contiguous(memory_format=torch.channels_last)
+                apply = partial(
+                    _convolve, kernel, bias if bias is None else bias.to(kernel), dilation
+                )
+            self.convs[name] = _Conv(apply, (weight.shape[2] - 1) * dilation, before, scale)
             return ahead / scale
 
         def layers(prefix: str) -> list[str]:

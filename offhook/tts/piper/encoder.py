@@ -1,7 +1,6 @@
 """The half of VITS that reads a whole sentence: its text encoder and duration predictor.
 
-Tensors are [batch, ids, channels]. Every sentence has a new length, so the convolutions are written
-as matrix products, which compile and cache nothing for a shape.
+Tensors are [batch, ids, channels].
 """
 
 from collections.abc import Mapping
@@ -9,6 +8,8 @@ from collections.abc import Mapping
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from offhook.tts.piper.dense import Dense
 
 _SPLINE_BOUND = 5.0
 _SPLINE_FLOOR = 1e-3
@@ -23,13 +24,23 @@ def count(weights: Mapping[str, object], pattern: str) -> int:
 
 
 class Encoder:
-    def __init__(self, weights: Mapping[str, Tensor], device: torch.device) -> None:
+    def __init__(
+        self, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
+    ) -> None:
+        """`dtype` is that of the feed-forward layers, where `Dense` takes it."""
         self.w: dict[str, Tensor] = {}
+        self._dense: dict[str, Dense] = {}
         for name, weight in weights.items():
-            if name.startswith(("enc_p.", "dp.")) and weight.is_floating_point():
-                if name.endswith(".weight") and weight.ndim == 3:
-                    weight = weight.permute(2, 1, 0).flatten(0, 1)  # [taps * in, out]
-                self.w[name] = weight.contiguous().to(device)
+            if not (name.startswith(("enc_p.", "dp.")) and weight.is_floating_point()):
+                continue
+            layer = name.removesuffix(".weight")
+            if layer == name or weight.ndim != 3:
+                self.w[name] = weight.to(device)
+            elif ".convs_sep." in name:
+                self.w[name] = weight[:, 0].T.contiguous().to(device)  # [taps, channels]
+            else:
+                kind = dtype if ".ffn_layers." in name else torch.float32
+                self._dense[layer] = Dense(weight, weights[f"{layer}.bias"], device, kind)
 
     def __call__(self, ids: Tensor, noise: Tensor, filler: Tensor | None = None) -> Tensor:
         """For each id: its sound's mean and log deviation, then its unrounded length in frames.
@@ -58,10 +69,8 @@ class Encoder:
         return torch.exp((b - self.w["dp.flows.0.m"][0]) / self.w["dp.flows.0.logs"][0].exp())
 
     def _conv(self, name: str, x: Tensor, filler: Tensor | None = None) -> Tensor:
-        weight = self.w[f"{name}.weight"]
-        if (taps := len(weight) // x.shape[2]) > 1:
-            x = torch.cat(_shifted(x, taps, 1, filler), 2)
-        return torch.addmm(self.w[f"{name}.bias"], x.flatten(0, 1), weight).view(*x.shape[:2], -1)
+        dense = self._dense[name]
+        return dense(_padded(x, dense.taps // 2, filler) if dense.taps > 1 else x)
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
         return F.layer_norm(x, x.shape[2:], self.w[f"{name}.gamma"], self.w[f"{name}.beta"])
@@ -101,11 +110,14 @@ class Encoder:
 
 def _shifted(x: Tensor, taps: int, dilation: int, filler: Tensor | None) -> list[Tensor]:
     """What each tap of a centred convolution sees."""
-    reach, length = taps // 2 * dilation, x.shape[1]
+    padded = _padded(x, taps // 2 * dilation, filler)
+    return [padded.narrow(1, n * dilation, x.shape[1]) for n in range(taps)]
+
+
+def _padded(x: Tensor, reach: int, filler: Tensor | None) -> Tensor:
     if filler is not None:
         x = x.masked_fill(filler[:, :, None], 0)
-    padded = F.pad(x, (0, 0, reach, reach))
-    return [padded.narrow(1, n * dilation, length) for n in range(taps)]
+    return F.pad(x, (0, 0, reach, reach))
 
 
 def _unspline(y: Tensor, shape: Tensor, scale: float) -> Tensor:

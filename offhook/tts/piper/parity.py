@@ -39,7 +39,7 @@ def verify(model: Vits, weights: Path, ids: list[int]) -> None:
     [reference] = cpu.render([(_unrendered(wanted), FIRST + SIZES[-1])])
     for rows in (1, 2, model.rows(Text(ids))):
         for sentence in model.encode([Text(ids)] * rows):
-            if not _same_sounds(wanted, sentence):
+            if not same_sounds(wanted, sentence):
                 raise OffhookError("its encoder does not agree with the CPU's")
         sentences = [_unrendered(wanted) for _ in range(rows)]
         windows = [model.render([(one, size) for one in sentences]) for size in (FIRST, SIZES[-1])]
@@ -53,7 +53,7 @@ def verify(model: Vits, weights: Path, ids: list[int]) -> None:
                 raise OffhookError(f"its audio matches the CPU's to only {match:.0f} dB")
 
 
-def _same_sounds(wanted: Sentence, got: Sentence) -> bool:
+def same_sounds(wanted: Sentence, got: Sentence) -> bool:
     """Each id is compared at its own first frame, so that one rounding does not shift the rest."""
     if np.abs(np.diff(wanted.starts) - np.diff(got.starts)).max() > 1:
         return False

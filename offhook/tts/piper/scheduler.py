@@ -162,7 +162,7 @@ class _Wide:
 
     def __init__(self, workers: Workers, now: Callable[[], float] = time.monotonic) -> None:
         self._now = now
-        self._narrow, self._width = workers.width, min(workers.budget, 2 * workers.width)
+        self._narrow, self._width = workers.width, workers.wide
         self._thread = ThreadPoolExecutor(1, "offhook-voice-wide")
         self._free = threading.Lock()
         self._resume, self._pause = 0.0, 0.0

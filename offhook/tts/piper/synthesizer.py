@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,13 +14,13 @@ import torch
 
 from offhook.core.capabilities import Capabilities
 from offhook.core.errors import Failure
-from offhook.core.synthesizer import AudioDelta, VoiceOptions, Word
+from offhook.core.synthesizer import AudioDelta, ReusableClause, VoiceOptions, Word
 from offhook.core.workers import Workers
 from offhook.engines.spec import EngineSpec
 from offhook.media.pcm import EMPTY
+from offhook.tts.phrases import Phrases
 from offhook.tts.piper.inference import slack_of
 from offhook.tts.piper.languages import default_voice, family
-from offhook.tts.piper.phrases import Phrases
 from offhook.tts.piper.scheduler import use_threads
 from offhook.tts.piper.vits import Text
 from offhook.tts.piper.voices import NAME, Voice, load_voice, places
@@ -134,11 +135,12 @@ class PiperSynthesizer:
         async for clause in clauses:
             deltas = speech.say(clause.rstrip(), index)
             # With a seed, a clause's audio depends on the clauses before it.
-            if options.reusable and options.seed is None and not options.first_window:
-                deltas = self._phrases.say((name, options.speed, clause), index, deltas)
+            reusable = options.reusable or isinstance(clause, ReusableClause)
+            if reusable and options.seed is None and not options.first_window:
+                deltas = self._phrases.say((name, options.speed, clause), deltas)
             async with aclosing(deltas):
                 async for delta in deltas:
-                    yield delta
+                    yield replace(delta, clause=index)
             index += 1
 
 

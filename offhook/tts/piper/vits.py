@@ -110,7 +110,7 @@ class Vits:
             with np.load(file) as arrays:
                 weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
             weights = {k: w.float() if w.is_floating_point() else w for k, w in weights.items()}
-            self.encoder = Encoder(weights, device)
+            self.encoder = Encoder(weights, device, dtype)
             self.decoder = Decoder(weights, device, dtype)
             self.sample_rate, self.hop = int(weights["rate"]), self.decoder.hop
         except (ValueError, KeyError, ZeroDivisionError, EOFError, BadZipFile) as error:

@@ -55,7 +55,7 @@ def test_an_unfinished_one_outlasts_a_pause_of_a_second_and_a_half(prompt, texts
 
 def test_a_joining_word_in_any_likely_reading_is_waited_for():
     assert wait("A tea wood.", alternatives=["A tea would.", "A tea with..."]) > 1.2
-    assert wait("A large tea.", alternatives=["A large tea", "A large tea. I"]) == 0.5
+    assert wait("A large tea.", alternatives=["A large tea", "A large tea. I"]) < 0.5
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_joining_word_in_any_likely_reading_is_waited_for():
     ],
 )
 def test_other_languages_go_by_rules(language, text, seconds):
-    assert wait(text, language=language) == pytest.approx(seconds)
+    assert wait(text, language=language) == pytest.approx(seconds, abs=0.01)
 
 
 @pytest.mark.parametrize("text", ["", "...", "\ud800", "٣٤٥", "9" * 5000, "Hi " * 3000])

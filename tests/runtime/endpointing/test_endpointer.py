@@ -20,7 +20,7 @@ def waited(caller):
     return next(event["total_ms"] for event in caller.events if event["type"] == "latency")
 
 
-@pytest.mark.parametrize(("probability", "ms"), [(1, 500), (0.5, 750), (0, 2400)])
+@pytest.mark.parametrize(("probability", "ms"), [(1, 350), (0.5, 750), (0, 2400)])
 async def test_a_model_of_one_s_own_sets_the_wait(probability, ms):
     async with Conversation(parrot, greeting="Which one?") as caller:
         caller.call.turn_model = model = Fixed(probability)

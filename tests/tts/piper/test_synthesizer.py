@@ -13,8 +13,8 @@ import torch
 from offhook.core.errors import OffhookError
 from offhook.core.synthesizer import AudioDelta, VoiceOptions
 from offhook.core.workers import Workers
+from offhook.tts.phrases import Phrases
 from offhook.tts.piper import synthesizer
-from offhook.tts.piper.phrases import Phrases
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.synthesizer import MAX_REQUESTED, PiperSynthesizer
 from offhook.tts.piper.voices import DEFAULT, find
@@ -145,7 +145,7 @@ async def test_kept_phrases_are_bounded_whole_and_safe_from_their_readers():
     phrases = Phrases(200_000)
 
     async def length(key, samples):
-        deltas = [delta async for delta in phrases.say(key, 0, phrase(samples))]
+        deltas = [delta async for delta in phrases.say(key, phrase(samples))]
         assert joined(deltas).all() and phrases.size <= 200_000
         deltas[0].audio[:] = 0
         return len(joined(deltas))
@@ -153,7 +153,7 @@ async def test_kept_phrases_are_bounded_whole_and_safe_from_their_readers():
     for key in "abcdae":
         await length(key, 10_000)
     await length("huge", 20_000)
-    async with aclosing(phrases.say("cut", 0, phrase(100))) as cut:
+    async with aclosing(phrases.say("cut", phrase(100))) as cut:
         await anext(cut)
     assert [await length(key, 2) for key in ("a", "e", "b", "huge", "cut")] == [10_000] * 2 + [
         2

@@ -14,6 +14,7 @@ from offhook.tts.piper import check, weights
 from offhook.tts.piper.check import IDS, decibels
 from offhook.tts.piper.decoder import Carry
 from offhook.tts.piper.pace import FIRST, SHORTEST_FIRST, SIZES, Pace
+from offhook.tts.piper.parity import same_sounds
 from offhook.tts.piper.vits import Text, Vits
 from offhook.tts.piper.voices import DEFAULT, find
 
@@ -103,6 +104,8 @@ def test_a_speaker_folds_into_the_biases(model, tmp_path):
 def test_bfloat16_is_close(model):
     rounded = Vits(find(DEFAULT).weights, CPU, torch.bfloat16)
     ids = [*IDS[:10], 2]
+    assert same_sounds(*model.encode([Text(ids)]), *rounded.encode([Text(ids)]))
+    rounded.encoder = model.encoder  # the vocoder's phase follows the least change in its input
     assert 25 <= decibels(speak(model, ids), speak(rounded, ids, [FIRST])) < 60
 
 
