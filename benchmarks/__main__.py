@@ -10,12 +10,13 @@ from pathlib import Path
 from benchmarks import entry, load_report, material, plot, report, servers
 from benchmarks.conversation import Dial
 from benchmarks.scenarios import SCENARIOS, Results
-from benchmarks.servers import OFFHOOK, PEERS, Engines
+from benchmarks.servers import OFFHOOK, PEERS, RELEASE, Engines
 from benchmarks.standins import StandIns
 from offhook.core.errors import OffhookError
 
 _SECONDS_A_CLIP = 60  # with the clip's own length, bounds a scenario
 _PROGRAMS = ("voice", "phone", "realtime")  # scenarios that are programs of their own
+_SYSTEMS = (*PEERS, RELEASE)
 _NAMES = (*SCENARIOS, *_PROGRAMS)
 
 
@@ -26,17 +27,19 @@ def parse() -> argparse.Namespace:
     add("--clips", type=int, metavar="N", help="clips in each scenario (default: its own number)")
     add("--speech", type=Path, metavar="DIR", default=Path(__file__).parents[2] / "shared/speech")
     add("--half", choices=("report", "tune", "all"), default="report")
-    add("--peers", type=lambda text: text.split(","), help=f"any of {','.join(PEERS)}")
+    add("--peers", type=lambda text: text.split(","), help=f"any of {','.join(_SYSTEMS)}")
     add("--stt-model", default="openai/whisper-tiny", help="both systems' embedded recogniser")
     add("--plot", type=Path, metavar="FILE", help="write an SVG of the wait against calls")
+    add("--chart", type=Path, metavar="FILE", help="write an SVG of where the wait goes")
     options = parser.parse_args()
-    for given, known in ((options.scenarios, _NAMES), (options.peers or [], PEERS)):
+    for given, known in ((options.scenarios, _NAMES), (options.peers or [], _SYSTEMS)):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"{unknown[0]} is not one of {', '.join(known)}")
     if options.clips is not None and options.clips < 1:
         parser.error("--clips must be at least 1")
-    if options.plot and not options.plot.parent.is_dir():
-        parser.error(f"--plot: there is no folder {options.plot.parent}")
+    for flag, file in (("--plot", options.plot), ("--chart", options.chart)):
+        if file and not file.parent.is_dir():
+            parser.error(f"{flag}: there is no folder {file.parent}")
     return options
 
 
@@ -47,12 +50,17 @@ def plan(names: list[str], peers: list[str] | None) -> dict[tuple[str, Engines],
     wanted |= {("wait", peer) for name, peer in wanted if name == "loss"}  # its clean line
     if "backchannels" in names:  # surviving them means nothing if nothing else stops a reply
         wanted |= {("interruptions", peer) for peer in peers or SCENARIOS["interruptions"].peers}
-    if "defaults" in names:  # it is measured against Pipecat's `wait`
-        wanted |= {("wait", peer) for peer in peers or PEERS if peer != OFFHOOK}
     runs: dict[tuple[str, Engines], list[str]] = {}
     for name, scenario in SCENARIOS.items():
-        for peer in PEERS:
-            if (name, peer) in wanted and (scenario.engines != "defaults" or peer == OFFHOOK):
+        for peer in _SYSTEMS:
+            # Pipecat has no defaults, and a ratio is to the release or to Pipecat, never to both.
+            if peer == RELEASE:
+                fits = RELEASE in scenario.peers
+            else:
+                fits = peer == OFFHOOK or (
+                    RELEASE not in scenario.peers and scenario.engines != "defaults"
+                )
+            if (name, peer) in wanted and fits:
                 runs.setdefault((peer, scenario.engines), []).append(name)
     return runs
 
@@ -64,7 +72,7 @@ async def measure(options: argparse.Namespace) -> int:
     shortest = min(material.orders(options.speech, "tune", 20), key=lambda c: abs(c.seconds - 1.5))
     opener = replace(shortest, text="A coffee, please.")
     setup = report.machine()
-    if any(peer != OFFHOOK for peer, _ in runs):
+    if any(peer not in (OFFHOOK, RELEASE) for peer, _ in runs):
         setup += f"; Pipecat {servers.install_pipecat()}"
     clips = {
         name: await scenario.make(options.speech, options.half, options.clips or scenario.count)
@@ -104,6 +112,10 @@ async def measure(options: argparse.Namespace) -> int:
         options.plot.write_text(plot.svg(curves))
     elif options.plot:
         failures.append("--plot: it needs `capacity` or `capacity-embedded`")
+    if options.chart and (stages := report.stages(results)):
+        options.chart.write_text(plot.stages(stages))
+    elif options.chart:
+        failures.append("--chart: it needs `wait`, `defaults` or `standins`")
     minutes = (time.monotonic() - began) / 60
     print(f"\n{setup}; {options.stt_model}; clips: {options.half}; {minutes:.1f} minutes.")
     for failure in failures:

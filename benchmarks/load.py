@@ -22,7 +22,8 @@ SLACK = 0.5
 """Seconds by which the p95 wait of a crowd that is held may exceed a lone call's."""
 LONGER = 10
 """How many times as long the calls are at the second reading of memory."""
-_IDLE = 0.15  # of a core: a server that uses less skips the next step
+_SIZES = (2, 4, 6, 8, 12, 16, 24, 32, 40, 48, 64, 96, 128, 192, 256, 384, MOST_CALLS)
+_EASY = 0.5  # of a core: a size at which the server would use less is skipped, up to fourfold
 
 
 @dataclass
@@ -77,15 +78,16 @@ async def cpu(dial: Dial, clips: list[Clip]) -> list[Step]:
 
 
 async def capacity(dial: Dial, clips: list[Clip]) -> list[Step]:
-    """Doubles the crowd until it is not held."""
+    """Grows the crowd until it is not held."""
     with dial.services.crowded(clips[0]):
         async with Crowd(dial.server, clips[0], dial.server.engines == "defaults") as crowd:
             await crowd.grow(1)
             steps = [await crowd.measure((len(clips) + 2) * CYCLE)]
             _check(crowd, steps[0])
             while held(steps[-1], steps[0]) and steps[-1].calls < MOST_CALLS:
-                factor = 4 if steps[-1].server_cpu < _IDLE else 2
-                await crowd.grow(min(MOST_CALLS, steps[-1].calls * factor))
+                calls, factor = steps[-1].calls, min(4, _EASY / max(steps[-1].server_cpu, 0.01))
+                larger = [size for size in _SIZES if size > calls]
+                await crowd.grow(max([larger[0], *(n for n in larger if n <= calls * factor)]))
                 steps.append(await crowd.measure(len(clips) * CYCLE))
             return steps
 

@@ -16,9 +16,9 @@ def targets(results: Results) -> Iterator[Row]:
     if found := results.get("cpu"):
         ours, theirs = _sides(found, cost=lambda steps: steps[0].server_cpu)
         ratio = ours[0].server_cpu / theirs[0].server_cpu if ours and theirs else None
-        met = None if ratio is None else ratio <= 0.25
+        met = None if ratio is None else ratio <= 0.15
         measure = f"CPU a call at {FEW} calls, stand-in services"
-        yield row(measure, _cpu(ours), _cpu(theirs), "at most 0.25", met, ratio)
+        yield row(measure, _cpu(ours), _cpu(theirs), "at most 0.15", met, ratio)
     if found := results.get("capacity"):
         ours, theirs = _sides(found, cost=lambda steps: -most_held(steps))
         ratio = most_held(ours) / most_held(theirs) if ours and most_held(theirs) else None
@@ -26,6 +26,13 @@ def targets(results: Results) -> Iterator[Row]:
         yield row(
             "Calls held, stand-in services", _held(ours), _held(theirs), "at least 4", met, ratio
         )
+    for name, what, least in (
+        ("capacity-workers", "stand-in services, a worker a core", 40),
+        ("capacity-speech", "embedded recogniser and voice", 6),
+    ):
+        if steps := results.get(name, {}).get(OFFHOOK):
+            met = most_held(steps) >= least
+            yield row(f"Calls held, {what}", _held(steps), NONE, f"at least {least}", met)
     if steps := results.get("capacity-embedded", {}).get(OFFHOOK):
         yield row("Calls held, every default", _held(steps), NONE, NONE, None)
     if found := results.get("memory"):
@@ -63,7 +70,12 @@ def crowds(results: Results) -> str:
 
 
 def curves(results: Results) -> dict[str, Sequence[Step]]:
-    kinds = {"capacity": "stand-ins", "capacity-embedded": "all embedded"}
+    kinds = {
+        "capacity": "stand-ins",
+        "capacity-workers": "stand-ins, workers",
+        "capacity-speech": "embedded speech",
+        "capacity-embedded": "all embedded",
+    }
     return {
         f"{peer}, {kind}": steps
         for name, kind in kinds.items()

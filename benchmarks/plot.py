@@ -1,4 +1,4 @@
-"""The benchmark's curves, as small SVGs."""
+"""The benchmark's charts, as small SVGs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from benchmarks.load import held
 Point = tuple[float, float]
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 430, 34, 250
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#999999")
 _HIGHEST = 5  # seconds; a longer wait, or none, is drawn at the top
 
 
@@ -74,9 +74,27 @@ def cut_offs(curves: Mapping[str, Sequence[Point]], defaults: Mapping[str, Point
     return _document(parts)
 
 
-def _document(parts: list[str]) -> str:
-    parts = ['<rect width="640" height="296" fill="white"/>', *parts]
-    head = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 296" font-family="sans-serif"'
+def stages(bars: Mapping[str, Mapping[str, float]]) -> str:
+    """Each bar has the seconds of its stages, and last those of the whole wait."""
+    left, parts = 170, list[str]()
+    scale = 400 / max(sum(bar.values()) - bar["wait"] for bar in bars.values())
+    for row, (name, bar) in enumerate(bars.items()):
+        x, y = left, 44 + 34 * row
+        parts.append(_text(left - 8, y + 16, name, "end"))
+        for n, (stage, colour) in enumerate(zip(bar, _COLOURS, strict=False)):
+            width = max(0, round(bar[stage] * scale))
+            parts.append(f'<path d="M{x} {y}h{width}v24H{x}z" fill="{colour}"/>')
+            x += width
+            if not row:
+                parts.append(f'<path d="M{60 + 92 * n} 12h12v12h-12z" fill="{colour}"/>')
+                parts.append(_text(76 + 92 * n, 22, stage))
+        parts.append(_text(x + 6, y + 16, f"{bar['wait'] * 1000:,.0f} ms"))
+    return _document(parts, 48 + 34 * len(bars))
+
+
+def _document(parts: list[str], height: int = 296) -> str:
+    parts = [f'<rect width="640" height="{height}" fill="white"/>', *parts]
+    head = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 {height}" font-family="sans-serif"'
     return "\n".join([f'<svg {head} font-size="12">', *parts, "</svg>\n"])
 
 

@@ -47,7 +47,7 @@ def asking_a_number(turn: int) -> str:
 def one_of_many(turn: int) -> str:
     """One short sentence that never comes back in a run, so that no cache can serve it."""
     code = "".join(_LETTERS[turn // len(_LETTERS) ** n % len(_LETTERS)] for n in range(4))
-    return f"Your order is in, ticket {code}."
+    return f"Order {code} is in, thank you."
 
 
 def story(sentences: int) -> str:

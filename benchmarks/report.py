@@ -15,17 +15,24 @@ from benchmarks import load_report
 from benchmarks.conversation import Overlap, Turn
 from benchmarks.scenarios import TURNS
 from benchmarks.scoring import slots_heard, word_errors
-from benchmarks.servers import OFFHOOK
+from benchmarks.servers import OFFHOOK, RELEASE
 from benchmarks.tables import NONE, Row, ms, row, table
 from offhook.core.workers import usable_cores
 
 ByPeer = Mapping[str, Sequence[Any]]
 """One scenario's turns or overlaps, for each system that ran it."""
+_STAGED = {
+    "defaults": "every default",
+    "wait": "whisper-tiny, stand-in chat",
+    "standins": "stand-in services",
+}
 
 
 def render(results: Mapping[str, ByPeer]) -> str:
     rows = [*_targets(results), *load_report.targets(results)]
-    tables = [table(["Measure", "offhook", "Pipecat", "Ratio", "Target", "Met"], rows)]
+    tables = [
+        table(["Measure", "offhook", "Pipecat, or the release", "Ratio", "Target", "Met"], rows)
+    ]
     header = ["Scenario", "System", "Turns", "Median", "p90", "Slots heard", "Talked over"]
     header += ["Unanswered", "Gaps", "Late packets", "Longest silence"]
     tables.append(table(header, _waits(results)))
@@ -53,8 +60,7 @@ def machine() -> str:
 def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
     if wait := results.get("wait"):
         ours, theirs = _sides(wait)
-        yield _times("Median wait, embedded recogniser and voice", _wait(ours), _wait(theirs), 0.65)
-        yield _times("The same, against the goal for turn-taking", _wait(ours), _wait(theirs), 0.5)
+        yield _times("Median wait, embedded recogniser and voice", _wait(ours), _wait(theirs), 0.33)
         met = _slots(ours)[0] >= _slots(theirs)[0] if ours and theirs else None
         yield row("Slots heard", _of(*_slots(ours)), _of(*_slots(theirs)), "as many", met)
         faults = [sum(t.gaps + t.late_packets for t in side) for side in (ours, theirs)]
@@ -63,16 +69,30 @@ def _targets(results: Mapping[str, ByPeer]) -> Iterator[Row]:
         yield row("Gaps and late packets inside replies", shown[0], shown[1], "0", met)
         yield _talk_overs("Talks over a caller, plain orders", wait, most=0.03)
     if turns := results.get("defaults", {}).get(OFFHOOK):
-        theirs = _sides(results.get("wait", {}))[1]
-        yield _times("Median wait, every default", _wait(turns), _wait(theirs), 1.0)
+        theirs = _sides(results["defaults"])[1]
+        measure = "Median wait, every default, against the release"
+        yield _times(measure, _wait(turns), _wait(theirs), 0.55)
+        measure = "Last speech to its words, against the release"
+        yield _times(measure, _to_words(turns), _to_words(theirs), 0.35)
         second, tenth = _wait(turns[1::TURNS]), _wait(turns[TURNS - 1 :: TURNS])
         ratio = tenth / second if second and tenth else None
         measure = f"Tenth turn's wait against the second's, median of {len(turns) // TURNS}"
         met = ratio is not None and ratio <= 1.2
         yield row(measure, f"{ms(tenth)} / {ms(second)}", NONE, "at most 1.20", met, ratio)
+    if turns := results.get("lengths", {}).get(OFFHOOK):
+        measure = "Last speech to its words after 20 s, against the release"
+        yield _times(
+            measure, _to_words(turns[1::2]), _to_words(_sides(results["lengths"])[1][1::2]), 0.35
+        )
+        yield _times(
+            "The same, against its own after 3 s",
+            _to_words(turns[1::2]),
+            _to_words(turns[::2]),
+            1.3,
+        )
     if found := results.get("standins"):
         ours, theirs = _sides(found)
-        yield _times("Median wait, stand-in services", _wait(ours), _wait(theirs), 0.7)
+        yield _times("Median wait, stand-in services", _wait(ours), _wait(theirs), 0.52)
     if found := results.get("bargein"):
         stop = {peer: _median([o.last_sound for o in found[peer]]) for peer in found}
         best = min((time for peer, time in stop.items() if peer != OFFHOOK and time), default=None)
@@ -125,16 +145,32 @@ def _loss(found: ByPeer, clean: ByPeer) -> Iterator[Row]:
     yield row("Slots heard on a lossy line, against a clean one", *slots, "at least 90%", heard)
 
 
+def stages(results: Mapping[str, ByPeer]) -> dict[str, dict[str, float]]:
+    """Medians of offhook's own account, and of what the caller waited beyond it, in seconds."""
+    found = {}
+    for scenario, name in _STAGED.items():
+        for peer, suffix in ((RELEASE, ", the release"), (OFFHOOK, "")):
+            if turns := [t for t in results.get(scenario, {}).get(peer, []) if t.stages]:
+                parts = {
+                    stage: [t.stages[stage] / 1000 for t in turns] for stage in turns[0].stages
+                }
+                parts["the rest"] = [t.wait - sum(t.stages.values()) / 1000 for t in turns]
+                parts["wait"] = [turn.wait for turn in turns]
+                found[name + suffix] = {k: float(np.median(part)) for k, part in parts.items()}
+    return found
+
+
 def _stages(results: Mapping[str, ByPeer]) -> str:
-    """Medians of offhook's own account, and of what the caller waited beyond it."""
-    rows, names = [], []
-    for scenario in ("wait", "defaults", "standins"):
-        if turns := [t for t in results.get(scenario, {}).get(OFFHOOK, []) if t.stages]:
-            names = list(turns[0].stages)
-            parts = [[turn.stages[name] / 1000 for turn in turns] for name in names]
-            parts.append([turn.wait - sum(turn.stages.values()) / 1000 for turn in turns])
-            rows.append([scenario, *(ms(_median(part)) for part in parts), ms(_wait(turns))])
-    return table(["Where offhook's wait goes", *names, "the rest", "wait"], rows)
+    found = stages(results)
+    rows = [[name, *map(ms, parts.values())] for name, parts in found.items()]
+    return table(["Where offhook's wait goes", *next(iter(found.values()), ())], rows)
+
+
+def _to_words(turns: Sequence[Turn]) -> float | None:
+    """The wait less what follows the recogniser, so it includes the codecs both ways."""
+    later = ("agent", "voice", "hold")
+    timed = [(turn.wait, turn.stages) for turn in turns if turn.wait and turn.stages]
+    return _median([wait - sum(own[name] for name in later) / 1000 for wait, own in timed])
 
 
 def _waits(results: Mapping[str, ByPeer]) -> Iterator[Row]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import cycle, groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from benchmarks.callers import LossyCaller
 from benchmarks.conversation import Dial, Overlap, Turn
 from benchmarks.crowd import Step
 from benchmarks.material import Clip, Half
-from benchmarks.servers import OFFHOOK, PEERS, PIPECAT, Engines
+from benchmarks.servers import OFFHOOK, PEERS, PIPECAT, RELEASE, Engines
 from offhook.client.caller import SAMPLE_RATE
 from offhook.client.webrtc import Caller
 from offhook.media.pcm import fade_in
@@ -88,6 +88,18 @@ async def _orders(speech: Path, half: Half, count: int) -> list[Clip]:
     return material.orders(speech, half, count)
 
 
+async def _two_lengths(speech: Path, half: Half, count: int) -> list[Clip]:
+    """Pairs: an order of about 3 s, and other orders run together that end with it after 20 s."""
+    orders = sorted(material.orders(speech, half), key=lambda clip: abs(clip.seconds - 3))
+    others, clips = cycle(orders[count:] or orders), []
+    for short in orders[:count]:
+        long = short
+        while long.seconds < 19:
+            long = Clip(f"{short.name}, long", np.concatenate([next(others).samples, long.samples]))
+        clips += [short, long]
+    return clips
+
+
 async def _digits(speech: Path, half: Half, count: int) -> list[Clip]:
     return material.digits(speech, half, count)
 
@@ -102,7 +114,10 @@ async def _noise(speech: Path, half: Half, count: int) -> list[Clip]:
 _BOTH = (OFFHOOK, PIPECAT)
 SCENARIOS = {
     "wait": Scenario("embedded", PEERS, 10, _orders, _turns(replies.ordinary)),
-    "defaults": Scenario("defaults", [OFFHOOK], 10, _orders, _long_calls),
+    "defaults": Scenario("defaults", [OFFHOOK, RELEASE], 10, _orders, _long_calls),
+    "lengths": Scenario(
+        "own recogniser", [OFFHOOK, RELEASE], 4, _two_lengths, _turns(replies.brief)
+    ),
     # First on its server: memory that earlier calls have freed would hide a call's own.
     "memory": Scenario("standins", _BOTH, 1, load.unbroken_order, load.memory),
     "standins": Scenario(
@@ -122,5 +137,7 @@ SCENARIOS = {
     "loss": Scenario("embedded", [OFFHOOK], 10, _orders, _turns(replies.ordinary, LossyCaller)),
     "cpu": Scenario("standins", _BOTH, 2, load.unbroken_order, load.cpu),
     "capacity": Scenario("standins", _BOTH, 2, load.unbroken_order, load.capacity),
+    "capacity-workers": Scenario("workers", [OFFHOOK], 2, load.unbroken_order, load.capacity),
+    "capacity-speech": Scenario("own recogniser", [OFFHOOK], 2, load.unbroken_order, load.capacity),
     "capacity-embedded": Scenario("defaults", [OFFHOOK], 2, load.unbroken_order, load.capacity),
 }

@@ -1,12 +1,14 @@
 """Starts and stops the systems under test, each a process of its own on loopback."""
 
 import asyncio
+import io
 import os
 import re
 import socket
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -20,11 +22,13 @@ import psutil
 from offhook.client.webrtc import Caller, Signal
 from offhook.core.errors import OffhookError
 from offhook.core.workers import usable_cores
-from offhook.engines.hub import fetch
+from offhook.engines.hub import converted, fetch
 from offhook.stt.convert import model_folder
 
 OFFHOOK, PIPECAT, PIPECAT_500 = PEERS = ("offhook", "pipecat", "pipecat-500ms")
-Engines = Literal["embedded", "standins", "defaults", "own recogniser"]
+RELEASE = "release"
+_RELEASED = "1c92bf2"  # the commit that `RELEASE` runs
+Engines = Literal["embedded", "standins", "workers", "defaults", "own recogniser"]
 C = TypeVar("C", bound=Caller)
 
 MOST_CALLS = 512
@@ -50,8 +54,9 @@ class Running:
         return kind(self.url, signal=self.signal)
 
     def cpu(self) -> float:
-        """Seconds so far, of all its threads."""
-        return float(sum(self._alive().cpu_times()[:2]))
+        """Seconds so far, of all its threads and processes."""
+        family = self._alive(), *self.process.children(recursive=True)
+        return float(sum(sum(each.cpu_times()[:2]) for each in family))
 
     def megabytes(self) -> float:
         return float(self._alive().memory_info().rss / 1e6)
@@ -86,9 +91,10 @@ async def serve(peer: str, engines: Engines, services: str, whisper: str) -> Asy
         port = spare.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     env = {name: value for name, value in os.environ.items() if not name.startswith("OFFHOOK_")}
-    env |= {"ORT_DISABLE_TELEMETRY": "1", "no_proxy": "127.0.0.1"}
-    if peer == OFFHOOK:
+    env |= {"ORT_DISABLE_TELEMETRY": "1", "no_proxy": "127.0.0.1", "OFFHOOK_WORKERS": "1"}
+    if peer in (OFFHOOK, RELEASE):
         command, signal = _offhook(engines, services, whisper), None
+        env |= {"PYTHONPATH": str(_released() if peer == RELEASE else _HERE.parent)}
     else:
         command, signal = _pipecat(peer, engines, services, whisper), partial(_offer_as_json, url)
         env |= {"HF_HUB_OFFLINE": "1", "LOGURU_LEVEL": "ERROR"}
@@ -118,13 +124,26 @@ def _offhook(engines: Engines, services: str, whisper: str) -> list[str]:
         "own recogniser": [*chat, "--voice", VOICE],
         "standins": [*chat, "--stt-url", services, "--tts-url", services],
     }
-    program = str(Path(sys.executable).with_name("offhook"))
-    return [program, "serve", "--max-calls", str(MOST_CALLS), *flags[engines]]
+    flags["workers"] = [*flags["standins"], "--workers", str(usable_cores())]
+    program = sys.executable, "-P", "-m", "offhook"
+    return [*program, "serve", "--max-calls", str(MOST_CALLS), *flags[engines]]
+
+
+def _released() -> Path:
+    """The last release's source, from this repository's history."""
+
+    def unpack(folder: Path) -> None:
+        command = ["git", "-C", str(_HERE.parent), "archive", "--format=zip", _RELEASED, "offhook"]
+        if (archive := subprocess.run(command, stdout=subprocess.PIPE)).returncode:
+            raise OffhookError(f"cannot find the commit {_RELEASED}; it needs a whole clone")
+        zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+
+    return converted("release", _RELEASED, unpack)
 
 
 def _pipecat(peer: str, engines: Engines, services: str, whisper: str) -> list[str]:
     command = [str(_PYTHON), "-I", str(_HERE / "pipecat_server.py"), "--services", services]
-    if engines != "standins":  # the very files that offhook loads
+    if engines not in ("standins", "workers"):  # the very files that offhook loads
         whisper = whisper if engines == "embedded" else "openai/whisper-base"
         fetch("rhasspy/piper-voices", f"{_VOICE_FILE}.json")
         voice = fetch("rhasspy/piper-voices", _VOICE_FILE)

@@ -158,7 +158,7 @@ async def _serve(services: str, ports: list[int], folder: Path) -> AsyncIterator
     flags = {"port": ports[0], "audiosocket-port": ports[1], "record-dir": folder / "records"}
     for kind in ("llm", "stt", "tts"):
         flags |= {f"{kind}-url": services, f"{kind}-timeout": TIMEOUT}
-    flags |= {"stall-timeout": TIMEOUT, "connect-timeout": 8}
+    flags |= {"stall-timeout": TIMEOUT, "connect-timeout": 8, "workers": 1}
     env = {name: value for name, value in os.environ.items() if not name.startswith("OFFHOOK_")}
     agent = f"{Path(__file__).with_name('soak_server.py')}:app"
     with (folder / "log").open("w") as log:

@@ -21,6 +21,7 @@ from statistics import geometric_mean, median
 import aiohttp
 
 from benchmarks import report, servers
+from benchmarks.piper_peer import audible_seconds
 from benchmarks.tables import ms, table
 from offhook.core.errors import OffhookError
 from offhook.engines.hub import fetch
@@ -42,7 +43,7 @@ LONG = (
     " closed on Monday.",
 )
 ROUNDS = 3
-_FIRST = 0.2  # seconds of audio
+_FIRST = 0.2  # seconds of audible audio
 _REST = 0.1  # before each trial, so that the other side's threads have stopped spinning
 
 Streams = Sequence[Sequence[str]]
@@ -52,7 +53,7 @@ Streams = Sequence[Sequence[str]]
 @dataclass
 class Trial:
     said: list[tuple[float, float]]
-    """For each text, the seconds until its first 200 ms, and its seconds of audio."""
+    """For each text, the seconds until its first audible 200 ms, and its seconds of audio."""
     took: float
     generator: float = 0.0
     """The CPU seconds of this process."""
@@ -76,13 +77,14 @@ async def _offhook() -> AsyncIterator[Speaker]:
 
     async def say(text: str) -> tuple[float, float]:
         body = {"input": text, "response_format": "pcm", "stream_format": "audio"}
-        began, first, seconds = time.perf_counter(), 0.0, 0.0
+        began, first, pcm = time.perf_counter(), 0.0, b""
         async with http.post(f"{url}/v1/audio/speech", json=body) as response:
+            sample_rate = int(response.headers["X-Audio-Sample-Rate"])
             async for data in response.content.iter_any():
-                seconds += len(data) / 2 / int(response.headers["X-Audio-Sample-Rate"])
-                if not first and seconds >= _FIRST:
+                pcm += data
+                if not first and audible_seconds(pcm, sample_rate) >= _FIRST:
                     first = time.perf_counter() - began
-        return first, seconds
+        return first, len(pcm) / 2 / sample_rate
 
     async def in_turn(texts: Sequence[str]) -> list[tuple[float, float]]:
         return [await say(text) for text in texts]
@@ -162,13 +164,13 @@ def _rows(ours: Results, theirs: Results) -> Iterator[list[str]]:
     for name, size in (("short", 40), ("long", 110)):
         a, b = (median(trial.said[0][0] for trial in side[name]) for side in (ours, theirs))
         sooner.append(b / a)
-        measure = f"First 200 ms, {size} characters, median of {len(ours[name])}"
+        measure = f"First audible 200 ms, {size} characters, median of {len(ours[name])}"
         yield row(measure, ms(a), ms(b), b / a, 0, ours[name])
-    yield row("Times sooner, geometric mean", "", "", geometric_mean(sooner), 2.5, ours["one"])
+    yield row("Times sooner, geometric mean", "", "", geometric_mean(sooner), 5, ours["one"])
     for measure, name, peer, least in (
-        ("Audio seconds a second, one stream", "one", "one", 0.8),
-        ("Eight streams, against piper-tts's one", "eight", "one", 1.1),
-        ("Eight streams, against piper-tts on eight threads", "eight", "eight", 1.1),
+        ("Audio seconds a second, one stream", "one", "one", 1.2),
+        ("Eight streams, against piper-tts's one", "eight", "one", 1.5),
+        ("Eight streams, against piper-tts on eight threads", "eight", "eight", 1.5),
     ):
         a, b = speed(ours[name]), speed(theirs[peer])
         yield row(measure, f"{a:.1f}", f"{b:.1f}", a / b, least, ours[name])
