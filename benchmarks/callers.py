@@ -45,7 +45,7 @@ class LightCaller(Caller):
 
     def __init__(self, tape: Tape, url: str, **how: Any) -> None:
         super().__init__(url, **how)
-        self.arrived = self.late = 0
+        self.arrived = self.late = self._timestamp = 0
         self._tape = tape
         self._speech = itertools.cycle(tape.speech)
         self._quiet_for = _ROOM
@@ -70,8 +70,9 @@ class LightCaller(Caller):
     def _on_packet(self, packet: Packet) -> None:
         now = time.monotonic()
         self.arrived += 1
-        self.late += now - (self._arrived_at or now) > LATE
-        self._arrived_at = now
+        skipped = (packet.timestamp - self._timestamp) % 2**32 > PACKET_SAMPLES  # in a silence
+        self.late += not skipped and now - (self._arrived_at or now) > LATE
+        self._arrived_at, self._timestamp = now, packet.timestamp
         if self._listening:
             super()._on_packet(packet)
 
