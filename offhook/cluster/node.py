@@ -13,10 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from offhook.cluster.processes import HEARTBEAT
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
-
-HEARTBEAT = 1.0  # seconds
 
 
 @dataclass(frozen=True)

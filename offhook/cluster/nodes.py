@@ -19,8 +19,8 @@ from typing import Any
 from offhook.cluster import memory, overview, shared_engines
 from offhook.cluster.balancer import Balancer, program
 from offhook.cluster.layout import names, share
-from offhook.cluster.node import HEARTBEAT, NodeConfig
-from offhook.cluster.processes import ended, first, python, send, spawn, together
+from offhook.cluster.node import NodeConfig
+from offhook.cluster.processes import HEARTBEAT, ended, first, python, send, spawn, together
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
 from offhook.http import access

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+HEARTBEAT = 1.0  # seconds between a child's signs of life
 _PR_SET_PDEATHSIG = 1
 
 

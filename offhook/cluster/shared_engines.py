@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from offhook.cluster import processes
 from offhook.cluster.engine_host import Answer, Request, receive, send
-from offhook.cluster.node import HEARTBEAT
+from offhook.cluster.processes import HEARTBEAT
 from offhook.core.audio import Samples
 from offhook.core.capabilities import Capabilities
 from offhook.core.chat import Message
