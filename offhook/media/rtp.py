@@ -80,11 +80,14 @@ class RtpSender:
 
     def skip(self, clock_rate: int) -> None:
         """Leave 20 ms of silence out. The next packet is marked as the start of a talkspurt."""
-        self.timestamp = (self.timestamp + round(clock_rate * FRAME_SECONDS)) & 0xFFFFFFFF
+        self._advance(clock_rate)
         self._marker = 0x80
 
     def packet(self, payload: bytes, payload_type: int, clock_rate: int) -> bytes:
         self._sequence = (self._sequence + 1) & 0xFFFF
-        self.timestamp = (self.timestamp + round(clock_rate * FRAME_SECONDS)) & 0xFFFFFFFF
+        self._advance(clock_rate)
         kind, self._marker = self._marker | payload_type, 0
         return _HEADER.pack(0x80, kind, self._sequence, self.timestamp, self._ssrc) + payload
+
+    def _advance(self, clock_rate: int) -> None:
+        self.timestamp = (self.timestamp + round(clock_rate * FRAME_SECONDS)) & 0xFFFFFFFF

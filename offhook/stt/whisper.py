@@ -65,10 +65,7 @@ class Whisper:
     ) -> Transcription:
         if len(audio) > samples(LONGEST_CLIP):
             raise Failure(f"Whisper takes at most {LONGEST_CLIP:.0f} s of audio at a time")
-        language, options = (
-            self._model.language(options.language),
-            replace(options),
-        )  # it may change
+        language = self._model.language(options.language)
         shortened = live and len(audio) <= samples(_LONGEST_SHORTENED)
         if options.early and not (shortened and self._workers.spare):
             return Transcription("", language)

@@ -48,7 +48,7 @@ class YesNo(Kind):
     def read(self, said: str) -> bool | None:
         if (bare := self.bare(said)) is not None or is_question(said):
             return bare
-        first, _, rest = (text := " ".join(words_of(with_numerals(said)))).partition(" ")
+        first, _, rest = (text := _plain(said)).partition(" ")
         if first in _PLAIN_NO and not _AGREES_AFTER_ALL.search(text):
             return False
         return True if first in _PLAIN_YES and not _HEDGE.search(rest) else None
