@@ -101,11 +101,15 @@ class Decoder:
     def conceal(self) -> Samples:
         """Stand in for one lost packet."""
         if self._opus and self._last_payload:
-            # A header with no frame makes libopus extrapolate from its own state.
-            return self.decode(bytes([self._last_payload[0] & 0xFC]))
+            return self.decode(opus_header(self._last_payload))
         # Played backwards, the last packet joins on without a click.
         self._last = fade_out(self._last[::-1], len(self._last) // 4) * np.float32(0.7)
         return self._last
+
+
+def opus_header(payload: bytes) -> bytes:
+    """A payload like this one but with no frame, which makes libopus extrapolate."""
+    return bytes([payload[0] & 0xFC])
 
 
 def _context(codec: Codec, mode: str) -> av.AudioCodecContext:

@@ -12,7 +12,7 @@ from offhook.core.events import Event
 from offhook.core.validation import read_object
 from offhook.http import rate_limit
 from offhook.http.errors import Refusal
-from offhook.media.codecs import Encoder
+from offhook.media.codecs import Encoder, opus_header
 from offhook.media.rtp import Packet, RtpReceiver
 from offhook.transports import rtc
 from offhook.transports.leg import Transport
@@ -58,7 +58,7 @@ class WebRtcTransport(Transport):
         if not self._rested:
             self._sender.send(payload)
         elif self._rested % _KEEP_ALIVE == 1:  # a header with no frame says that silence follows
-            self._sender.send(bytes([payload[0] & 0xFC]))
+            self._sender.send(opus_header(payload))
         else:
             self._sender.skip()
 

@@ -18,8 +18,8 @@ LIFE = 600.0
 class Phrases:
     """The least recently used go first. One phrase may take a quarter of the room."""
 
-    def __init__(self, limit: int = MAX_BYTES, now: Callable[[], float] = time.monotonic) -> None:
-        self._limit, self._now, self.size = limit, now, 0
+    def __init__(self, limit: int = MAX_BYTES) -> None:
+        self._limit, self.size = limit, 0
         self._kept: OrderedDict[Hashable, list[bytes]] = OrderedDict()  # so no reader changes them
 
     async def say(
@@ -29,7 +29,7 @@ class Phrases:
         is_whole: Callable[[], bool] = lambda: True,
     ) -> AsyncGenerator[T, None]:
         """A clause's pieces as they were kept, or else from `fresh`. Only a whole one is kept."""
-        key = key, self._now() // LIFE
+        key = key, time.monotonic() // LIFE
         async with aclosing(fresh):
             if key in self._kept:
                 self._kept.move_to_end(key)

@@ -133,7 +133,7 @@ class PiperSynthesizer:
         speech = _Speech(voice, options)
         index = 0
         async for clause in clauses:
-            deltas = speech.say(clause.rstrip(), index)
+            deltas = speech.say(clause.rstrip())
             # With a seed, a clause's audio depends on the clauses before it.
             reusable = options.reusable or isinstance(clause, ReusableClause)
             if reusable and options.seed is None and not options.first_window:
@@ -156,7 +156,8 @@ class _Speech:
         else:
             self.generator.manual_seed(options.seed % 2**64)
 
-    async def say(self, clause: str, index: int) -> AsyncGenerator[AudioDelta, None]:
+    async def say(self, clause: str) -> AsyncGenerator[AudioDelta, None]:
+        """The caller numbers the clause, since one that was kept may come at any place."""
         sample_rate, start, at, ended = self.voice.model.sample_rate, 0, 0.0, False
         inference = self.voice.inference
         while start < len(clause):
@@ -173,8 +174,8 @@ class _Speech:
             async with aclosing(inference.play(sentence, self.options, asked)) as windows:
                 async for audio, final in windows:
                     ended = final and start >= len(clause)
-                    yield AudioDelta(audio, sample_rate, index, words, ended)
+                    yield AudioDelta(audio, sample_rate, 0, words, ended)
                     words = list[Word]()
             at += sentence.samples / sample_rate
         if not ended:
-            yield AudioDelta(EMPTY, sample_rate, index, last=True)
+            yield AudioDelta(EMPTY, sample_rate, 0, last=True)
