@@ -1,6 +1,6 @@
-"""Takes coffee orders with tools. They need a chat model that can call them:
+"""Takes coffee orders with tools. It needs no key, though a larger model keeps closer to its script:
 
-offhook serve examples/barista.py:barista --llm-url http://127.0.0.1:11434/v1 --llm-model NAME
+offhook serve examples/barista.py:barista
 """
 
 from typing import Literal
@@ -9,6 +9,7 @@ import offhook
 
 Drink = Literal["espresso", "americano", "latte", "cappuccino", "mocha"]
 Size = Literal["small", "medium", "large"]
+Milk = Literal["whole", "skim", "oat", "soy"]
 
 PRICES = {"espresso": 2.5, "americano": 3.0, "latte": 4.0, "cappuccino": 4.0, "mocha": 4.5}
 EXTRA = {"small": 0.0, "medium": 0.5, "large": 1.0}
@@ -19,7 +20,7 @@ def price(drink: Drink, size: Size) -> str:
     return f"${PRICES[drink] + EXTRA[size]:.2f}"
 
 
-def place_order(call: offhook.Call, drink: Drink, size: Size, milk: str = "whole") -> str:
+def place_order(call: offhook.Call, drink: Drink, size: Size, milk: Milk = "whole") -> str:
     """Order one drink, once the caller has agreed to its price."""
     orders = call.state.setdefault("orders", [])
     orders.append({"drink": drink, "size": size, "milk": milk})

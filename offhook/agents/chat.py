@@ -99,7 +99,8 @@ class ChatAgent:
         if read and isinstance(self.instructions, str):  # a function is called for requests alone
             history = [*call.history, {"role": "user", "content": words}]
             system = {"role": "system", "content": self.instructions}
-            await read([system, *_merged(_recent(history, self._max_messages))])
+            recent = _merged(_recent(history, self._max_messages))
+            await read([system, *recent], self.tools.known)
 
     async def _instructions_for(self, call: Call) -> str:
         given = self.instructions

@@ -48,13 +48,17 @@ class Tools:
         self._sources = [each for each in given if isinstance(each, ToolSource)]
         fixed = (each for each in given if not isinstance(each, ToolSource))
         self._fixed = _by_name(f if isinstance(f, Tool) else from_function(f) for f in fixed)
+        self.known = [tool.schema for tool in self._fixed.values()]
+        """The schemas as they were last listed."""
 
     def __bool__(self) -> bool:
         return bool(self._sources or self._fixed)
 
     async def list(self) -> dict[str, Tool]:
         listed = [tool for source in self._sources for tool in await source.list_tools()]
-        return _by_name([*self._fixed.values(), *listed])
+        tools = _by_name([*self._fixed.values(), *listed])
+        self.known = [tool.schema for tool in tools.values()]
+        return tools
 
     async def aclose(self) -> None:
         for source in self._sources:

@@ -138,11 +138,11 @@ class _Transcriber(_Shared):
 
 
 class _Chat(_Shared):
-    async def warm(self, instructions: Sequence[str]) -> None:
-        await self.call("warm", instructions)
+    async def warm(self, openings: Sequence[object]) -> None:
+        await self.call("warm", openings)
 
-    async def read_ahead(self, messages: Sequence[Message]) -> None:
-        await self.call("read_ahead", messages)
+    async def read_ahead(self, messages: Sequence[Message], tools: Sequence[object]) -> None:
+        await self.call("read_ahead", messages, tools)
 
     def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()

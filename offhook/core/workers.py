@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _NOT_LIVE = 3600.0  # the slack of work that no caller waits for: after all live work, in order
 _MEMORY = 2.0  # seconds in which the weight of past load falls to 1/e
+_BATCHED = 32  # jobs that may wait for one GPU at once
 _BETWEEN_JOBS = 0.005  # an engine that works in steps, as a chat model does, is back within this
 
 
@@ -83,6 +84,7 @@ class Workers:
         self._live = 0
         self.beside: list[Loaded] = []
         """Threads of an engine's own, or of another process. They too can be what is full."""
+        self._children: list[Workers] = []
         self._load, self._load_at = 0.0, now()
         self._running = Counter[int]()  # jobs, by the id of their owner
         self._active: dict[int, float] = {}  # when each owner last started or ended one
@@ -137,8 +139,16 @@ class Workers:
         self._jobs.put(_Job(due, next(self._order), future, job, slack is not None, owner))
         return future
 
+    def for_device(self) -> "Workers":
+        """Workers for a model whose jobs only wait for a GPU, where they become batches."""
+        self.beside.append(others := Workers(1, count=_BATCHED))
+        self._children.append(others)
+        return others
+
     def close(self) -> None:
         """Stop the threads once the jobs already given have run."""
+        for child in self._children:
+            child.close()
         for _ in self._threads:
             self._jobs.put(_Job(math.inf, next(self._order), Future(), None))
         for thread in self._threads:

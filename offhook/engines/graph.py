@@ -21,11 +21,14 @@ _WEIGHT_RANGE = 63  # seven bits: AVX2 adds pairs of products in 16 bits, and ei
 class Graph:
     """Collects nodes. A value is its name; a tensor given as an input becomes a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, like: onnx.ModelProto | None = None) -> None:
+        """`like` lends its inputs, its outputs and its version of the operators."""
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
-        self._inputs: list[onnx.ValueInfoProto] = []
-        self._outputs: list[onnx.ValueInfoProto] = []
+        self._inputs = list(like.graph.input) if like else []
+        self._outputs = list(like.graph.output) if like else []
+        own = [helper.make_opsetid("", 21), helper.make_opsetid(CONTRIB, 1)]
+        self._opsets = list(like.opset_import) if like else own
 
     def input(self, name: str, *shape: int | str, kind: int = TensorProto.FLOAT) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
@@ -34,11 +37,17 @@ class Graph:
     def output(self, name: str, value: str | None = None, kind: int = TensorProto.FLOAT) -> None:
         """Without `value`, a node has given it that name already."""
         if value:
-            self._nodes.append(helper.make_node("Identity", [value], [name]))
+            self.name(value, name)
         self._outputs.append(helper.make_tensor_value_info(name, kind, None))
 
-    def constant(self, value: torch.Tensor) -> str:
-        name = f"constant{len(self._constants)}"
+    def name(self, value: str, name: str) -> None:
+        self.add(helper.make_node("Identity", [value], [name]))
+
+    def add(self, node: onnx.NodeProto) -> None:
+        self._nodes.append(node)
+
+    def constant(self, value: torch.Tensor, name: str = "") -> str:
+        name = name or f"constant{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(value.contiguous().numpy(), name))
         return name
 
@@ -69,7 +78,7 @@ class Graph:
     def save(self, file: Path) -> None:
         model = helper.make_model(
             helper.make_graph(self._nodes, file.stem, self._inputs, self._outputs),
-            opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid(CONTRIB, 1)],
+            opset_imports=self._opsets,
             ir_version=10,
         )
         for constant in self._constants:  # one by one, as a whole message is limited to 2 GB

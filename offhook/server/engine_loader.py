@@ -52,19 +52,19 @@ class Engines(LoadedEngines):
         using = [agent for agent in chat_agents if not agent.model]
         if not settings.speech_only:
             self.chat = await self._load(_specs(settings, "llm"), self.chat, FallbackChat, chats)
-            can = capabilities_of(self.chat)
-            if using and all(agent.tools for agent in using) and not can.tools:
-                which = "embedded chat model" if can.embedded else "chat model"
-                raise OffhookError(f"the {which} cannot call tools; give --llm-url")
+            if using and all(a.tools for a in using) and not capabilities_of(self.chat).tools:
+                raise OffhookError("the chat model cannot call tools; give another with --llm")
         await self.load_voice(settings)
         await self.load_recogniser(settings)
         await invoke(vad.warm)
         await invoke(built_in.warm)
         await invoke(_warm_text_rules, settings.language)
-        instructions = [each.instructions for each in using if isinstance(each.instructions, str)]
+        openings = [
+            (a.instructions, a.tools.known) for a in using if isinstance(a.instructions, str)
+        ]
         for chat in chats:  # last, since this is the longest download
             if using:
-                await _call_optional(chat, "warm", instructions)
+                await _call_optional(chat, "warm", openings)
             else:
                 self.embedded -= capabilities_of(chat).embedded  # it may never be loaded
 

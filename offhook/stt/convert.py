@@ -31,11 +31,15 @@ def model_folder(model: str) -> Path:
         raise OffhookError(f"the Whisper model {model} is damaged: {error!r}") from error
 
 
-def graph_folder(model: str) -> Path | None:
-    """The model as onnxruntime's graphs. One in CTranslate2's layout has none."""
+def checkpoint(model: str) -> tuple[dict[str, Any], list[Path]] | None:
+    """The model's settings and its safetensors. One in CTranslate2's layout has none."""
     if "suppress_ids" in (config := fetch_json(model, "config.json")):
         return None
-    config, files = config | fetch_json(model, "generation_config.json"), weight_files(model)
+    return config | fetch_json(model, "generation_config.json"), weight_files(model)
+
+
+def graph_folder(config: dict[str, Any], files: list[Path]) -> Path:
+    """A checkpoint as onnxruntime's graphs."""
 
     def write(folder: Path) -> None:
         from offhook.stt import whisper_graph  # it imports torch
@@ -61,13 +65,10 @@ def _ready_made(model: str) -> Path:
 def _convert(model: str, config: dict[str, Any], files: list[Path], folder: Path) -> None:
     # These import torch, which a model that is converted already does not need.
     from ctranslate2.specs import WhisperSpec
-    from safetensors.torch import load_file
 
-    weights = {
-        name.removeprefix("model."): tensor.float().numpy()
-        for file in files
-        for name, tensor in load_file(file).items()
-    }
+    from offhook.stt.whisper_torch import read_weights
+
+    weights = {name: tensor.numpy() for name, tensor in read_weights(files).items()}
     spec = WhisperSpec(
         config["encoder_layers"],
         config["encoder_attention_heads"],

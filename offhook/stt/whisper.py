@@ -57,6 +57,8 @@ class Whisper:
         has_gpu = device == "auto" and ctranslate2.get_cuda_device_count() > 0
         load = partial(WhisperModel, model, model_folder(model), workers)
         self._model = devices.first_working(load, devices.to_try(device, has_gpu))
+        if self._model.batched:
+            self._workers = workers.for_device()
         self._text = self._model.tokenizer.decode
         vad.warm()
 

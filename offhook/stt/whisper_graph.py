@@ -5,19 +5,15 @@ from typing import Any
 
 import torch
 from onnx import TensorProto
-from safetensors.torch import load_file
 
 from offhook.engines.graph import CONTRIB, Graph
 from offhook.stt.search import CANDIDATES
+from offhook.stt.whisper_torch import barred, read_weights
 
 
 def convert(config: dict[str, Any], files: list[Path], folder: Path) -> None:
     """`config` also has the keys of the model's `generation_config.json`."""
-    weights = {
-        name.removeprefix("model."): tensor.float()
-        for file in files
-        for name, tensor in load_file(file).items()
-    }
+    weights = read_weights(files)
     for name, write in (("encoder", _encoder), ("memory", _memory), ("decoder", _decoder)):
         write(graph := _Layers(weights, config))
         graph.save(folder / f"{name}.onnx")
@@ -118,10 +114,8 @@ def _decoder(g: _Layers) -> None:
         x = g.feed_forward(x, f"decoder.layers.{n}")
     x = g.op("Gather", x, g.input("wanted", "rows", kind=integer), axis=1)
     logits = g.linear(g.norm(x, "decoder.layer_norm"), table)
-    barred, no_speech = torch.zeros(len(table)), g.config["no_timestamps_token_id"] - 1
-    barred[g.config.get("suppress_tokens") or []] = -1e4
-    barred[no_speech] = 0
-    scores = g.op("LogSoftmax", g.op("Add", logits, barred))
+    offsets, no_speech = barred(g.config)
+    scores = g.op("LogSoftmax", g.op("Add", logits, offsets))
     g.output("no_speech", g.op("Gather", scores, torch.tensor(no_speech), axis=-1))
     g.output("best_scores", g.op("TopK", scores, torch.tensor([CANDIDATES]), also=["best"]))
     g.output("best", kind=integer)

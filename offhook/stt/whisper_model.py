@@ -5,12 +5,14 @@ shorter window it hears as well but does not stop, because its decoder looks to 
 see that the speech is over. So while a caller waits, only the speech is encoded, and a sample of
 padding that was encoded once, at start-up, is put after it.
 
-On a CPU, such short windows run on `WhisperInt8`. All else runs on CTranslate2.
+On a CPU, such short windows run on `WhisperInt8`. A GPU has no need of them, and runs
+`BatchedWhisper`. Word times, language detection and second attempts run on CTranslate2.
 """
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import ctranslate2
 import numpy as np
@@ -22,9 +24,12 @@ from offhook.core.errors import Failure, first_line
 from offhook.core.languages import code_of
 from offhook.core.workers import Workers
 from offhook.stt import cublas, guard, mel
-from offhook.stt.convert import graph_folder
+from offhook.stt.convert import checkpoint, graph_folder
 from offhook.stt.search import BEAM, search
 from offhook.stt.whisper_int8 import WhisperInt8
+
+if TYPE_CHECKING:
+    from offhook.stt.whisper_batched import BatchedWhisper
 
 WINDOW = 3000  # mel frames in 30 s
 MOST_TOKENS = 224  # of text, and of hints: each may fill half of the decoder
@@ -38,8 +43,8 @@ class Encoded:
     view: StorageView
     borrowed: Samples | None = None
     """The array that `view` borrows, if it does."""
-    memory: dict[str, Samples] | None = None
-    """With this, `WhisperInt8` decodes it."""
+    memory: Any = None
+    """With this, `WhisperInt8` or `BatchedWhisper` decodes it."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +65,13 @@ class WhisperModel:
         self._name = name
         self._padding: Samples | None = None
         self._int8: WhisperInt8 | None = None
+        self.batched: BatchedWhisper | None = None
         kind, _, index = device.partition(":")
         advice = ""
         try:
             if kind == "cuda" and not cublas.preload():
                 advice = "; for CUDA 12's cuBLAS, run pip install '.[cuda]' in offhook's folder"
-            self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+            self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             self._model = ctranslate2.models.Whisper(
                 str(folder),
                 kind,
@@ -80,8 +86,12 @@ class WhisperModel:
             whole = self.encode(noise, WINDOW)
             if kind == "cpu" and whole.view.shape[2] <= _WIDEST_SHORTENED:
                 self._padding = np.array(whole.view)
-                if graphs := graph_folder(name):
-                    self._int8 = WhisperInt8(graphs, workers.wide)
+                if found := checkpoint(name):
+                    self._int8 = WhisperInt8(graph_folder(*found), workers.wide)
+            elif kind == "cuda" and (found := checkpoint(name)):
+                from offhook.stt import whisper_batched  # it imports torch
+
+                self.batched = whisper_batched.load(*found, device)
             for encoded in (whole, self.encode(noise, _PADDING_FROM, timed=False)):
                 if not math.isfinite(self.decode(encoded, "en", "", 2).log_probability):
                     raise ValueError("its results are NaN")
@@ -108,6 +118,9 @@ class WhisperModel:
         """In a window of so many frames, if it can. `timed`: it may be decoded with times."""
         frames = WINDOW if self._padding is None else min(frames // 2 * 2, WINDOW)
         features = mel.log_mel(audio, self._model.n_mels, frames)
+        if self.batched and not timed:  # CTranslate2 takes features in place of an encoding
+            memory = self.batched.encode(features)
+            return Encoded(StorageView.from_array(features), features, memory)
         if self._padding is None or frames == WINDOW:
             return Encoded(self._model.encode(StorageView.from_array(features)))
         if self._int8:
@@ -116,8 +129,8 @@ class WhisperModel:
             own = np.array(self._model.encode(StorageView.from_array(features)))
         padding = self._padding[:, : max(frames // 2, _PADDING_FROM) : -_PADDING_STRIDE]
         joined = np.concatenate((own, padding), axis=1)
-        memory = self._int8.memory(joined) if self._int8 and not timed else None
-        return Encoded(StorageView.from_array(joined), joined, memory)
+        keys = self._int8.memory(joined) if self._int8 and not timed else None
+        return Encoded(StorageView.from_array(joined), joined, keys)
 
     def decode(
         self,
@@ -134,8 +147,8 @@ class WhisperModel:
         if hints:
             text = self._tokens(f"{hints[:2000]}.")[: MOST_TOKENS - len(start) - 1]
             before = [self._vocabulary["<|startofprev|>"], *text]
-        if self._int8 and encoded.memory:
-            decoding = self._int8.decoding(encoded.memory, (*before, *start), len(before))
+        if encoded.memory is not None and (network := self.batched or self._int8):
+            decoding = network.decoding(encoded.memory, (*before, *start), len(before))
             guess, blank = self._tokens(draft) if draft else (), (self._end, *self._tokens(""))
             totals = [
                 (list(ids), p) for ids, p in search(decoding, self._end, budget, guess, blank)

@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from transformers import AutoModelForCausalLM
 
 from offhook.core.errors import BackendError, OffhookError
 from offhook.engines.hub import fetch
 from offhook.llm.embedded import model as embedded
+from offhook.llm.embedded import writing
 from offhook.llm.embedded.caches import Caches
 from offhook.llm.embedded.checkpoint import Checkpoint
-from offhook.llm.embedded.llama import Llama
-from offhook.llm.embedded.llama_int8 import LlamaInt8
 from offhook.llm.embedded.model import EmbeddedChat
+from offhook.llm.embedded.on_cpu import CpuNetwork
 from offhook.llm.embedded.prompt import Prompter
 from offhook.testing import check_chat_model
 
@@ -34,13 +35,13 @@ def prompter():
 @pytest.fixture
 def read(monkeypatch):
     """How many tokens each step of the network read."""
-    counts, forward = [], LlamaInt8.forward
+    counts, forward = [], CpuNetwork.forward
 
     def counted(self, tokens, cache, start):
         counts.append(len(tokens))
         return forward(self, tokens, cache, start)
 
-    monkeypatch.setattr(LlamaInt8, "forward", counted)
+    monkeypatch.setattr(CpuNetwork, "forward", counted)
     return counts
 
 
@@ -107,19 +108,14 @@ async def test_cancelling_stops_the_reading_and_spoils_nothing(chat, read):
 
 async def test_a_long_answer_stops_at_a_sentence_end(chat):
     text, usage = await ask(chat, talk("Tell the history of Rome.", system="Write at length."))
-    assert text.endswith(".") and embedded.SOFT_CAP <= usage.completion < embedded.HARD_CAP
+    assert text.endswith(".") and writing.SOFT_CAP <= usage.completion < writing.HARD_CAP
 
 
 async def test_characters_arrive_whole(chat, prompter, monkeypatch):
     tokens = prompter.tokenizer.encode("né 你好 🦜<|im_end|>").ids
-    monkeypatch.setattr(embedded, "choose", lambda _, reply, __: tokens[len(reply)])
+    monkeypatch.setattr(writing, "choose", lambda _, reply, __: tokens[len(reply)])
     text, usage = await ask(chat, talk("Hi"))
     assert text == "né 你好 🦜" and usage.completion > len(text)
-
-
-async def test_tools_are_refused(chat):
-    with pytest.raises(BackendError, match="--llm-url"):
-        await anext(chat.stream(talk("Hi"), [{"type": "function"}]))
 
 
 def test_a_loop_is_broken():
@@ -127,8 +123,8 @@ def test_a_loop_is_broken():
     for _ in range(40):
         scores = np.zeros(50, np.float32)
         scores[len(reply) % 3] = 1000
-        reply.append(embedded.choose(scores, reply, set()))
-    runs = [tuple(reply[n : n + embedded.LOOP]) for n in range(len(reply))]
+        reply.append(writing.choose(scores, reply, set()))
+    runs = [tuple(reply[n : n + writing.LOOP]) for n in range(len(reply))]
     assert len(runs) == len(set(runs))
 
 
@@ -136,7 +132,7 @@ def test_digits_may_repeat(prompter):
     [zero] = prompter.tokenizer.encode("0").ids
     scores = np.zeros(zero + 1, np.float32)
     scores[zero] = 1
-    assert embedded.choose(scores, [zero] * 9, prompter.digits) == zero
+    assert writing.choose(scores, [zero] * 9, prompter.digits) == zero
 
 
 @pytest.mark.parametrize(
@@ -151,7 +147,7 @@ def test_digits_may_repeat(prompter):
     ],
 )
 def test_sentence_ends(text, delta, ends):
-    assert embedded.between_sentences(text, delta) == ends
+    assert writing.between_sentences(text, delta) == ends
 
 
 def test_special_tokens_in_a_callers_text_stay_text(prompter):
@@ -219,14 +215,12 @@ def test_the_integer_network_agrees_with_torch(prompter):
     answer = "Air scatters blue light more than red light, so blue reaches us from all sides."
     tokens, _ = prompter.encode(talk("Why is the sky blue?", answer), reply=False)
 
-    def predictions(network):
-        cache = network.new_cache()
-        network.forward(tokens[:30], cache, 0)
-        steps = [network.forward(tokens[n : n + 2], cache, n) for n in range(30, len(tokens), 2)]
-        return torch.stack(steps).log_softmax(-1)
-
-    exact = predictions(Llama(checkpoint, torch.device("cpu"), torch.float32))
-    rounded = predictions(LlamaInt8(checkpoint, 1))
+    published = AutoModelForCausalLM.from_pretrained(checkpoint.folder, dtype=torch.float32)
+    exact = published(torch.tensor([tokens])).logits[0, 31::2].log_softmax(-1)
+    network = CpuNetwork(checkpoint, 1)
+    network.forward(tokens[:30], cache := network.new_cache(), 0)
+    steps = [network.forward(tokens[n : n + 2], cache, n) for n in range(30, len(tokens) - 1, 2)]
+    rounded = torch.stack(steps).log_softmax(-1)
     assert (exact.exp() * (exact - rounded)).sum(-1).mean() < 0.05
 
 
@@ -236,21 +230,25 @@ def folder(tmp_path, monkeypatch):
     config = json.loads(fetch(MODEL, "config.json").read_text())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     config |= {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
-    config |= {"hidden_size": 32, "tie_word_embeddings": False}
-    config["rope_scaling"] = {"rope_type": "llama3", "original_max_position_embeddings": 8192}
+    config |= {"hidden_size": 32, "intermediate_size": 48, "tie_word_embeddings": False}
+    config["rope_scaling"] = {"rope_type": "llama3", "original_max_position_embeddings": 4096}
     config["rope_scaling"] |= {"factor": 32, "low_freq_factor": 1, "high_freq_factor": 4}
     layer = {"input_layernorm": [32], "post_attention_layernorm": [32], "mlp.down_proj": [32, 48]}
     layer |= {f"mlp.{name}_proj": [48, 32] for name in ("gate", "up")}
     layer |= {f"self_attn.{name}_proj": [16 if name in "kv" else 32, 32] for name in "qkvo"}
     shards = {
-        "one": {f"model.layers.0.{name}": shape for name, shape in layer.items()},
-        "two": {"model.embed_tokens": [49152, 32], "lm_head": [49152, 32], "model.norm": [32]},
+        "one.safetensors": {f"model.layers.0.{name}": shape for name, shape in layer.items()},
+        "two.safetensors": {
+            "model.embed_tokens": [49152, 32],
+            "lm_head": [49152, 32],
+            "model.norm": [32],
+        },
     }
     torch.manual_seed(0)
     for file, shapes in shards.items():
         save_file({f"{n}.weight": torch.randn(s) for n, s in shapes.items()}, tmp_path / file)
     index = {"weight_map": {f"{n}.weight": file for file in shards for n in shards[file]}}
-    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index | {"metadata": {}}))
     (tmp_path / "config.json").write_text(json.dumps(config))
     (tmp_path / "tokenizer.json").write_bytes(fetch(MODEL, "tokenizer.json").read_bytes())
     (tmp_path / "tokenizer_config.json").write_text("{}")
@@ -260,7 +258,7 @@ def folder(tmp_path, monkeypatch):
 
 async def test_a_folder_loads_and_babble_is_capped(folder, workers):
     _, usage = await ask(EmbeddedChat(str(folder), workers, "cpu"), talk("Hi"))
-    assert 0 < usage.completion <= embedded.HARD_CAP
+    assert 0 < usage.completion <= writing.HARD_CAP
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -285,14 +283,13 @@ def test_a_greeting_and_a_services_tool_calls_suit_the_template(folder, strict):
 @pytest.mark.parametrize(
     ("file", "text", "cause"),
     [
-        ("config.json", '{"model_type": "gpt2"}', "not a Llama"),
-        ("config.json", '{"model_type": "llama", "mlp_bias": true}', "uses mlp_bias"),
+        ("config.json", '{"model_type": "gpt2", "architectures": ["GPT2"]}', "not currently supp"),
         ("config.json", "{", "cannot load"),
         ("tokenizer.json", "{", "cannot load"),
         ("chat_template.jinja", "{% if", "cannot load"),
         ("chat_template.jinja", None, "no chat template"),
-        ("one", "cut short", "cannot load"),
-        ("two", None, "has no two"),
+        ("one.safetensors", "cut short", "cannot load"),
+        ("two.safetensors", None, "has no two"),
     ],
 )
 def test_a_wrong_model_is_one_line(folder, workers, file, text, cause):

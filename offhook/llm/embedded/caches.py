@@ -18,15 +18,16 @@ from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
 
-_CHUNK = 48  # tokens in one step, which cannot be interrupted
-_MEMORY = 1536 * 2**20  # bytes of caches kept, beyond which the least recently used go
+CHUNK = 48  # tokens in one step, which cannot be interrupted
+MEMORY = 1536 * 2**20  # bytes of caches kept, beyond which the least recently used go
 
 
 class Network(Protocol):
     def new_cache(self) -> torch.Tensor:
         """Keys and values, with the positions in the last dimension but one."""
 
-    def forward(self, tokens: Sequence[int], cache: torch.Tensor, start: int) -> torch.Tensor: ...
+    def forward(self, tokens: Sequence[int], cache: torch.Tensor, start: int) -> torch.Tensor:
+        """Put `tokens` in the cache from position `start`, and return the next token's logits."""
 
 
 @dataclass(eq=False)
@@ -45,7 +46,7 @@ class Cache:
 
 
 class Caches:
-    def __init__(self, network: Network, memory: int = _MEMORY) -> None:
+    def __init__(self, network: Network, memory: int = MEMORY) -> None:
         self._network = network
         self._capacity = max(2, memory // network.new_cache().nbytes)
         self.kept: list[Cache] = []  # least recently used first; replaced, never changed
@@ -87,7 +88,7 @@ class Caches:
                 if best is not cache and best.state is not None:
                     cache.state[..., held:start, :] = best.state[..., held:start, :]
                 cache.tokens = tokens[:start]
-            end = min(start + _CHUNK, len(tokens))
+            end = min(start + CHUNK, len(tokens))
             logits = self._network.forward(tokens[start:end].tolist(), cache.state, start)
             cache.tokens = tokens[:end]
             return logits if end == len(tokens) else None

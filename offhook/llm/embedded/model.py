@@ -1,6 +1,5 @@
-"""The embedded chat model: short spoken replies, a token a job."""
+"""The embedded chat model: short spoken replies and tool calls, a token a job."""
 
-import re
 from collections.abc import AsyncGenerator, Sequence
 from functools import partial
 from typing import Any
@@ -8,109 +7,98 @@ from typing import Any
 import numpy as np
 import torch
 from jinja2 import TemplateError
-from safetensors import SafetensorError
 
 from offhook.core import devices
 from offhook.core.capabilities import Capabilities
 from offhook.core.chat import Message, Tokens, ToolCall
-from offhook.core.errors import BackendError, Failure, describe, first_line
+from offhook.core.errors import Failure, describe, first_line
 from offhook.core.workers import Workers
-from offhook.llm.embedded.caches import Cache, Caches, Ids, Network
+from offhook.llm.embedded.caches import MEMORY, Cache, Caches, Ids, Network
+from offhook.llm.embedded.calls import CallGrammars
 from offhook.llm.embedded.checkpoint import Checkpoint
-from offhook.llm.embedded.llama import Llama
-from offhook.llm.embedded.llama_int8 import LlamaInt8
+from offhook.llm.embedded.on_cpu import CpuNetwork
 from offhook.llm.embedded.prompt import Prompter
+from offhook.llm.embedded.writing import MOST_TOKENS, Writer
 
-SOFT_CAP = 32  # tokens, after which a reply stops at the end of a sentence
-HARD_CAP = 120
 _URGENT = 12  # tokens that the caller waits for in silence: about a first clause
-_PENALTY = 1.5  # off the logit of a token, for each time after its first that the reply holds it
-LOOP = 6  # no run of this many tokens comes twice in a reply
-_SENTENCE_END = re.compile(r"""[.!?…。！？।؟]["'”’)]*$""")
-_NOT_AN_END = re.compile(r"(\b[A-Z][a-z]{0,2}|\.[a-z]|(^|\n)\d+)\.$")  # Dr., p.m., a list's 2.
+_GPU_SHARE = 8  # kept caches may take one part in this of a GPU's memory
+
+Tools = Sequence[dict[str, Any]]
 
 
 class EmbeddedChat:
-    capabilities = Capabilities(tools=False, embedded=True)
+    capabilities = Capabilities(embedded=True)
 
     def __init__(self, model: str, workers: Workers, device: str = "auto") -> None:
-        """Download, load and warm a Llama-family model, given its hub name or folder. Blocks."""
-        self._workers = workers
+        """Download, load and warm an instruction model, given its hub name or folder. Blocks."""
         try:
             checkpoint = Checkpoint(model)
-            self._context = checkpoint.context
-            self._prompter = Prompter(model, checkpoint.context - HARD_CAP)
+            self._prompter = Prompter(model, checkpoint.context - MOST_TOKENS)
             load = partial(_load, checkpoint, workers.wide)
             network = devices.first_working(load, devices.to_try(device, torch.cuda.is_available()))
-        except (ValueError, KeyError, TypeError, SafetensorError, TemplateError) as error:
+        except (ValueError, KeyError, TypeError, TemplateError) as error:
             raise Failure(f"cannot load the chat model {model}", describe(error)) from error
-        self._caches = Caches(network)
+        cache, self._workers, memory = network.new_cache(), workers, MEMORY
+        if cache.is_cuda:
+            self._workers = workers.for_device()
+            memory = torch.cuda.mem_get_info(cache.device)[1] // _GPU_SHARE
+        self._caches = Caches(network, memory)
+        vocabulary, end = len(network.forward([0], cache, 0)), min(self._prompter.ends, default=0)
+        self._grammars = CallGrammars(checkpoint.tokenizer, vocabulary, end)
 
-    async def prime(self, messages: Sequence[Message]) -> None:
+    async def prime(self, messages: Sequence[Message], tools: Tools = ()) -> None:
         """Read messages that later requests will begin with, when no caller needs the workers."""
-        prompt, settled = await self._workers.run(partial(self._prompter.encode, messages, False))
+        if tools:
+            await self._workers.run(partial(self._grammars.begin, tools))
+        encode = partial(self._prompter.encode, messages, tools, reply=False)
+        prompt, settled = await self._workers.run(encode)
         tokens = np.array(prompt, np.int64)
         with self._caches.lend(tokens, settled) as cache:
             while cache.shared(tokens) < len(tokens):
                 await self._workers.run(partial(self._caches.step, cache, tokens))
 
-    async def read_ahead(self, messages: Sequence[Message]) -> None:
+    async def read_ahead(self, messages: Sequence[Message], tools: Tools = ()) -> None:
         """Read a request whose last message is still being spoken, while a worker is spare."""
         if self._workers.spare:
-            prompt, settled = await self._workers.run(partial(self._prompter.begun, messages))
+            begun = partial(self._prompter.begun, messages, tools)
+            prompt, settled = await self._workers.run(begun)
             tokens = np.array(prompt, np.int64)
             with self._caches.lend(tokens, settled) as cache:
                 while cache.shared(tokens) < len(tokens) and self._workers.spare:
                     await self._workers.run(partial(self._caches.step, cache, tokens))
 
     async def stream(
-        self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
+        self, messages: Sequence[Message], tools: Tools = ()
     ) -> AsyncGenerator[str | ToolCall | Tokens, None]:
-        if tools:
-            raise BackendError("the embedded chat model cannot call tools; use --llm-url")
-        prompt, settled = await self._workers.run(partial(self._prompter.encode, messages), 0.1)
-        tokens = np.array(prompt, np.int64)
-        decoder = self._prompter.tokenizer.decode_stream()
-        reply: list[int] = []
-        text = ""
-        with self._caches.lend(tokens, settled) as cache:
-            while len(reply) < HARD_CAP and len(tokens) <= self._context:
-                slack = 0.1 if len(reply) < _URGENT else 0.5
-                token = await self._workers.run(partial(self._step, cache, tokens, reply), slack)
-                if token is None:
-                    continue
-                if token in self._prompter.special:
-                    break
-                delta = decoder.step(token) or ""
-                if len(reply) >= SOFT_CAP and between_sentences(text, delta):
-                    break
-                reply.append(token)
-                tokens = np.append(tokens, token)
-                text += delta
-                if delta:
-                    yield delta
-        yield Tokens(len(prompt), len(reply))
+        def begin() -> tuple[list[int], int, Writer]:
+            writer = Writer(self._prompter, self._grammars, tools)
+            return *self._prompter.encode(messages, tools), writer
 
-    def _step(self, cache: Cache, tokens: Ids, reply: list[int]) -> int | None:
-        """The likeliest next token that is no loop, or None while the prompt is being read."""
+        prompt, settled, writer = await self._workers.run(begin, 0.1)
+        with self._caches.lend(np.array(prompt, np.int64), settled) as cache:
+            while not writer.ended:
+                tokens = np.array(prompt + writer.tokens, np.int64)
+                slack = 0.1 if len(writer.tokens) < _URGENT else 0.5
+                if item := await self._workers.run(
+                    partial(self._step, cache, tokens, writer), slack
+                ):
+                    yield item
+        yield Tokens(len(prompt), len(writer.tokens))
+
+    def _step(self, cache: Cache, tokens: Ids, writer: Writer) -> str | ToolCall:
         logits = self._caches.step(cache, tokens)
-        if logits is None:
-            return None
-        scores = logits.numpy()
-        if not reply:  # a caller is never answered with nothing
-            scores[list(self._prompter.special)] = -np.inf
-        return choose(scores, reply, self._prompter.digits)
+        return "" if logits is None else writer.write(logits.numpy())
 
 
 def _load(checkpoint: Checkpoint, threads: int, device: str) -> Network:
     if device == "cpu":
-        return warmed(LlamaInt8(checkpoint, threads))
+        return warmed(CpuNetwork(checkpoint, threads))
     if not (device.startswith("cuda") and torch.cuda.is_available()):
         raise Failure(f"the chat model cannot run on {device}: no such device")
     try:
-        native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
-        precision = torch.bfloat16 if native_bf16 else torch.float16
-        return warmed(Llama(checkpoint, torch.device(device), precision))
+        from offhook.llm.embedded import on_gpu  # transformers takes seconds to import
+
+        return warmed(on_gpu.load(checkpoint.folder, checkpoint.context, device))
     except Exception as error:
         raise Failure(f"the chat model cannot run on {device}", first_line(error)) from error
 
@@ -121,22 +109,3 @@ def warmed(network: Network) -> Network:
         if not network.forward(tokens, cache, start).isfinite().all():
             raise ValueError("its scores are not finite")
     return network
-
-
-def choose(scores: np.ndarray, reply: list[int], digits: set[int]) -> int:
-    tail = reply[1 - LOOP :]
-    for n, token in enumerate(reply):
-        if token in digits:  # numbers really do repeat, and must be read back as they were
-            continue
-        if token in reply[:n]:
-            scores[token] -= _PENALTY
-        if n >= LOOP - 1 and reply[n + 1 - LOOP : n] == tail:
-            scores[token] = -np.inf
-    return int(scores.argmax())
-
-
-def between_sentences(text: str, delta: str) -> bool:
-    if text.endswith(("。", "！", "？")):
-        return True
-    ended = _SENTENCE_END.search(text) and not _NOT_AN_END.search(text)
-    return bool(ended) and delta[:1].isspace()

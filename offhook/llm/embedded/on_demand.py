@@ -17,25 +17,29 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 
 class OnDemandChat:
-    capabilities = Capabilities(tools=False, embedded=True)
-
     def __init__(self, spec: EngineSpec, workers: Workers) -> None:
+        # An outage must not hand an agent's tools to a model that it was never tried with.
+        self.capabilities = Capabilities(tools=not spec.is_fallback, embedded=True)
         self._name = spec.model or DEFAULT_MODEL
         self._device = spec.settings.device
         self._workers = workers
         self._loading: asyncio.Future[EmbeddedChat] | None = None
 
-    async def warm(self, instructions: Sequence[str]) -> None:
+    async def warm(self, openings: Sequence[tuple[str, Sequence[dict[str, Any]]]]) -> None:
+        """Given each agent's instructions and tools."""
         model = await self._model()
-        for text in instructions:
-            await model.prime([{"role": "system", "content": text}])
+        for text, tools in openings:
+            offered = tools if self.capabilities.tools else ()
+            await model.prime([{"role": "system", "content": text}], offered)
 
-    async def read_ahead(self, messages: Sequence[Message]) -> None:
-        await (await self._model()).read_ahead(messages)
+    async def read_ahead(
+        self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()
+    ) -> None:
+        await (await self._model()).read_ahead(messages, tools)
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()

@@ -17,7 +17,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from offhook.core.workers import Workers, survivable
+from offhook.core.workers import Workers
+from offhook.engines.batcher import outcomes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -114,16 +115,16 @@ class Scheduler:
         steps = self._take(first)
         if not steps:
             return
-        job = partial(_perform, steps)
+        job = partial(outcomes, first.work, [step.item for step in steps])
         try:
             use_threads(self._workers.width)
             widen = not first.exact and self._running == 1
-            outcomes = (self.widened(job) if widen else None) or job()
+            results = (self.widened(job) if widen else None) or job()
         except Exception as error:
-            outcomes = [error] * len(steps)
+            results = [error] * len(steps)
         with self._lock:
             self._running -= 1
-        for step, outcome in zip(steps, outcomes, strict=True):
+        for step, outcome in zip(steps, results, strict=True):
             if isinstance(outcome, Exception):
                 step.future.set_exception(outcome)
             else:
@@ -140,16 +141,6 @@ class Scheduler:
             steps = [step for step in steps if step.future.set_running_or_notify_cancel()]
             self._running += bool(steps)
             return steps
-
-
-def _perform(steps: list[_Step]) -> list[Any]:
-    """Each step's result or error. A batch that fails is repeated singly, to find whose it is."""
-    try:
-        return list(steps[0].work([step.item for step in steps]))
-    except BaseException as error:
-        if len(steps) == 1:
-            return [survivable(error)]
-    return [_perform([step])[0] for step in steps]  # here, the batch's memory is free again
 
 
 class _Wide:

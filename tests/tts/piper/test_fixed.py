@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle
 from unittest.mock import MagicMock
@@ -10,16 +11,17 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from offhook.core.synthesizer import VoiceOptions
+from offhook.engines.cuda_graphs import CudaRunner, Runner
 from offhook.tts.piper.check import IDS, check
-from offhook.tts.piper.fixed import Buckets, CudaRunner, FixedVits, Runner
+from offhook.tts.piper.fixed import Buckets, FixedVits
 from offhook.tts.piper.inference import Inference, limit
 from offhook.tts.piper.parity import decibels
 from offhook.tts.piper.scheduler import Scheduler
 from offhook.tts.piper.vits import Style, Text, Vits
 from offhook.tts.piper.voices import DEFAULT, find
+from tests.support.graphs import Replaying
 
 CPU = torch.device("cpu")
 SMALL = Buckets(rows=(1, 3), ids=(16, 96), frames=(20, 64))
@@ -67,37 +69,8 @@ def test_a_text_longer_than_every_bucket_is_still_encoded(plain, fixed):
     assert ours.starts == expected.starts
 
 
-class Recording(TorchDispatchMode):
-    """Like a CUDA graph, it repeats operations on the memory that they first used."""
-
-    def __init__(self):
-        super().__init__()
-        self.operations = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        name = operation.overloadpacket.__name__
-        waits = ("item", "is_nonzero", "_local_scalar_dense", "nonzero", "lift_fresh", "index")
-        assert name not in waits, f"{name} needs the host, so it cannot be captured"
-        result = operation(*args, **(kwargs or {}))
-        self.operations.append((operation, args, kwargs or {}, result))
-        return result
-
-    def replay(self):
-        for operation, args, kwargs, result in self.operations:
-            fresh = operation(*args, **kwargs)
-            if isinstance(result, torch.Tensor) and fresh.data_ptr() != result.data_ptr():
-                result.copy_(fresh)
-
-
-class Replaying(Runner):
-    def capture(self, launch):
-        with Recording() as recording:
-            launch()
-        return recording.replay
-
-
 def test_a_captured_step_needs_no_python_and_nothing_from_the_host(plain, monkeypatch):
-    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, runner=Replaying())
+    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, runner=Replaying(CPU))
     monkeypatch.setattr(model.decoder, "convs", None)
     monkeypatch.setattr(model.encoder, "_conv", None)
     assert model.captured
@@ -117,19 +90,18 @@ class Refusing(Runner):
 
 
 def test_a_failed_capture_is_logged_once_and_runs_eagerly(plain, caplog):
-    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, runner=Refusing())
+    model = FixedVits(find(DEFAULT).weights, CPU, buckets=TINY, runner=Refusing(CPU))
     [line] = caplog.messages
     assert "eagerly" in line and line.endswith("is capturing") and not model.captured
     assert decibels(whole(plain, text(8)), speak(model, [text(8)], [18])[0]) >= 60
 
 
-def test_no_voice_can_step_while_one_is_captured(monkeypatch):
+def test_no_model_on_the_same_stream_can_step_while_one_is_captured(monkeypatch):
     monkeypatch.setattr(torch, "cuda", MagicMock())
-    loading, speaking, shut_out = CudaRunner(CPU), CudaRunner(CPU), []
-    loading.capture(lambda: shut_out.append(speaking._turn.locked()))
-    assert shut_out == [False, False, False, True]  # the warm-up holds nobody up
-    with speaking.step():
-        assert loading._turn.locked()
+    loading, speaking, free = CudaRunner(CPU), CudaRunner(CPU), []
+    with ThreadPoolExecutor(1) as other:
+        loading.capture(lambda: free.append(other.submit(speaking._turn.acquire, False).result()))
+    assert free == [False] * 4
 
 
 def test_a_dropped_voice_is_freed_without_the_collector():
