@@ -1,4 +1,4 @@
-"""Takes coffee orders with tools. It needs no key, though a larger model keeps closer to its script:
+"""Takes coffee orders with tools. It needs no key; a larger model keeps closer to its script.
 
 offhook serve examples/barista.py:barista
 """

@@ -8,6 +8,7 @@ from .agents.capture.types import Spelling as Spelling
 from .agents.chat import ChatAgent as ChatAgent
 from .agents.cumulative import cumulative as cumulative
 from .agents.mcp import MCPTools as MCPTools
+from .agents.speech import SpeechAgent as SpeechAgent
 from .core.app import App as App
 from .core.app import Rejected as Rejected
 from .core.call import Call as Call

@@ -2,6 +2,7 @@ import asyncio
 import logging
 import os
 import signal
+import uuid
 from pathlib import Path
 
 import aiohttp
@@ -40,6 +41,12 @@ def process_defaults():
     signal.signal(signal.SIGTERM, on_term)
     logging.setLogRecordFactory(factory)
     logging.getLogger("offhook").setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def own_voices(tmp_path_factory, monkeypatch):
+    """No test may see or change the voices that the user has stored."""
+    monkeypatch.setenv("OFFHOOK_VOICE_DIR", str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
 
 
 @pytest.fixture

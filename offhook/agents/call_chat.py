@@ -1,7 +1,5 @@
 """A call's view of a chat model: its observers see each request, and its usage counts it."""
 
-import json
-import math
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import asdict
@@ -10,8 +8,7 @@ from typing import Any
 from offhook.core.call import Usage
 from offhook.core.chat import ChatModel, Message, Tokens, ToolCall
 from offhook.core.observer import ModelRequest
-
-_BYTES_PER_TOKEN = 4  # bytes follow tokens across scripts better than characters do
+from offhook.engines.metering import counting_tokens
 
 
 class CallChat:
@@ -38,53 +35,17 @@ class CallChat:
         names = [tool.get("function", {}).get("name") for tool in tools]
         sent = [dict(each) for each in messages]
         with ModelRequest("chat", messages=sent, tools=names) as request:
-            facts, meter = request.facts, _UsageMeter(self._usage, [*messages, *tools])
+            facts, reply = request.facts, self._model.stream(messages, tools)
             facts |= {"text": "", "tool_calls": []}
-            try:
-                async with aclosing(self._model.stream(messages, tools)) as stream:
-                    async for item in stream:
-                        request.answering()
-                        if isinstance(item, Tokens):
-                            facts["tokens"] = asdict(item)
-                            meter.settle(item)
-                            continue
-                        if isinstance(item, ToolCall):
-                            asked = {"id": item.id, "name": item.name, "arguments": item.arguments}
-                            facts["tool_calls"].append(asked)
-                            meter.wrote(item.name + item.arguments)
-                        else:
-                            facts["text"] += item
-                            meter.wrote(item)
-                        yield item
-            except Exception:
-                if not (facts["text"] or facts["tool_calls"] or "tokens" in facts):
-                    meter.settle(Tokens(0, 0))  # a refusal costs nothing
-                raise
-
-
-class _UsageMeter:
-    """One request's share of the usage: an estimate from its start, until the service reports."""
-
-    def __init__(self, usage: Usage, sent: Sequence[object]) -> None:
-        self._usage = usage
-        self._counted = Tokens(0, 0)
-        self._written = 0  # bytes
-        self._estimated = True
-        usage.estimated_requests += 1
-        size = len(json.dumps(sent, ensure_ascii=False, default=str).encode(errors="replace"))
-        self._count(Tokens(math.ceil(size / _BYTES_PER_TOKEN), 0))
-
-    def wrote(self, text: str) -> None:
-        self._written += len(text.encode(errors="replace"))
-        if self._estimated:
-            self._count(Tokens(self._counted.prompt, math.ceil(self._written / _BYTES_PER_TOKEN)))
-
-    def settle(self, tokens: Tokens) -> None:
-        self._usage.estimated_requests -= self._estimated
-        self._estimated = False
-        self._count(tokens)
-
-    def _count(self, tokens: Tokens) -> None:
-        self._usage.prompt_tokens += tokens.prompt - self._counted.prompt
-        self._usage.completion_tokens += tokens.completion - self._counted.completion
-        self._counted = tokens
+            async with aclosing(counting_tokens(reply, [*messages, *tools], self._usage)) as stream:
+                async for item in stream:
+                    request.answering()
+                    if isinstance(item, Tokens):
+                        facts["tokens"] = asdict(item)
+                        continue
+                    if isinstance(item, ToolCall):
+                        asked = {"id": item.id, "name": item.name, "arguments": item.arguments}
+                        facts["tool_calls"].append(asked)
+                    else:
+                        facts["text"] += item
+                    yield item

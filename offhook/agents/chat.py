@@ -19,6 +19,7 @@ from offhook.core.chat import (
 )
 from offhook.core.errors import BackendError, Failure
 from offhook.core.functions import invoke
+from offhook.core.speech_model import Voiced
 from offhook.llm.markup import MarkupFilter
 
 INSTRUCTIONS = (
@@ -36,7 +37,8 @@ class ChatAgent:
     `instructions` are text, or a function of the call that returns it for each request.
     `tools` are typed functions or MCP servers. One that is slow is covered by `filler` (None: the
     language's own, "": nothing), and gives an error result after `tool_timeout` seconds. The
-    model is the server's unless `model` is given, and sees at most `max_messages` of the history.
+    model is the call's unless `model` is given, as `PROVIDER:MODEL` or an object. It sees at most
+    `max_messages` of the history.
     """
 
     speculative = True  # its tools wait for the end of the turn
@@ -46,7 +48,7 @@ class ChatAgent:
         instructions: Instructions = INSTRUCTIONS,
         *,
         tools: Sequence[Callable[..., Any] | ToolSource] = (),
-        model: ChatModel | None = None,
+        model: ChatModel | str | None = None,
         filler: str | None = None,
         tool_timeout: float = 30.0,
         max_messages: int = 100,
@@ -60,13 +62,13 @@ class ChatAgent:
         self._tool_timeout = tool_timeout
         self._max_messages = max_messages
 
-    async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound]:
+    async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound | Voiced]:
         tools = await self.tools.list()
         schemas = [tool.schema for tool in tools.values()]
-        messages = _merged(_recent(call.history, self._max_messages))
+        messages = _merged(recent(call.history, self._max_messages))
         if said and messages and messages[-1]["role"] == "assistant":
             messages.pop()  # a filler, said since the question
-        model = CallChat(self.model or call.chat, call.usage)
+        model = CallChat(self._model_for(call), call.usage)
         for round in range(MAX_ROUNDS):
             system = {"role": "system", "content": await self._instructions_for(call)}
             markup = MarkupFilter(schemas)  # for a model of the user's own, which may not filter
@@ -95,12 +97,17 @@ class ChatAgent:
 
     async def read_ahead(self, call: Call, words: str) -> None:
         """The caller has said `words` so far. A model that has a cache can begin to read them."""
-        read = getattr(self.model or call.chat, "read_ahead", None)
+        read = getattr(self._model_for(call), "read_ahead", None)
         if read and isinstance(self.instructions, str):  # a function is called for requests alone
             history = [*call.history, {"role": "user", "content": words}]
             system = {"role": "system", "content": self.instructions}
-            recent = _merged(_recent(history, self._max_messages))
-            await read([system, *recent], self.tools.known)
+            messages = _merged(recent(history, self._max_messages))
+            await read([system, *messages], self.tools.known)
+
+    def _model_for(self, call: Any) -> Any:
+        if self.model is None and isinstance(call.chat, CallChat):
+            return call.chat
+        return call.engines.chat(self.model or call.chat)
 
     async def _instructions_for(self, call: Call) -> str:
         given = self.instructions
@@ -115,7 +122,7 @@ def _bad_instructions(given: object) -> Failure:
     return Failure(f"instructions must be {wanted}, not {type(given).__name__}")
 
 
-def _recent(history: list[Message], limit: int) -> list[Message]:
+def recent(history: list[Message], limit: int) -> list[Message]:
     """Old messages go in large steps, since each step costs a model its cached prefix."""
     if len(history) <= limit:
         return history

@@ -17,5 +17,5 @@ def add_settings(parser: argparse._ActionsContainer, names: Iterable[str]) -> No
         else:
             shown = f" [{str(default).removesuffix('.0')}]" if default else ""
             value = "seconds" if text.startswith("Seconds") else name.rpartition("_")[2]
-            value = "provider:model" if name in ("stt", "llm", "tts") else value
+            value = "provider:model" if name in ("stt", "llm", "tts", "speech_model") else value
             add(flag(name), metavar=value.upper(), help=text + shown)

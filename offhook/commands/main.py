@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from offhook.commands import call, say, serve, view
+from offhook.commands import call, doctor, engines, say, serve, view
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
 
@@ -17,6 +17,8 @@ _COMMANDS = {
     "say": (say, "synthesize text to a file"),
     "call": (call, "call a server and play clips as turns"),
     "view": (view, "look at call records in a browser"),
+    "engines": (engines, "list the engines that are installed"),
+    "doctor": (doctor, "try each configured engine once"),
 }
 
 

@@ -17,7 +17,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = "a .wav, .mp3, .flac... file"
     parser.add_argument("-o", "--output", type=Path, required=True, help=kinds)
     voice = [name for name in Settings.model_fields if name.startswith("tts")]
-    add_settings(parser, ["voice", "language", "device", "threads", *voice, "stall_timeout"])
+    add_settings(
+        parser,
+        [
+            "voice",
+            "voice_dir",
+            "cloning_model",
+            "language",
+            "device",
+            "threads",
+            *voice,
+            "stall_timeout",
+        ],
+    )
 
 
 def run(options: argparse.Namespace, settings: Settings) -> None:

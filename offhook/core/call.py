@@ -6,11 +6,25 @@ from typing import Any, Protocol, TypeVar
 
 from offhook.core.chat import ChatModel, Message, ToolCall
 from offhook.core.recogniser import Expected
+from offhook.core.speech_model import Voiced
 from offhook.core.turn_model import TurnModel
 from offhook.core.turn_options import TurnOptions
 
 MAX_CHARACTERS = 100_000  # of one reply
 MAX_MESSAGES = 2000  # in a call's history
+
+
+@dataclass
+class EngineUsage:
+    """What one engine was given in a call, work that was begun early and thrown away included."""
+
+    requests: int = 0
+    seconds: float = 0.0
+    """Of audio that it heard or made."""
+    characters: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    estimated_requests: int = 0
 
 
 @dataclass
@@ -27,6 +41,8 @@ class Usage:
     """Chat requests whose tokens above are estimates, because the service did not report them."""
     spoken_characters: int = 0
     seconds: float = 0.0
+    engines: dict[str, EngineUsage] = field(default_factory=dict)
+    """By kind and name, such as "tts cartesia:sonic-3"."""
 
 
 @dataclass
@@ -56,7 +72,7 @@ class Expectation:
 
 
 class Agent(Protocol):
-    def __call__(self, call: "Call", said: str, /) -> AsyncIterator[str | ToolRound]:
+    def __call__(self, call: "Call", said: str, /) -> AsyncIterator[str | ToolRound | Voiced]:
         """Yield the text of the reply, in pieces of any size."""
 
 
@@ -75,7 +91,11 @@ class Call(Protocol):
     agent: Agent
     """Answers from the next turn on."""
     chat: ChatModel
-    """The server's chat model."""
+    """The server's chat model, or the one that `llm` names."""
+    stt: str | None
+    llm: str | None
+    tts: str | None
+    """Each is `PROVIDER:MODEL`, for this call in place of the server's engine."""
     greeting: str
     language: str
     voice: str | None

@@ -24,6 +24,10 @@ class Capabilities:
     """A synthesizer changes to a voice that speaks `VoiceOptions.language`."""
     first_window: bool = False
     """A synthesizer lets the speech API set `VoiceOptions.first_window` by the load."""
+    embeddings: bool = False
+    """A synthesizer takes `VoiceOptions.embedding`, and the names of blends and uploaded voices."""
+    cloning: bool = False
+    """A synthesizer takes `VoiceOptions.reference`."""
     embedded: bool = False
     """The model runs in this process, so it limits how many calls the server takes."""
 

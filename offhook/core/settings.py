@@ -86,6 +86,7 @@ GROUPS = {
     "tts": "the voice",
     "stt": "the recogniser",
     "llm": "the chat model",
+    "speech_model": "a speech-to-speech model",
 }
 """The headings of `--help`, by the first setting under each."""
 
@@ -208,9 +209,13 @@ class Settings(BaseSettings):
     """Seconds that a remote service may pause once it has started."""
 
     tts: _Engine | None = None
-    """The synthesizer, such as piper:en_US-john-medium or openai:gpt-4o-mini-tts."""
+    """The synthesizer, such as kokoro:af_heart, piper:en_US-john-medium or cartesia:sonic-3."""
     voice: str | None = None
-    """A Piper name or .onnx file, by default one for --language; or a voice at --tts-url."""
+    """A local voice or Piper .onnx file, by default one for --language; or the vendor's voice."""
+    voice_dir: Path | None = None
+    """Where uploaded voices are stored. By default, in the user's data folder."""
+    cloning_model: str = "english"
+    """The Pocket TTS model that clones voices: one of its languages, or a .yaml file."""
     tts_url: str | None = None
     """An OpenAI-style base URL, ending in /v1, to speak through; ws:// for its WebSocket."""
     tts_model: str | None = None
@@ -220,7 +225,7 @@ class Settings(BaseSettings):
     tts_rate: int | None = Field(None, ge=4_000, le=384_000)
     """The rate of raw pcm from --tts-url, for a service that neither states it nor sends wav."""
     tts_options: _JsonObject = None
-    """More fields for each request to --tts-url: a JSON object, or @FILE that holds one."""
+    """More fields for requests to --tts-url, or a plugin's parameters: JSON, or @FILE."""
     tts_timeout: _Seconds = 6.0
     """Seconds for --tts-url to start a clause."""
     tts_fallback: _Engine | None = None
@@ -242,6 +247,8 @@ class Settings(BaseSettings):
     """The key for --stt or --stt-url."""
     deepgram: bool = False
     """The same as --stt deepgram: its live recogniser, at --stt-url if given; needs its extra."""
+    stt_options: _JsonObject = None
+    """The parameters of a vendor's plugin: a JSON object, or @FILE that holds one."""
     stt_timeout: _Seconds = 10.0
     """Seconds for a remote recogniser to answer."""
     stt_fallback: _Engine | None = None
@@ -252,7 +259,7 @@ class Settings(BaseSettings):
     """The key for --stt-fallback."""
 
     llm: _Engine | None = None
-    """The chat model, such as openai:gpt-4.1-mini, or embedded: and a hub name."""
+    """The chat model, such as anthropic:claude-haiku-4-5, or embedded: and a hub name."""
     llm_model: str | None = None
     """The embedded chat model's hub name or folder, or the model's name at --llm-url."""
     llm_url: str | None = None
@@ -260,7 +267,7 @@ class Settings(BaseSettings):
     llm_key: SecretStr | None = None
     """The key for --llm or --llm-url."""
     llm_options: _JsonObject = None
-    """Merged into each request to --llm-url, where null removes a field: JSON, or @FILE."""
+    """Merged into requests to --llm-url (null removes), or a plugin's parameters: JSON or @FILE."""
     llm_headers: _Headers = None
     """More headers for --llm-url: a JSON object, or @FILE that holds one."""
     llm_proxy: SecretStr | None = None
@@ -279,6 +286,19 @@ class Settings(BaseSettings):
     """Like --llm-headers, for --llm-fallback."""
     llm_fallback_proxy: SecretStr | None = None
     """Like --llm-proxy, for --llm-fallback."""
+
+    speech_model: _Engine | None = None
+    """Hears and answers in place of the chat model, such as openai:gpt-realtime or google."""
+    speech_model_voice: str | None = None
+    """One of its voices."""
+    speech_model_url: str | None = None
+    """Its base URL, such as another offhook's, ending in /v1."""
+    speech_model_key: SecretStr | None = None
+    """The key for --speech-model."""
+    speech_model_options: _JsonObject = None
+    """Merged into its session's settings: a JSON object, or @FILE that holds one."""
+    speech_model_timeout: _Seconds = 10.0
+    """Seconds for it to start a reply."""
 
     @classmethod
     def checked(cls, **values: Any) -> "Settings":

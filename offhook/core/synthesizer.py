@@ -1,10 +1,12 @@
 """The synthesizer interface: a stream for each reply, clauses in, audio and word times out."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from offhook.core.audio import Samples
+
+REFERENCE_RATE = 24_000
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,11 @@ class VoiceOptions:
     """Seconds until a live listener runs out of audio. None: no live call, so it can wait."""
     reusable: bool = False
     """The text is a fixed phrase, such as the greeting, so its audio may be kept and reused."""
+    engine: str | None = None
+    """The synthesizer that a call has chosen in place of the server's."""
+    embedding: tuple[float, ...] | None = None
+    reference: bytes | None = field(default=None, repr=False)
+    """A voice given as a vector, or as 16-bit samples at `REFERENCE_RATE`, in place of a name."""
 
 
 class ReusableClause(str):

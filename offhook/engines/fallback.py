@@ -114,6 +114,8 @@ class FallbackRecogniser(Failover[Recogniser]):
                 raise
 
     async def _probe(self) -> None:
+        if check := getattr(self._primary, "check", None):  # it may connect only once it is open
+            await check()
         async with self._primary.open(RecogniserOptions()):
             pass
 
@@ -132,7 +134,8 @@ class FallbackSynthesizer(Failover[Synthesizer]):
     ) -> AsyncGenerator[AudioDelta, None]:
         async with aclosing(_Unspoken(clauses)) as unspoken:
             # Off a call, whoever names a voice would rather have an error than another voice.
-            insists = options.voice is not None and options.slack is None
+            named = options.voice is not None or options.embedding or options.reference
+            insists = named and options.slack is None
             if insists or self.usable():
                 sounding = False
                 try:

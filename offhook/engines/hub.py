@@ -44,11 +44,15 @@ def weight_files(model: str) -> list[Path]:
     return [fetch(model, shard) for shard in sorted(set(index["weight_map"].values()))]
 
 
-def converted(kind: str, source: object, convert: Callable[[Path], None]) -> Path:
-    """The cache folder for `source`, which `convert` fills once. It is whole or absent."""
+def conversion(kind: str, source: object) -> Path:
+    """The cache folder for `source`. It is whole or absent."""
     name = f"{kind}-{hashlib.sha256(repr(source).encode()).hexdigest()[:16]}"
-    folder = platformdirs.user_cache_path("offhook", ensure_exists=True) / name
-    if not folder.is_dir():
+    return platformdirs.user_cache_path("offhook", ensure_exists=True) / name
+
+
+def converted(kind: str, source: object, convert: Callable[[Path], None]) -> Path:
+    """The same, which `convert` fills once."""
+    if not (folder := conversion(kind, source)).is_dir():
         draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".draft-"))
         try:
             convert(draft)

@@ -1,6 +1,7 @@
 """The engines that all of a server's calls and requests share."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from offhook.core.chat import ChatModel
 from offhook.core.recogniser import Recogniser
@@ -21,8 +22,8 @@ class LoadedEngines:
     workers: Workers | None = None
     speech_service: Service | None = None
     """The service at `--tts-url`, for the requests that are forwarded whole."""
-    services: list[Service] = field(default_factory=list, init=False)
-    """Those that calls use, fallbacks aside."""
+    services: list[Any] = field(default_factory=list, init=False)
+    """Those to `reconnect` when a call begins."""
     embedded: int = field(default=0, init=False)
     """How many embedded models were loaded for calls to share."""
 

@@ -10,10 +10,10 @@ from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, flag, secret
 from offhook.engines.service import Service
 
-Kind = Literal["stt", "llm", "tts"]
+Kind = Literal["stt", "llm", "tts", "speech_model"]
 
-_SERVICES = {"stt": "transcription", "llm": "chat", "tts": "speech"}
-_EMBEDDED = ("embedded", "whisper", "piper")
+_SERVICES = {"stt": "transcription", "llm": "chat", "tts": "speech", "speech_model": "realtime"}
+_EMBEDDED = ("embedded", "whisper", "piper", "kokoro", "pocket")
 # A vendor's address, and the variable that holds a key for that address alone.
 _VENDORS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
@@ -43,6 +43,15 @@ class EngineSpec:
     @property
     def embedded(self) -> bool:
         return self.provider in _EMBEDDED
+
+    @property
+    def name(self) -> str:
+        """For people. It holds no address, which may have a secret in it."""
+        return f"{self.provider}:{self.model}" if self.model else self.provider
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.setting("options") or {}
 
     def setting(self, name: str) -> Any:
         """The value of this engine's flag that ends in `name`, such as "options", or None."""
@@ -83,17 +92,29 @@ def engine_spec(settings: Settings, kind: Kind, fallback: bool = False) -> Engin
     url = agreed(address, f"{prefix}_url")
     provider = provider or ("openai" if url else "embedded")
     if url and provider in _EMBEDDED:
-        raise OffhookError(f"{flag(prefix)} {provider} is embedded, so it takes no --{kind}-url")
+        raise OffhookError(
+            f"{flag(prefix)} {provider} is embedded, so it takes no {flag(kind)}-url"
+        )
 
-    names_voice = kind == "tts" and provider in _EMBEDDED  # a Piper model is one voice
+    names_voice = kind == "tts" and provider in _EMBEDDED  # there, it names a voice
     model = None if names_voice else agreed(named, f"{prefix}_model")
     voice_setting = "voice" if prefix == "tts" else f"{prefix}_voice"
     voice = agreed(named if names_voice else None, voice_setting)
 
     key = secret(getattr(settings, f"{prefix}_key"))
+    if provider == "deepgram" and (kind != "stt" or (model or "").startswith("flux")):
+        provider = "livekit/deepgram"  # our own client has only its live recogniser
     if provider in _VENDORS and not url:
         url, variable = _VENDORS[provider]
         if not (key := key or os.environ.get(variable, "")):
             raise OffhookError(f"{provider} needs its key in {flag(prefix)}-key or {variable}")
     timeout = getattr(settings, f"{kind}_timeout")
     return EngineSpec(kind, provider, model, voice, url, key, timeout, settings, fallback)
+
+
+def named_spec(settings: Settings, kind: Kind, name: str) -> EngineSpec:
+    """An engine that a call names. The key, address and options of the server's are not for it."""
+    theirs = [f"{kind}_{part}" for part in ("model", "url", "key", "options", "headers", "voice")]
+    theirs += {"tts": ["voice", "tts_rate"], "stt": ["deepgram"]}.get(kind, [])
+    cleared = {each: None for each in theirs if each in Settings.model_fields}
+    return engine_spec(settings.model_copy(update=cleared | {kind: name.strip()}), kind)

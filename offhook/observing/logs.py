@@ -22,8 +22,10 @@ from offhook.core.settings import Settings
 
 _WITHHELD = str(Private(None))
 # These put the values of arguments, requests and exceptions into their messages.
-_LIBRARIES = re.compile(r"(asyncio|aiohttp\.(server|web|websocket)|aiortc|mcp)(\.|$)")
-_SERVING_CALLS = re.compile(r"(offhook|aiortc|mcp)(\.|$)")
+_LIBRARIES = re.compile(
+    r"(asyncio|aiohttp\.(server|web|websocket)|aiortc|mcp|livekit|pocket_tts)(\.|$)"
+)
+_SERVING_CALLS = re.compile(r"(offhook|aiortc|mcp|livekit|pocket_tts)(\.|$)")
 _RISKY = re.compile(f"{_LIBRARIES.pattern}|{_SERVING_CALLS.pattern}")
 _ALL = re.compile("")
 # How the commonest of the libraries' messages begin, up to where a value may follow.

@@ -9,6 +9,7 @@ from offhook.core.call import ToolRound, is_speculative
 from offhook.core.clock import Alarm
 from offhook.core.errors import Failure
 from offhook.core.languages import language
+from offhook.core.speech_model import Voiced
 from offhook.runtime.reply import Reply, ReplyContext
 
 FILLER_AFTER = 1.0
@@ -71,7 +72,7 @@ class AgentRun:
             self.reply.flush_text()
         raise Failure(f"the call was handed off {_MAX_HAND_OFFS} times in one reply")
 
-    async def _consume(self, stream: AsyncIterable[str | ToolRound]) -> None:
+    async def _consume(self, stream: AsyncIterable[str | ToolRound | Voiced]) -> None:
         if not isinstance(stream, AsyncIterable):
             if inspect.iscoroutine(stream):
                 stream.close()
@@ -91,6 +92,9 @@ class AgentRun:
                     for start in range(0, len(item) or 1, _SLICE):
                         self.reply.add_text(item[start : start + _SLICE])
                         await asyncio.sleep(0)
+                elif isinstance(item, Voiced):
+                    self.reply.history.keep_attachments(item)
+                    self.reply.add_voiced(item)
                 else:
                     raise Failure(f"an agent must yield text, not {type(item).__name__}")
                 self.reply.restart_deadline()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from offhook.core import events
+from offhook.core.call import Usage
 from offhook.core.errors import describe, for_client, own_words
 from offhook.core.events import Event
 from offhook.core.observer import CallObserver, on_behalf_of
@@ -21,6 +22,8 @@ class EventBus:
         self.id = id
         self.listeners: list[Callable[[Event], None]] = []
         self.closed = False
+        self.usage: Usage | None = None
+        """Where the engines that work for this call count what they are given."""
         self._observers = self._working = list(observers)
         self._debug_errors = debug_errors
         self._early: list[Event] | None = []  # from the start hook, before anyone listens

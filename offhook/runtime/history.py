@@ -90,7 +90,7 @@ class ReplyHistory:
         """The reply was dropped before the turn was over, so the caller's words leave too."""
         remove_messages(self._history, self.question)
 
-    def keep_attachments(self, piece: str) -> None:
+    def keep_attachments(self, piece: object) -> None:
         """Keep what a chat service attached to a piece of text, for the message that holds it."""
         part = self._parts[-1]
         part.attachments = attachments_of(piece) or part.attachments

@@ -7,12 +7,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from offhook.agents.call_chat import CallChat
 from offhook.agents.capture.dialogue import Answer, Dialogue
+from offhook.core.audio import Samples
 from offhook.core.call import Agent, Expectation, Usage
 from offhook.core.chat import ChatModel, Message
 from offhook.core.errors import Failure
+from offhook.core.speech_model import SpeechSession
 from offhook.core.turn_model import TurnModel
 from offhook.core.turn_options import TurnOptions
+from offhook.engines.directory import Directory
 from offhook.runtime.agent_run import calling_run
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.reply_queue import ReplyQueue
@@ -40,8 +44,17 @@ class LiveCall:
     usage: Usage = field(default_factory=Usage)
     end_reason: str | None = None
     turn_model: TurnModel | None = None
+    stt: str | None = None
+    tts: str | None = None
+    engines: Directory = field(default_factory=Directory)
 
     def __post_init__(self) -> None:
+        self.said_audio: Sequence[Samples] = ()
+        """The frames of the spoken turn that is being answered."""
+        self.sessions: dict[object, SpeechSession] = {}
+        """By their speech model. They close with the call."""
+        self._llm: str | None = None
+        self._server_chat = self.chat
         self.record_paused = False
         """From `recording = False` until `resume_record`."""
         self.expected: Expectation | None = None
@@ -50,12 +63,22 @@ class LiveCall:
 
     def attach(self, replies: ReplyQueue, bus: EventBus) -> None:
         self._replies, self._bus = replies, bus
+        self.llm = None
 
     def resume_record(self) -> None:
         """No turn is in progress, so the record may go on if `recording` allows."""
         if self._recording:
             self.record_paused = False
             self._bus.note({"type": "resumed"})
+
+    @property
+    def llm(self) -> str | None:
+        return self._llm
+
+    @llm.setter
+    def llm(self, name: str | None) -> None:
+        self._llm = name
+        self.chat = CallChat(self.engines.chat(name or self._server_chat), self.usage)
 
     @property
     def recording(self) -> bool:

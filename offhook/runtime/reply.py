@@ -9,6 +9,7 @@ from offhook.core.call import MAX_CHARACTERS, Call
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import Failure
 from offhook.core.languages import language
+from offhook.core.speech_model import Voiced
 from offhook.core.synthesizer import ReusableClause, Synthesizer, VoiceOptions
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.history import ReplyHistory
@@ -21,6 +22,7 @@ from offhook.runtime.tool_runner import ToolRunner
 from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
 from offhook.runtime.turns.reply_state import ReplyState
 from offhook.runtime.underruns import Underruns
+from offhook.runtime.voiced import VoicedPart
 from offhook.tts.text.script import Clause, Script
 
 STALL = 0.25  # seconds without text after which what is safe to say is said
@@ -70,6 +72,7 @@ class Reply:
         self._call = context.call
         self._on_ready = on_ready
         self._script: Script | None = None
+        self._voiced: VoicedPart | None = None
         self._clauses_end = 0  # how much of the text has gone to the synthesizer
         self._on_play = asyncio.Event()
         self._rendered = self._beeped = self._fixed = False
@@ -167,6 +170,7 @@ class Reply:
         if len(written) + len(text) > MAX_CHARACTERS:
             raise Failure(f"a reply may have at most {MAX_CHARACTERS:,} characters")
         if self._script is None:
+            self.flush_text()
             if written and not written[-1].isspace() and not text[0].isspace():
                 written += " "
             self._script = Script(language(call.language), call.pronunciations, len(written))
@@ -174,11 +178,29 @@ class Reply:
         self._synthesize(self._script.feed(text))
         self._stall.set(self._context.clock.time() + STALL)
 
+    def add_voiced(self, piece: Voiced) -> None:
+        """Speech that the agent's model has made itself, so no synthesizer is needed."""
+        history = self.history
+        if len(history.text) + len(piece.text) > MAX_CHARACTERS:
+            raise Failure(f"a reply may have at most {MAX_CHARACTERS:,} characters")
+        if not (self._voiced and self._voiced.utterance is piece.utterance):
+            self.flush_text()
+            history.text += " " if history.text[-1:].strip() else ""
+            self._voiced = VoicedPart(piece.utterance, len(history.text))
+            if not self.text_only:
+                self.audio.add_voiced(self._voiced)
+        self.times.setdefault("written", self._context.clock.time())
+        self._voiced.add(piece)
+        history.text += piece.text
+        self._clauses_end = len(history.text)
+
     def flush_text(self) -> None:
         """Say all that is pending. What follows starts afresh, in the call's language by then."""
         if self._script:
             self._synthesize(self._script.flush())
-        self._script = None
+        if self._voiced:
+            self._voiced.finish()
+        self._script = self._voiced = None
 
     def _on_stall(self) -> None:
         if self._script:
@@ -195,7 +217,9 @@ class Reply:
                 clause = replace(clause, spoken=ReusableClause(clause.spoken))
             self.times.setdefault("written", self._context.clock.time())
             call.usage.spoken_characters += len(clause.spoken)
-            voice = VoiceOptions(call.voice, call.language, call.speed, reusable=reusable)
+            voice = VoiceOptions(
+                call.voice, call.language, call.speed, reusable=reusable, engine=call.tts
+            )
             self._clauses_end = clause.end
             self.audio.add(clause, voice)
 

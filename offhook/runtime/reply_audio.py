@@ -15,7 +15,8 @@ from offhook.core.observer import ModelRequest
 from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
 from offhook.media.pcm import fade_in, fade_out
 from offhook.media.playout import Playout
-from offhook.tts.renderer import Cue, Renderer
+from offhook.runtime.voiced import VoicedPart
+from offhook.tts.renderer import PAUSES, Cue, Renderer
 from offhook.tts.text.script import Clause
 
 AHEAD = 3.0  # seconds rendered beyond playout: more would only be wasted by a barge-in
@@ -38,13 +39,17 @@ class ReplyAudio:
         self._clause_cue = 0  # the index of the present clause's first
         self._on_audio = on_audio
         self._renderer = Renderer(sample_rate)
-        self._waiting: asyncio.Queue[_Job | None] = asyncio.Queue()
+        self._waiting: asyncio.Queue[_Job | VoicedPart | None] = asyncio.Queue()
         self._room = asyncio.Event()
         self._requests: deque[ModelRequest] = deque()  # one for each clause being synthesized
 
     def add(self, clause: Clause, voice: VoiceOptions) -> None:
         self.unfinished += 1
         self._waiting.put_nowait(_Job(clause, voice))
+
+    def add_voiced(self, part: VoicedPart) -> None:
+        self.unfinished += 1
+        self._waiting.put_nowait(part)
 
     def finish(self) -> None:
         """There will be no more clauses."""
@@ -55,7 +60,11 @@ class ReplyAudio:
         try:
             upcoming = await self._waiting.get()
             while upcoming:
-                upcoming = await self._render_voice(synthesizer, upcoming)
+                if isinstance(upcoming, VoicedPart):
+                    await self._render_voiced(upcoming)
+                    upcoming = await self._waiting.get()
+                else:
+                    upcoming = await self._render_voice(synthesizer, upcoming)
             self.playout.add(self._renderer.flush(), whole=True)
         except Exception:
             if self._requests:
@@ -65,14 +74,16 @@ class ReplyAudio:
             while self._requests:
                 self._requests.popleft().end("cancelled")
 
-    async def _render_voice(self, synthesizer: Synthesizer, first: _Job) -> _Job | None:
+    async def _render_voice(
+        self, synthesizer: Synthesizer, first: _Job
+    ) -> _Job | VoicedPart | None:
         """One stream, until the voice changes, as at a hand-off. Returns the next clause."""
         jobs: list[_Job] = []
-        upcoming: _Job | None = first
+        upcoming: _Job | VoicedPart | None = first
 
         async def clauses() -> AsyncIterator[str]:
             nonlocal upcoming
-            while upcoming and upcoming.voice == first.voice:
+            while isinstance(upcoming, _Job) and upcoming.voice == first.voice:
                 jobs.append(upcoming)
                 self._requests.append(ModelRequest("voice", text=upcoming.clause.spoken))
                 yield upcoming.clause.spoken
@@ -82,9 +93,29 @@ class ReplyAudio:
         async with aclosing(synthesizer.stream(clauses(), options)) as deltas:
             async for delta in deltas:
                 await self._take(delta, jobs[delta.clause])
-        if upcoming and upcoming.voice == first.voice:
+        if isinstance(upcoming, _Job) and upcoming.voice == first.voice:
             raise BackendError("the synthesizer stopped before the end of the reply")
         return upcoming
+
+    async def _render_voiced(self, part: VoicedPart) -> None:
+        renderer, sound, piece = self._renderer, None, await part.pieces.get()
+        while True:
+            pause, before = max(0.0, renderer.pause - self.playout.dry), renderer.position
+            if piece and len(piece[0]):
+                self.playout.add(renderer.feed(*piece, pause))
+                self.pause = 0.0
+            if renderer.origin is not None:
+                sound = before + pause if sound is None else sound
+                cues = part.cues(renderer.origin, sound, self.playout.position)
+                self._cues[self._clause_cue :] = cues
+            if piece is None:
+                break
+            await self._wait_for_room()
+            piece = await part.pieces.get()
+        renderer.pause = PAUSES["sentence"]
+        self.playout.add(renderer.end_clause(), whole=True)
+        self._end_clause(part.end)
+        self._on_audio()
 
     def beep(self) -> None:
         """Two falling tones, for when not even an apology can be spoken."""
@@ -113,18 +144,22 @@ class ReplyAudio:
                 self.playout.add(audio, whole=last)
             self._cues += cues
             if last:
-                self._end_clause(job)
+                if self._requests:
+                    self._requests.popleft().end("done")
+                self._end_clause(job.clause.end)
             self._on_audio()
+        await self._wait_for_room()
+
+    async def _wait_for_room(self) -> None:
+        self._on_audio()
         while self.playout.queued >= AHEAD:
             self._room.clear()
             await self._room.wait()
 
-    def _end_clause(self, job: _Job) -> None:
+    def _end_clause(self, end: int) -> None:
         """Whatever the word times said, a clause has been heard once its audio has."""
-        if self._requests:
-            self._requests.popleft().end("done")
         self.unfinished, self.pause = self.unfinished - 1, self._renderer.pause
         last, first = self._renderer.position - FRAME_SECONDS, self._clause_cue
-        cues = [*self._cues[first:], Cue(last, last, job.clause.end)]
+        cues = [*self._cues[first:], Cue(last, last, end)]
         self._cues[first:] = [Cue(min(at, last), min(until, last), end) for at, until, end in cues]
         self._clause_cue = len(self._cues)

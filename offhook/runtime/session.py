@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from offhook.agents.call_chat import CallChat
 from offhook.core import events
 from offhook.core.app import App
 from offhook.core.audio import Samples
@@ -20,6 +19,7 @@ from offhook.core.languages import language
 from offhook.core.observer import CallObserver, on_behalf_of
 from offhook.core.recogniser import Recogniser
 from offhook.core.synthesizer import Synthesizer
+from offhook.engines.directory import ChosenVoice
 from offhook.media.echo import EchoGuard
 from offhook.runtime import messages
 from offhook.runtime.agent_run import calling_reply
@@ -71,6 +71,7 @@ class Session:
         self.finished = asyncio.Event()
         """Set once its tools and its end hook are done too, or have passed their deadlines."""
         self._bus = EventBus(call.id, observers, debug_errors)
+        self._bus.usage = call.usage
         self.listeners = self._bus.listeners
         """Each is called with every event for the client."""
         self._app, self._clock = app, clock
@@ -87,7 +88,7 @@ class Session:
             call,
             clock,
             sample_rate,
-            engines.synthesizer,
+            ChosenVoice(engines.synthesizer, call.engines),
             playout,
             control,
             listener or TurnListener(),
@@ -103,7 +104,6 @@ class Session:
         self.turn_control = TurnControl(call, context, engines.recogniser, self._gate, self.end)
         self._machine = self.turn_control.machine
         self._replies: ReplyQueue = self.turn_control.replies
-        call.chat = CallChat(call.chat, call.usage)
         call.attach(self._replies, self._bus)
 
     # Its life
@@ -111,6 +111,9 @@ class Session:
     async def start(self) -> None:
         """Run the start hook, which may refuse the call by raising."""
         await self._hooks.run(self._app.on_start)
+        for kind in ("stt", "llm", "tts"):  # a wrong name fails now, and not in the caller's ear
+            if name := getattr(self.call, kind):
+                await self.call.engines.get(kind, name)
 
     async def run(self) -> None:
         """Returns once the call has ended, its tools have finished and the end hook has run."""
@@ -121,6 +124,7 @@ class Session:
             self.end("shutdown")
             stt.cancel()
             try:
+                await asyncio.gather(*(each.aclose() for each in self.call.sessions.values()))
                 await self._tools.finish()
                 await self._hooks.try_run(self._app.on_end)
             finally:

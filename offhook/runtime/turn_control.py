@@ -24,6 +24,7 @@ from offhook.runtime.read_ahead import ReadAhead
 from offhook.runtime.reply import ReplyContext
 from offhook.runtime.reply_queue import ReplyQueue
 from offhook.runtime.stt_session import SttSession
+from offhook.runtime.turn_audio import TurnAudio
 from offhook.runtime.turns import commands as do
 from offhook.runtime.turns.machine import TurnMachine
 from offhook.runtime.vad_gate import VadGate
@@ -53,7 +54,8 @@ class TurnControl:
         self.position = 0.0
         """Seconds of the caller's audio received so far."""
         self._gate = gate
-        self._stt = SttSession(self._clock, recogniser)
+        self._stt = SttSession(self._clock, recogniser, call.engines)
+        self._audio = TurnAudio()
         self._endpointer = Endpointer(call, context.bus)
         self._reader = ReadAhead(call, context.tasks)
         self._prompt = ""  # what the agent had said when the caller last began to speak
@@ -67,6 +69,7 @@ class TurnControl:
 
     async def recognise(self) -> None:
         """Runs until it is cancelled."""
+        self._stt.choose(self._call.stt)
         await self._stt.run(self._on_transcript, self._on_stt_failure)
 
     def start(self) -> None:
@@ -109,7 +112,10 @@ class TurnControl:
         speech = self.machine.speech
         if undecided := (speech.over_reply and not speech.asked) if speech else voiced:
             self._prompt = self.replies.prompt
+        if not speech:
+            self._stt.choose(self._call.stt)
         self.machine.frame(voiced, asked=undecided and self.replies.asking)
+        self._audio.push(audio, self.machine.turn_open)
         self._stt.push(audio, self.machine.in_speech)
         if self.machine.turn_open:
             self._endpointer.push(audio, self.machine.in_speech)
@@ -211,11 +217,16 @@ class TurnControl:
             case do.ResetStt(said):
                 self._stt.reset()
                 self._endpointer.reset()
+                self._audio.frames.clear()
                 self._gate.end_speech(was_turn=bool(said))
                 self._listener.speech_ended(said)
             case do.StartReply(state, after_speech):
                 if state.idle:  # the caller may be there, and taken for a voice in the background
                     self._gate.forget_caller()
+                plain = (
+                    after_speech and self._context.secrets.masked(state.said or "") == state.said
+                )
+                call.said_audio = list(self._audio.frames) if plain else ()
                 self.replies.start(state, self._times if after_speech else {})
             case do.PlayReply() | do.PauseReply() | do.ResumeReply():
                 self.replies.execute(command)

@@ -114,6 +114,7 @@ class CallManager:
             greeting=settings.greeting,
             language=settings.language,
             turns=settings.turns,
+            engines=engines.directory,
         )
         call_engines = CallEngines(
             engines.recogniser, engines.synthesizer, self.detector, openings=self._openings

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from offhook.agents.chat import ChatAgent
+from offhook.agents.speech import SpeechAgent
 from offhook.core.capabilities import capabilities_of
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.functions import invoke
@@ -17,6 +18,7 @@ from offhook.core.synthesizer import Synthesizer
 from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
 from offhook.engines import registry
+from offhook.engines.directory import Directory
 from offhook.engines.failover import Failover
 from offhook.engines.fallback import (
     FallbackChat,
@@ -25,10 +27,11 @@ from offhook.engines.fallback import (
     FallbackTranscriber,
 )
 from offhook.engines.loaded import LoadedEngines
+from offhook.engines.metering import metered
 from offhook.engines.spec import EngineSpec, Kind, engine_spec
 from offhook.media import vad
 from offhook.runtime.endpointing import built_in
-from offhook.stt.utterances import Utterances
+from offhook.stt.utterances import streaming
 from offhook.tts.text.script import Script
 
 log = logging.getLogger(__name__)
@@ -40,6 +43,7 @@ class Engines(LoadedEngines):
 
     create: Callable[[EngineSpec, Workers], Awaitable[Any]] | None = None
     """In place of the registry's."""
+    directory: Directory = field(default_factory=Directory, init=False)
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
 
     async def load(self, settings: Settings, chat_agents: Sequence[ChatAgent] = ()) -> None:
@@ -47,15 +51,18 @@ class Engines(LoadedEngines):
         for kind in kinds:  # so that a wrong name fails before any download
             for spec in _specs(settings, kind):
                 registry.find(spec)
-        self._share_workers(settings)
+        self.directory = Directory(settings, self._share_workers(settings))
+        self._owned.push_async_callback(self.directory.aclose)
+        await self._load_agents_models(settings, chat_agents)
         chats: list[Any] = []
-        using = [agent for agent in chat_agents if not agent.model]
+        using = [a for a in chat_agents if not (a.model or isinstance(a, SpeechAgent))]
         if not settings.speech_only:
             self.chat = await self._load(_specs(settings, "llm"), self.chat, FallbackChat, chats)
             if using and all(a.tools for a in using) and not capabilities_of(self.chat).tools:
                 raise OffhookError("the chat model cannot call tools; give another with --llm")
         await self.load_voice(settings)
         await self.load_recogniser(settings)
+        self.directory.own |= {"llm": self.chat, "tts": self.synthesizer, "stt": self.recogniser}
         await invoke(vad.warm)
         await invoke(built_in.warm)
         await invoke(_warm_text_rules, settings.language)
@@ -81,13 +88,26 @@ class Engines(LoadedEngines):
         created: list[Any] = []
         given = self.recogniser or (None if settings.deepgram else self.transcriber)
         engine = await self._load(_specs(settings, "stt"), given, _pair_recognisers, created)
-        self.recogniser = _streaming(engine)
+        self.recogniser = streaming(engine)
         candidates = engine, self.transcriber, *created
         self.transcriber = next((each for each in candidates if hasattr(each, "transcribe")), None)
         return self.transcriber
 
     async def aclose(self) -> None:
         await self._owned.aclose()
+
+    async def _load_agents_models(self, settings: Settings, agents: Sequence[ChatAgent]) -> None:
+        """Those that agents name themselves, so that a wrong name or key stops the start."""
+        if settings.speech_model and not settings.speech_only:
+            spec = engine_spec(settings, "speech_model")
+            self.directory.own["speech_model"] = await self._load([spec], None, Failover, [])
+        for agent in agents:
+            if isinstance(agent, SpeechAgent):
+                if not (agent.speech_model or settings.speech_model):
+                    raise OffhookError("a SpeechAgent needs a model, or --speech-model")
+                await self.directory.get("speech_model", agent.speech_model)
+            elif agent.model and agent.model != settings.llm:
+                await self.directory.get("llm", agent.model)
 
     async def _load(
         self,
@@ -99,13 +119,23 @@ class Engines(LoadedEngines):
         """An engine that fails its check is an error, unless the other of the pair can serve."""
         if given and getattr(specs[0].settings, specs[0].kind):
             raise OffhookError(f"{specs[0].flag} names an engine, but one was also given")
+        kind = specs[0].kind
+        if given:
+            adapted = registry.adapted(kind, given)
+            if adapted is not given:
+                self._owned.push_async_callback(adapted.aclose)
+            given = metered(adapted, kind, registry.plugin_name(given))
         for spec in specs[1:] if given else specs:
             create = self.create or registry.create
-            engine = await create(spec, self._share_workers(spec.settings))
+            engine = metered(
+                await create(spec, self._share_workers(spec.settings)), kind, spec.name
+            )
             self._owned.push_async_callback(_call_optional, engine, "aclose")
             self.embedded += capabilities_of(engine).embedded
             created.append(engine)
-            if spec.provider == "openai" and not spec.is_fallback:
+            if hasattr(engine, "reconnect") and not spec.is_fallback:
+                self.services.append(engine)
+            elif spec.provider == "openai" and not (spec.is_fallback or kind == "speech_model"):
                 self.services.append(spec.service)
         primary = given or created[0]
         if len(specs) == 1:
@@ -152,14 +182,9 @@ async def _fault(engine: object) -> BackendError | None:
     return None
 
 
-def _streaming(engine: Any) -> Any:
-    """An `stt` provider may give a `Recogniser`, or a `Transcriber` of whole clips."""
-    return engine if hasattr(engine, "open") else Utterances(engine)
-
-
 def _pair_recognisers(primary: Any, fallback: Any) -> Failover[Any]:
     if hasattr(primary, "open") or hasattr(fallback, "open"):
-        return FallbackRecogniser(_streaming(primary), _streaming(fallback))
+        return FallbackRecogniser(streaming(primary), streaming(fallback))
     return FallbackTranscriber(primary, fallback)
 
 

@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from offhook.agents.chat import INSTRUCTIONS, ChatAgent
+from offhook.agents.speech import SpeechAgent
 from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.devices import ruined
@@ -69,7 +70,8 @@ class Server:
         if agent and settings.instructions:
             raise OffhookError("--instructions is for the default agent; give yours its own")
         default = agent is None
-        agent = agent or ChatAgent(settings.instructions or INSTRUCTIONS)
+        kind = SpeechAgent if settings.speech_model else ChatAgent
+        agent = agent or kind(settings.instructions or INSTRUCTIONS)
         app = agent if isinstance(agent, App) else App(agent)
         self.settings = settings
         self.manager = CallManager(app, settings, engines or Engines(), gauge)

@@ -11,26 +11,31 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.engines.loaded import LoadedEngines
 from offhook.http.errors import Refusal
+from offhook.speech_api.custom_voices import embedding_of, inline_reference
+from offhook.speech_api.dialogue import partner
 from offhook.speech_api.forwarding import OPENAI_MODEL, Remote
-from offhook.speech_api.http_io import is_the_clients_fault, refusal
+from offhook.speech_api.http_io import is_the_clients_fault, off_loop, refusal
 from offhook.speech_api.limits import Limits
 from offhook.speech_api.schemas import Speech
 from offhook.speech_api.voices import VoiceCatalog, asked_tag, remote_name
+from offhook.tts.local import NEEDS_POCKET
 
 T = TypeVar("T")
 
 PCM_SAMPLE_RATE = 24_000
 
-_BEYOND = {  # the fields that ask for more than an embedded voice can do
-    "ref_audio": "voice cloning",
-    "ref_text": "voice cloning",
-    "speaker_embedding": "speaker embeddings",
-    "x_vector_only_mode": "speaker embeddings",
-    "ref_audio_2": "two speakers",
+_BEYOND = {  # the fields that ask for more than a plain voice, and the capability that serves each
+    "ref_audio": "cloning",
+    "ref_audio_2": "cloning",
+    "ref_text": "cloning",
+    "speaker_embedding": "embeddings",
+    "x_vector_only_mode": "embeddings",
+    "voice_2": "two speakers",
     "ambient_sound": "ambient sound",
     "duration_seconds": "ambient sound",
 }
-_TASKS = {"Base": "voice cloning", "VoiceDesign": "voice design"}
+_TASKS = {"Base": "embeddings", "VoiceDesign": "voice design"}
+_IN_WORDS = {"cloning": "voice cloning", "embeddings": "speaker embeddings"}
 _HINTS = ("instructions", "max_new_tokens", "non_streaming_mode", "extra_params")
 _FULL_WINDOW = 64  # frames
 _LONGEST_WINDOW = 172  # two seconds
@@ -65,6 +70,10 @@ class Plan:
     body: dict[str, Any] = field(default_factory=dict)
     fallback: "Plan | None" = None
     """Serves the request, less its hints, if the remote fails."""
+    speakers: "Sequence[Plan | None]" = ()
+    """Of `[S1]` and `[S2]`, where this server's own voices speak."""
+    speaker: int = 1
+    """The one who is speaking as the text begins."""
 
     @property
     def speed(self) -> float:
@@ -89,13 +98,23 @@ class Planner:
         message = f"this server's voice cannot do {what}; {advice}"
         raise Refusal(400, f"{param}: {message}" if param else message, param)
 
+    def remote_unless(self, ability: str, param: str, what: str = "") -> Remote | None:
+        """None if this server's own voices have the ability, and nobody else is to be asked."""
+        can = self.voices.capabilities
+        if not self.voices.remote and can.embeddings:
+            if getattr(can, ability, ability == "two speakers"):
+                return None
+            if ability == "cloning":
+                raise Refusal(400, f"{param}: {NEEDS_POCKET}", param)
+        return self.remote_for(what or _IN_WORDS.get(ability, ability), param)
+
     async def plan(self, speech: Speech, body: dict[str, Any]) -> Plan:
         """`speech` is `body`, validated."""
         beyond = {name: what for name, what in _BEYOND.items() if getattr(speech, name)}
         if speech.task_type in _TASKS:
             beyond["task_type"] = _TASKS[speech.task_type]
-        for name, what in beyond.items():
-            self.remote_for(what, name)
+        for name, ability in beyond.items():
+            self.remote_unless(ability, name)
         unused = [name for name in _HINTS if getattr(speech, name) not in (None, "", {})]
         voice = await self.voices.resolve(speech.voice_name)
         asked = asked_tag(speech.language)
@@ -111,6 +130,8 @@ class Planner:
         sample_rate = speech.sample_rate or (PCM_SAMPLE_RATE if speech.format == "pcm" else None)
         assert self.engines.synthesizer
         local = Plan(self.engines.synthesizer, options, language, speech, sample_rate, unused)
+        if not remote and self.voices.capabilities.embeddings:
+            return await self._with_own_voices(local, speech, asked)
         if not (remote and (beyond or hinted)):
             return local
 
@@ -138,6 +159,30 @@ class Planner:
                     raise
                 failover.failed(error, began)
         return await attempt(plan.fallback)
+
+    async def _with_own_voices(self, plan: Plan, speech: Speech, asked: str | None) -> Plan:
+        """With the voices that the request brings, and one for a second speaker."""
+
+        async def cloned(options: VoiceOptions, param: str) -> VoiceOptions:
+            if not (given := getattr(speech, param)):
+                return options
+            return replace(options, reference=await off_loop(inline_reference, given, param))
+
+        first, unused = await cloned(plan.options, "ref_audio"), list(plan.unused)
+        if speech.speaker_embedding:
+            first = replace(first, embedding=embedding_of(speech.speaker_embedding))
+        unused += ["ref_text"] * bool(speech.ref_text)
+        if first.reference:
+            unused += ["speed"] * (first.speed != 1) + ["seed"] * (first.seed is not None)
+        name = await self.voices.resolve(speech.voice_2) if speech.voice_2 else None
+        if not (speech.voice_2 or speech.ref_audio_2) and code_of(plan.language) == "en":
+            name = partner(first.voice or self.voices.capabilities.default_voice)
+        told, language = self.voices.language(name, asked)
+        second = await cloned(replace(plan.options, voice=name, language=told), "ref_audio_2")
+        plan = replace(plan, options=first, unused=unused)
+        has_second = name or speech.voice_2 or speech.ref_audio_2
+        other = replace(plan, options=second, language=language) if has_second else None
+        return replace(plan, speakers=(plan, other))
 
     def _default_voice(self) -> dict[str, Any]:
         """The fields that make the remote speak as it does in calls."""

@@ -3,8 +3,8 @@
 import asyncio
 from bisect import bisect_left
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import IO, TypedDict
 
@@ -17,6 +17,7 @@ from offhook.http.errors import Refusal
 from offhook.media.files import CONTAINERS, Writer
 from offhook.media.pcm import silence
 from offhook.media.resampler import Resampler
+from offhook.speech_api import dialogue
 from offhook.speech_api.forwarding import Remote
 from offhook.speech_api.http_io import off_loop, spool
 from offhook.speech_api.planning import Plan
@@ -104,7 +105,33 @@ class Clip:
 
 
 def speak(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
-    return _convert(plan.remote, plan, text) if plan.remote else _synthesize(plan, text)
+    if plan.remote:
+        return _convert(plan.remote, plan, text)
+    return _take_turns(plan, text) if plan.speakers else _synthesize(plan, text)
+
+
+async def _take_turns(plan: Plan, text: str) -> AsyncGenerator[Piece, None]:
+    """Each speaker's turns in that speaker's voice, all at the first one's sample rate."""
+    turns = [(plan.speakers[n - 1], words) for n, words in dialogue.turns(text, plan.speaker)]
+    if not all(speaker for speaker, _ in turns):
+        raise Refusal(400, "voice_2: name the voice of [S2], which has no default here", "voice_2")
+    sample_rate, seconds, said = plan.sample_rate, 0.0, 0.0
+    for speaker, words in turns:
+        assert speaker
+        start, earlier = round(1000 * seconds), said
+        with suppress(NothingToSay):
+            async with aclosing(
+                _synthesize(replace(speaker, sample_rate=sample_rate), words)
+            ) as own:
+                async for piece in own:
+                    sample_rate, seconds = piece.sample_rate, seconds + piece.seconds
+                    said = earlier + piece.said if piece.said else said
+                    for word in piece.words:
+                        word["start_ms"] += start
+                        word["end_ms"] += start
+                    yield replace(piece, said=piece.said and said)
+    if not seconds:
+        raise NothingToSay
 
 
 async def _convert(remote: Remote, plan: Plan, text: str) -> AsyncGenerator[Piece, None]:

@@ -16,7 +16,7 @@ from offhook.engines.loaded import LoadedEngines
 from offhook.http import errors, keepalive
 from offhook.http.routes import Allow, allow
 from offhook.media.files import CONTAINERS
-from offhook.speech_api import schemas, speech, websocket
+from offhook.speech_api import schemas, speech, voice_routes, websocket
 from offhook.speech_api.http_io import off_loop
 from offhook.speech_api.limits import IN_PROGRESS, Limits
 from offhook.speech_api.planning import Admission, Planner
@@ -47,9 +47,9 @@ _ROUTES = (
     _Route("POST", "speech", speech.speech, _AUDIO + _EVENTS, schemas.SpeechRequest),
     _Route("POST", "speech/batch", speech.batch, _JSON, schemas.BatchRequest),
     _Route("GET", "speech/stream", websocket.stream, ()),
-    _Route("GET", "voices", speech.list_voices, _JSON),
-    _Route("POST", "voices", speech.upload_voice, _JSON, schemas.VoiceUpload, "audio_sample"),
-    _Route("DELETE", "voices/{name}", speech.delete_voice, _JSON),
+    _Route("GET", "voices", voice_routes.list_voices, _JSON),
+    _Route("POST", "voices", voice_routes.upload_voice, _JSON, schemas.VoiceUpload, "audio_sample"),
+    _Route("DELETE", "voices/{name}", voice_routes.delete_voice, _JSON),
     _Route("POST", "generate", speech.generate, _AUDIO, schemas.GenerateRequest),
     _Route("POST", "transcriptions", transcribe, _TEXT, schemas.TranscriptionRequest, "file"),
     _Route("GET", "capabilities", capabilities, _JSON),

@@ -111,6 +111,8 @@ class Speech(_Options):
     model: _Name | None = None
     ref_audio: _Url | Annotated[list[_Url], Field(min_length=1)] | None = None
     ref_audio_2: _Url | None = None
+    voice_2: _Name | None = None
+    """Either is the voice of the turns that begin with `[S2]`."""
     ambient_sound: str | None = None
     duration_seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None
     speaker_embedding: _Vector | _Vectors | None = None

@@ -1,26 +1,19 @@
-"""The HTTP routes that make audio: speech, batches, sounds, and the voices to make it with."""
+"""The HTTP routes that make audio: speech, batches and sounds."""
 
 import asyncio
-import io
 import json
 import math
 import secrets
 from base64 import b64encode
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
-from pathlib import PureWindowsPath
 
-import aiohttp
 from aiohttp import web
 
-from offhook.core.audio import STT_RATE
-from offhook.core.errors import OffhookError
-from offhook.http.errors import Refusal
-from offhook.media import uploads
 from offhook.media.files import CONTAINERS, wav_header
 from offhook.media.pcm import to_pcm16
 from offhook.speech_api import http_io, limits, schemas
-from offhook.speech_api.http_io import Chunks, Fields, checked, event, off_loop, read_json_body
+from offhook.speech_api.http_io import Chunks, Fields, checked, event, read_json_body
 from offhook.speech_api.planning import Plan, Planner
 from offhook.speech_api.rendering import Clip, make_clip, speak
 from offhook.speech_api.schemas import SpeechRequest
@@ -162,48 +155,6 @@ async def _batch_json(results: list[tuple[Fields, Clip | None]]) -> Chunks:
                 yield b64encode(block)
         yield b'"}' if clip else b"}"
     yield b"]}"
-
-
-async def list_voices(planner: Planner, request: web.Request) -> web.StreamResponse:
-    """List the voices."""
-    return web.json_response(await planner.voices.listing())
-
-
-async def upload_voice(planner: Planner, request: web.Request) -> web.StreamResponse:
-    """Store a voice at the remote speech service."""
-    async with http_io.read_form(request, "audio_sample", limits.SAMPLE_BYTES) as form:
-        asked = checked(schemas.VoiceUpload, form.fields)
-        sample = await off_loop(form.file.read) if form.file else None
-    if (sample is None) == (asked.speaker_embedding is None):
-        raise Refusal(400, "give one of audio_sample and speaker_embedding", "audio_sample")
-    if asked.name.lower() == "default":
-        raise Refusal(400, "name: default is the name of a built-in voice", "name")
-    param = "speaker_embedding" if sample is None else "audio_sample"
-    remote = planner.remote_for("voice cloning", param)
-    body = aiohttp.FormData(default_to_multipart=True)
-    for name in schemas.VoiceUpload.model_fields:
-        if name in form.fields:
-            body.add_field(name, form.fields[name])
-    if sample is not None:
-        await off_loop(_check_sample, sample)
-        filename = PureWindowsPath(form.filename or "").name.lstrip(".") or "sample"  # no folders
-        body.add_field(param, io.BytesIO(sample), filename=filename, content_type=form.media_type)
-    return await remote.change_voices(request, "voices", body())
-
-
-def _check_sample(sample: bytes) -> None:
-    with http_io.blaming("audio_sample"):
-        if uploads.survey(io.BytesIO(sample), 30):
-            raise OffhookError("the file was cut short")
-        if sum(map(len, uploads.decode(io.BytesIO(sample), 30))) < STT_RATE:
-            raise OffhookError("the audio must last at least 1 s")
-
-
-async def delete_voice(planner: Planner, request: web.Request) -> web.StreamResponse:
-    """Delete a stored voice."""
-    name = checked(schemas.VoiceName, dict(request.match_info)).name
-    remote = planner.remote_for("uploaded voices", "name")
-    return await remote.change_voices(request, f"voices/{name}")
 
 
 async def generate(planner: Planner, request: web.Request) -> web.StreamResponse:

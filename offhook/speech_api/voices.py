@@ -11,7 +11,12 @@ from offhook.core.languages.table import pairs
 from offhook.core.settings import Settings
 from offhook.engines.loaded import LoadedEngines
 from offhook.http.errors import Refusal
+from offhook.speech_api.custom_voices import described
 from offhook.speech_api.forwarding import OPENAI_MODEL, Remote
+from offhook.speech_api.http_io import off_loop
+from offhook.tts.kokoro_voices import blend_of, language_of
+from offhook.tts.piper.languages import NAME
+from offhook.tts.voice_store import VoiceStore
 
 _OPENAI_VOICE = re.compile(
     "alloy|ash|ballad|cedar|coral|echo|fable|marin|nova|onyx|sage|shimmer|verse"
@@ -36,6 +41,7 @@ class VoiceCatalog:
     def __init__(self, engines: LoadedEngines, settings: Settings) -> None:
         self._engines = engines
         self._settings = settings
+        self.store = VoiceStore(settings)
 
     @cached_property
     def remote(self) -> Remote | None:
@@ -51,10 +57,19 @@ class VoiceCatalog:
 
     async def listing(self) -> dict[str, Any]:
         listed = self.remote and await self.remote.voices(fresh=True)
-        return listed or {
-            "voices": ["default"] if self.remote else self.own(),
-            "uploaded_voices": [],
+        if listed or self.remote:
+            return listed or {"voices": ["default"], "uploaded_voices": []}
+        stored = await off_loop(self.store.listed) if self.capabilities.embeddings else []
+        return {
+            "voices": sorted([*self.own(), *(voice.name for voice in stored)], key=str.lower),
+            "uploaded_voices": list(map(described, stored)),
         }
+
+    def is_built_in(self, name: str) -> bool:
+        local = not self.remote and (
+            _find(name, self.own()) or NAME.fullmatch(name) or blend_of(name)
+        )
+        return bool(local) or name.lower() == "default"
 
     async def resolve(self, name: str) -> str | None:
         """The engine's name for a client's voice, or None for its default.
@@ -72,9 +87,15 @@ class VoiceCatalog:
                 await remote.check({"voice": name})
                 return None if openai and not OPENAI_MODEL.fullmatch(remote.model or "") else name
             names = listing["voices"]
+        elif not _find(name, names) and await self._is_custom(name):
+            return name
         if (listed := _find(name, names)) or openai:
             return listed
         raise Refusal(400, f"unknown voice {name!r}; the voices are {', '.join(names)}", "voice")
+
+    async def _is_custom(self, name: str) -> bool:
+        can = self.capabilities.embeddings
+        return can and bool(blend_of(name) or await off_loop(self.store.has, name))
 
     def language(self, voice: str | None, asked: str | None) -> tuple[str | None, str]:
         """The language to tell the engine, and the one by which the text is read.
@@ -109,9 +130,9 @@ def configured_tag(settings: Settings) -> str | None:
 
 
 def voice_tag(voice: str | None) -> str | None:
-    """What the name of a Piper voice, or of its file, says that it speaks."""
+    """What the name of a local voice, or of its file, says that it speaks."""
     piper = _PIPER_VOICE.search(voice or "")
-    return piper and f"{piper[1]}-{piper[2]}"
+    return f"{piper[1]}-{piper[2]}" if piper else language_of(voice or "")
 
 
 def reading_tag(*tags: str | None) -> str:

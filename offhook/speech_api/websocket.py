@@ -16,7 +16,7 @@ from offhook.core.errors import BackendError
 from offhook.http.bodies import cut_off
 from offhook.http.errors import Refusal
 from offhook.media.pcm import to_pcm16
-from offhook.speech_api import limits
+from offhook.speech_api import dialogue, limits
 from offhook.speech_api.http_io import Fields, checked, off_loop, parse
 from offhook.speech_api.planning import PCM_SAMPLE_RATE, Plan, Planner
 from offhook.speech_api.rendering import NothingToSay, make_clip, speak
@@ -195,11 +195,14 @@ class _Session:
         self._speaking = self._tasks.create_task(self._speak())
 
     async def _speak(self) -> None:
+        speaker = 1  # who goes on from one unit to the next
         while True:
             text, config, plan = await self._units.get()
             if text is None:
                 await self._outbox.put({"type": "session.done"})
+                speaker = 1
             else:
+                plan, speaker = replace(plan, speaker=speaker), dialogue.turns(text, speaker)[-1][0]
                 await _Unit(text, config, plan, self._planner, self._outbox).say()
             self._queued -= _OVERHEAD + len(text or "")
             await asyncio.sleep(0)

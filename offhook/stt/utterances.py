@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,11 @@ class Utterances:
             yield stream
         finally:
             await stream.close()
+
+
+def streaming(engine: Any) -> Any:
+    """An `stt` provider may give a `Recogniser`, or a `Transcriber` of whole clips."""
+    return engine if hasattr(engine, "open") else Utterances(engine)
 
 
 class _TurnAudio:

@@ -101,6 +101,7 @@ class Conversation:
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         await self.hang_up()
+        await self.session.call.engines.aclose()
         if self._service:
             await self._service.aclose()
         if kind is None:

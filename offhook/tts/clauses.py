@@ -37,6 +37,8 @@ class ClauseVoice:
     capabilities = Capabilities(word_times=True)
 
     def __init__(self, speak: Speak, name: str, *, overlap: bool = True) -> None:
+        self.on_request: Callable[[str], None] = lambda text: None
+        """Told of each clause that is really asked for, and not found among the kept phrases."""
         self._speak = speak
         self._name = name
         self._overlap = overlap
@@ -98,12 +100,18 @@ class ClauseVoice:
                 del self._paces[next(iter(self._paces))]
         clause.end()
 
+    async def _request(self, text: str, options: VoiceOptions) -> AsyncGenerator[Piece, None]:
+        self.on_request(text)
+        async with aclosing(self._speak(text, options)) as pieces:
+            async for piece in pieces:
+                yield piece
+
     async def _fill(self, clause: "_Clause", options: VoiceOptions) -> None:
         text = clause.text.strip()
         if not text:
             return
         longest = 120 + len(text) / options.speed
-        pieces = self._speak(text, options)
+        pieces = self._request(text, options)
         if options.reusable or isinstance(clause.text, ReusableClause):
             key, least = (text, replace(options, slack=None)), len(text) / _FASTEST / options.speed
             pieces = self._phrases.say(key, pieces, lambda: clause.times.seconds >= least)

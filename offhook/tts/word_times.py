@@ -14,8 +14,13 @@ PACE = 0.065
 """Seconds a letter, until a voice's own pace is known."""
 _AUDIBLE = 0.004
 _WIDE = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters: a syllable each, unspaced
-_TOKEN = re.compile(rf"[{_WIDE}][^\w\s]*|[^\s{_WIDE}]+")
+WORD = re.compile(rf"[{_WIDE}][^\w\s]*|[^\s{_WIDE}]+")
 _SLOW = re.compile(rf"[{_WIDE}\uac00-\ud7af\d,;:.!?，；：。！？]")
+
+
+def letters(word: str) -> int:
+    """How long a word takes to say, in units of `PACE`."""
+    return len(word) + 1 + 2 * len(_SLOW.findall(word))
 
 
 class Stamp(NamedTuple):
@@ -39,10 +44,9 @@ class WordTimes:
         self._text = text
         self._pace = pace
         self._waiting = deque(
-            (token.start(), token.end(), len(token[0]) + 1 + 2 * len(_SLOW.findall(token[0])))
-            for token in _TOKEN.finditer(text)
+            (token.start(), token.end(), letters(token[0])) for token in WORD.finditer(text)
         )
-        self._letters = self._letters_left = sum(letters for *_, letters in self._waiting)
+        self._letters = self._letters_left = sum(size for *_, size in self._waiting)
         self._stamped: deque[Word] = deque()
         self._searched = 0
         self._sound: tuple[float, float] | None = None
@@ -85,9 +89,9 @@ class WordTimes:
             if at >= horizon:
                 break
             fitted = max(0.0, self._sound[1] - at) / self._letters_left
-            start, end, letters = self._waiting.popleft()
-            self._letters_left -= letters
+            start, end, size = self._waiting.popleft()
+            self._letters_left -= size
             pace = fitted if self._whole else max(fitted, self._pace)
-            self._given = Word(start, end, at, at + letters * pace)
+            self._given = Word(start, end, at, at + size * pace)
             words.append(self._given)
         return words

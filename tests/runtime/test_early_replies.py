@@ -87,7 +87,7 @@ async def test_a_model_with_a_cache_reads_the_words_as_they_come():
         def __init__(self):
             self.read, self.stream = [], ScriptedChat("Yes.").stream
 
-        async def read_ahead(self, messages):
+        async def read_ahead(self, messages, tools):
             self.read.append([message["content"] for message in messages])
             raise RuntimeError("this is no reason to fail the call")
 

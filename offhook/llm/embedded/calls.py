@@ -1,4 +1,4 @@
-"""Tool calls that cannot be wrong in form: llguidance lets through only tokens that fit a schema."""
+"""Tool calls that are always well formed: llguidance allows only tokens that fit a schema."""
 
 import json
 import secrets

@@ -45,11 +45,16 @@ async function list() {
 
 function describe(summary) {
   const { header, end, live, error } = summary;
-  const usage = Object.entries(end?.usage ?? {}).filter(([name, count]) => count && name !== "seconds");
+  const { engines = {}, seconds, ...usage } = end?.usage ?? {};
+  const counts = (used) =>
+    Object.entries(used ?? {})
+      .filter(([, count]) => count)
+      .map(([name, count]) => `${name.replaceAll("_", " ")} ${Math.round(count)}`);
   const facts = [
     header?.call,
     header && ending(summary),
-    ...usage.map(([name, count]) => `${name.replaceAll("_", " ")} ${count}`),
+    ...counts(usage),
+    ...Object.entries(engines ?? {}).map(([name, used]) => `${name}: ${counts(used).join(", ")}`),
     ...Object.entries(header?.metadata ?? {}).map((pair) => pair.join("=")),
   ];
   $("title").textContent = header ? when(header) : summary.name;

@@ -10,6 +10,7 @@ from offhook.agents.chat import ChatAgent
 from offhook.agents.tools import Tool, Tools
 from offhook.core.call import Agent, Call, ToolRound, is_speculative
 from offhook.core.chat import RequiredTool, ToolCall
+from offhook.core.speech_model import Voiced
 from offhook.runtime.transport import ReplyView
 from offhook.transports.realtime.config import Config, Input
 from offhook.transports.realtime.rules import Plan
@@ -91,7 +92,7 @@ class _Overridden:
                 tools = [kind(f.name, f.description, f.parameters, _unused) for f in config.offered]
                 agent.tools, self._client_tools = Tools(tools), True
 
-    async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound]:
+    async def __call__(self, call: Call, said: str) -> AsyncIterator[str | ToolRound | Voiced]:
         config, outcome, pieces = self._config, self._new_outcome(), 0
         stream = self._agent(call, said)
         try:
@@ -102,7 +103,7 @@ class _Overridden:
                 if pieces == config.max_output_tokens:
                     outcome.cut_short = True
                     return
-                pieces += 1
+                pieces += not (isinstance(item, Voiced) and not item.text)
                 yield item
         finally:
             if inspect.isasyncgen(stream):

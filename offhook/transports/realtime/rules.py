@@ -86,7 +86,7 @@ class Rules:
             self._check_overridable(agent, param, in_secret=bool(self.secret.tools))
         chat = getattr(agent, "model", None) or self.engines.chat
         if not capabilities_of(chat).tools:
-            why = "the embedded chat model cannot call tools; start offhook with --llm-url"
+            why = "this server's chat model cannot call tools"
             raise Fault("unsupported_value", why, param)
         if len({tool.name for tool in config.tools}) < len(config.tools):
             raise Fault("invalid_value", "two tools have the same name", param)

@@ -1,8 +1,13 @@
 """Which Piper voice speaks a language when nobody has chosen one that does."""
 
+import re
+
 from offhook.core.errors import Failure
 from offhook.core.languages import code_of
 
+NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w{1,64})-(x_low|low|medium|high)")
+KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
+"""Those that are offered to clients before they are loaded."""
 # A language's first entry serves the regions that have none of their own.
 VOICES = (
     "en_US-ljspeech-medium",

@@ -1,4 +1,4 @@
-"""The embedded synthesizer: Piper voices, streamed a window at a time on the shared workers."""
+"""Piper voices, streamed a window at a time on the shared workers."""
 
 import asyncio
 import logging
@@ -16,25 +16,18 @@ from offhook.core.capabilities import Capabilities
 from offhook.core.errors import Failure
 from offhook.core.synthesizer import AudioDelta, ReusableClause, VoiceOptions, Word
 from offhook.core.workers import Workers
-from offhook.engines.spec import EngineSpec
 from offhook.media.pcm import EMPTY
 from offhook.tts.phrases import Phrases
 from offhook.tts.piper.inference import slack_of
-from offhook.tts.piper.languages import default_voice, family
+from offhook.tts.piper.languages import KNOWN_VOICES, NAME, default_voice, family
 from offhook.tts.piper.scheduler import use_threads
 from offhook.tts.piper.vits import Text
-from offhook.tts.piper.voices import NAME, Voice, load_voice, places
+from offhook.tts.piper.voices import Voice, load_voice, places
 
 log = logging.getLogger(__name__)
 
 MAX_REQUESTED = 3
 """How many voices stay loaded only because a request named them."""
-_KNOWN_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
-
-
-def create(spec: EngineSpec, workers: Workers) -> "PiperSynthesizer":
-    settings = spec.settings
-    return PiperSynthesizer(spec.voice, workers, settings.device, language=settings.language)
 
 
 class PiperSynthesizer:
@@ -71,7 +64,7 @@ class PiperSynthesizer:
     def capabilities(self) -> Capabilities:
         return Capabilities(
             word_times=True,
-            voices=tuple(dict.fromkeys([*self.voices, *_KNOWN_VOICES])),
+            voices=tuple(dict.fromkeys([*self.voices, *KNOWN_VOICES])),
             default_voice=self.default,
             any_language=True,
             first_window=True,

@@ -1,6 +1,5 @@
 """A Piper voice: found, converted, loaded, warmed and measured."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,11 +16,10 @@ from offhook.tts.piper import languages, parity, weights
 from offhook.tts.piper.fixed import FixedVits
 from offhook.tts.piper.inference import Inference, load_model
 from offhook.tts.piper.scheduler import Scheduler
-from offhook.tts.piper.spans import Span, next_span
 from offhook.tts.piper.vits import Style, Text, Vits, fastest_dtype, find_device
+from offhook.tts.spans import Span, next_span
 
 DEFAULT = languages.default_voice("en")
-NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w{1,64})-(x_low|low|medium|high)")
 
 _REPOSITORY = "rhasspy/piper-voices"
 _FORMAT = 1  # of converted weights
@@ -42,7 +40,7 @@ class Files:
 
 def find(voice: str) -> Files:
     """A Piper name or an .onnx file, downloaded and converted if this is its first use."""
-    if name := NAME.fullmatch(voice):
+    if name := languages.NAME.fullmatch(voice):
         locale, family, speaker, quality = name.groups()
         stem = f"{family}/{locale}/{speaker}/{quality}/{voice}"
         try:

@@ -8,10 +8,10 @@ import pytest
 from offhook.core.errors import OffhookError
 from offhook.core.synthesizer import VoiceOptions
 from offhook.engines import hub
-from offhook.tts.piper.languages import VOICES, default_voice
-from offhook.tts.piper.phonemes import first_sentence
+from offhook.tts.phonemes import first_sentence
+from offhook.tts.piper.languages import NAME, VOICES, default_voice
 from offhook.tts.piper.synthesizer import PiperSynthesizer
-from offhook.tts.piper.voices import DEFAULT, NAME, find
+from offhook.tts.piper.voices import DEFAULT, find
 
 
 @pytest.fixture(scope="module")

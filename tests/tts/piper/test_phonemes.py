@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offhook.core.errors import OffhookError
-from offhook.tts.piper.spans import MAX_PHONEMES, next_span
+from offhook.tts.spans import MAX_PHONEMES, next_span
 
 
 def spans(text, language="en"):
@@ -104,7 +104,7 @@ data = pathlib.Path(sys.argv[1], "d" * 200, "espeak-ng-data")
 data.parent.mkdir()
 data.symlink_to(espeakng_loader.get_data_path())
 espeakng_loader.get_data_path = lambda: str(data)
-from offhook.tts.piper.phonemes import sounds_of
+from offhook.tts.phonemes import sounds_of
 assert sounds_of("b", "en").startswith("b")
 """
 

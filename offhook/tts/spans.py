@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 
-from offhook.tts.piper.phonemes import PUNCTUATION, first_sentence, sounds_of
+from offhook.tts.phonemes import PUNCTUATION, first_sentence, sounds_of
 
 MAX_CHARACTERS = 300
 MAX_PHONEMES = 340
@@ -26,9 +26,8 @@ class Span:
     """Each word's start and end in the clause, then in `phonemes`. No words: nothing to say."""
 
 
-def next_span(clause: str, start: int, language: str) -> Span:
+def next_span(clause: str, start: int, language: str, limit: int = MAX_CHARACTERS) -> Span:
     """The sentence at `start`, or as much of a long one as fits, up to a comma if possible."""
-    limit = MAX_CHARACTERS
     while True:
         text = "".join(map(_plain, clause[start : start + limit]))
         if start + limit < len(clause):

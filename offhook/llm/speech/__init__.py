@@ -1,0 +1,1 @@
+"""Speech-to-speech models, which hear the caller and answer in their own voice."""
