@@ -18,7 +18,8 @@ RUN pip install --no-cache-dir '.[ray,otel]' && rm -r build offhook offhook.egg-
 
 RUN useradd --create-home --uid 10001 offhook && install -d -o offhook /home/offhook/.cache
 USER 10001
-ENV HOME=/home/offhook OFFHOOK_HOST=0.0.0.0
+# Uploaded voices go into the volume too, so that they outlast the container.
+ENV HOME=/home/offhook OFFHOOK_HOST=0.0.0.0 OFFHOOK_VOICE_DIR=/home/offhook/.cache/voices
 # The models download here.
 VOLUME /home/offhook/.cache
 EXPOSE 8000

@@ -28,6 +28,7 @@ from offhook.stt.convert import model_folder
 OFFHOOK, PIPECAT, PIPECAT_500 = PEERS = ("offhook", "pipecat", "pipecat-500ms")
 RELEASE = "release"
 _RELEASED = "1c92bf2"  # the commit that `RELEASE` runs
+_ITS_OWN = "tokenizers>=1"  # which it needs, and transformers does not take
 Engines = Literal["embedded", "standins", "workers", "defaults", "own recogniser"]
 C = TypeVar("C", bound=Caller)
 
@@ -137,8 +138,10 @@ def _released() -> Path:
         if (archive := subprocess.run(command, stdout=subprocess.PIPE)).returncode:
             raise OffhookError(f"cannot find the commit {_RELEASED}; it needs a whole clone")
         zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", _ITS_OWN]
+        subprocess.run([*install, "--target", str(folder)], check=True)
 
-    return converted("release", _RELEASED, unpack)
+    return converted("release", (_RELEASED, _ITS_OWN), unpack)
 
 
 def _pipecat(peer: str, engines: Engines, services: str, whisper: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 from livekit import rtc
@@ -93,10 +93,18 @@ class PluginRecogniser:
         self.capabilities = Capabilities(partials=True, end_of_turn=ends_turns)
 
     async def check(self) -> None:
-        async with self.open(RecogniserOptions()) as stream:
-            stream.push(silence(STT_RATE // 10), speech=False)
+        """A plugin never says that it has connected, so this waits for a fault or a farewell."""
+        plugin, made = self._plugin, self._plugin.make()
+        stream = plugin.run(made.stream, conn_options=plugin.connection)
+        stream.push_frame(_frame(silence(STT_RATE // 2)))
+        stream.end_input()
+        try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(anext(aiter(stream)), _CHECK)
+                async with asyncio.timeout(_CHECK), aclosing(plugin.read(stream, bool)) as events:
+                    async for _ in events:
+                        pass
+        finally:
+            await plugin.release(made)
 
     async def aclose(self) -> None:
         await self._plugin.aclose()

@@ -162,6 +162,8 @@ class Vendors:
                 self.demand(kind in ("KeepAlive", "Finalize", "CloseStream"), "message type")
                 if kind != "KeepAlive":
                     await result(final=True)
+                if kind == "CloseStream":
+                    return
 
     async def _flux(self, socket, request):
         ear, eager = Ear(), False
@@ -214,6 +216,8 @@ class Vendors:
                 self.demand(kind in ("ForceEndpoint", "UpdateConfiguration", "Terminate"), "type")
                 if kind == "ForceEndpoint" and ear.words:
                     await turn(ended=True)
+                if kind == "Terminate":
+                    return await socket.send_json({"type": "Termination"})
 
     # Voices
 
