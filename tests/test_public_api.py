@@ -12,9 +12,9 @@ MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("d
 NAMES = {
     offhook: """App AudioDelta BackendError Call Capabilities ChatAgent ChatModel CumulativeVoice
     Digits Email EngineSpec MCPTools NoAnswer OffhookError PhoneNumber Recogniser RecogniserOptions
-    RecogniserStream Rejected Spelling Splitter Synthesizer TimedWord Tokens ToolCall Transcriber
-    Transcript Transcription TurnModel TurnOptions TurnSoFar Utterances VoiceOptions Word create_app
-    cumulative serve speculative""",
+    RecogniserStream Rejected SpeechAgent Spelling Splitter Synthesizer TimedWord Tokens ToolCall
+    Transcriber Transcript Transcription TurnModel TurnOptions TurnSoFar Utterances VoiceOptions
+    Word create_app cumulative serve speculative""",
     offhook.testing: """Conversation ScriptedCaller ScriptedChat check_chat_model check_recogniser
     check_synthesizer check_transcriber tool_call""",
 }

@@ -23,6 +23,7 @@ from offhook.core.speech_model import (
     Utterance,
     Voiced,
 )
+from offhook.tts.word_times import WORD
 
 _SPEECH = "a speech model"  # whose attachments are the utterances of a message
 
@@ -131,10 +132,12 @@ def _entries(messages: Sequence[Message]) -> Iterator[Entry]:
 
 def _heard(utterance: Utterance, message: str) -> Entry | None:
     """As much of an utterance as its message holds, which is what the caller heard."""
-    words, held = utterance.text.split(), f" {' '.join(message.split())} "
+    found = list(WORD.finditer(utterance.text))
+    words, held = [word[0] for word in found], f" {' '.join(WORD.findall(message))} "
     count = next((n for n in range(len(words), 0, -1) if f" {' '.join(words[:n])} " in held), 0)
     if not count:
         return None
     ends = utterance.word_ends
     cut = None if count == len(words) else min([*ends[count - 1 : count], utterance.seconds])
-    return Entry("assistant", " ".join(words[:count]), utterance=utterance, cut=cut)
+    text = " ".join(utterance.text[: found[count - 1].end()].split())
+    return Entry("assistant", text, utterance=utterance, cut=cut)

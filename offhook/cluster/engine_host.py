@@ -24,7 +24,7 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
 from offhook.core.workers import Workers
 from offhook.engines import registry
-from offhook.engines.spec import Kind, engine_spec
+from offhook.engines.spec import Kind, engine_spec, named_spec
 from offhook.observing import logs
 from offhook.server import gc_tuning
 
@@ -35,7 +35,8 @@ _POLL = 1.0  # seconds between checks that the GPU can still be used
 
 class Request(NamedTuple):
     kind: Kind
-    fallback: bool
+    which: bool | str
+    """Whether it is the fallback, or else the name that a call chose."""
     method: str
     args: tuple[Any, ...]
     keywords: dict[str, Any]
@@ -61,7 +62,7 @@ async def receive(reader: asyncio.StreamReader) -> Any:
 class EngineHost:
     def __init__(self, settings: Settings, workers: Workers) -> None:
         self._settings, self._workers = settings, workers
-        self._engines: dict[tuple[Kind, bool], asyncio.Future[Any]] = {}
+        self._engines: dict[tuple[Kind, bool | str], asyncio.Future[Any]] = {}
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
@@ -87,7 +88,7 @@ class EngineHost:
     async def _run(self, request: Request, pull: "_Pull") -> AsyncGenerator[Any, None]:
         if request.method == "ping":
             return
-        engine, args = await self._engine(request.kind, request.fallback), request.args
+        engine, args = await self._engine(request.kind, request.which), request.args
         if request.method == "capabilities":
             yield capabilities_of(engine)
         elif request.method != "stream":
@@ -99,15 +100,19 @@ class EngineHost:
                 async for item in stream:
                     yield item
 
-    async def _engine(self, kind: Kind, fallback: bool) -> Any:
+    async def _engine(self, kind: Kind, which: bool | str) -> Any:
         """Loaded by the first request for it."""
 
         async def load() -> Any:
-            engine = await registry.create(engine_spec(self._settings, *key), self._workers)
+            if isinstance(which, str):
+                spec = named_spec(self._settings, kind, which)
+            else:
+                spec = engine_spec(self._settings, kind, which)
+            engine = await registry.create(spec, self._workers)
             gc_tuning.freeze()
             return engine
 
-        loading = self._engines.get(key := (kind, fallback))
+        loading = self._engines.get(key := (kind, which))
         if loading is None or (loading.done() and loading.exception()):
             loading = self._engines[key] = asyncio.ensure_future(load())
         return await asyncio.shield(loading)

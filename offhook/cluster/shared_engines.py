@@ -125,7 +125,8 @@ class _Shared:
         self._shared, self._spec = shared, spec
 
     def request(self, method: str, *args: Any, **keywords: Any) -> Request:
-        return Request(self._spec.kind, self._spec.is_fallback, method, args, keywords)
+        spec = self._spec
+        return Request(spec.kind, spec.chosen_as or spec.is_fallback, method, args, keywords)
 
     async def call(self, method: str, *args: Any, **keywords: Any) -> Any:
         async with aclosing(self._shared.ask(self.request(method, *args, **keywords))) as answers:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -14,17 +14,23 @@ from offhook.core.synthesizer import AudioDelta, Synthesizer, VoiceOptions
 from offhook.core.workers import Workers
 from offhook.engines import registry
 from offhook.engines.metering import Metered, metered
-from offhook.engines.spec import Kind, named_spec
+from offhook.engines.spec import EngineSpec, Kind, named_spec
 
 MOST = 64  # each may hold connections or a model until the server stops
 
 
 class Directory:
-    def __init__(self, settings: Settings | None = None, workers: Workers | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        workers: Workers | None = None,
+        create: Callable[[EngineSpec, Workers], Awaitable[Any]] | None = None,
+    ) -> None:
         """Without these, it has the environment's settings and workers of its own."""
         self.own: dict[Kind, Any] = {}
         """The server's, which also serve a call that names them."""
         self._settings, self._workers = settings, workers
+        self._create = create or registry.create
         self._own_workers = workers is None
         self._made: dict[tuple[Kind, object], asyncio.Task[Any]] = {}
 
@@ -69,7 +75,7 @@ class Directory:
         try:
             spec = named_spec(self._settings or Settings.checked(), kind, wanted)
             self._workers = self._workers or Workers()
-            return metered(await registry.create(spec, self._workers), kind, spec.name)
+            return metered(await self._create(spec, self._workers), kind, spec.name)
         except Failure:
             raise
         except OffhookError as error:  # the name is the program's own, so a log may show this

@@ -14,11 +14,13 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import aiohttp
+import httpx
 from livekit.agents import APIConnectionError, APIConnectOptions, APIStatusError, APITimeoutError
 from livekit.agents.utils import http_context
 
 from offhook.core.errors import BackendError, OffhookError, describe, first_line
 from offhook.core.functions import invoke
+from offhook.core.languages import code_of
 from offhook.core.observer import current_call
 from offhook.engines import vendors
 from offhook.engines.service import Refused
@@ -50,6 +52,7 @@ class Plugin:
         self.options: dict[str, Any] = {}
         """For the constructor, under its own names."""
         self._class: Any = None
+        self._language = ""  # the server's, which gives way to the options
         self._ours: dict[str, Any] = {}
         self._session: aiohttp.ClientSession | None = None
 
@@ -73,6 +76,7 @@ class Plugin:
         if not hasattr(module, class_name):
             raise OffhookError(f"{spec.flag}: the plugin {name} has no {_KINDS[spec.kind]}")
         plugin._class, plugin.options = getattr(module, class_name), {**spec.options}
+        plugin._language = code_of(spec.settings.language)
         # A vendor's key is for its own address alone, so the plugin must not go and find it.
         key = spec.key or ("none" if spec.url else vendors.key_of(name))
         plugin._ours = {"model": spec.model, "voice": spec.voice, "url": spec.url, "key": key}
@@ -99,10 +103,11 @@ class Plugin:
         """A new object. Options that it has no parameter for are left out."""
         if self.given is not None:
             return self.given
-        named = {self.parameter(*_PARAMETERS[k]): v for k, v in (self._ours | ours).items() if v}
-        named.pop(None, None)
+        usual = code_of(ours.get("language")) == self._language
+        chosen = {k: v for k, v in ours.items() if k != "hints" and not (k == "language" and usual)}
+        named = self._named(self._ours | ours) | self.options | self._named(chosen)
         try:
-            return self.run(self._class, **(named | self.options))
+            return _uncapped(self.run(self._class, **named))
         except Exception as error:
             if not self._ours["key"] and re.search(r"api.key", str(error), re.IGNORECASE):
                 variable = vendors.key_variables(self.name)[0]
@@ -162,6 +167,10 @@ class Plugin:
         if self._session:
             await self._session.close()
 
+    def _named(self, ours: dict[str, Any]) -> dict[str, Any]:
+        named = ((self.parameter(*_PARAMETERS[option]), value) for option, value in ours.items())
+        return {name: value for name, value in named if name and value}
+
     @property
     def _late(self) -> str:
         return f"did not answer within {self.timeout:g} s"
@@ -179,3 +188,13 @@ class Plugin:
             jar = aiohttp.DummyCookieJar()  # calls share the session
             self._session = aiohttp.ClientSession(connector=connector, cookie_jar=jar)
         return self._session
+
+
+def _uncapped(made: Any) -> Any:
+    """Plugins on OpenAI's library stop at 50 requests at a time, which all calls would share."""
+    client = getattr(made, "_client", None)
+    if type(client).__module__.startswith("openai"):
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE)
+        http = httpx.AsyncClient(limits=limits, follow_redirects=True)
+        made._client = made._client.with_options(http_client=http)
+    return made

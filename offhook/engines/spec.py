@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -35,6 +35,8 @@ class EngineSpec:
     """Seconds to the first text or audio."""
     settings: Settings = field(repr=False)
     is_fallback: bool = False
+    chosen_as: str | None = None
+    """The name that a call or an agent gave, if it is not the server's engine."""
 
     @property
     def flag(self) -> str:
@@ -117,4 +119,5 @@ def named_spec(settings: Settings, kind: Kind, name: str) -> EngineSpec:
     theirs = [f"{kind}_{part}" for part in ("model", "url", "key", "options", "headers", "voice")]
     theirs += {"tts": ["voice", "tts_rate"], "stt": ["deepgram"]}.get(kind, [])
     cleared = {each: None for each in theirs if each in Settings.model_fields}
-    return engine_spec(settings.model_copy(update=cleared | {kind: name.strip()}), kind)
+    spec = engine_spec(settings.model_copy(update=cleared | {kind: name.strip()}), kind)
+    return replace(spec, chosen_as=name)

@@ -14,6 +14,8 @@ from offhook.engines.spec import EngineSpec
 from offhook.llm.dialect import Dialect, Quirk
 from offhook.llm.request import build_request
 
+_MOST_SIGNATURES = 20_000
+
 
 async def create(spec: EngineSpec, workers: Workers) -> "PluginChat":
     return PluginChat(await Plugin.load(spec, "LLM"))
@@ -63,6 +65,9 @@ class PluginChat:
                     calls.append(ToolCall(call.call_id, call.name, call.arguments or "{}", own))
                 if chunk.delta and chunk.delta.content:
                     yield chunk.delta.content
+        signatures = getattr(self._model, "_thought_signatures", {})  # Google's keeps them all
+        while len(signatures) > _MOST_SIGNATURES:
+            del signatures[next(iter(signatures))]
         for item in (*calls, *tokens):
             yield item
 

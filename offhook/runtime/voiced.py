@@ -5,7 +5,6 @@ usually far ahead of the playout, so the estimate is corrected before most of th
 """
 
 import asyncio
-import re
 
 from offhook.core.audio import Samples
 from offhook.core.speech_model import Utterance, Voiced
@@ -50,7 +49,5 @@ class VoicedPart:
             )
         for word in words:
             cues.append(Cue(at, at := at + letters(word[0]) * pace, self.start + word.end()))
-        spaced = (self.start + word.end() for word in re.finditer(r"\S+", self._text))
-        until = {cue.end: cue.until - origin for cue in cues}
-        self.utterance.word_ends = [until[end] for end in spaced if end in until]
+        self.utterance.word_ends = [cue.until - origin for cue in cues]
         return cues

@@ -51,7 +51,7 @@ class Engines(LoadedEngines):
         for kind in kinds:  # so that a wrong name fails before any download
             for spec in _specs(settings, kind):
                 registry.find(spec)
-        self.directory = Directory(settings, self._share_workers(settings))
+        self.directory = Directory(settings, self._share_workers(settings), self.create)
         self._owned.push_async_callback(self.directory.aclose)
         await self._load_agents_models(settings, chat_agents)
         chats: list[Any] = []
@@ -66,12 +66,9 @@ class Engines(LoadedEngines):
         await invoke(vad.warm)
         await invoke(built_in.warm)
         await invoke(_warm_text_rules, settings.language)
-        openings = [
-            (a.instructions, a.tools.known) for a in using if isinstance(a.instructions, str)
-        ]
         for chat in chats:  # last, since this is the longest download
             if using:
-                await _call_optional(chat, "warm", openings)
+                await _call_optional(chat, "warm", _openings(using))
             else:
                 self.embedded -= capabilities_of(chat).embedded  # it may never be loaded
 
@@ -101,13 +98,21 @@ class Engines(LoadedEngines):
         if settings.speech_model and not settings.speech_only:
             spec = engine_spec(settings, "speech_model")
             self.directory.own["speech_model"] = await self._load([spec], None, Failover, [])
+        checked: list[Any] = [*self.directory.own.values()]
         for agent in agents:
             if isinstance(agent, SpeechAgent):
                 if not (agent.speech_model or settings.speech_model):
                     raise OffhookError("a SpeechAgent needs a model, or --speech-model")
-                await self.directory.get("speech_model", agent.speech_model)
+                model = await self.directory.get("speech_model", wanted := agent.speech_model)
             elif agent.model and agent.model != settings.llm:
-                await self.directory.get("llm", agent.model)
+                model = await self.directory.get("llm", wanted := agent.model)
+            else:
+                continue
+            if isinstance(wanted, str) or registry.is_plugin(wanted):
+                if model not in checked:
+                    checked.append(model)
+                    await _call_optional(model, "check")
+                await _call_optional(model, "warm", _openings([agent]))
 
     async def _load(
         self,
@@ -167,6 +172,10 @@ def _specs(settings: Settings, kind: Kind) -> list[EngineSpec]:
     if getattr(settings, f"{kind}_fallback"):
         specs.append(engine_spec(settings, kind, fallback=True))
     return specs
+
+
+def _openings(agents: Sequence[ChatAgent]) -> list[tuple[str, Any]]:
+    return [(a.instructions, a.tools.known) for a in agents if isinstance(a.instructions, str)]
 
 
 async def _call_optional(engine: object, method: str, *args: object) -> None:

@@ -123,7 +123,7 @@ class _Stream:
 
     def __init__(self, plugin: Plugin, options: RecogniserOptions, ends_turns: bool) -> None:
         self._plugin, self._options, self._ends_turns = plugin, options, ends_turns
-        self._segments = Segments(options)
+        self._segments = Segments(options, min(plugin.timeout, plugin.stall))
         self._readers: list[asyncio.Task[None]] = []
         self._forced_at = 0.0
         self._connect()

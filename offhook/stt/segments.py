@@ -16,6 +16,9 @@ from offhook.stt.cutting import after, join
 
 GRACE = 0.7  # seconds after which interim words will do
 PATIENCE = 1.5  # and after which speech with no words was a noise
+_SURELY_WORDS = 2.0  # seconds of speech for which a silent service is at fault
+_NOISE = 0.5  # seconds of each wordless turn that do not count towards that
+_FORGET = 2.0  # seconds of silence after which no segment is still open
 _HANGOVER = 0.35  # by which a last word may end before voice activity does
 
 
@@ -30,13 +33,12 @@ class Segment:
 
 
 class Segments:
-    def __init__(self, options: RecogniserOptions) -> None:
+    def __init__(self, options: RecogniserOptions, timeout: float = 5.0) -> None:
         self.position = self.speech_end = 0.0
-        self._options = options
+        self._options, self._timeout = options, timeout
+        self._unheard = 0.0  # seconds of speech since the last result
         self._speaking = False
-        self._turn_start = self._paused_at = (
-            0.0  # the ends of the last turn, and of its last phrase
-        )
+        self._turn_start = self._paused_at = 0.0  # the ends of the last turn and the last phrase
         self._settled = self._reached = 0.0  # how far final results, and any, reach
         self._finals: list[str] = []
         self._interim = self._spent = ""  # spent: of a segment that the last turn ended in
@@ -52,7 +54,10 @@ class Segments:
 
     def push(self, seconds: float, speech: bool) -> None:
         self.position += seconds
+        if self.position > self.speech_end + _FORGET + seconds:
+            self._spent = ""
         if speech:
+            self._unheard += seconds
             self._paused_at = self._paused_at if self._speaking else self.speech_end
             self.speech_end, self._answered = self.position, None
         self._speaking = speech
@@ -65,10 +70,12 @@ class Segments:
         self._turn_start, self._spent = self.speech_end, join([self._spent, self._interim], None)
         self._finals, self._interim, self._likely, self._ended = [], "", False, False
         self._flush = self._answered = None
+        self._unheard = max(0.0, self._unheard - _NOISE)
 
     def take(self, segment: Segment, kind: str) -> None:
         """`kind` is "interim", "final", or "likely" for an interim that is expected to stand."""
         text, end = self._fresh(segment), segment.origin + segment.end
+        self._unheard = 0.0
         if kind == "final":
             self._spent = ""
         if not segment.end:  # so it is taken to cover all that came before it
@@ -95,6 +102,8 @@ class Segments:
             language, due = self._options.language, self._due()
             text = join([*self._finals, self._interim], language)
             if self._flush and due is not None and loop.time() >= due:
+                if self._mute:
+                    raise BackendError(f"the recogniser gave no words within {self._timeout:g} s")
                 self._answered, self._flush, told = (self._flush[0], text), None, (text, False)
                 yield Transcript("final", text, language, self._answered[0])
             elif self._answered and len(text.split()) > len(self._answered[1].split()):
@@ -112,6 +121,11 @@ class Segments:
                         await self._changed.wait()
         raise self._error
 
+    @property
+    def _mute(self) -> bool:
+        nothing = self.in_turn and not (self._finals or self._interim)
+        return nothing and self._unheard >= _SURELY_WORDS
+
     def _due(self) -> float | None:
         """When the waiting flush is to be answered."""
         if not self._flush:
@@ -119,6 +133,8 @@ class Segments:
         covered = max(self._paused_at, self.speech_end - _HANGOVER)
         if not self.in_turn or (self._settled > covered and not self._interim):
             return 0.0
+        if self._mute:
+            return self._flush[1] + self._timeout
         return self._flush[1] + (GRACE if self._reached > self._paused_at else PATIENCE)
 
     def _fresh(self, segment: Segment) -> str:

@@ -11,7 +11,6 @@ import numpy as np
 
 from offhook.core.audio import Samples
 from offhook.core.errors import Failure, OffhookError
-from offhook.engines import hub
 
 REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
 DEFAULT = "af_heart"
@@ -65,6 +64,8 @@ def styles(name: str) -> Samples:
 
 @cache
 def _table(voice: str) -> Samples:
+    from offhook.engines import hub  # a server whose voice is remote needs only the names
+
     folder = hub.conversion("kokoro-voices", _PACKAGE)
     try:
         file = (

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 KOKORO_WITHIN, KOKORO_THREADS = 0.2, 8
 _FIRST_CLAUSE = "Sure, what size?"
 NEEDS_POCKET = "voice cloning needs Pocket TTS; in offhook's folder, run pip install '.[cloning]'"
+_LOADED = WeakValueDictionary[tuple[str, Workers], asyncio.Future[Any]]()
+"""Calls may name many voices of one model, each as an engine of its own."""
 
 
 async def create(spec: EngineSpec, workers: Workers) -> "LocalVoices":
@@ -163,9 +166,11 @@ class LocalVoices:
         return bool(took <= KOKORO_WITHIN)
 
     async def _model(self, name: str) -> Any:
-        loading = self._models.get(name)
+        key = name, self._workers  # Piper's is not shared, since it has a default voice
+        loading = self._models.get(name) if name == "piper" else _LOADED.get(key)
         if loading is None or (loading.done() and loading.exception()):
-            loading = self._models[name] = asyncio.ensure_future(invoke(self._load, name))
+            loading = _LOADED[key] = asyncio.ensure_future(invoke(self._load, name))
+        self._models[name] = loading
         return await asyncio.shield(loading)
 
     def _load(self, name: str) -> object:

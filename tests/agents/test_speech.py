@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack
 import pytest
 
 import offhook
+from offhook.agents.speech import _heard
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.settings import Settings
+from offhook.core.speech_model import Utterance
 from offhook.engines import registry
 from offhook.engines.spec import engine_spec
 from offhook.server.engine_loader import Engines
@@ -173,3 +175,11 @@ async def test_offhooks_own_realtime_server_as_the_model(model, serve):
         [session] = inner.calls.values()
         theirs = [message["content"] for message in session.call.history]
     assert theirs[1] == contents(caller)[1] != COUNT
+
+
+def test_a_reply_without_spaces_is_cut_where_it_was_heard():
+    said = Utterance(
+        text="今天很好，我们去吧。", seconds=2.0, word_ends=[n / 4 for n in range(1, 9)]
+    )
+    entry = _heard(said, "今天很好，")
+    assert (entry.text, entry.cut) == ("今天很好，", 1.0)

@@ -1,13 +1,19 @@
 """Engines that a call chooses by name, and what each is counted for."""
 
+import asyncio
+
 import pytest
 
 import offhook
-from offhook.core.errors import Failure
+from offhook.cluster.engine_host import EngineHost
+from offhook.cluster.shared_engines import SharedEngines, listen
+from offhook.core.errors import BackendError, Failure
 from offhook.core.settings import Settings
+from offhook.engines import registry
 from offhook.engines.directory import Directory
 from offhook.engines.fallback import FallbackChat
 from offhook.engines.metering import metered
+from offhook.server.engine_loader import Engines
 from offhook.testing import Conversation, ScriptedChat
 from tests.support.light import parrot
 from tests.support.standin_chat import HANG, StandinChat, refusal, says
@@ -62,12 +68,14 @@ async def test_the_servers_key_is_not_sent_to_an_engine_that_a_call_names(worker
 
 
 async def test_a_reply_that_is_thrown_away_is_counted():
-    async with StandinChat([HANG], says("Tea it is.")) as chat:
-        async with Conversation(offhook.ChatAgent(model=chat.url)) as caller:
-            await caller.speak("I would like a coffee.")
-            await caller.wait(0.1)
-            await chat.asked.wait()
-            await caller.say("No, tea.")
+    async with (
+        StandinChat([HANG], says("Tea it is.")) as chat,
+        Conversation(offhook.ChatAgent(model=chat.url)) as caller,
+    ):
+        await caller.speak("I would like a coffee.")
+        await caller.wait(0.1)
+        await chat.asked.wait()
+        await caller.say("No, tea.")
     used = caller.call.usage.engines["llm openai"]
     assert (used.requests, used.estimated_requests) == (2, 1) and used.prompt_tokens > 9
 
@@ -91,3 +99,26 @@ async def test_a_fallback_is_counted_apart_and_a_kept_phrase_not_at_all(workers)
         await directory.aclose()
     assert counts[0]["llm openai"].prompt_tokens == 0 < counts[0]["llm ScriptedChat"].prompt_tokens
     assert [each["tts openai"].characters for each in counts] == [len("Welcome.Hi."), 0]
+
+
+async def test_an_agents_own_model_that_cannot_be_reached_stops_the_start():
+    engines, agent = Engines(), offhook.ChatAgent(model="http://127.0.0.1:1/v1")
+    with pytest.raises(BackendError, match="the chat service"):
+        await engines.load(Settings(), [agent])
+    await engines.aclose()
+
+
+async def test_workers_ask_the_engines_process_for_an_embedded_engine_that_a_call_names(
+    tmp_path, workers, monkeypatch
+):
+    async def create(spec, workers):
+        return ScriptedChat(f"I am {spec.model}.")
+
+    monkeypatch.setattr(registry, "create", create)
+    host, shared = EngineHost(Settings(), workers), SharedEngines(tmp_path)
+    async with await asyncio.start_unix_server(host.serve, sock=listen(tmp_path)):
+        directory = Directory(Settings(), workers, shared.create)
+        model = await directory.get("llm", "embedded:other")
+        said = [item async for item in model.stream([{"role": "user", "content": "Hi"}])]
+    assert "".join(each for each in said if isinstance(each, str)) == "I am other."
+    assert list(host._engines) == [("llm", "embedded:other")]

@@ -13,6 +13,7 @@ import pytest
 import torch
 import transformers
 
+from offhook.core.errors import BackendError
 from offhook.engines.batcher import Batcher
 from offhook.llm.embedded.caches import Cache, Caches
 from offhook.llm.embedded.on_gpu import GpuNetwork
@@ -142,3 +143,15 @@ def test_a_network_with_more_to_its_attention_is_refused(device):
     capped = chat_model("gemma2", attn_logit_softcapping=0.01, query_pre_attn_scalar=1)
     with pytest.raises(ValueError, match="does not agree"):
         GpuNetwork(capped.to(device), 64, runner(device), rows=(1,))
+
+
+def test_one_calls_overflow_is_its_own(device):
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 4}
+    config = transformers.LlamaConfig(vocab_size=200, num_hidden_layers=2, **sizes)
+    model = transformers.LlamaForCausalLM(config).eval().to(device)
+    network = GpuNetwork(model, 128, runner(device), rows=(1,))
+    network.forward([5] * 40, spoilt := network.new_cache(), 0)
+    spoilt[..., 30, :] = torch.inf
+    with pytest.raises(BackendError, match="overflowed"):
+        network.forward([5], spoilt, 40)
+    assert network.forward([7, 8, 9], network.new_cache(), 0).isfinite().all()

@@ -18,7 +18,7 @@ from offhook.engines import registry
 from offhook.engines.spec import engine_spec
 from offhook.server.engine_loader import Engines
 
-PAGE = (Path(__file__).parents[2] / "docs/engines.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/engines.md").read_text().split("## Writing an engine")[1]
 
 
 def snippets(language):

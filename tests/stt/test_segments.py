@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.transcriber import TimedWord
 from offhook.stt import segments as module
@@ -74,3 +75,27 @@ async def test_words_of_a_turn_that_is_over_stay_out_of_the_next(call, monkeypat
     call.speak(1, mark=2)
     call.take(segment(("No", 0.9), ("thanks", 2)), "final")
     assert await call.next() == ("final", "thanks")
+
+
+@pytest.mark.parametrize("turns", [[3], [1.2, 1.5]])
+async def test_a_service_that_says_nothing_of_much_speech_has_failed(call, monkeypatch, turns):
+    monkeypatch.setattr(module, "PATIENCE", 0)
+    call._timeout = 0
+    for seconds in [0.4] * 10 + turns[:-1]:
+        call.speak(seconds, mark=1)
+        assert await call.next() == ("final", "")
+        call.reset()
+    call.speak(turns[-1], mark=2)
+    with pytest.raises(BackendError, match="gave no words"):
+        await call.next()
+
+
+async def test_an_answer_that_is_repeated_later_is_heard_again(call, monkeypatch):
+    monkeypatch.setattr(module, "GRACE", 0)
+    for kind in ("interim", "final"):
+        call.speak(0.5, mark=1)
+        call.take(Segment("yes"), kind)
+        assert await call.next() == ("final", "yes")
+        call.reset()
+        for _ in range(50):
+            call.push(0.1, speech=False)

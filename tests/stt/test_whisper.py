@@ -341,7 +341,7 @@ async def test_both_runtimes_hear_the_same(whisper, workers, say):
 
 
 async def test_an_early_look_yields_to_other_work(whisper, workers, say):
-    audio, early = framed(await say("Hello there.")), RecogniserOptions(early=True)
+    audio, early = framed(await say("Good morning.")), RecogniserOptions(early=True)
     release = threading.Event()
     jobs = [workers.submit(lambda: release.wait(60), 0.0) for _ in range(workers.count - 1)]
     try:
@@ -349,4 +349,4 @@ async def test_an_early_look_yields_to_other_work(whisper, workers, say):
     finally:
         release.set()
     await asyncio.gather(*map(asyncio.wrap_future, jobs))
-    assert words((await whisper.transcribe(audio, early)).text) == ["hello", "there"]
+    assert words((await whisper.transcribe(audio, early)).text) == ["good", "morning"]

@@ -16,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import AttentionInterface, AutoModelForCausalLM
 
+from offhook.core.errors import BackendError
 from offhook.engines.batcher import Batcher
 from offhook.engines.cuda_graphs import Runner, Shape, bucket, capture_all, runner_for
 from offhook.llm.embedded.caches import CHUNK
@@ -87,7 +88,10 @@ class GpuNetwork:
             raise ValueError("a token is out of range")  # on a GPU, fatal to the whole process
         if cache.is_cuda:  # `Caches` fills it on another stream
             torch.cuda.current_stream(cache.device).synchronize()
-        return self._batcher.run(_Step(tokens, cache, start))[0]
+        logits = self._batcher.run(_Step(tokens, cache, start))[0]
+        if not logits.isfinite().all():
+            raise BackendError("the chat model's numbers overflowed")
+        return logits
 
     @torch.inference_mode()
     def _run(self, steps: Sequence[_Step]) -> list[Tensor]:
@@ -103,6 +107,7 @@ class GpuNetwork:
             pairs = list(zip(steps, self._buffer.split(1, 2), strict=False))
             for step, own in pairs:
                 own[..., : step.start, :] = step.cache[..., : step.start, :]
+                own[..., step.start : length, :] = 0  # no mask would hide another call's NaN
             logits = shape.run()
             for step, own in pairs:
                 step.cache[..., step.start : step.end, :] = own[..., step.start : step.end, :]

@@ -12,10 +12,12 @@ from agents import function_tool, set_trace_processors
 from agents.realtime import RealtimeAgent, RealtimeRunner
 from openai.types.realtime import ClientSecretCreateResponse
 
+import offhook
 from offhook.media import files
 from offhook.media.pcm import silence, to_pcm16
 from offhook.transports import rtc
 from tests.support.browser import CHROMIUM, ENERGY, visit  # noqa: F401
+from tests.support.light import light_engines
 from tests.support.realtime_client import validate
 from tests.support.standin_chat import StandinChat, calls, says
 
@@ -145,11 +147,12 @@ async def test_the_sdk_makes_a_secret_starts_a_call_with_it_and_hangs_up(server)
     assert not server.calls
 
 
-async def test_tools_are_refused_when_the_chat_model_is_the_embedded_one(serve):
-    server = await serve(llm_model="HuggingFaceTB/SmolLM2-135M-Instruct")
+async def test_tools_are_refused_when_the_chat_model_cannot_call_them(serve):
+    (engines := light_engines()).chat.capabilities = offhook.Capabilities(tools=False)
+    server = await serve(None, engines)
     body = {"session": {"type": "realtime", "tools": [WEATHER]}}
     async with aiohttp.request("POST", server.url + "/v1/realtime/client_secrets", json=body) as no:
-        assert "--llm-url" in (await no.json())["error"]["message"]
+        assert "cannot call tools" in (await no.json())["error"]["message"]
 
 
 BROWSER_CALL = """async ([url, secret]) => {
