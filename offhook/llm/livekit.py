@@ -68,7 +68,7 @@ class PluginChat:
         signatures = getattr(self._model, "_thought_signatures", {})  # Google's keeps them all
         while len(signatures) > _MOST_SIGNATURES:
             del signatures[next(iter(signatures))]
-        for item in (*calls, *tokens):
+        for item in list[ToolCall | Tokens]([*calls, *tokens]):
             yield item
 
 

@@ -100,6 +100,7 @@ class Engines(LoadedEngines):
             self.directory.own["speech_model"] = await self._load([spec], None, Failover, [])
         checked: list[Any] = [*self.directory.own.values()]
         for agent in agents:
+            wanted: object
             if isinstance(agent, SpeechAgent):
                 if not (agent.speech_model or settings.speech_model):
                     raise OffhookError("a SpeechAgent needs a model, or --speech-model")
