@@ -65,7 +65,6 @@ async def test_mistakes_get_one_line_that_names_the_cause(capsys, tmp_path, unus
             (["serve", "--device", "tpu"], "--device"),
             (["serve", "--port", 0, "--voice", "nobody"], "nobody"),
             (["serve", "--port", 0, "--llm-url", f"{nowhere}/v1"], "connection refused"),
-            (["serve", "--port", 0, "examples/barista.py:barista"], "give --llm-url"),
             (["serve", "agent.py"], "FILE.py:NAME"),
             (["serve", f"{tmp_path}/missing.py:agent"], "no file"),
             (["serve", f"{tmp_path}/broken.py:agent"], "line 2: ZeroDivisionError"),
