@@ -3,7 +3,7 @@
 set -eu
 
 # Ray logs an application's args before offhook sees them, so a secret is stopped here.
-names='(api|tts|stt|llm|model|fallback)_key|_secret|(auth|stream)_token|(llm|fallback)_(headers|proxy)'
+names='(api|tts|stt|llm|model|fallback)_key|_secret|sip_(password|users)|(auth|stream)_token|(llm|fallback)_(headers|proxy)'
 for argument; do
     case $argument in
         *.yaml | *.yml) if [ -f "$argument" ]; then sed -e 's/^#.*//' -e 's/ #.*//' "$argument"; fi ;;

@@ -9,6 +9,8 @@ from .agents.chat import ChatAgent as ChatAgent
 from .agents.cumulative import cumulative as cumulative
 from .agents.mcp import MCPTools as MCPTools
 from .agents.speech import SpeechAgent as SpeechAgent
+from .client.dial import Dialled as Dialled
+from .client.dial import dial as dial
 from .core.app import App as App
 from .core.app import Rejected as Rejected
 from .core.call import Call as Call

@@ -11,10 +11,10 @@ ROOT = Path(__file__).parents[1]
 MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
 NAMES = {
     offhook: """App AudioDelta BackendError Call Capabilities ChatAgent ChatModel CumulativeVoice
-    Digits Email EngineSpec MCPTools NoAnswer OffhookError PhoneNumber Recogniser RecogniserOptions
-    RecogniserStream Rejected SpeechAgent Spelling Splitter Synthesizer TimedWord Tokens ToolCall
-    Transcriber Transcript Transcription TurnModel TurnOptions TurnSoFar Utterances VoiceOptions
-    Word create_app cumulative serve speculative""",
+    Dialled Digits Email EngineSpec MCPTools NoAnswer OffhookError PhoneNumber Recogniser
+    RecogniserOptions RecogniserStream Rejected SpeechAgent Spelling Splitter Synthesizer TimedWord
+    Tokens ToolCall Transcriber Transcript Transcription TurnModel TurnOptions TurnSoFar Utterances
+    VoiceOptions Word create_app cumulative dial serve speculative""",
     offhook.testing: """Conversation ScriptedCaller ScriptedChat check_chat_model check_recogniser
     check_synthesizer check_transcriber tool_call""",
 }

@@ -20,6 +20,15 @@ def count(settings: Settings, cores: int | None = None) -> int:
     cores = cores or usable_cores()
     if settings.nodes and settings.workers not in (None, "1"):
         raise OffhookError("--nodes and --workers both start several processes; give only one")
+    listens = settings.sip_port is not None or settings.sip_tls_port is not None
+    if (listens or settings.sip_register) and (
+        settings.nodes or settings.workers not in (None, "1")
+    ):
+        raise OffhookError(
+            "a SIP port belongs to one process; run several servers behind a SIP proxy"
+        )
+    if listens or settings.sip_register:
+        return 0
     if settings.nodes:
         return cores if settings.nodes == "auto" else int(settings.nodes)
     if settings.workers is None and (cores < MANY_CORES or not _suits_workers(settings)):
@@ -34,7 +43,7 @@ def count(settings: Settings, cores: int | None = None) -> int:
 
 def _suits_workers(settings: Settings) -> bool:
     """A named node has a balancer of its own, and the speech API alone waits only on engines."""
-    plain = not (settings.node or settings.speech_only)
+    plain = not (settings.node or settings.speech_only or settings.dial_allow)
     return plain and sys.platform == "linux" and balancer.program() is not None
 
 
@@ -64,6 +73,7 @@ def share(settings: Settings, public: dict[str, Any]) -> list[Settings]:
         if not settings.nodes:  # workers are one server, so its limits are for them all
             own["max_calls"] = len(part(range(settings.max_calls), n))
             own["call_rate"] = settings.call_rate / processes
+            own["dial_rate"] = settings.dial_rate / processes
             own["calls_per_address"] = math.ceil(settings.calls_per_address / processes)
         return settings.model_copy(update=common | own)
 

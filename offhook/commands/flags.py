@@ -19,3 +19,10 @@ def add_settings(parser: argparse._ActionsContainer, names: Iterable[str]) -> No
             value = "seconds" if text.startswith("Seconds") else name.rpartition("_")[2]
             value = "provider:model" if name in ("stt", "llm", "tts", "speech_model") else value
             add(flag(name), metavar=value.upper(), help=text + shown)
+
+
+def parameter(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError("must be NAME=VALUE")
+    return name, value

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from offhook.commands import call, doctor, engines, say, serve, view
+from offhook.commands import call, dial, doctor, engines, say, serve, view
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
 
@@ -16,6 +16,7 @@ _COMMANDS = {
     "serve": (serve, "serve calls"),
     "say": (say, "synthesize text to a file"),
     "call": (call, "call a server and play clips as turns"),
+    "dial": (dial, "have a running server call a number"),
     "view": (view, "look at call records in a browser"),
     "engines": (engines, "list the engines that are installed"),
     "doctor": (doctor, "try each configured engine once"),

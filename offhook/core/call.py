@@ -2,13 +2,15 @@
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from offhook.core.chat import ChatModel, Message, ToolCall
 from offhook.core.recogniser import Expected
 from offhook.core.speech_model import Voiced
 from offhook.core.turn_model import TurnModel
 from offhook.core.turn_options import TurnOptions
+
+AnsweredBy = Literal["person", "voicemail", "menu", "screener", "unknown"]
 
 MAX_CHARACTERS = 100_000  # of one reply
 MAX_MESSAGES = 2000  # in a call's history
@@ -107,6 +109,10 @@ class Call(Protocol):
     turns: TurnOptions
     turn_model: TurnModel | None
     """Judges whether the caller has finished, in place of the built-in model."""
+    answered_by: AnsweredBy | None
+    """Who answered an outbound call, once that is known."""
+    voicemail: str | None
+    """Said after the beep if a voicemail answers. Without it, the call just ends."""
     recording: bool
     """False pauses the call's record at once. True resumes it once the turn in progress is over."""
 
@@ -146,8 +152,17 @@ class Call(Protocol):
         Called from outside a reply, as by a hook or a timer, it is final.
         """
 
-    async def transfer(self, number: str) -> str:
+    async def press(self, keys: str) -> None:
+        """Once what is being said has played, press these keys. A comma is a short pause."""
+
+    async def wait_on_hold(self, timeout: float = 1800.0) -> str:
+        """Stay silent through music and announcements, and return a person's first words."""
+
+    async def transfer(self, number: str, *, briefing: str | None = None) -> str:
         """Once what is being said has played, pass a phone call to another number.
+
+        With a `briefing` the transfer is warm: the caller hears music while that is said to the
+        other party, who must agree to take the call.
 
         Returns the carrier's result once the other side has answered. Raises `OffhookError` where
         the transport cannot do it, or when nobody answers and the caller is back.

@@ -71,6 +71,7 @@ _Name = Annotated[str, _matching(r"[A-Za-z0-9-]{1,32}", "up to 32 letters, digit
 _Nodes = Annotated[str, BeforeValidator(str), _matching(r"auto|[1-9]\d{0,2}", "a number, or auto")]
 _Url = Annotated[str, _matching(r"https?://[^\s/?#@]+(/[^\s?#]*)?", "a URL such as https://HOST")]
 _PublicKey = Annotated[str, _matching(r"[A-Za-z0-9+/]{43}=", "32 bytes in base64")]
+_Sid = Annotated[str, _matching(r"AC\w+", "an account SID, which begins with AC")]
 _PhoneFormat = Literal["pcmu", "pcma", "g722", "l16", "l16-16k"]
 _Ports = Annotated[range, PlainValidator(_port_range)]
 
@@ -80,6 +81,8 @@ GROUPS = {
     "public_ip": "WebRTC across networks",
     "log_format": "logs, spans and records",
     "public_url": "phones",
+    "sip_port": "SIP",
+    "dial_allow": "outbound calls",
     "speech_only": "the speech API",
     "greeting": "the conversation",
     "device": "all engines",
@@ -172,12 +175,50 @@ class Settings(BaseSettings):
     """Telnyx's API."""
     telnyx_format: _PhoneFormat = "pcmu"
     """The audio to ask Telnyx for: pcmu, pcma, g722, l16 or l16-16k."""
+    plivo_auth_token: SecretStr | None = None
+    """Checks Plivo's signatures."""
+    vonage_signature_secret: SecretStr | None = None
+    """Checks the signatures of Vonage's answer webhook."""
+    exotel_stream_token: SecretStr | None = None
+    """The password in the URL of Exotel's stream."""
     audiosocket_port: int | None = Field(None, ge=0, le=65535)
     """The port for calls from Asterisk's AudioSocket; 0 picks a free one."""
     audiosocket_host: str = Field("127.0.0.1", min_length=1)
     """The address for --audiosocket-port, which has no authentication."""
     audiosocket_format: _PhoneFormat = "l16"
     """What Asterisk sends as 8 kHz audio: l16, or on its Dial form pcmu, pcma, g722 or l16-16k."""
+
+    sip_port: int | None = Field(None, ge=0, le=65535)
+    """Answer SIP on this UDP and TCP port of --host, such as 5060; 0 picks a free one."""
+    sip_tls_port: int | None = Field(None, ge=0, le=65535)
+    """Answer SIP over TLS on this port, such as 5061, with --tls-cert."""
+    sip_trunk: str | None = None
+    """The carrier or PBX that sends calls and takes numbers, as sip:USER@HOST[;transport=tls]."""
+    sip_password: SecretStr | None = None
+    """That user's password."""
+    sip_auth_user: str | None = None
+    """The name that goes with the password, if it is not that user."""
+    sip_register: bool = False
+    """Register with the trunk, so that it knows where to send calls."""
+    sip_allow: str = ""
+    """More addresses and networks that may call with no password, separated by commas."""
+    sip_users: _Headers = None
+    """Who may call with a password: a JSON object of names and passwords, or @FILE."""
+
+    dial_allow: str = ""
+    """What may be dialled, as prefixes such as +1415 or sip:, separated by commas."""
+    dial_from: str | None = None
+    """The number that callees see, unless a call gives its own."""
+    dial_rate: float = Field(5.0, gt=0)
+    """Outbound calls a second; more are refused with 429."""
+    dial_timeout: float = Field(45.0, gt=0, le=600)
+    """Seconds for which an outbound call rings."""
+    dial_max_length: float = Field(3600.0, gt=0)
+    """Seconds after which an outbound call is hung up on."""
+    twilio_account_sid: _Sid | None = None
+    """Dial numbers through this Twilio account."""
+    telnyx_connection_id: str | None = None
+    """Dial numbers through this Telnyx Call Control application."""
 
     speech_only: bool = False
     """Serve the speech API alone: no calls, and no chat model."""

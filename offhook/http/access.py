@@ -15,7 +15,7 @@ from offhook.http import clients
 from offhook.http.clients import Client, is_loopback
 from offhook.http.errors import Refusal
 from offhook.http.quotas import Quotas
-from offhook.http.routes import Allow, allowed
+from offhook.http.routes import CARRIERS, Allow, allowed
 from offhook.http.spent_tokens import USED, SpentTokens
 from offhook.http.tokens import SECRET_PREFIX, Grant, TokenIssuer
 
@@ -40,7 +40,7 @@ class Access:
         self._weak_stream = 0 < len(secret(settings.telnyx_stream_token)) < _STRONG_KEY
         self._mounted = mounted
         self._public = settings.public_without_key
-        self._carriers = Allow.TWILIO | Allow.TELNYX if self._key else _guarded_carriers(settings)
+        self._carriers = CARRIERS if self._key else _guarded_carriers(settings)
         self._tokens = tokens
         self._callers = callers
         self._spent = SpentTokens(settings)
@@ -190,14 +190,21 @@ def check_exposure(settings: Settings) -> None:
     stream_token = secret(settings.telnyx_stream_token)  # which the operator chooses, like the key
     if (public or settings.public_url) and 0 < len(stream_token) < _STRONG_KEY:
         raise OffhookError(f"--telnyx-stream-token is short enough to guess: {_LONGER_KEY}")
+    if 0 < len(secret(settings.exotel_stream_token)) < _STRONG_KEY:
+        raise OffhookError(f"--exotel-stream-token is short enough to guess: {_LONGER_KEY}")
 
 
 def _guarded_carriers(settings: Settings) -> Allow:
     """The carriers whose credentials are set."""
-    guarded = Allow.TWILIO if settings.twilio_auth_token else Allow.KEY_ONLY
-    if settings.telnyx_public_key or settings.telnyx_stream_token:
-        guarded |= Allow.TELNYX
-    return guarded
+    telnyx = settings.telnyx_public_key, settings.telnyx_stream_token, settings.telnyx_connection_id
+    credentials = {
+        Allow.TWILIO: settings.twilio_auth_token,
+        Allow.TELNYX: any(telnyx),
+        Allow.PLIVO: settings.plivo_auth_token,
+        Allow.VONAGE: settings.vonage_signature_secret,
+        Allow.EXOTEL: settings.exotel_stream_token,
+    }
+    return Allow(sum(carrier.value for carrier, given in credentials.items() if given))
 
 
 def protocols(request: web.Request) -> list[str]:

@@ -15,6 +15,9 @@ _TYPES = {401: "AuthenticationError", 403: "PermissionDeniedError", 404: "NotFou
 class Refusal(OffhookError):
     """Raised in a handler, it becomes the response."""
 
+    sip_status: int | None = None
+    """For a SIP caller, in place of `status`."""
+
     def __init__(
         self, status: int, message: str, param: str | None = None, retry_after: int = 5
     ) -> None:

@@ -18,6 +18,9 @@ class Allow(Flag):
     TWILIO = auto()
     """The handler checks this carrier's own credentials."""
     TELNYX = auto()
+    PLIVO = auto()
+    VONAGE = auto()
+    EXOTEL = auto()
     TOKEN = auto()
     CLIENT_SECRET = auto()
     ANY_SITE = auto()
@@ -28,6 +31,9 @@ class Allow(Flag):
     """It takes one of its address's slots."""
     HANG_UP = auto()
     """A token is good only for the call that it started, which is the route's `{id}`."""
+
+
+CARRIERS = Allow.TWILIO | Allow.TELNYX | Allow.PLIVO | Allow.VONAGE | Allow.EXOTEL
 
 
 def allow(rule: Allow, handler: Handler) -> Handler:

@@ -23,6 +23,19 @@ class Packet(NamedTuple):
     payload: bytes
 
 
+def unpack(data: bytes) -> tuple[int, int, int, int, bytes]:
+    """The payload type, sequence number, timestamp, source and payload. Or a `ValueError`."""
+    if len(data) < _HEADER.size or data[0] >> 6 != 2 or 64 <= data[1] & 0x7F < 96:
+        raise ValueError("it is not RTP")  # those types are RTCP's
+    flags, kind, sequence, timestamp, ssrc = _HEADER.unpack_from(data)
+    start, end = _HEADER.size + 4 * (flags & 0x0F), len(data) - (data[-1] if flags & 0x20 else 0)
+    if flags & 0x10:
+        start += 4 + 4 * int.from_bytes(data[start + 2 : start + 4])
+    if start > end:
+        raise ValueError("it is cut short")
+    return kind & 0x7F, sequence, timestamp, ssrc, data[start:end]
+
+
 class RtpReceiver:
     """From a caller's packets to an unbroken stream of samples.
 
@@ -73,7 +86,7 @@ class RtpSender:
     """Numbers and timestamps a stream of 20 ms payloads."""
 
     def __init__(self, ssrc: int) -> None:
-        self.timestamp = random.getrandbits(32)
+        self.timestamp = self._event_at = random.getrandbits(32)
         self._ssrc = ssrc
         self._sequence = random.randrange(0x8000)  # an early wrap would confuse SRTP
         self._marker = 0x80  # on the first packet
@@ -88,6 +101,14 @@ class RtpSender:
         self._advance(clock_rate)
         kind, self._marker = self._marker | payload_type, 0
         return _HEADER.pack(0x80, kind, self._sequence, self.timestamp, self._ssrc) + payload
+
+    def event(self, payload: bytes, payload_type: int, clock_rate: int, first: bool) -> bytes:
+        """A packet of a key. Each bears the time of the `first`."""
+        self._sequence = (self._sequence + 1) & 0xFFFF
+        self.skip(clock_rate)
+        self._event_at = self.timestamp if first else self._event_at
+        kind = payload_type | 0x80 * first
+        return _HEADER.pack(0x80, kind, self._sequence, self._event_at, self._ssrc) + payload
 
     def _advance(self, clock_rate: int) -> None:
         self.timestamp = (self.timestamp + round(clock_rate * FRAME_SECONDS)) & 0xFFFFFFFF

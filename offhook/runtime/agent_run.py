@@ -118,7 +118,7 @@ class AgentRun:
 
         def fill() -> None:
             nonlocal quiet
-            reply, busy = self.reply, self._context.control.transferring
+            reply, busy = self.reply, self._context.line.occupied
             if busy or reply is not quiet or reply.unheard or not reply.writing:
                 quiet = reply
                 slow.set(clock.time() + reply.audio.playout.queued + FILLER_AFTER)

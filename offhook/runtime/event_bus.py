@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from offhook.core import events
@@ -40,6 +41,20 @@ class EventBus:
         if not self.closed:
             self.note(event)
             self._send(event)
+
+    def emit_now(self, event: Event) -> None:
+        """Like `emit`, but it is not kept for those who will listen once the call connects."""
+        self.note(event)
+        for listener in tuple(self.listeners):
+            listener(event)
+
+    @contextmanager
+    def observed(self, observer: CallObserver) -> Iterator[None]:
+        self._working = [*self._working, observer]
+        try:
+            yield
+        finally:
+            self._working = [other for other in self._working if other is not observer]
 
     def note(self, event: Event) -> None:
         """Tell the observers alone, from any thread."""

@@ -1,7 +1,7 @@
 """The `Call` that agents, tools and hooks are given."""
 
 import json
-from collections.abc import AsyncIterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from offhook.agents.call_chat import CallChat
 from offhook.agents.capture.dialogue import Answer, Dialogue
 from offhook.core.audio import Samples
-from offhook.core.call import Agent, Expectation, Usage
+from offhook.core.call import Agent, AnsweredBy, Expectation, Usage
 from offhook.core.chat import ChatModel, Message
+from offhook.core.destinations import destination, was_suggested
 from offhook.core.errors import Failure
 from offhook.core.speech_model import SpeechSession
 from offhook.core.turn_model import TurnModel
@@ -19,9 +20,11 @@ from offhook.core.turn_options import TurnOptions
 from offhook.engines.directory import Directory
 from offhook.runtime.agent_run import calling_run
 from offhook.runtime.event_bus import EventBus
+from offhook.runtime.line import Line
 from offhook.runtime.reply_queue import ReplyQueue
 from offhook.runtime.secret_numbers import SecretNumbers
 from offhook.runtime.tasks import in_a_hook
+from offhook.runtime.transport import Exchange
 
 
 @dataclass(eq=False)
@@ -47,6 +50,9 @@ class LiveCall:
     stt: str | None = None
     tts: str | None = None
     engines: Directory = field(default_factory=Directory)
+    answered_by: AnsweredBy | None = None
+    voicemail: str | None = None
+    exchange: Exchange | None = None
 
     def __post_init__(self) -> None:
         self.said_audio: Sequence[Samples] = ()
@@ -61,8 +67,14 @@ class LiveCall:
         self.secrets = SecretNumbers()
         self._recording = True
 
-    def attach(self, replies: ReplyQueue, bus: EventBus) -> None:
-        self._replies, self._bus = replies, bus
+    def attach(
+        self,
+        replies: ReplyQueue,
+        bus: EventBus,
+        line: Line,
+        wait_on_hold: Callable[[float], Awaitable[str]],
+    ) -> None:
+        self._replies, self._bus, self._line, self._wait_on_hold = replies, bus, line, wait_on_hold
         self.llm = None
 
     def resume_record(self) -> None:
@@ -144,8 +156,26 @@ class LiveCall:
     def hang_up(self) -> None:
         self._bus.on_loop(self._replies.hang_up)
 
-    async def transfer(self, number: str) -> str:
-        return await self._replies.transfer(number)
+    async def press(self, keys: str) -> None:
+        await self._replies.played()
+        await self._line.press(str(keys))
+        self._bus.note({"type": "dtmf", "from": "agent", "digit": str(keys)})
+
+    async def wait_on_hold(self, timeout: float = 1800.0) -> str:
+        if in_a_hook():
+            raise Failure("a hook cannot wait on hold; start a task that does")
+        await self._replies.played()
+        return await self._wait_on_hold(timeout)
+
+    async def transfer(self, number: str, *, briefing: str | None = None) -> str:
+        to = destination(number)
+        if self.exchange:
+            self.exchange.check(to, briefing is not None or was_suggested(to, self.history))
+        if not await self._replies.played():
+            raise Failure("the caller cut in, so the call was not transferred")
+        if briefing is None or not self.exchange:
+            return await self._line.control.transfer(to)
+        return await self.exchange.warm_transfer(self.id, to, briefing)
 
     def _pause_record(self) -> None:
         self.record_paused = True

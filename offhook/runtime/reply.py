@@ -13,13 +13,14 @@ from offhook.core.speech_model import Voiced
 from offhook.core.synthesizer import ReusableClause, Synthesizer, VoiceOptions
 from offhook.runtime.event_bus import EventBus
 from offhook.runtime.history import ReplyHistory
+from offhook.runtime.line import Line
 from offhook.runtime.notes import Notes
 from offhook.runtime.openings import Openings
 from offhook.runtime.reply_audio import ReplyAudio
 from offhook.runtime.secret_numbers import SecretNumbers
 from offhook.runtime.tasks import Tasks
 from offhook.runtime.tool_runner import ToolRunner
-from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
+from offhook.runtime.transport import PlayoutQueue, TurnListener
 from offhook.runtime.turns.reply_state import ReplyState
 from offhook.runtime.underruns import Underruns
 from offhook.runtime.voiced import VoicedPart
@@ -38,7 +39,7 @@ class ReplyContext:
     sample_rate: int
     synthesizer: Synthesizer
     playout: PlayoutQueue
-    control: CallControl
+    line: Line
     listener: TurnListener
     tools: ToolRunner
     notes: Notes
@@ -237,7 +238,7 @@ class Reply:
             self.writer.cancel()
 
     def _on_deadline(self) -> None:
-        if self._context.control.transferring:
+        if self._context.line.occupied:
             return self.restart_deadline()
         silent = Failure(f"the agent wrote nothing for {AGENT_DEADLINE:.0f} s")
         self.error = self._context.bus.failure("agent", silent)

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterable, Callable, Mapping
 
 from offhook.core import events
 from offhook.core.audio import Samples
-from offhook.core.errors import Failure
 from offhook.core.languages import language
 from offhook.core.languages.questions import last_question
 from offhook.runtime import latency
@@ -167,9 +166,8 @@ class ReplyQueue:
             self._machine.hang_up(with_reply=by is not None and by is self.current)
             self._step()
 
-    async def transfer(self, number: str) -> str:
+    async def played(self) -> bool:
+        """Wait for the words so far. Returns False if the caller has cut in."""
         if by := calling_reply():
             await by.wait_for_playout()
-            if by.cancelled:
-                raise Failure("the caller cut in, so the call was not transferred")
-        return await self._context.control.transfer(number)
+        return not (by and by.cancelled)

@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 
 from offhook.core import events
 from offhook.core.app import App
@@ -23,7 +24,9 @@ from offhook.engines.directory import ChosenVoice
 from offhook.media.echo import EchoGuard
 from offhook.runtime import messages
 from offhook.runtime.agent_run import calling_reply
+from offhook.runtime.answering.far_end import FarEnd
 from offhook.runtime.event_bus import EventBus
+from offhook.runtime.line import Line
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.notes import Notes
 from offhook.runtime.openings import Openings
@@ -78,10 +81,13 @@ class Session:
         self._connected_at: float | None = None
         self._tasks = Tasks(self._bus, self.fail)
         self._hooks = Hooks(call, self._tasks, self._bus)
+        self._playout, self.line = playout, Line(control, clock, sample_rate)
+        self.dial_events: list[events.Event] = []
+        """How far an outbound call has got. It is empty for any other."""
         self._tools = ToolRunner(
             clock,
             self._tasks,
-            lambda: control.transferring or self._replies.questions.active,
+            lambda: self.line.occupied or self._replies.questions.active,
             lambda name: self.turn_control.on_tool_news(name),
         )
         context = ReplyContext(
@@ -90,7 +96,7 @@ class Session:
             sample_rate,
             ChosenVoice(engines.synthesizer, call.engines),
             playout,
-            control,
+            self.line,
             listener or TurnListener(),
             self._tools,
             Notes(),
@@ -104,7 +110,9 @@ class Session:
         self.turn_control = TurnControl(call, context, engines.recogniser, self._gate, self.end)
         self._machine = self.turn_control.machine
         self._replies: ReplyQueue = self.turn_control.replies
-        call.attach(self._replies, self._bus)
+        self._far_end = FarEnd(call, context, self.turn_control)
+        self.line.on_change = self.turn_control.on_line_change
+        call.attach(self._replies, self._bus, self.line, self._far_end.wait_on_hold)
 
     # Its life
 
@@ -136,11 +144,23 @@ class Session:
         if self._connected_at is None:
             self._connected_at = self._clock.time()
             self._bus.connect()
-            if (greeting := self.call.greeting) == language("en").talk.greeting:  # the default
-                greeting = language(self.call.language).talk.greeting or greeting
-            if greeting:
-                self._machine.say(Say(greeting, "greeting"))
-            self.turn_control.start()
+            if self.dial_events:
+                on_answer = partial(self._hooks.try_run, self._app.on_answer)
+                self._tasks.spawn(self._far_end.open(on_answer, self._greet))
+            else:
+                self._greet()
+                self.turn_control.start()
+
+    def _greet(self) -> None:
+        if (greeting := self.call.greeting) == language("en").talk.greeting:  # the default
+            greeting = language(self.call.language).talk.greeting or greeting
+        if greeting:
+            self._machine.say(Say(greeting, "greeting"))
+
+    def dialled(self, status: str, **facts: str) -> None:
+        if not self.ended.is_set():
+            self.dial_events.append(event := {"type": "dial", "status": status, **facts})
+            self._bus.emit_now(event)
 
     def end(self, reason: str) -> None:
         if self.turn_control.stopped:  # also while a listener is being told of the end
@@ -168,11 +188,19 @@ class Session:
         """Audio from the caller at 16 kHz, in pieces of any size. More is due in `next_in` s."""
         if not self.ended.is_set():
             self._bus.notify(lambda observer: observer.on_caller_audio(samples))
+            if sink := self.line.sink:
+                return sink.push_audio(samples, next_in)
             with self.context():
                 self.turn_control.push_audio(samples, next_in)
 
     def pull_frame(self) -> Samples | None:
         """The next 20 ms for the caller, or None for silence."""
+        if sink := self.line.sink:
+            if (frame := sink.pull_frame()) is not None:
+                self._playout.taken()
+            self._bus.notify(lambda observer: observer.on_agent_audio(frame))
+            self._gate.on_agent_audio(frame, in_reply=False)
+            return frame
         frame = self._replies.read()
         self._bus.notify(lambda observer: observer.on_agent_audio(frame))
         self._gate.on_agent_audio(frame, in_reply=self._replies.current is not None)
@@ -182,6 +210,8 @@ class Session:
         return frame
 
     def press_key(self, digit: str) -> None:
+        if sink := self.line.sink:
+            return sink.press_key(digit)
         self.receive(json.dumps({"type": "dtmf", "digit": digit}))
 
     def receive(self, message: str | bytes) -> None:
@@ -210,6 +240,9 @@ class Session:
     def report(self, source: str, error: BaseException) -> None:
         """Log and count a failure that the call survives, and tell the client."""
         self._bus.report(source, error)
+
+    def observed(self, observer: CallObserver) -> AbstractContextManager[None]:
+        return self._bus.observed(observer)
 
     def context(self) -> AbstractContextManager[None]:
         """What is logged inside it is put down to this call."""

@@ -5,8 +5,26 @@ As they stand, they describe one that plays each frame as it is pulled and can d
 
 from typing import Protocol
 
+from offhook.core.audio import Samples
 from offhook.core.errors import Failure
 from offhook.runtime.history import ReplyHistory
+
+
+class AudioSink(Protocol):
+    """What a caller talks to. A `Session` is one."""
+
+    def push_audio(self, samples: Samples, next_in: float = 0.0) -> None: ...
+    def pull_frame(self) -> Samples | None: ...
+    def press_key(self, digit: str) -> None: ...
+
+
+class Exchange(Protocol):
+    """The server's side of a transfer."""
+
+    def check(self, to: str, suggested: bool) -> None:
+        """Raise unless a call may go there. `suggested`: a caller or a chat model chose it."""
+
+    async def warm_transfer(self, call_id: str, to: str, briefing: str) -> str: ...
 
 
 class PlayoutQueue:
@@ -35,6 +53,12 @@ class PlayoutQueue:
 class CallControl:
     transferring = False
     """The caller is being transferred, and hears nothing of this call unless that fails."""
+    held = False
+    """The other end has put the call on hold."""
+
+    def send_key(self, key: str) -> bool:
+        """Returns False if the wire has no signal for a key, which is then played as a tone."""
+        return False
 
     async def transfer(self, number: str) -> str:
         """Returns the carrier's result once the other party has answered."""

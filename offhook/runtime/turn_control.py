@@ -6,6 +6,7 @@ Read it from the top. The caller's audio enters at `push_audio`, and the recogni
 
 import asyncio
 from collections.abc import Callable
+from typing import Protocol
 
 from offhook.core.audio import FRAME_SECONDS, Samples
 from offhook.core.call import Expectation, is_speculative
@@ -17,6 +18,7 @@ from offhook.core.languages import language
 from offhook.core.languages.questions import expects
 from offhook.core.observer import on_behalf_of
 from offhook.core.recogniser import Recogniser, Transcript
+from offhook.core.turn_options import TurnOptions
 from offhook.runtime.endpointing.endpointer import Endpointer
 from offhook.runtime.history import append_user
 from offhook.runtime.live_call import LiveCall
@@ -30,6 +32,14 @@ from offhook.runtime.turns.machine import TurnMachine
 from offhook.runtime.vad_gate import VadGate
 
 _MUTED = 0.6  # seconds without audio after which the sender has stopped, not just stalled
+
+
+class Overhearing(Protocol):
+    """Follows the caller's speech in place of the agent."""
+
+    def options(self, usual: TurnOptions) -> TurnOptions: ...
+    def on_frame(self, audio: Samples, voiced: bool) -> None: ...
+    def on_turn(self, said: str) -> None: ...
 
 
 class TurnControl:
@@ -53,6 +63,7 @@ class TurnControl:
         """As the client was last told."""
         self.position = 0.0
         """Seconds of the caller's audio received so far."""
+        self.overheard_by: Overhearing | None = None
         self._gate = gate
         self._stt = SttSession(self._clock, recogniser, call.engines)
         self._audio = TurnAudio()
@@ -107,6 +118,9 @@ class TurnControl:
     def _on_frame(self, audio: Samples, voiced: bool) -> None:
         if voiced:
             self._times["spoken"] = self._clock.time()
+        if self.overheard_by:  # a recording, and then a person, are different voices
+            self.overheard_by.on_frame(audio, voiced)
+            self._gate.forget_caller()
         if self._gate.disowned:
             self.clear()
         speech = self.machine.speech
@@ -160,7 +174,7 @@ class TurnControl:
             self._apply_settings()
             if self.replies.questions.active:
                 self._context.tools.restart_timeouts()
-            elif self._context.tools.busy or self._context.control.transferring:
+            elif self._context.tools.busy or self._context.line.occupied:
                 machine.reset_idle(self._clock.time())
             while not self.stopped and (commands := machine.decide(self._clock.time())):
                 with on_behalf_of(self._bus):
@@ -182,7 +196,9 @@ class TurnControl:
         if not machine.holding:
             self._expected = call.expected
         expected, asking = self._expected or Expectation(call.turns), self.replies.questions.active
-        machine.options = expected.turns
+        listener = self.overheard_by
+        machine.options = listener.options(expected.turns) if listener else expected.turns
+        machine.mute = listener is not None
         machine.has_news = bool(self._context.notes.results) and not asking
         machine.language = language(call.language)
         self._gate.threshold = machine.options.threshold
@@ -212,6 +228,8 @@ class TurnControl:
                 self._bus.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
             case do.AddToHistory(said):
                 append_user(call.history, said)
+                if self.overheard_by:
+                    self.overheard_by.on_turn(said)
             case do.Backchannel(said):
                 self._context.notes.backchannels.append(said)
             case do.ResetStt(said):
@@ -275,6 +293,11 @@ class TurnControl:
     def cancel(self) -> None:
         self.machine.cancel()
         self.step()
+
+    def on_line_change(self) -> None:
+        """The caller has been taken from the agent, or given back."""
+        self.machine.reset_idle(self._clock.time())
+        self.clear()
 
     def reconsider(self) -> None:
         """The history or the settings have changed, so a reply begun early is out of date."""

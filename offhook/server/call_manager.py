@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Callable, Mapping
 
 from offhook.core.app import App, Rejected
+from offhook.core.call import AnsweredBy
 from offhook.core.devices import ruined
 from offhook.core.errors import describe, for_client
 from offhook.core.settings import Settings
@@ -22,6 +23,7 @@ from offhook.records.recorder import Recorder
 from offhook.runtime.live_call import LiveCall
 from offhook.runtime.openings import Openings
 from offhook.runtime.session import CallEngines, Session
+from offhook.runtime.transport import Exchange
 from offhook.runtime.vad_gate import Detector
 from offhook.server.engine_loader import Engines
 from offhook.server.load_gauge import LoadGauge
@@ -32,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _CALLS_A_CORE = 6  # that one embedded model is trusted with before any call has been measured
 _SHUTTING_DOWN = "the server is shutting down"
+_CARRIERS_VERDICTS: dict[str, AnsweredBy] = {"human": "person", "machine": "voicemail"}
 _DRAIN_POLL = 0.05  # seconds
 
 
@@ -54,6 +57,7 @@ class CallManager:
         """The IP address that the server is bound to."""
         self.telemetry = Telemetry(settings, lambda: engines.workers, lambda: len(self.calls))
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
+        self.exchange: Exchange | None = None
         self._make_gauge = gauge
         self._app = app
         self._openings = Openings()
@@ -108,13 +112,15 @@ class CallManager:
         assert engines.recogniser and engines.synthesizer and engines.chat
         call = LiveCall(
             id=f"call_{self.with_node(secrets.token_hex(12))}",
-            agent=self._app.agent,
+            agent=(app := leg.app or self._app).agent,
             chat=engines.chat,
             metadata=dict(metadata),
             greeting=settings.greeting,
             language=settings.language,
             turns=settings.turns,
             engines=engines.directory,
+            answered_by=_CARRIERS_VERDICTS.get(metadata.get("answered_by", "").partition("_")[0]),
+            exchange=self.exchange,
         )
         call_engines = CallEngines(
             engines.recogniser, engines.synthesizer, self.detector, openings=self._openings
@@ -128,7 +134,7 @@ class CallManager:
         debug_errors, client = self.debug_errors, clients.current()
         session = Session(
             call,
-            self._app,
+            app,
             call_engines,
             loop,
             sample_rate,
@@ -146,7 +152,9 @@ class CallManager:
             del self.calls[call.id], self.callers[call.id]
             await session.aclose()
             if isinstance(error, Rejected):
-                raise Refusal(403, describe(error) or "the call was rejected") from None
+                refusal = Refusal(403, describe(error) or "the call was rejected")
+                refusal.sip_status = error.sip_status
+                raise refusal from None
             if isinstance(error, Exception):
                 with session.context():
                     log.exception("the start hook failed")
@@ -202,9 +210,9 @@ class CallManager:
     async def _run(self, session: Session, leg: Leg) -> None:
         call = session.call
         running = asyncio.create_task(session.run())
-        limit = asyncio.get_running_loop().call_later(
-            self.settings.max_call_length, session.end, "too_long"
-        )
+        longest = self.settings.max_call_length
+        longest = min(longest, self.settings.dial_max_length) if leg.outbound else longest
+        limit = asyncio.get_running_loop().call_later(longest, session.end, "too_long")
         try:
             with session.context():
                 log.info("started")

@@ -60,6 +60,8 @@ def run(server: Server, bind: Bind = listen, ready: Callable[[], None] | None = 
         sweeping = asyncio.create_task(gc_tuning.sweep(server.calls))
         try:
             await asyncio.sleep(0)  # its first collection is a long one
+            if server.sip and server.settings.sip_port is not None:
+                log.info("SIP is on port %d", server.sip.network.port)
             ready() if ready else print(f"offhook is ready: open {server.url}", flush=True)
             while not (terminated.is_set() or devices.ruined()):
                 with contextlib.suppress(TimeoutError):

@@ -5,6 +5,7 @@ import logging
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -22,15 +23,18 @@ from offhook.http.errors import Refusal, refusals
 from offhook.http.listener import listen, local_url, serving
 from offhook.http.routes import Allow, allow
 from offhook.http.tokens import TokenIssuer
-from offhook.server import page
+from offhook.server import dial_routes, page
 from offhook.server.agent_loader import chat_agents
 from offhook.server.call_manager import CallManager
+from offhook.server.dialer import Dialer
 from offhook.server.engine_loader import Engines
 from offhook.server.load_gauge import LoadGauge
 from offhook.signaling import ice, webrtc
 from offhook.signaling.phone.routes import Phones
 from offhook.signaling.realtime_routes import RealtimeRoutes
+from offhook.signaling.sip import agent as sip
 from offhook.speech_api import routes as speech
+from offhook.transports.monitor import MonitorRoutes
 from offhook.transports.rest import LiveCallRoutes
 
 log = logging.getLogger(__name__)
@@ -77,6 +81,8 @@ class Server:
         self.manager = CallManager(app, settings, engines or Engines(), gauge)
         self.calls = self.manager.calls
         self.phones = Phones(self.manager)
+        self.dialer = self.manager.exchange = Dialer(self.manager, self.phones)
+        self.sip: sip.UserAgent | None = None
         self.requests: set[asyncio.Task[None]] = set()
         self._header_timeout, self._task_timeout = header_timeout, task_timeout
         self._chat_agents = [] if settings.speech_only else chat_agents(app, *others)
@@ -91,7 +97,11 @@ class Server:
                 web.post("/v1/tokens", tokens.create),
                 *page.routes(),
                 *ice.routes(settings),
-                *webrtc.routes(self.manager),
+                *webrtc.routes(
+                    self.manager, partial(dial_routes.create, self.manager, self.dialer)
+                ),
+                *dial_routes.routes(self.manager, self.dialer),
+                *MonitorRoutes(self.manager).routes(),
                 *LiveCallRoutes(self.manager).routes(),
                 *RealtimeRoutes(self.manager, tokens, app.agent, default).routes(),
                 *self.phones.routes(),
@@ -116,10 +126,16 @@ class Server:
         settings = self.settings
         if settings.audiosocket_port is not None:
             await self.phones.listen(bind(settings.audiosocket_host, settings.audiosocket_port))
+        if sip.wanted(settings):
+            self.sip = self.dialer.sip = sip.UserAgent(self.manager)
+            await self.sip.listen()
         for agent in self._chat_agents:
             await agent.tools.list()
         await self.manager.engines.load(settings, self._chat_agents)
         self.manager.closed = None
+        self.dialer.start()
+        if self.sip:
+            self.sip.register()
 
     async def drain(self) -> None:
         """Take no more work, and wait for the calls, requests and sockets in progress."""
@@ -129,7 +145,9 @@ class Server:
         log.info("draining for up to %g s; calls in progress: %d", seconds, len(self.calls))
         try:
             async with asyncio.timeout(seconds):
-                await self.manager.drain(self.phones.expecting)
+                await self.manager.drain(
+                    lambda: self.phones.expecting() or bool(self.sip and self.sip.calls)
+                )
                 if self.requests:
                     await asyncio.wait(self.requests)
         except TimeoutError:
@@ -140,10 +158,10 @@ class Server:
 
         If it is cancelled it abandons them, and still closes the records and the engines.
         """
+        self.dialer.stop()
         try:
-            await asyncio.gather(
-                self.manager.close(self._task_timeout), self.phones.close(_HANG_UP_WAIT)
-            )
+            lines = [each.close(_HANG_UP_WAIT) for each in (self.phones, self.sip) if each]
+            await asyncio.gather(self.manager.close(self._task_timeout), *lines)
         finally:
             if self.requests:
                 await asyncio.wait(self.requests, timeout=_RESPONSE_WAIT)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from aiortc import RTCIceServer, RTCSessionDescription
 
 from offhook.core.errors import describe
@@ -17,17 +18,20 @@ from offhook.transports.leg import CallHost, Leg
 from offhook.transports.webrtc import WebRtcTransport
 
 
-def routes(host: CallHost) -> list[web.RouteDef]:
+def routes(host: CallHost, dial: Handler) -> list[web.RouteDef]:
+    """`dial` takes a POST of JSON, which shares the path of an offer."""
     delete = partial(hang_up, host, 204)
     return [
-        web.post("/v1/calls", allow(Allow.TOKEN | Allow.NEW_CALL, partial(create, host))),
+        web.post("/v1/calls", allow(Allow.TOKEN | Allow.NEW_CALL, partial(create, host, dial))),
         web.delete("/v1/calls/{id}", allow(Allow.TOKEN | Allow.HANG_UP, delete)),
     ]
 
 
-async def create(host: CallHost, request: web.Request) -> web.Response:
+async def create(host: CallHost, dial: Handler, request: web.Request) -> web.StreamResponse:
+    if request.content_type == "application/json":
+        return await dial(request)
     if request.content_type != "application/sdp":
-        raise Refusal(415, "send the SDP offer with Content-Type: application/sdp")
+        raise Refusal(415, "the Content-Type must be application/sdp, or application/json to dial")
     host.check_room()
     return await answer(host, request, await bodies.read(request, offer.MAX_BYTES))
 

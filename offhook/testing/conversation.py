@@ -60,6 +60,7 @@ class Conversation:
         llm_key: str | None = None,
         greeting: str = "",
         language: str = "en",
+        outbound: bool = False,
         metadata: Mapping[str, str] | None = None,
         strict: bool = True,
         observers: Callable[[Call, Clock, int], Iterable[CallObserver]] = lambda *_: (),
@@ -91,6 +92,8 @@ class Conversation:
             call, app, used, self.clock, SAMPLE_RATE, observers=watching, debug_errors=True
         )
         self.session.listeners.append(self.events.append)
+        if outbound:
+            self.session.dialled("answered")
         self._listened = 0  # events already reported by `listen`
 
     async def __aenter__(self) -> Self:

@@ -7,22 +7,24 @@ Out: every 20 ms the leg calls `send_audio`, which encodes and sends `leg.sink.p
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import nullcontext
 from typing import Any, Protocol
 
-from offhook.core.audio import Samples
+from offhook.core.app import App
 from offhook.core.clock import Alarm
 from offhook.core.errors import Failure, Private
 from offhook.core.settings import Settings
 from offhook.engines.loaded import LoadedEngines
+from offhook.http.errors import Refusal
 from offhook.media.metronome import Metronome
 from offhook.runtime.session import Session
-from offhook.runtime.transport import CallControl, PlayoutQueue, TurnListener
+from offhook.runtime.transport import AudioSink, CallControl, PlayoutQueue, TurnListener
 from offhook.transports.limits import Limits
 
 log = logging.getLogger(__name__)
 
+RESULT_WAIT = 0.02  # seconds for whoever asked for a transfer to get its result before the end
 _HANG_UP_WAIT = 15.0  # seconds, for a hang-up through a carrier's API and its retries
 
 
@@ -46,12 +48,21 @@ class Transport(PlayoutQueue, CallControl, ABC):
         return 0.0
 
 
-class AudioSink(Protocol):
-    """What a leg's caller talks to. A `Session` is one."""
+class Outbound(Transport):
+    """One that begins the call. `hang_up` may come at any point of `ring`."""
 
-    def push_audio(self, samples: Samples, next_in: float = 0.0) -> None: ...
-    def pull_frame(self) -> Samples | None: ...
-    def press_key(self, digit: str) -> None: ...
+    sample_rate: int
+
+    @abstractmethod
+    async def ring(self, on_ringing: Callable[[], None]) -> None:
+        """Returns once audio gets through, or raises `NotAnswered` or another `OffhookError`."""
+
+
+class NotAnswered(Failure):
+    def __init__(self, outcome: str, cause: str) -> None:
+        """`outcome` is `busy`, `no_answer` or `failed`."""
+        super().__init__(cause)
+        self.outcome = outcome
 
 
 class CallHost(Protocol):
@@ -89,7 +100,9 @@ class Leg:
 
     def __init__(self, host: CallHost, transport: Transport) -> None:
         self.host, self.transport = host, transport
-        self.opened = False
+        self.opened = self.connected = self.outbound = False
+        self.app: App | None = None
+        """In place of the server's."""
         self.end_reason: str | None = None
         self._loop = asyncio.get_running_loop()
         self._deadline = Alarm(self._loop, self._on_deadline)
@@ -115,7 +128,7 @@ class Leg:
             raise
         if self.end_reason:  # the caller left while the start hook ran
             self.session.end(self.end_reason)
-        else:
+        elif not self.outbound:  # whose ringing has a deadline of its own
             self._await_connection()
 
     def start_audio(self) -> None:
@@ -127,6 +140,7 @@ class Leg:
         """Audio gets through. The agent may speak after `delay` seconds, or at a later call."""
         if self.end_reason or self.session.ended.is_set():
             return
+        self.connected = True
         self._deadline.set(None)
         self.start_audio()
         if delay:
@@ -157,6 +171,12 @@ class Leg:
         if not self.end_reason:
             self._report("call", error)
             self.end("error")
+
+    def refused(self, refusal: Refusal) -> None:
+        if refusal.status in (403, 500):  # a hook's author may have put a number in the words
+            self.warn("the start hook refused it", str(refusal))
+        else:
+            self.warn(str(refusal))
 
     def warn(self, cause: str, detail: str = "") -> None:
         """Each cause is logged once. `detail` may be the other party's own text."""

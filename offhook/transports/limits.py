@@ -21,6 +21,12 @@ class Limits:
     """After its time, until a carrier's mark is taken as lost, and its audio as played."""
     transfer_outcome: float = 45.0
     """For news of a transfer. A carrier rings a little longer than the 30 that it is told."""
+    sip_round_trip: float = 0.5
+    """SIP's T1, of which its other timers are multiples."""
+    sip_session: int = 90
+    """The shortest session timer that is agreed to."""
+    rtp_silence: float = 120.0
+    """Without a packet from a SIP peer that has sent some, and has not put the call on hold."""
     unread_events: float = 30.0
     """For a listener to a call's server-sent events to read on."""
     realtime_session: float = 3600.0

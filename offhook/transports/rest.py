@@ -79,6 +79,9 @@ class LiveCallRoutes:
             raise Refusal(429, f"a call's events may have at most {MAX_LISTENERS} listeners")
         unread: asyncio.Queue[Event] = asyncio.Queue()
 
+        for event in session.dial_events:  # these began before its id was known
+            unread.put_nowait(event)
+
         def listen(event: Event) -> None:
             if unread.qsize() < _MAX_UNREAD:
                 unread.put_nowait(event)

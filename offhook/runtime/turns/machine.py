@@ -231,6 +231,8 @@ class TurnMachine(TurnState):
 
     def _say_next(self, now: float) -> Iterator[do.Command]:
         """Nobody has the turn: say what waits, hang up, follow up, or prompt an idle caller."""
+        if self.mute and not self._hang_up_reason:
+            return
         if self._say_queue:
             say = self._say_queue.popleft()
         elif self._hang_up_reason:

@@ -72,6 +72,8 @@ class TurnState:
         """Whether the agent may run before the turn is over."""
         self.has_news = False
         """Whether a tool's result is waiting for the agent to tell it."""
+        self.mute = False
+        """Whether what waits to be said must go on waiting."""
         self.turn = 0
         self._guesses_hold = True  # the last guess was what the final said
         self._marks = itertools.count(1)
@@ -162,12 +164,12 @@ class TurnState:
     def unsay(self, say: Say) -> None:
         self._say_queue = deque(each for each in self._say_queue if each is not say)
 
-    def hang_up(self, with_reply: bool) -> None:
+    def hang_up(self, with_reply: bool, reason: str = "agent") -> None:
         """Asked by the current reply, it stands or falls with it. Otherwise it is final."""
         if with_reply and self._reply:
-            self._reply.hang_up = "agent"
+            self._reply.hang_up = reason
         else:
-            self._hang_up_reason = "agent"
+            self._hang_up_reason = reason
 
     def commit(self) -> None:
         if self._speech:

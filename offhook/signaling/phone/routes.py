@@ -7,13 +7,14 @@ from functools import partial
 
 from aiohttp import web
 
-from offhook.core.errors import Failure
+from offhook.core.errors import Failure, OffhookError
+from offhook.core.settings import flag
 from offhook.http import bodies, clients
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
-from offhook.signaling.phone import webhooks
+from offhook.signaling.phone import more_webhooks, webhooks
 from offhook.signaling.phone.tickets import Tickets, checked, new_uuid
-from offhook.transports.leg import CallHost, Leg
+from offhook.transports.leg import CallHost, Leg, Outbound
 from offhook.transports.phone.audiosocket import AudioSocket
 from offhook.transports.phone.bridge import Bridge
 from offhook.transports.phone.stream import MAX_MESSAGE
@@ -29,7 +30,9 @@ class Phones:
         self.legs: set[Leg] = set()
         self._host = host
         self._settings = host.settings
-        self._carriers = (webhooks.TwilioWebhooks(host), webhooks.TelnyxWebhooks(host))
+        self._twilio, self._telnyx = webhooks.TwilioWebhooks(host), webhooks.TelnyxWebhooks(host)
+        self._carriers = self._twilio, self._telnyx, *(each(host) for each in more_webhooks.ALL)
+        self._dials_by = self._dialling_carrier()
         self._asterisk_tickets = Tickets[dict[str, str]]()
         self._listener: asyncio.Server | None = None
 
@@ -39,12 +42,35 @@ class Phones:
             root, rule = f"/v1/{each.carrier.name}", Allow[each.carrier.name.upper()]
             stream = allow(rule, partial(self._stream, each))
             routes += [
-                web.post(f"{root}/voice", allow(rule, each.voice)),
-                web.post(f"{root}/transfer/{{ticket}}", allow(rule, each.transfer)),
                 web.get(f"{root}/stream", stream),
                 web.get(f"{root}/stream/{{ticket}}", stream),
             ]
+            for name in each.paths:
+                path = f"{root}/{name}" + "/{ticket}" * (name != "voice")
+                routes.append(web.post(path, allow(rule, getattr(each, name))))
         return routes
+
+    def dial(self, to: str, caller: str | None) -> Outbound:
+        if not self._dials_by:
+            ways = "--sip-trunk, --twilio-account-sid or --telnyx-connection-id"
+            raise Refusal(400, f"a number can be dialled only with {ways}")
+        if not caller:
+            raise Refusal(400, "a carrier needs the number to call from, or --dial-from", "from")
+        return self._dials_by.new_dialled(to, caller)
+
+    def _dialling_carrier(self) -> webhooks.Webhooks | None:
+        settings = self._settings
+        ways = {"twilio_account_sid": "twilio_auth_token", "telnyx_connection_id": "telnyx_api_key"}
+        chosen = [name for name in ("sip_trunk", *ways) if getattr(settings, name)]
+        if len(chosen) > 1:
+            raise OffhookError(
+                f"{' and '.join(map(flag, chosen))} both dial numbers; give only one"
+            )
+        if not chosen or chosen[0] not in ways:
+            return None
+        if not (settings.public_url and getattr(settings, ways[chosen[0]])):
+            raise OffhookError(f"{flag(chosen[0])} needs {flag(ways[chosen[0]])} and --public-url")
+        return self._twilio if settings.twilio_account_sid else self._telnyx
 
     async def listen(self, listener: socket.socket) -> None:
         """Take AudioSocket calls."""
@@ -79,6 +105,9 @@ class Phones:
         if not (connection := request.transport):
             return websocket
         if not (stream and stream.resume(connection, websocket)):
+            if stream and stream.leg.outbound:  # it has ended, and must not become a new call
+                await websocket.close()
+                return websocket
             self._start(stream := hooks.new_stream(request, websocket, announced), connection)
         # A closed socket cancels this handler but not the leg, which may yet read a `stop`.
         await stream.leg.wait_closed()

@@ -9,9 +9,9 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from aiohttp import web
@@ -28,6 +28,7 @@ from offhook.signaling.phone import transfers
 from offhook.signaling.phone.tickets import Tickets, checked
 from offhook.transports.leg import CallHost
 from offhook.transports.phone.carriers import Carrier, Telnyx, Twilio, markup, tag
+from offhook.transports.phone.dialled import DialledStream
 from offhook.transports.phone.stream import FAILURES, Stream
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,9 @@ log = logging.getLogger(__name__)
 Form = Iterable[tuple[str, str]]
 
 MAX_FORM = 64 * 1024
-_SIGNED_FOR = 300  # seconds for which a signature of Telnyx's is good
+SIGNED_FOR = 300  # seconds for which a signature that holds its time is good
 _IDS = {"From": "from", "To": "to", "CallSid": "call_id", "AccountSid": "account_id"}
+_IDS |= {"CallUUID": "call_id", "AnsweredBy": "answered_by", "Direction": "direction"}
 
 
 class Announced(NamedTuple):
@@ -51,12 +53,15 @@ class Announced(NamedTuple):
 
 class Webhooks(ABC):
     carrier: type[Carrier]
+    paths: tuple[str, ...] = ("voice", "transfer", "dial")
+    """The webhooks that it has."""
     _flags: str  # those that hold the carrier's credentials
 
     def __init__(self, host: CallHost, guarded: bool) -> None:
         """`guarded`: the server has credentials of this carrier's."""
         self.tickets = Tickets[Announced]()
         self._transferring: dict[str, Stream] = {}  # by the ticket in the URL of the callbacks
+        self._dialling: dict[str, DialledStream] = {}  # in the same way
         self._host = host
         self._settings = host.settings
         self._guarded = guarded
@@ -65,19 +70,19 @@ class Webhooks(ABC):
     def admit_stream(self, request: web.Request) -> Announced | None:
         """Spend the ticket of a stream, or raise a `Refusal`. None if it needs no ticket."""
 
-    @abstractmethod
     def _connect_markup(self, url: str, metadata: Mapping[str, str]) -> str:
         """Tells the carrier to open a stream at `url`, and to end the call when that ends."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _admit_webhook(self, request: web.Request, body: bytes) -> str:
         """Returns its signature, or raises a `Refusal`."""
+        raise NotImplementedError
 
     async def voice(self, request: web.Request) -> web.Response:
         body = await bodies.read(request, MAX_FORM)
         signature = self._admit_webhook(request, body)
         self._host.check_room()
-        return self._connect(request, Announced(_metadata(request, body), signature))
+        return self._connect(request, Announced(_metadata(request.query, body), signature))
 
     async def transfer(self, request: web.Request) -> web.Response:
         return self._on_transfer_callback(request, await bodies.read(request, MAX_FORM))
@@ -91,8 +96,28 @@ class Webhooks(ABC):
         if outcome not in FAILURES:
             return _xml(markup(tag("Hangup")) if "DialCallStatus" in fields else markup())
         # If the call is no longer here, as after a restart, the caller gets a new one.
-        metadata = _metadata(request, body) | {"transfer_failed": outcome}
+        metadata = _metadata(request.query, body) | {"transfer_failed": outcome}
         return self._connect(request, Announced(metadata, signature, stream))
+
+    async def dial(self, request: web.Request) -> web.Response:
+        return self._on_dial_callback(request, await bodies.read(request, MAX_FORM))
+
+    def _on_dial_callback(self, request: web.Request, body: bytes) -> web.Response:
+        """A call that we placed has a new status, or has been answered and needs markup."""
+        signature, fields = self._admit_webhook(request, body), dict(form(body))
+        stream = self._dialling.get(request.match_info["ticket"])
+        if stream and "answered" in request.query and not stream.leg.end_reason:
+            stream.progress("answered", _metadata({}, body))
+            return self._connect(request, Announced({}, signature, stream))
+        if stream:
+            stream.progress(fields.get("CallStatus", ""))
+        return _xml(markup(tag("Hangup")) if "answered" in request.query else markup())
+
+    def new_dialled(self, to: str, caller: str) -> DialledStream:
+        base = (self._settings.public_url or "").rstrip("/")
+        urls = partial(self._transfer_url, base), partial(self._return_url, base)
+        own = partial(self._callback_url, self._dialling, f"{base}/v1/{self.carrier.name}/dial")
+        return DialledStream(self.carrier(self._settings, None), to, caller, own, *urls)
 
     def new_stream(
         self, request: web.Request, socket: web.WebSocketResponse, announced: Announced | None
@@ -102,13 +127,17 @@ class Webhooks(ABC):
         urls = partial(self._transfer_url, base), partial(self._return_url, base)
         return Stream(socket, promised, carrier, *urls)
 
+    def _transfer_url(self, base: str, stream: Stream) -> AbstractContextManager[str]:
+        route = f"{base}/v1/{self.carrier.name}/transfer"
+        return self._callback_url(self._transferring, route, stream)
+
     @contextmanager
-    def _transfer_url(self, base: str, stream: Stream) -> Iterator[str]:
-        self._transferring[ticket := self._new_ticket()] = stream
+    def _callback_url(self, waiting: dict[str, Any], route: str, stream: Stream) -> Iterator[str]:
+        waiting[ticket := self._new_ticket()] = stream
         try:
-            yield f"{base}/v1/{self.carrier.name}/transfer/{ticket}"
+            yield f"{route}/{ticket}"
         finally:
-            del self._transferring[ticket]
+            del waiting[ticket]
 
     def _return_url(self, base: str, stream: Stream) -> str:
         return self._stream_url(base, self._issue(Announced({}, returns_to=stream)))
@@ -187,7 +216,7 @@ class TwilioWebhooks(Webhooks):
         given = request.headers.get("X-Twilio-Signature", "")
         token = secret(self._settings.twilio_auth_token)
         wanted = (twilio_signature(token, each, fields) for each in _spellings(url))
-        self._admit(request, bool(token) and any(_same(given, each) for each in wanted))
+        self._admit(request, bool(token) and any(same(given, each) for each in wanted))
         return given
 
 
@@ -206,7 +235,7 @@ class TelnyxWebhooks(Webhooks):
             )
         super().__init__(host, guarded=bool(settings.telnyx_public_key or token))
         # A signature's time may be as far ahead of ours as behind.
-        self._spent = Tickets[bool](capacity=math.inf, life=2 * _SIGNED_FOR)
+        self._spent = Tickets[bool](capacity=math.inf, life=2 * SIGNED_FOR)
 
     def _connect_markup(self, url: str, metadata: Mapping[str, str]) -> str:
         codec, sample_rate = FORMATS[self._settings.telnyx_format]
@@ -224,7 +253,7 @@ class TelnyxWebhooks(Webhooks):
     def admit_stream(self, request: web.Request) -> Announced | None:
         announced = self.tickets.redeem(request.match_info.get("ticket", ""))
         given = request.headers.get("X-Telnyx-Streaming-Auth-Token", "")
-        self._admit(request, bool(announced or (self._token and _same(given, self._token))))
+        self._admit(request, bool(announced or (self._token and same(given, self._token))))
         return announced
 
     def _on_transfer_callback(self, request: web.Request, body: bytes) -> web.Response:
@@ -242,6 +271,13 @@ class TelnyxWebhooks(Webhooks):
         self._admit(request, fresh, "this webhook has been answered before")
         return signature
 
+    def _on_dial_callback(self, request: web.Request, body: bytes) -> web.Response:
+        event = transfers.call_control_event(body)
+        if event and (stream := self._dialling.get(request.match_info["ticket"])):
+            ringing = "ringing" if event["event_type"] == "call.initiated" else ""
+            stream.progress(transfers.call_control_outcome(event, "") or ringing)
+        return web.Response()
+
     def _verified(self, body: bytes, headers: Mapping[str, str]) -> str:
         """The webhook's signature, if it is a good one."""
         with suppress(KeyError, ValueError, InvalidSignature):
@@ -251,7 +287,7 @@ class TelnyxWebhooks(Webhooks):
             Ed25519PublicKey.from_public_bytes(key).verify(signature, f"{stamp}|".encode() + body)
             # Base64 has other spellings of the same bytes, which would hide a replay.
             usual = base64.b64encode(signature).decode() == given
-            return given if usual and abs(time.time() - int(stamp)) <= _SIGNED_FOR else ""
+            return given if usual and abs(time.time() - int(stamp)) <= SIGNED_FOR else ""
         return ""
 
     def _issue(self, announced: Announced) -> str:
@@ -277,7 +313,7 @@ def _spellings(url: str) -> Iterator[str]:
                 yield f"{scheme}://{host}{each}{path}/"
 
 
-def _same(given: str, wanted: str) -> bool:
+def same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
@@ -285,10 +321,10 @@ def form(body: bytes) -> Form:
     return parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
 
 
-def _metadata(request: web.Request, body: bytes) -> dict[str, str]:
+def _metadata(query: Mapping[str, str], body: bytes) -> dict[str, str]:
     """The webhook's query string holds the custom parameters."""
     ids = {_IDS[name]: text for name, text in form(body) if name in _IDS}
-    return checked({**request.query, **ids})
+    return checked({**query, **ids})
 
 
 def _xml(text: str) -> web.Response:

@@ -45,10 +45,7 @@ class Bridge(Transport):
         except (OSError, EOFError):
             self._on_disconnect("dropped")
         except Refusal as refusal:
-            if refusal.status in (403, 500):  # a hook's author may have put a number in the words
-                self.leg.warn("the start hook refused it", str(refusal))
-            else:
-                self.leg.warn(str(refusal))
+            self.leg.refused(refusal)
         except Failure as failure:
             self.leg.warn(failure.summary, failure.detail)
             self.leg.end("error")
@@ -82,7 +79,7 @@ class Bridge(Transport):
         self.leg.end(reason, "the connection dropped" if lost else "")
 
     def linger(self) -> float:
-        return _LINGER if self.leg.end_reason in ("agent", "idle") else 0.0
+        return _LINGER if self.leg.end_reason in ("agent", "idle", "voicemail") else 0.0
 
     def close(self) -> None:
         self._reading.cancel()

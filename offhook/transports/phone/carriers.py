@@ -1,7 +1,8 @@
-"""How Twilio and Telnyx differ during a call: their `start` messages and their APIs."""
+"""How carriers differ during a call, and Twilio and Telnyx: their messages and their APIs."""
 
 import asyncio
 import base64
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from yarl import URL
 
 from offhook.core.errors import BackendError, Failure
 from offhook.core.settings import Settings, secret
-from offhook.core.validation import read_object
+from offhook.core.validation import read_json, read_object
 from offhook.engines.service import error_message
 from offhook.media.formats import FORMATS, LINEAR, Format
 
@@ -43,6 +44,10 @@ class Carrier(ABC):
     name: str
     in_order = True
     call_control = False
+    says_stop = True
+    """Or else it only closes the socket when the caller hangs up."""
+    chunk = 1
+    """The frames that a message of audio must have."""
     outbound: Format
     """Of the audio that we send. It is there once `read_start` has returned."""
 
@@ -62,9 +67,26 @@ class Carrier(ABC):
     def read_start(self, message: dict[str, Any]) -> Format:
         """Take in a stream's `start`, and return the format of the audio that will come."""
 
-    @abstractmethod
+    def read(self, message: str | bytes) -> Any:
+        """A message of the carrier's, as Twilio would have put it. Or a `ValueError`."""
+        return read_json(message, lenient=True)
+
+    def media(self, payload: bytes) -> str | bytes:
+        return self._message("media", media={"payload": base64.b64encode(payload).decode()})
+
+    def mark(self, name: str) -> str:
+        return self._message("mark", mark={"name": name})
+
+    def clear(self) -> str:
+        return self._message("clear")
+
     async def transfer(self, number: str, callback: str) -> str:
         """Returns the status that its API gives. The outcome comes later, at `callback`."""
+        raise Failure(f"a call from {self.name} can be transferred only with a briefing")
+
+    async def place(self, to: str, caller: str, callback: str) -> None:
+        """Dial. The carrier tells `callback` how that goes."""
+        raise NotImplementedError
 
     async def restart_stream(self, url: str) -> None:
         """Only under Call Control. With markup, the answer to a callback does it."""
@@ -73,10 +95,13 @@ class Carrier(ABC):
     async def hang_up(self) -> None:  # noqa: B027
         """With markup, closing the stream does it."""
 
+    def _message(self, event: str, **body: object) -> str:
+        return json.dumps({"event": event, **self.envelope, **body}, separators=(",", ":"))
+
     def _describe(self, details: Mapping[str, object], outbound: Format) -> None:
         """The first stream settles these. A later one brings the caller back from a transfer."""
         if not hasattr(self, "outbound"):
-            self.metadata, self.outbound = {**_texts(details), **(self._announced or {})}, outbound
+            self.metadata, self.outbound = {**texts(details), **(self._announced or {})}, outbound
 
     def _dial(self, number: str, callback: str) -> str:
         """The carrier tells `callback` of an answer, and asks it what to do once the dial is over.
@@ -98,19 +123,41 @@ class Twilio(Carrier):
     def read_start(self, message: dict[str, Any]) -> Format:
         start = message["start"]
         audio = start.get("mediaFormat") or {}
-        format = _format(audio.get("encoding"), audio.get("sampleRate"))
-        ids = _texts({"call_id": start.get("callSid"), "account_id": start.get("accountSid")})
+        format = audio_format(audio.get("encoding"), audio.get("sampleRate"))
+        ids = texts({"call_id": start.get("callSid"), "account_id": start.get("accountSid")})
         self.envelope = {"streamSid": str(message.get("streamSid") or start["streamSid"])}
         self._describe((start.get("customParameters") or {}) | ids, format)
         return format
 
     async def transfer(self, number: str, callback: str) -> str:
-        if not (token := secret(self._settings.twilio_auth_token)):
+        if not secret(self._settings.twilio_auth_token):
             raise Failure("a transfer needs --twilio-auth-token")
+        order = {"Twiml": self._dial(number, callback)}
+        return _status(await self._post("Calls", f"{self.call_id}.json", data=order))
+
+    async def place(self, to: str, caller: str, callback: str) -> None:
+        settings = self._settings
+        self._describe({"account_id": settings.twilio_account_sid}, FORMATS["pcmu"])
+        order = [("To", to), ("From", caller), ("Url", f"{callback}?answered=1")]
+        order += [
+            ("Timeout", f"{settings.dial_timeout:.0f}"),
+            ("TimeLimit", str(_longest(settings))),
+        ]
+        order += [("StatusCallback", callback)]
+        order += [("StatusCallbackEvent", each) for each in ("ringing", "completed")]
+        placed = await self._post("Calls.json", data=order)
+        self.metadata = {**self.metadata, **texts({"call_id": placed.get("sid")})}
+
+    async def hang_up(self) -> None:
+        """A call that still rings has no stream to close."""
+        if not self.envelope:
+            await self._post("Calls", f"{self.call_id}.json", data={"Status": "completed"})
+
+    async def _post(self, *path: str, **body: Any) -> dict[str, Any]:
         api, account = self._settings.twilio_api_url, self.metadata.get("account_id", "")
-        url = _url(api, "2010-04-01/Accounts", account, "Calls", f"{self.call_id}.json")
-        login = "Basic " + base64.b64encode(f"{account}:{token}".encode()).decode()
-        return await _post("Twilio", url, login, data={"Twiml": self._dial(number, callback)})
+        login = f"{account}:{secret(self._settings.twilio_auth_token)}".encode()
+        url = _url(api, "2010-04-01/Accounts", account, *path)
+        return await _post("Twilio", url, f"Basic {base64.b64encode(login).decode()}", **body)
 
 
 class Telnyx(Carrier):
@@ -122,13 +169,13 @@ class Telnyx(Carrier):
     def read_start(self, message: dict[str, Any]) -> Format:
         start, self.call_control = message["start"], self._announced is None
         audio = start.get("media_format") or {}
-        format = _format(audio.get("encoding"), audio.get("sample_rate"))
+        format = audio_format(audio.get("encoding"), audio.get("sample_rate"))
         custom = start.get("custom_parameters") or {}
         if isinstance(custom, list):
             custom = {each["name"]: each["value"] for each in custom}
         own = {name: start.get(name) for name in ("from", "to", "client_state")}
         outbound = format if self.call_control else FORMATS[self._settings.telnyx_format]
-        self._describe(custom | _texts(own | {"call_id": start.get("call_control_id")}), outbound)
+        self._describe(custom | texts(own | {"call_id": start.get("call_control_id")}), outbound)
         return format
 
     async def transfer(self, number: str, callback: str) -> str:
@@ -136,9 +183,21 @@ class Telnyx(Carrier):
             raise Failure("a transfer needs --telnyx-api-key")
         if self.call_control:
             order = {"to": number, "timeout_secs": RING, "webhook_url": callback}
-            return await self._command("transfer", order)
+            return _status(await self._command("transfer", order))
         path = ("v2/texml/Accounts", self.metadata.get("account_id", ""), "Calls", self.call_id)
-        return await self._post(*path, data={"Texml": self._dial(number, callback)})
+        return _status(await self._post(*path, data={"Texml": self._dial(number, callback)}))
+
+    async def place(self, to: str, caller: str, callback: str) -> None:
+        settings, self.call_control = self._settings, True
+        self._describe({}, FORMATS[settings.telnyx_format])
+        order = {"connection_id": settings.telnyx_connection_id, "to": to, "from": caller}
+        limits = {
+            "timeout_secs": max(5, round(settings.dial_timeout)),
+            "time_limit_secs": _longest(settings),
+        }
+        match await self._post("v2/calls", json={**order, **limits, "webhook_url": callback}):
+            case {"data": {"call_control_id": str(id)}}:
+                self.metadata = {"call_id": id}
 
     async def restart_stream(self, url: str) -> None:
         order = {
@@ -165,10 +224,10 @@ class Telnyx(Carrier):
                     raise
                 await asyncio.sleep(wait)
 
-    async def _command(self, action: str, order: Mapping[str, Any]) -> str:
+    async def _command(self, action: str, order: Mapping[str, Any]) -> dict[str, Any]:
         return await self._post("v2/calls", self.call_id, "actions", action, json=order)
 
-    async def _post(self, *path: str, **body: Any) -> str:
+    async def _post(self, *path: str, **body: Any) -> dict[str, Any]:
         url, key = _url(self._settings.telnyx_api_url, *path), secret(self._settings.telnyx_api_key)
         return await _post("Telnyx", url, f"Bearer {key}", **body)
 
@@ -184,17 +243,7 @@ def markup(*verbs: Element) -> str:
     return _NOT_XML.sub("\ufffd", tostring(tag("Response", *verbs), "unicode"))
 
 
-def destination(number: str) -> str:
-    """A number without its punctuation, or a SIP address."""
-    text = str(number).strip()
-    if re.fullmatch(r"sips?:[!-~]{1,250}", text):
-        return text
-    if re.fullmatch(r"\+?[0-9]{2,20}", digits := re.sub(r"[\s().-]", "", text)):
-        return digits
-    raise Failure("cannot transfer; give a number or a sip: address", repr(text[:50]))
-
-
-def _format(encoding: object, sample_rate: Any) -> Format:
+def audio_format(encoding: object, sample_rate: Any) -> Format:
     name = str(encoding or "pcmu").lower()
     if (codec := _ENCODINGS.get(name, name)) in ("pcmu", "pcma", "g722"):
         return FORMATS[codec]
@@ -203,17 +252,29 @@ def _format(encoding: object, sample_rate: Any) -> Format:
     raise Failure("the audio is not supported", f"{encoding} at {sample_rate} Hz"[:80])
 
 
-def _texts(values: Mapping[str, object]) -> dict[str, str]:
+def texts(values: Mapping[str, object]) -> dict[str, str]:
     return {str(name): str(value) for name, value in values.items() if value is not None}
 
 
 def _url(base: str, route: str, *segments: str) -> URL:
-    path = "/".join(quote(segment, safe=":") for segment in segments)
-    return URL(f"{base.rstrip('/')}/{route}/{path}", encoded=True)
+    path = "".join(f"/{quote(segment, safe=':')}" for segment in segments)
+    return URL(f"{base.rstrip('/')}/{route}{path}", encoded=True)
 
 
-async def _post(who: str, url: URL, authorization: str, **body: Any) -> str:
-    """Sent once, and returns the API's status. Unless it raises `Refused`, it may have acted."""
+def _longest(settings: Settings) -> int:
+    """The carrier's own limit on a call, within its range. It holds if this server fails."""
+    return min(max(30, round(settings.dial_max_length)), 14_400)
+
+
+def _status(result: dict[str, Any]) -> str:
+    match result:
+        case {"data": {"result": str(status)}} | {"status": str(status)} if status:
+            return status
+    return "accepted"
+
+
+async def _post(who: str, url: URL, authorization: str, **body: Any) -> dict[str, Any]:
+    """Sent once. Unless it raises `Refused`, it may have acted."""
     try:
         async with (
             asyncio.timeout(_API_SECONDS),
@@ -230,10 +291,7 @@ async def _post(who: str, url: URL, authorization: str, **body: Any) -> str:
     with suppress(ValueError):
         result = read_object(text, "the answer", lenient=True)
     if response.status < 300:
-        match result:
-            case {"data": {"result": str(status)}} | {"status": str(status)} if status:
-                return status
-        return "accepted"
+        return result
     match result:
         case {"errors": [error, *_]} | ({"message": _} as error):
             why = " ".join(error_message(error).split())[:300]

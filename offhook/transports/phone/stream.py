@@ -2,25 +2,24 @@
 
 import asyncio
 import base64
-import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, closing, suppress
 from typing import Any
 
 from aiohttp import WSMsgType, web
 
-from offhook.core.audio import FRAME_SECONDS, STT_RATE
+from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.errors import BackendError, Failure
 from offhook.core.languages import language
-from offhook.core.validation import read_json
 from offhook.media.jitter import JitterBuffer
+from offhook.media.pcm import silence
+from offhook.transports.leg import RESULT_WAIT
 from offhook.transports.phone.bridge import Bridge
-from offhook.transports.phone.carriers import Carrier, Refused, destination
+from offhook.transports.phone.carriers import Carrier, Refused
 from offhook.transports.phone.marks import Marks
 
 MAX_MESSAGE = 256 * 1024  # bytes: over 20 s of mu-law
 _FRAMES_A_BEAT = 2  # the first goes at once, and the lead builds up behind it
-_RESULT_WAIT = 0.02  # for whoever asked for a transfer to get its result before the call ends
 _CLOSE_WAIT = 2.0
 
 ANSWERED, CALLER_LEFT = "answered", "caller-left"
@@ -37,7 +36,7 @@ class Stream(Bridge):
 
     def __init__(
         self,
-        socket: web.WebSocketResponse,
+        socket: web.WebSocketResponse | None,
         promised: bool,
         carrier: Carrier,
         transfer_url: Callable[["Stream"], AbstractContextManager[str]],
@@ -51,11 +50,13 @@ class Stream(Bridge):
         self._transfer: asyncio.Task[str] | None = None
         self._outcome: asyncio.Future[str] = self._loop.create_future()  # of the latest transfer
         self._back = asyncio.Event()
-        self._outbox: asyncio.Queue[str] = asyncio.Queue()
+        self._outbox: asyncio.Queue[str | bytes] = asyncio.Queue()
         self._use(socket)
 
-    def _use(self, socket: web.WebSocketResponse) -> None:
-        self._socket = socket
+    def _use(self, socket: web.WebSocketResponse | None) -> None:
+        """A call that is being dialled has none yet."""
+        if socket is not None:
+            self._socket = socket
         self._marks = Marks(self._loop)
         self._order = JitterBuffer[bytes]()
         self._gone: str | None = None  # how this socket's stream ended
@@ -87,6 +88,10 @@ class Stream(Bridge):
                 case {"event": "media", "media": {"payload": str()} as media}:
                     for payload in self._payloads(media):
                         await self._push_audio(decode(payload))
+                case {"event": "media", "audio": bytes(payload)}:
+                    await self._push_audio(decode(payload))
+                case {"event": "ignored"}:
+                    pass
                 case {"event": "mark", "mark": {"name": str(name)}}:
                     self._marks.returned(name)
                 case {"event": "dtmf", "dtmf": {"digit": str() | int() as digit}}:
@@ -106,11 +111,13 @@ class Stream(Bridge):
             message = await self._socket.receive()
             if message.type is WSMsgType.ERROR and not isinstance(message.data, TimeoutError):
                 raise Failure("the stream broke", str(message.data))
+            if message.type is WSMsgType.CLOSE and not self.carrier.says_stop:
+                return {"event": "stop"}
             if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
                 raise EOFError
             await self._charge()
             with suppress(ValueError):
-                match read_json(message.data, lenient=True):
+                match self.carrier.read(message.data):
                     case {"event": str()} as event:
                         return dict(event)
             self.leg.warn("ignored a message that is not a JSON event")
@@ -133,28 +140,31 @@ class Stream(Bridge):
     def send_audio(self) -> None:
         if not self._can_send():
             return
-        marks = self._marks
+        marks, carrier = self._marks, self.carrier
         marks.expire(self.leg.host.limits.late_mark)
         for _ in range(_FRAMES_A_BEAT):
             if self.transferring or not marks.room:
                 return
-            frame = self.leg.sink.pull_frame()
-            if frame is not None and marks.unplayed:  # else the call cleared it while it was pulled
-                self._send("media", {"payload": base64.b64encode(self._encode(frame)).decode()})
-            if name := marks.due(sound_ended=frame is None):
-                self._send("mark", {"name": name})
-            if frame is None:
+            frames: list[Samples] = []
+            while len(frames) < carrier.chunk and (frame := self.leg.sink.pull_frame()) is not None:
+                frames.append(frame)
+            missing = carrier.chunk - len(frames)
+            if frames and marks.unplayed:  # else the call cleared them while they were pulled
+                frames += [silence(len(frames[0]))] * missing
+                self._outbox.put_nowait(carrier.media(b"".join(map(self._encode, frames))))
+            if name := marks.due(sound_ended=bool(missing)):
+                self._outbox.put_nowait(carrier.mark(name))
+            if missing:
                 return
-
-    def _send(self, event: str, body: dict[str, str] | None = None) -> None:
-        message = {"event": event, **self.carrier.envelope, **({event: body} if body else {})}
-        self._outbox.put_nowait(json.dumps(message, separators=(",", ":")))
 
     async def _write(self) -> None:
         while True:
             message = await self._outbox.get()
             with suppress(OSError):  # the reader sees the same
-                await self._socket.send_str(message)
+                if isinstance(message, str):
+                    await self._socket.send_str(message)
+                else:
+                    await self._socket.send_bytes(message)
 
     async def hang_up(self) -> None:
         self.transferring = False
@@ -180,13 +190,13 @@ class Stream(Bridge):
 
     def clear(self) -> bool:
         if self._marks.clear():
-            self._send("clear")
+            self._outbox.put_nowait(self.carrier.clear())
         return True
 
     # A transfer
 
     async def transfer(self, number: str) -> str:
-        number, leg = destination(number), self.leg
+        leg = self.leg
         while self.unplayed and not leg.end_reason:  # a word counts as heard when half has played
             await asyncio.sleep(FRAME_SECONDS)
         if leg.end_reason or (self._gone and not self.transferring):
@@ -218,7 +228,8 @@ class Stream(Bridge):
         """Carry on over this socket, unless the call has stopped waiting for the caller."""
         if self.leg.end_reason or not self.transferring:
             return False
-        self.close()
+        if hasattr(self, "_socket"):
+            self.close()
         self._use(socket)
         self.start(connection)
         return True
@@ -258,11 +269,11 @@ class Stream(Bridge):
         if task.cancelled():
             return
         if not task.exception():
-            self._loop.call_later(_RESULT_WAIT, self.leg.end, "transferred")
+            self._loop.call_later(RESULT_WAIT, self.leg.end, "transferred")
             return
         self.transferring = False
         if self._gone:
-            self._loop.call_later(_RESULT_WAIT, self._on_disconnect, self._gone)
+            self._loop.call_later(RESULT_WAIT, self._on_disconnect, self._gone)
 
     def _apologise(self, task: "asyncio.Task[str]") -> None:
         """The reply that asked for the transfer is gone, so it cannot tell of a failure."""

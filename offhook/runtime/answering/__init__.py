@@ -1,0 +1,1 @@
+"""Listening to the far end of an outbound call before the agent talks to it."""

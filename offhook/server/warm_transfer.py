@@ -1,0 +1,123 @@
+"""A warm transfer: the caller hears music, a second call briefs a person, and both are joined."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+
+from offhook.agents.capture.dialogue import NoAnswer
+from offhook.core.app import App
+from offhook.core.audio import STT_RATE, Samples
+from offhook.core.call import Call
+from offhook.core.errors import Failure
+from offhook.http.errors import Refusal
+from offhook.media.relay import Relay
+from offhook.media.tones import hold_music
+from offhook.runtime.line import Playing
+from offhook.runtime.session import Session
+
+Dial = Callable[[str, str | None, Mapping[str, str], App], Awaitable[Session]]
+
+DECISION = 180.0  # seconds from dialling to the person's yes
+_QUESTION = "Can you take the call?"
+_WHY = {
+    "busy": "the line was busy",
+    "no_answer": "nobody answered",
+    "voicemail": "a machine answered",
+    "failed": "the call could not be put through",
+}
+
+
+class _Joined:
+    """One party's end of a conversation with another."""
+
+    def __init__(self, spoken: Relay, heard: Relay) -> None:
+        self._spoken, self.pull_frame = spoken, heard.read
+
+    def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
+        self._spoken.write(samples)
+
+    def press_key(self, digit: str) -> None:
+        pass
+
+
+async def transfer(first: Session, to: str, briefing: str, dial: Dial) -> str:
+    """Returns once they are joined. The caller's call then lasts until either hangs up."""
+    if first.line.occupied:
+        raise Failure("the call is already being transferred")
+    agreed, second = asyncio.Event(), None
+    first.emit({"type": "transfer", "status": "holding"})
+    try:
+        with first.line.diverted(Playing(hold_music(first.line.sample_rate))):
+            details = {"transfer_of": first.call.id, "caller": first.call.metadata.get("from", "")}
+            second = await dial(to, None, details, _briefer(first.call, briefing, agreed))
+            first.emit({"type": "transfer", "status": "dialling", "leg": second.call.id})
+            await _any(agreed, first.ended, second.ended, timeout=DECISION)
+        if first.ended.is_set():
+            raise Failure("the caller hung up before the transfer was answered")
+        if not agreed.is_set() or second.ended.is_set():
+            why = _WHY.get(second.call.end_reason or "", "the other party did not take the call")
+            raise Failure(f"the transfer failed because {why}")
+    except BaseException as error:
+        if second:
+            second.end("agent")
+        first.emit({"type": "transfer", "status": "failed"})
+        if isinstance(error, Refusal):
+            raise Failure(f"the transfer failed because {error}") from None
+        raise
+    _join(first, second)
+    return "joined"
+
+
+def _briefer(caller: Call, briefing: str, agreed: asyncio.Event) -> App:
+    question = briefing.strip()
+    question = question if question.endswith(("?", "\uff1f")) else f"{question} {_QUESTION}".strip()
+    asking: list[asyncio.Task[None]] = []
+
+    async def on_start(call: Call) -> None:
+        call.greeting, call.language, call.voice = "", caller.language, caller.voice
+        call.tts, call.stt, call.speed = caller.tts, caller.stt, caller.speed
+        call.pronunciations = caller.pronunciations
+
+    async def ask(call: Call) -> None:
+        try:
+            if await call.ask(question, bool, confirm=False):
+                return agreed.set()
+        except NoAnswer:
+            pass
+        call.hang_up()
+
+    async def on_answer(call: Call) -> None:
+        if call.answered_by == "menu":
+            call.answered_by = "voicemail"  # which hangs up
+        elif call.answered_by != "voicemail":
+            asking.append(asyncio.create_task(ask(call)))
+
+    async def silent(call: Call, said: str) -> AsyncIterator[str]:
+        yield ""
+
+    return App(silent, on_start=on_start, on_answer=on_answer)
+
+
+def _join(first: Session, second: Session) -> None:
+    to_first, to_second = (Relay(STT_RATE, each.line.sample_rate) for each in (first, second))
+
+    def part(event: Mapping[str, object]) -> None:
+        if event["type"] == "hangup":
+            first.end("transferred")
+            second.end("transferred")
+
+    for session, end in (
+        (first, _Joined(to_second, to_first)),
+        (second, _Joined(to_first, to_second)),
+    ):
+        session.line.hand_over(end)
+        session.listeners.append(part)
+    first.emit({"type": "transfer", "status": "joined", "leg": second.call.id})
+
+
+async def _any(*events: asyncio.Event, timeout: float) -> None:
+    waits = [asyncio.ensure_future(each.wait()) for each in events]
+    try:
+        await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for each in waits:
+            each.cancel()

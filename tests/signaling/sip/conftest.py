@@ -1,0 +1,1 @@
+from tests.support.sip import sip as sip
