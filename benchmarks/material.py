@@ -177,6 +177,14 @@ async def voiced(phrases: Sequence[str], half: Half) -> list[Clip]:
     return await _spoken([*product(phrases, _of_half(_VOICES, half), [1.0])])
 
 
+async def in_one_voice(phrases: Sequence[str], half: Half, n: int) -> list[Clip]:
+    """The voices and the speeds take turns by `n`."""
+    voice, speed = (
+        choices[n % len(choices)] for choices in (_of_half(_VOICES, half), (0.9, 1.0, 1.0, 1.15))
+    )
+    return await _spoken([(phrase, voice, speed) for phrase in phrases])
+
+
 def through_phone(samples: Samples) -> Samples:
     """As a call's recogniser gets it from a mu-law line, at 16 kHz."""
     encode, decode = FORMATS["pcmu"].encoder(SAMPLE_RATE), FORMATS["pcmu"].decoder(STT_RATE)

@@ -1,20 +1,29 @@
-"""The same orders over WebRTC and over a Twilio stream at 8 kHz mu-law, against one server."""
+"""The same orders over WebRTC, and at 8 kHz mu-law over Twilio and SIP, against one server."""
 
 import argparse
+import asyncio
 import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
+
+import numpy as np
 
 from benchmarks import entry, material, replies, report, scoring, servers
 from benchmarks.conversation import Conversation, Turn
 from benchmarks.material import Clip
 from benchmarks.standins import StandIns
+from offhook.client.caller import SAMPLE_RATE, BaseCaller
 from offhook.client.carriers import TwilioCaller
+from offhook.client.sip import SipCaller
 from offhook.client.webrtc import Caller
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 
-WIDE, NARROW = "WebRTC, Opus", "Twilio, 8 kHz mu-law"
+WIDE, NARROW, SIP = "WebRTC, Opus", "Twilio, 8 kHz mu-law", "SIP, G.711"
+_CROWD, _WATCH = 8, 8.0  # calls that only talk and listen, and the seconds for which they do
 
 
 def parse() -> argparse.Namespace:
@@ -33,18 +42,24 @@ def parse() -> argparse.Namespace:
 async def measure(options: argparse.Namespace) -> int:
     clips = material.orders(options.speech, options.half, options.clips)
     opener = min(material.orders(options.speech, "tune", 20), key=lambda c: abs(c.seconds - 1.5))
-    services = StandIns()
+    services, port = StandIns(), servers.spare_port()
     async with (
         services.serve() as url,
-        servers.serve(servers.OFFHOOK, "embedded", url, options.stt_model) as server,
+        servers.serve(
+            servers.OFFHOOK, "embedded", url, options.stt_model, f"--sip-port={port}"
+        ) as server,
     ):
-        wide = Caller(server.url)
-        narrow = TwilioCaller(server.url, Settings.model_construct())
-        turns = {
-            name: await _call(name, caller, services, opener, clips)
-            for name, caller in ((WIDE, wide), (NARROW, narrow))
+        settings = Settings.model_construct(sip_port=port)
+        callers = {
+            WIDE: partial(Caller, server.url),
+            NARROW: partial(TwilioCaller, server.url, settings),
+            SIP: partial(SipCaller, server.url, settings),
         }
-    print(render(turns))
+        turns = {
+            name: await _call(name, new(), services, opener, clips) for name, new in callers.items()
+        }
+        cpu = {name: await _cpu(server, new) for name, new in callers.items()}
+    print(render(turns, cpu))
     print(f"\n{report.machine()}; {options.stt_model}; clips: {options.half}.")
     return 0
 
@@ -63,21 +78,35 @@ async def _call(
     return turns
 
 
-def render(turns: dict[str, list[Turn]]) -> str:
-    rows = ["| Line | Slots heard | Turns timed | Median wait |", "|---|---|---|---|"]
-    slots, waits = {}, {}
+async def _cpu(server: servers.Running, new: Callable[[], BaseCaller]) -> float:
+    """Cores for each call whose line carries faint noise: no model but voice activity runs."""
+    hiss = np.random.default_rng(0).normal(0, 0.002, round((_WATCH + 1) * SAMPLE_RATE)).astype("f4")
+    async with AsyncExitStack() as stack:
+        callers = [await stack.enter_async_context(new()) for _ in range(_CROWD)]
+        playing = asyncio.gather(*(caller.play(hiss) for caller in callers))
+        await asyncio.sleep(1)
+        before = server.cpu()
+        await playing
+        return (server.cpu() - before) / _WATCH / _CROWD
+
+
+def render(turns: dict[str, list[Turn]], cpu: dict[str, float]) -> str:
+    rows = [
+        "| Line | Slots heard | Turns timed | Median wait | Against WebRTC | CPU a call |",
+        "|---" * 6 + "|",
+    ]
+    waits = {}
     for name, line in turns.items():
-        slots[name] = sum(scoring.slots_heard(turn.clip.slots, turn.heard) for turn in line)
+        slots = sum(scoring.slots_heard(turn.clip.slots, turn.heard) for turn in line)
         timed = [turn.wait * 1000 for turn in line if turn.wait is not None]
         if not timed:
             raise OffhookError(f"no turn was answered over {name}")
         waits[name], spoken = median(timed), sum(len(turn.clip.slots) for turn in line)
         rows.append(
-            f"| {name} | {slots[name]} of {spoken} | {len(timed)} of {len(line)} "
-            f"| {waits[name]:.0f} ms |"
+            f"| {name} | {slots} of {spoken} | {len(timed)} of {len(line)} | {waits[name]:.0f} ms "
+            f"| {waits[name] - waits[WIDE]:+.0f} ms "
+            f"| {cpu[name]:.1%}, {cpu[name] / cpu[WIDE]:.2f} of it |"
         )
-    kept = f"{slots[NARROW] / slots[WIDE]:.0%}" if slots[WIDE] else "none"
-    rows.append(f"| Phone against WebRTC | {kept} | | {waits[NARROW] - waits[WIDE]:+.0f} ms |")
     return "\n".join(rows)
 
 

@@ -85,12 +85,17 @@ def install_pipecat() -> str:
     return subprocess.check_output([_PYTHON, "-c", ask], text=True).strip()
 
 
-@asynccontextmanager
-async def serve(peer: str, engines: Engines, services: str, whisper: str) -> AsyncIterator[Running]:
-    """Yield the server once it is ready."""
+def spare_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
+        return int(spare.getsockname()[1])
+
+
+@asynccontextmanager
+async def serve(
+    peer: str, engines: Engines, services: str, whisper: str, *flags: str
+) -> AsyncIterator[Running]:
+    """Yield the server once it is ready."""
+    url = f"http://127.0.0.1:{(port := spare_port())}"
     env = {name: value for name, value in os.environ.items() if not name.startswith("OFFHOOK_")}
     env |= {"ORT_DISABLE_TELEMETRY": "1", "no_proxy": "127.0.0.1", "OFFHOOK_WORKERS": "1"}
     if peer in (OFFHOOK, RELEASE):
@@ -103,7 +108,14 @@ async def serve(peer: str, engines: Engines, services: str, whisper: str) -> Asy
         env["OMP_NUM_THREADS"] = str(min(4, usable_cores()))
     with tempfile.TemporaryFile() as log:
         process = await asyncio.create_subprocess_exec(
-            *command, "--port", str(port), env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            *command,
+            *flags,
+            "--port",
+            str(port),
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
         )
         try:
             await _until_ready(process, url)

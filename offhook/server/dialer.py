@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,7 +96,7 @@ class Dialer:
                 self._keys.pop(key or "", None)  # nothing rang
                 raise
 
-        self._tasks.add(task := asyncio.create_task(place()))
+        self._tasks.add(task := asyncio.create_task(place(), context=Context()))
         task.add_done_callback(self._tasks.discard)
         if key:
             self._keys[key] = asked, task
@@ -141,7 +142,11 @@ class Dialer:
     async def warm_transfer(self, call_id: str, to: str, briefing: str) -> str:
         if not (session := self._manager.calls.get(call_id)):
             raise Failure("the call has ended, so it was not transferred")
-        return await warm_transfer.transfer(session, to, briefing, self.dial)
+
+        def dial(*order: Any) -> "asyncio.Task[Session]":  # or it would act for the first's agent
+            return asyncio.create_task(self.dial(*order), context=Context())
+
+        return await warm_transfer.transfer(session, to, briefing, dial)
 
     def _transport(self, to: str, caller: str | None) -> Outbound:
         if self.sip and (to.startswith("sip") or self.sip.trunk):

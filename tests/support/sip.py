@@ -106,7 +106,7 @@ class Phone:
         async with asyncio.timeout(30):
             while True:
                 for data in self.sip.got:
-                    if re.match(pattern, text := data.decode()):
+                    if re.match(pattern, text := data.decode(errors="replace")):
                         self.sip.got = [each for each in self.sip.got if each != data]
                         return text
                 await asyncio.sleep(0.005)

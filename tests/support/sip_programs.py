@@ -140,7 +140,11 @@ request_route {
     t_check_trans();
     if (!pv_auth_check("$fd", "PASSWORD", "0", "1")) { auth_challenge("$fd", "1"); exit; }
     consume_credentials();
-    if (is_method("REGISTER")) { xlog("L_ALERT", "REGISTERED $fU $hdr(Expires)\\n"); save("location"); exit; }
+    if (is_method("REGISTER")) {
+        xlog("L_ALERT", "REGISTERED $fU $hdr(Expires)\\n");
+        save("location");
+        exit;
+    }
     record_route();
     if (!lookup("location")) { sl_send_reply("404", "Not found"); exit; }
     t_relay();

@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from functools import cache
 from typing import Any
 
@@ -260,7 +261,7 @@ class Network(asyncio.DatagramProtocol):
             new.close("it cannot be reached")
 
     def _spawn(self, work: Any) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
+        self._tasks.add(task := asyncio.create_task(work, context=Context()))  # calls share it
         task.add_done_callback(self._tasks.discard)
 
 

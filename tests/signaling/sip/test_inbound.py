@@ -199,7 +199,8 @@ async def test_srtp_takes_only_its_key_and_cannot_be_turned_off(sip):
 async def test_a_password_is_asked_for_and_works_once_from_its_own_address(sip):
     server = await sip(sip_users={"ada": PASSWORD})
     async with Phone(server) as phone, Phone(server) as copy, Phone(server, "127.0.0.2") as far:
-        assert status(challenge := await phone.invite()) == 401
+        challenge = await phone.invite()
+        assert status(challenge) == 401
         assert not server.sip.transactions.incoming
         assert status(await phone.invite(authorization(challenge, "ada", "wrong"))) == 403
         proof = authorization(challenge, "ada", PASSWORD)

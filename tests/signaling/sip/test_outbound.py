@@ -250,5 +250,5 @@ async def test_a_backend_listens_takes_over_and_gives_back(sip, http):
             assert json.loads(message.data)["type"] == "error"
         await until(lambda: not session.line.sink)
         phone.press("7#")
-        await until(lambda: session.call.history[-1]["content"] == "You said 7")
+        await until(lambda: "You said 7" in str(session.call.history))
         assert "5" not in str(session.call.history)

@@ -1,4 +1,5 @@
 """Plivo, Vonage and Exotel, as their documentation has them."""
+# ruff: noqa: RUF012
 
 import base64
 import hashlib
