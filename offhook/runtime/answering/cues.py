@@ -32,7 +32,8 @@ _SCREENER = _any(
     r"(?:unidentified|unknown|unrecogni[sz]ed|anonymous) (?:call|number)",
     r"robo ?call|call (?:protect|guardian|block|assist|filter)|spam|solicit|telemarket",
     r"(?:announce|identify) yourself|prove (?:that )?you|(?:are|re) (?:a )?(?:human|real person)",
-    r"on behalf of|the person (?:that )?you(?:re| are|ve| have)? call\w+ (?!is (?:not|un))|transcri",
+    r"on behalf of|the person (?:that )?you(?:re| are|ve| have)? call\w+ (?!is (?:not|un))",
+    r"transcri",
     r"(?:before|so|and) (?:i|we|ill|well) (?:\w+ ){0,2}(?:connect|put) you",
 )
 _VOICEMAIL = _any(
