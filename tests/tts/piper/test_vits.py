@@ -101,6 +101,7 @@ def test_a_speaker_folds_into_the_biases(model, tmp_path):
     assert decibels(speak(model, SHORT), speak(Vits(tmp_path / "voice.npz", CPU), SHORT)) >= 60
 
 
+@pytest.mark.skipif(not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="needs bf16")
 def test_bfloat16_is_close(model):
     rounded = Vits(find(DEFAULT).weights, CPU, torch.bfloat16)
     ids = [*IDS[:10], 2]
