@@ -121,10 +121,10 @@ def _asks_like_a_person(text: str, words: str) -> bool:
 def may_go_on(text: str) -> bool:
     """Whether it could be the start of a recording, though it is not one yet."""
     words = plain(text)
-    begins = r"(?:thank you|thanks) for calling|welcome to|(?:cant|cannot|unable)\b|\bsorry\b"
+    begins = r"(?:thank you|thanks) for calling|welcome to|(?:sorry|afraid) (?:i|we) (?:can|are|am)"
     hinted = any(hint.search(words) for hint in _HINTS)
     unfinished = hinted or re.search(begins, words) or len(words.split()) >= _MONOLOGUE
-    return bool(unfinished) and not (text.rstrip().endswith("?") or _OFFERS.search(words))
+    return bool(unfinished) and not ("?" in text or _OFFERS.search(words))
 
 
 def is_hello(text: str) -> bool:

@@ -27,9 +27,11 @@ class Heard:
 def who(heard: Heard) -> AnsweredBy | None:
     """None while it is too soon to say."""
     beeped = heard.beeped and heard.spoken >= _BEFORE_BEEP
-    if not heard.whole or (heard.quiet < _AFTER_HELLO and not beeped):
+    if heard.quiet < _AFTER_HELLO and not beeped:
         return None
     kind = cues.speaker(heard.text)
+    if not heard.whole and kind == "person":  # the last words may yet show a machine
+        return None
     if beeped:
         return "voicemail" if kind == "person" else kind
     if not cues.plain(heard.text):
