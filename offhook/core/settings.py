@@ -70,6 +70,7 @@ _Turns = Annotated[str, _matching(rf"{_TURN}(, *{_TURN})*", "such as turn:HOST o
 _Name = Annotated[str, _matching(r"[A-Za-z0-9-]{1,32}", "up to 32 letters, digits and hyphens")]
 _Nodes = Annotated[str, BeforeValidator(str), _matching(r"auto|[1-9]\d{0,2}", "a number, or auto")]
 _Url = Annotated[str, _matching(r"https?://[^\s/?#@]+(/[^\s?#]*)?", "a URL such as https://HOST")]
+_Link = Annotated[str, _matching(r"https?://[^\s/?#]+\S*", "a URL such as https://HOST/PATH")]
 _PublicKey = Annotated[str, _matching(r"[A-Za-z0-9+/]{43}=", "32 bytes in base64")]
 _Sid = Annotated[str, _matching(r"AC\w+", "an account SID, which begins with AC")]
 _PhoneFormat = Literal["pcmu", "pcma", "g722", "l16", "l16-16k"]
@@ -156,6 +157,10 @@ class Settings(BaseSettings):
     """Let speech, digits, phone numbers and tool arguments into logs and spans."""
     otlp_url: _Url | None = None
     """An OpenTelemetry collector (OTLP over HTTP) to send spans to; needs the otel extra."""
+    webhook_url: _Link | None = None
+    """Post each call's start and end to this URL."""
+    webhook_secret: SecretStr | None = None
+    """Signs them: whsec_ and 24 or more random bytes in base64."""
     record_dir: Path | None = None
     """Write a record of each call, with its audio, into this folder."""
 
