@@ -42,11 +42,15 @@ class SipCaller(PhoneCaller, asyncio.DatagramProtocol):
         local = f"<sip:{custom.pop('from')}@{flow.local[0]}>;tag={secrets.token_hex(8)}"
         dialog = Dialog(self._transactions, flow, local, f"<{target}>", target, call_id=self._id)
         headers = [(f"X-{name}", " ".join(text.split())) for name, text in custom.items()]
-        response = await dialog.request("INVITE", headers, ours.offer())
+
+        def acknowledge(response: Message) -> None:
+            if 200 <= response.status < 300:
+                dialog.accepted(response).acknowledge(response)
+
+        response = await dialog.request("INVITE", headers, ours.offer(), acknowledge)
         if response.status >= 300:
             raise OffhookError(f"the call was refused ({response.status}): {response.reason}")
         self._dialog = dialog.accepted(response)
-        self._dialog.acknowledge(response)
         self._to = ours.accept(response.body).address
 
     def datagram_received(self, data: bytes, sender: tuple[Any, ...]) -> None:
@@ -64,6 +68,8 @@ class SipCaller(PhoneCaller, asyncio.DatagramProtocol):
         elif message.method == "BYE":
             Incoming(message, flow, Limits()).respond(200)
             self._over.set()
+        elif message.method != "ACK":
+            Incoming(message, flow, Limits()).respond(405)
 
     def _send_audio(self, payload: bytes) -> None:
         self._udp.sendto(self._sender.packet(payload, _PCMU, 8000), self._to)

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from offhook.core.chat import Message
 from offhook.core.errors import Failure, OffhookError
+from offhook.core.languages import spoken_forms
 
 _SIP = re.compile(
     r"(?i)(?P<scheme>sips?):(?:(?P<user>[\w.!~*'()&=+$%-]*)@)?"
@@ -64,15 +65,24 @@ class AllowList:
         )
 
 
+def outside_number(to: str) -> str | None:
+    """The number that it would reach if it went to a carrier. An extension is none."""
+    address = _SIP.match(to)
+    own = _PUNCTUATION.sub("", unquote(address["user"] or "")) if address else to
+    return own if sum(map(str.isdecimal, own)) >= _LOCAL else None
+
+
 def was_suggested(to: str, history: Sequence[Message]) -> bool:
-    """Whether the caller has said it, or a chat model has given it to a tool."""
-    texts = [str(each.get("content")) for each in history if each.get("role") == "user"]
-    for message in history:
-        texts += [call["function"]["arguments"] for call in message.get("tool_calls", ())]
+    """Whether the caller has said it, or a chat model has given it to a tool, even in pieces."""
+    said = " ".join(str(each.get("content")) for each in history if each.get("role") == "user")
+    calls = (call for message in history for call in message.get("tool_calls", ()))
+    given = " ".join(call["function"]["arguments"] for call in calls)
+    if number := outside_number(to):
+        tail, words = re.sub(r"\D", "", number)[-_LOCAL:], spoken_forms.number_words("en")
+        for text in (said, given):
+            spoken = spoken_forms.numbers(spoken_forms.words(text), words)
+            if tail in re.sub(r"\D", "", text) or tail in "".join(each.digits for each in spoken):
+                return True
     if address := _SIP.match(to):
-        parts = {address["user"] or address["host"], address["host"]}
-        tokens = {token for text in texts for token in re.findall(r'[":@]([\w.+-]+)', text)}
-        return bool(parts & tokens) or any(to[4:] in text for text in texts)
-    digits = to.lstrip("+")[-_LOCAL:]
-    whole = rf"{digits}(?!\d)" if len(digits) == _LOCAL else rf"(?<!\d){digits}(?!\d)"
-    return any(re.search(whole, _PUNCTUATION.sub("", text)) for text in texts)
+        return address["host"].lower() in f"{said} {given}".lower()
+    return bool(re.search(rf'[":]\s*{re.escape(to)}["}},\s]', given))

@@ -34,6 +34,7 @@ class Line:
     def __init__(self, control: CallControl, clock: Clock, sample_rate: int) -> None:
         self.control, self.sample_rate = control, sample_rate
         self.on_change: Callable[[], None] = lambda: None
+        self.ended = self.handed_over = False
         self.waiting = False
         """The agent is waiting on hold."""
         self._clock = clock
@@ -48,7 +49,8 @@ class Line:
     def occupied(self) -> bool:
         """The caller and the agent cannot hear each other, so nothing times out."""
         control = self.control
-        return bool(self._sinks) or self.waiting or control.transferring or control.held
+        away = bool(self._sinks) or self.waiting or control.transferring or control.held
+        return away and not self.ended
 
     @contextmanager
     def diverted(self, sink: AudioSink) -> Iterator[None]:
@@ -63,6 +65,7 @@ class Line:
 
     def hand_over(self, sink: AudioSink) -> None:
         """For the rest of the call."""
+        self.handed_over = True
         self._sinks.insert(0, sink)
         self.on_change()
 

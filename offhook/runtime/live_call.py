@@ -170,7 +170,8 @@ class LiveCall:
     async def transfer(self, number: str, *, briefing: str | None = None) -> str:
         to = destination(number)
         if self.exchange:
-            self.exchange.check(to, briefing is not None or was_suggested(to, self.history))
+            suggested = was_suggested(to, self.history) or self.secrets.masked(to) != to
+            self.exchange.check(to, suggested)
         if not await self._replies.played():
             raise Failure("the caller cut in, so the call was not transferred")
         if briefing is None or not self.exchange:

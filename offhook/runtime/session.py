@@ -165,7 +165,7 @@ class Session:
     def end(self, reason: str) -> None:
         if self.turn_control.stopped:  # also while a listener is being told of the end
             return
-        self.call.end_reason = reason
+        self.call.end_reason, self.line.ended = reason, True
         if self._connected_at is not None:
             self.call.usage.seconds = self._clock.time() - self._connected_at
         self.turn_control.stop()
@@ -200,6 +200,8 @@ class Session:
                 self._playout.taken()
             self._bus.notify(lambda observer: observer.on_agent_audio(frame))
             self._gate.on_agent_audio(frame, in_reply=False)
+            if self.line.handed_over and (reason := self._machine.hanging_up):
+                self.end(reason)
             return frame
         frame = self._replies.read()
         self._bus.notify(lambda observer: observer.on_agent_audio(frame))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from offhook.core.app import App
-from offhook.core.destinations import AllowList, destination
+from offhook.core.destinations import AllowList, destination, outside_number
 from offhook.core.errors import Failure, OffhookError, describe
 from offhook.http.errors import Refusal
 from offhook.http.rate_limit import RateLimit
@@ -134,7 +134,10 @@ class Dialer:
     # For transfers
 
     def check(self, to: str, suggested: bool) -> None:
-        if (suggested or self._allowed) and not self._allowed.allows(to):
+        allowed = self._allowed.allows(to)
+        if suggested and to.startswith("sip") and (number := outside_number(to)):  # by a gateway
+            allowed &= self._allowed.allows(to, by_host=True) or self._allowed.allows(number)
+        if (suggested or self._allowed) and not allowed:
             raise Failure(
                 "that destination is not in --dial-allow, so the call was not transferred"
             )

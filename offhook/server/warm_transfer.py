@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 
-from offhook.agents.capture.dialogue import NoAnswer
 from offhook.core.app import App
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.call import Call
-from offhook.core.errors import Failure
+from offhook.core.errors import Failure, OffhookError
+from offhook.core.languages import code_of
 from offhook.http.errors import Refusal
 from offhook.media.relay import Relay
 from offhook.media.tones import hold_music
@@ -29,14 +31,17 @@ _WHY = {
 class _Joined:
     """One party's end of a conversation with another."""
 
-    def __init__(self, spoken: Relay, heard: Relay) -> None:
-        self._spoken, self.pull_frame = spoken, heard.read
+    def __init__(self, spoken: Relay, heard: Relay, other: Session) -> None:
+        self._spoken, self._heard, self._other = spoken, heard, other
 
     def push_audio(self, samples: Samples, next_in: float = 0.0) -> None:
         self._spoken.write(samples)
 
+    def pull_frame(self) -> Samples | None:
+        return self._heard.read()
+
     def press_key(self, digit: str) -> None:
-        pass
+        self._other.line.control.send_key(digit)
 
 
 async def transfer(first: Session, to: str, briefing: str, dial: Dial) -> str:
@@ -68,36 +73,42 @@ async def transfer(first: Session, to: str, briefing: str, dial: Dial) -> str:
 
 
 def _briefer(caller: Call, briefing: str, agreed: asyncio.Event) -> App:
-    question = briefing.strip()
-    question = question if question.endswith(("?", "\uff1f")) else f"{question} {_QUESTION}".strip()
+    question, english = briefing.strip(), code_of(caller.language) == "en"
+    if english and not question.endswith("?"):
+        question = f"{question} {_QUESTION}".strip()
     asking: list[asyncio.Task[None]] = []
 
     async def on_start(call: Call) -> None:
         call.greeting, call.language, call.voice = "", caller.language, caller.voice
         call.tts, call.stt, call.speed = caller.tts, caller.stt, caller.speed
-        call.pronunciations = caller.pronunciations
+        call.pronunciations, call.recording = caller.pronunciations, caller.recording
 
     async def ask(call: Call) -> None:
-        try:
+        with suppress(OffhookError):
             if await call.ask(question, bool, confirm=False):
                 return agreed.set()
-        except NoAnswer:
-            pass
         call.hang_up()
 
     async def on_answer(call: Call) -> None:
-        if call.answered_by == "menu":
+        if call.answered_by in ("menu", "voicemail"):
             call.answered_by = "voicemail"  # which hangs up
-        elif call.answered_by != "voicemail":
+        elif english:
             asking.append(asyncio.create_task(ask(call)))
+        else:  # only a key is understood
+            call.greeting, call.turns = question, replace(call.turns, max_digits=1)
 
-    async def silent(call: Call, said: str) -> AsyncIterator[str]:
+    async def by_key(call: Call, said: str) -> AsyncIterator[str]:
+        if said == "1":
+            agreed.set()
+        elif said.isdecimal():
+            call.hang_up()
         yield ""
 
-    return App(silent, on_start=on_start, on_answer=on_answer)
+    return App(by_key, on_start=on_start, on_answer=on_answer)
 
 
 def _join(first: Session, second: Session) -> None:
+    second.call.recording = False  # the caller's record has the rest, under its own pauses
     to_first, to_second = (Relay(STT_RATE, each.line.sample_rate) for each in (first, second))
 
     def part(event: Mapping[str, object]) -> None:
@@ -106,8 +117,8 @@ def _join(first: Session, second: Session) -> None:
             second.end("transferred")
 
     for session, end in (
-        (first, _Joined(to_second, to_first)),
-        (second, _Joined(to_first, to_second)),
+        (first, _Joined(to_second, to_first, second)),
+        (second, _Joined(to_first, to_second, first)),
     ):
         session.line.hand_over(end)
         session.listeners.append(part)

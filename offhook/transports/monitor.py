@@ -1,6 +1,7 @@
 """`GET /v1/calls/{id}/audio`: a backend listens to a call, and may take the agent's place."""
 
 import asyncio
+import json
 from collections import Counter
 from contextlib import ExitStack, suppress
 
@@ -26,7 +27,7 @@ _QUIET = silence(round(STT_RATE * FRAME_SECONDS))
 
 class _Monitor(CallObserver):
     def __init__(self, sample_rate: int) -> None:
-        self.unsent: asyncio.Queue[bytes] = asyncio.Queue()
+        self.unsent: asyncio.Queue[bytes | str] = asyncio.Queue()
         self._sides = Relay(STT_RATE, STT_RATE), Relay(sample_rate, STT_RATE)
         self._sample_rate = sample_rate
         self.clear()
@@ -55,7 +56,8 @@ class _Monitor(CallObserver):
         return self.spoken.read()
 
     def press_key(self, digit: str) -> None:
-        pass
+        if self.unsent.qsize() < _UNSENT:
+            self.unsent.put_nowait(json.dumps({"type": "dtmf", "digit": digit}))
 
 
 class MonitorRoutes:
@@ -109,7 +111,10 @@ class MonitorRoutes:
                 async def write() -> None:
                     with suppress(OSError):
                         while True:
-                            await socket.send_bytes(await monitor.unsent.get())
+                            if isinstance(item := await monitor.unsent.get(), str):
+                                await socket.send_str(item)
+                            else:
+                                await socket.send_bytes(item)
 
                 tasks = [
                     asyncio.ensure_future(each) for each in (read(), write(), session.ended.wait())

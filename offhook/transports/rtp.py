@@ -13,7 +13,6 @@ import pylibsrtp
 from pylibsrtp import Policy
 
 from offhook.core.audio import FRAME_SECONDS, Samples
-from offhook.http import clients
 from offhook.http.errors import Refusal
 from offhook.media.codecs import CODECS
 from offhook.media.formats import Format
@@ -86,6 +85,7 @@ class RtpTransport(Transport, asyncio.DatagramProtocol):
         self.sample_rate = 16_000
         """The call's own. It may differ from the codec's, which can change."""
         self.peers: set[str] = set()
+        self.local_peer = False
         self.media: Media | None = None
         self._socket, self._loop = sock, asyncio.get_running_loop()
         self._udp: asyncio.DatagramTransport | None = None
@@ -94,6 +94,10 @@ class RtpTransport(Transport, asyncio.DatagramProtocol):
         self._protect: Callable[[bytes], bytes] = bytes
         self._unprotect: Callable[[bytes], bytes] = bytes
         self._source: Endpoint | None = None
+        self._left: tuple[Endpoint | None, float] = (
+            None,
+            0.0,
+        )  # whose packets may still be on the way
         self._ssrc = self._last_key = -1
         self._heard_at = self._owed_until = self._loop.time()
         self._keys = deque[tuple[bytes, bool]]()  # payloads to send, and whether each starts a key
@@ -116,7 +120,7 @@ class RtpTransport(Transport, asyncio.DatagramProtocol):
             self._unprotect = _srtp(suite, theirs, Policy.SSRC_ANY_INBOUND).unprotect
             self._sender = RtpSender(random.getrandbits(32))  # no counter may be used twice
         if old and old.address != media.address:
-            self._source = None
+            self._left, self._source = (self._source, self._loop.time() + _MOVED), None
         self._heard_at, was_held = self._loop.time(), self.held
         self.held = media.direction in ("sendonly", "inactive")
         if self.held != was_held and self.leg.opened:
@@ -142,7 +146,10 @@ class RtpTransport(Transport, asyncio.DatagramProtocol):
         except (ValueError, pylibsrtp.Error):
             return
         if source != self._source:
-            moved = now > self._heard_at + _MOVED and ssrc == self._ssrc
+            if source == self._left[0] and now < self._left[1]:
+                return
+            settled = self._source == media.address and ssrc != self._ssrc
+            moved = now > self._heard_at + _MOVED and not settled
             peer = source[0] in self.peers or (media.address and source[0] == media.address[0])
             if not (
                 media.srtp or source == media.address or (peer and (moved or not self._source))
@@ -179,7 +186,7 @@ class RtpTransport(Transport, asyncio.DatagramProtocol):
     # Out
 
     def send_key(self, key: str) -> bool:
-        if not self.media or self.media.keys_number is None:
+        if not self.media or self.media.keys_number is None or key not in tuple(_DIGITS):
             return False
         payloads = key_payloads(key, CODECS[self.media.codec].clock_rate)
         self._keys.extend((payload, n == 0) for n, payload in enumerate(payloads))
@@ -211,7 +218,7 @@ class RtpTransport(Transport, asyncio.DatagramProtocol):
         """Another machine cannot have us send to this one's own services."""
         address = media.address
         if address and address[0].startswith(("127.", "::1", "169.254.", "fe80:")):
-            return address if any(map(clients.is_loopback, self.peers)) else None
+            return address if self.local_peer else None
         return address
 
 

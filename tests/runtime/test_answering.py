@@ -118,3 +118,17 @@ def test_a_person_who_sounds_like_a_machine(words):
 async def test_speech_holds_no_beep(say):
     detector, speech = tones.BeepDetector(), await say("Hello? Oh, who is this? Ooh, I see. Mm.")
     assert not any(map(detector.feed, speech[: len(speech) // 320 * 320].reshape(-1, 320)))
+
+
+@pytest.mark.parametrize(
+    ("words", "person"),
+    [
+        ("Thank you for holding.", False),
+        ("Thank you for waiting. Someone will be right with you.", False),
+        ("Did you know that you can pay online?", False),
+        ("Billing, Sam here.", True),
+        ("Thanks for holding, what's your account number?", True),
+    ],
+)
+def test_what_ends_a_hold(words, person):
+    assert cues.ends_hold(words) == person

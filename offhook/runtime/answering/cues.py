@@ -82,8 +82,10 @@ _HINTS = [
 ]
 _GREETS = _any(
     r"(?:hello|hi|hey|yes|good (?:morning|afternoon|evening)|hola|bonjour|hallo)\b",
-    r"(?:how|what) (?:can|may) i|(?:can|may) i (?:help|have|get|take)|my names?\b|this is|speaking",
-    r"(?:thanks|thank you|sorry) (?:\w+ ){0,3}(?:hold|wait)|(?:you|still) there",
+    r"this is|speaking|here$|department|desk|support|billing|sales|service|reception",
+)
+_KEEP_HOLDING = _any(
+    r"please (?:hold|wait|stay|remain)|with you|for (?:holding|waiting|your patience)"
 )
 _OFFERS = _any(r"(?:how|what) (?:can|may) i|(?:can|may) i (?:help|have|get|take)|my name is")
 _HELLO = re.compile(r"(?:(?:hello|hi|hey|yes|yeah|yep|hola|allo|hallo) ?){1,2}")
@@ -134,5 +136,12 @@ def is_hello(text: str) -> bool:
 def ends_hold(text: str) -> bool:
     """Whether a person has come on the line, among a queue's music and announcements."""
     words = plain(text)
-    announcement = speaker(text) != "person" or re.search(r"please (?:hold|wait)", words)
-    return bool(_OFFERS.search(words) or (_GREETS.search(words) and not announcement))
+    if _OFFERS.search(words):
+        return True
+    asks = text.rstrip().endswith("?") and not _QUEUE.search(words)
+    greets = _GREETS.search(words) and not _KEEP_HOLDING.search(words)
+    return speaker(text) == "person" and bool(asks or (greets and len(words.split()) < _MONOLOGUE))
+
+
+def only_hellos(text: str) -> bool:
+    return all(_HELLO.fullmatch(word) for word in plain(text).split())

@@ -8,6 +8,7 @@ from offhook.runtime.answering import cues
 # Seconds of silence after which a greeting counts as over.
 _AFTER_HELLO, _AFTER_GREETING, _AFTER_OPENING = 0.5, 0.75, 1.5
 _BEFORE_BEEP = 0.8  # seconds of speech. A beep on its own may only say that the line is recorded
+_NOISE = 4.0  # seconds of sound with nothing but hellos in it
 SILENT = 4.0  # seconds after the answer at which the agent speaks first
 NO_BEEP = 3.5  # seconds of silence after a voicemail's greeting that will do for its beep
 
@@ -27,8 +28,9 @@ class Heard:
 def who(heard: Heard) -> AnsweredBy | None:
     """None while it is too soon to say."""
     beeped = heard.beeped and heard.spoken >= _BEFORE_BEEP
-    if heard.quiet < _AFTER_HELLO and not beeped:
-        return None
+    if heard.quiet < _AFTER_HELLO and not beeped:  # in a noisy room it is never quiet
+        noisy = heard.spoken >= _NOISE and cues.only_hellos(heard.text)
+        return "person" if noisy and heard.text else None
     kind = cues.speaker(heard.text)
     if not heard.whole and kind == "person":  # the last words may yet show a machine
         return None

@@ -243,6 +243,11 @@ class TurnState:
         return self._reply is not None and self._reply.phase == "held"
 
     @property
+    def hanging_up(self) -> str | None:
+        """The reason, once a hang-up is final."""
+        return self._hang_up_reason
+
+    @property
     def backlog(self) -> int:
         return len(self._typed)
 

@@ -38,7 +38,8 @@ Form = Iterable[tuple[str, str]]
 MAX_FORM = 64 * 1024
 SIGNED_FOR = 300  # seconds for which a signature that holds its time is good
 _IDS = {"From": "from", "To": "to", "CallSid": "call_id", "AccountSid": "account_id"}
-_IDS |= {"CallUUID": "call_id", "AnsweredBy": "answered_by", "Direction": "direction"}
+_IDS |= {"CallUUID": "call_id"}
+_VERDICTS = {"AnsweredBy": "answered_by", "Direction": "direction"}  # a parameter outranks these
 
 
 class Announced(NamedTuple):
@@ -107,10 +108,10 @@ class Webhooks(ABC):
         signature, fields = self._admit_webhook(request, body), dict(form(body))
         stream = self._dialling.get(request.match_info["ticket"])
         if stream and "answered" in request.query and not stream.leg.end_reason:
-            stream.progress("answered", _metadata({}, body))
+            stream.progress("answered", fields.get("CallSid", ""), _metadata({}, body))
             return self._connect(request, Announced({}, signature, stream))
         if stream:
-            stream.progress(fields.get("CallStatus", ""))
+            stream.progress(fields.get("CallStatus", ""), fields.get("CallSid", ""))
         return _xml(markup(tag("Hangup")) if "answered" in request.query else markup())
 
     def new_dialled(self, to: str, caller: str) -> DialledStream:
@@ -275,7 +276,8 @@ class TelnyxWebhooks(Webhooks):
         event = transfers.call_control_event(body)
         if event and (stream := self._dialling.get(request.match_info["ticket"])):
             ringing = "ringing" if event["event_type"] == "call.initiated" else ""
-            stream.progress(transfers.call_control_outcome(event, "") or ringing)
+            id = str(event["payload"].get("call_control_id", ""))
+            stream.progress(transfers.call_control_outcome(event, "") or ringing, id)
         return web.Response()
 
     def _verified(self, body: bytes, headers: Mapping[str, str]) -> str:
@@ -324,7 +326,8 @@ def form(body: bytes) -> Form:
 def _metadata(query: Mapping[str, str], body: bytes) -> dict[str, str]:
     """The webhook's query string holds the custom parameters."""
     ids = {_IDS[name]: text for name, text in form(body) if name in _IDS}
-    return checked({**query, **ids})
+    verdicts = {_VERDICTS[name]: text for name, text in form(body) if name in _VERDICTS}
+    return checked({**verdicts, **query, **ids})
 
 
 def _xml(text: str) -> web.Response:

@@ -40,7 +40,9 @@ class UserAgent:
         self.trunk = Trunk(settings) if settings.sip_trunk else None
         self.admission = admission = Admission(settings, host.address)
         self.transactions = Transactions(host.limits)
-        self.network = Network(settings, self._receive, admission.admits, self._in_use)
+        self.network = Network(
+            settings, self._receive, admission.admits, self._in_use, admission.trusts
+        )
         self._keeping: asyncio.Task[None] | None = None
 
     async def listen(self) -> None:
@@ -79,7 +81,9 @@ class UserAgent:
             return OutboundCall(self, to, caller or "offhook", login, partial(self._check, to))
         assert trunk
         caller = caller or trunk.uri.user or "offhook"
-        return OutboundCall(self, trunk.address_of(to), caller, trunk.login, lambda ip, port: None)
+        return OutboundCall(
+            self, trunk.address_of(to), caller, trunk.login, lambda ip, port: None, trunk.addresses
+        )
 
     def _check(self, to: str, ip: str, port: int) -> None:
         """With `sip:` allowed, an address at the trunk would be a way to any number."""
@@ -125,6 +129,7 @@ class UserAgent:
             self._outside_a_call(incoming, user)
 
     def _understood(self, incoming: Incoming) -> bool:
+        incoming.flow.known = True
         self.transactions.remember(incoming)
         if unknown := [each for each in incoming.request.all("require") if each != "timer"]:
             incoming.respond(420, [("Unsupported", ", ".join(unknown))])

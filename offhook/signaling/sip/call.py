@@ -6,6 +6,7 @@ import re
 from typing import Protocol
 
 from offhook.core.errors import Failure
+from offhook.http.clients import is_loopback
 from offhook.signaling.sip import sdp
 from offhook.signaling.sip.admission import Admission
 from offhook.signaling.sip.dialog import ABILITIES, Dialog
@@ -58,6 +59,7 @@ class SipCall(rtp.RtpTransport):
         self._unacknowledged: Incoming | None = None
         self._acknowledged = asyncio.Event()
         self._answer_due = False  # in the ACK
+        self._refer_accepted = False
         self._referred: asyncio.Future[int] | None = None
 
     def _begin(self, dialog: Dialog) -> None:
@@ -65,6 +67,7 @@ class SipCall(rtp.RtpTransport):
         self._negotiation = sdp.Negotiation(flow.local[0], self._port, flow.kind == "TLS")
         self._stack.calls[dialog.key] = self
         self._expect(flow.ip)
+        self.local_peer = is_loopback(flow.ip)
 
     def _expect(self, ip: str) -> None:
         if ip not in self.peers:
@@ -83,7 +86,9 @@ class SipCall(rtp.RtpTransport):
                 incoming.respond(200)
                 self._established = False
                 self._acknowledged.set()
-                if self._referred and self.transferring:  # many phones say nothing more than this
+                if (
+                    self._referred and self._refer_accepted
+                ):  # many phones say nothing more than this
                     self._settle(200)
                 else:
                     self.leg.end("caller")
@@ -127,13 +132,13 @@ class SipCall(rtp.RtpTransport):
             return incoming.respond(500, [("Retry-After", "1")])
         if negotiates and self._refreshing:
             return incoming.respond(491)
-        if self._unacknowledged:  # its ACK was lost, and no other may come
+        if self._unacknowledged and not self._answer_due:  # its ACK was lost, and no other may come
             self._confirm()
             self.leg.connect()
         if (agreed := self._negotiate(incoming)) is not None:
             self.dialog.retarget(request)
             if incoming.flow.ip in self.peers and self.dialog.direct:  # a NAT may have moved it
-                self.dialog.flow = incoming.flow
+                self.dialog.flow = incoming.back
             self._accept(incoming, *agreed)
 
     def _negotiate(self, incoming: Incoming) -> tuple[bytes, rtp.Media | None] | None:
@@ -144,7 +149,7 @@ class SipCall(rtp.RtpTransport):
         elif (offer := sdp.body_of(request)) is None:
             incoming.refuse(415, [("Accept", "application/sdp")])
         elif not offer:
-            return self._negotiation.offer() if request.method == "INVITE" else b"", None
+            return self._negotiation.offer(anew=True) if request.method == "INVITE" else b"", None
         else:
             try:
                 return self._negotiation.answer(offer)
@@ -215,9 +220,10 @@ class SipCall(rtp.RtpTransport):
             raise Failure("cannot transfer; give a number or a sip: address", repr(number[:50]))
         target = number if number.startswith("sip") else f"sip:{number}@{self._domain()}"
         self._referred = outcome = self._loop.create_future()
-        self.transferring = True
+        self.transferring, self._refer_accepted = True, False
 
         def on_response(response: Message) -> None:
+            self._refer_accepted = 200 <= response.status < 300
             if response.status >= 300 and outcome is self._referred:
                 self._settle(response.status)
 

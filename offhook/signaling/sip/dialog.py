@@ -41,7 +41,7 @@ class Dialog:
     def answering(cls, transactions: Transactions, invite: Incoming, login: Login | None) -> Self:
         request = invite.request
         local, remote = f"{request.get('to')};tag={invite.tag}", request.get("from")
-        dialog = cls(transactions, invite.flow, local, remote, request.sender.uri, login=login)
+        dialog = cls(transactions, invite.back, local, remote, request.sender.uri, login=login)
         dialog.call_id, dialog.routes = request.get("call-id"), request.all("record-route")
         dialog.direct = len(request.all("via")) == 1
         dialog.retarget(request)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 MAX_BYTES = 65_535
-MAX_HEADERS = 256
+MAX_HEADERS, MAX_LINE = 256, 8192
 Headers = list[tuple[str, str]]
 
 _TOKEN = r"[\w.!%*+`'~-]+"
@@ -15,9 +15,10 @@ _HOST = r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?:\s*:\s*(\d{1,5}))?"
 _REQUEST = re.compile(rf"({_TOKEN}) (\S+) SIP/2\.0", re.ASCII)
 _STATUS = re.compile(r"SIP/2\.0 ([1-6]\d\d)(?: (.*))?", re.ASCII)
 _HEADER = re.compile(rf"({_TOKEN})[ \t]*:([^\r]*)", re.ASCII)
-_VIA = re.compile(rf"(?i)SIP\s*/\s*2\.0\s*/\s*({_TOKEN})\s+{_HOST}\s*(;.*)?", re.ASCII)
+_VIA = re.compile(rf"(?i)SIP\s*/\s*2\.0\s*/\s*({_TOKEN})\s++{_HOST}\s*+(;.*)?", re.ASCII)
 _URI = re.compile(rf"(?i)(sips?):(?:([^@\s:]*)(?::[^@\s]*)?@)?{_HOST}(;[^?\s]*)?(?:\?\S*)?", re.A)
 _NAMED = re.compile(rf'((?:{_QUOTED}|[^"<])*+)<([^>]*)>(.*)')
+_BADLY_NAMED = re.compile(r"(.*)<([^<>]*+)>([^<>]*+)")  # some send a caller's name unescaped
 _SHORT = dict(
     zip(
         "ifmltvckeroxsb",
@@ -57,7 +58,7 @@ class Malformed(ValueError):
 
 def split(text: str, separator: str) -> list[str]:
     """Not within quotes or angle brackets."""
-    parts = re.findall(rf'(?:{_QUOTED}|<[^<>]*+>|[^"{separator}])++', text)
+    parts = re.findall(rf'(?:"(?:[^"\\]|\\.?)*+"?|<[^<>]*+>|[^"{separator}])++', text)
     return list(filter(None, map(str.strip, parts)))
 
 
@@ -114,11 +115,11 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if found := _NAMED.fullmatch(text):
+        if found := _NAMED.fullmatch(text) or _BADLY_NAMED.fullmatch(text):
             name, uri, rest = found.groups()
         else:
             name, (uri, _, rest) = "", text.partition(";")
-        if not re.fullmatch(r"[A-Za-z][\w+.-]*:[!#-;=?-~]+", uri := uri.strip()):
+        if not re.fullmatch(r'[A-Za-z][\w+.-]*+:[^\x00-\x1f"<>]++', uri := uri.strip()):
             raise Malformed("a header holds no address")
         return cls(unquoted(name), uri, parameters(rest))
 
@@ -224,16 +225,21 @@ def read_head(data: bytes) -> tuple[Message, int, int | None] | None:
     if len(lines) > MAX_HEADERS:
         raise Malformed(f"it has over {MAX_HEADERS} headers")
     for line in lines:
-        if not (header := _HEADER.fullmatch(line)):
-            raise Malformed("a header is malformed")
-        message.headers.append((_SHORT.get(header[1].lower(), header[1]), header[2].strip(" \t")))
+        if len(line) <= MAX_LINE and (header := _HEADER.fullmatch(line)):
+            name = _SHORT.get(header[1].lower(), header[1])
+            message.headers.append((name, header[2].strip(" \t")))
     lengths = {number(each) for each in message.lines("content-length")}
     if None in lengths or len(lengths) > 1:
         raise Malformed("the Content-Length is malformed")
+    return message, gap.end(), next(iter(lengths), None)
+
+
+def checked(message: Message) -> Message:
+    """It has the headers that every message must have."""
     _, _, _, (_, method) = message.via, message.sender, message.to, message.cseq
     if not message.get("call-id") or message.method not in ("", method):
         raise Malformed("the Call-ID is missing, or the CSeq is for another method")
-    return message, gap.end(), next(iter(lengths), None)
+    return message
 
 
 def parse(datagram: bytes) -> Message:
@@ -243,4 +249,4 @@ def parse(datagram: bytes) -> Message:
     message.body = datagram[start:][:length]
     if len(message.body) < (length or 0):
         raise Malformed("its body is cut short")
-    return message
+    return checked(message)

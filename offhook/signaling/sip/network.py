@@ -16,12 +16,20 @@ from offhook.core.settings import Settings
 from offhook.http import clients
 from offhook.http.listener import listen
 from offhook.http.tls import Certificate
-from offhook.signaling.sip.message import MAX_BYTES, Malformed, Message, Uri, parse, read_head
+from offhook.signaling.sip.message import (
+    MAX_BYTES,
+    Malformed,
+    Message,
+    Uri,
+    checked,
+    parse,
+    read_head,
+)
 
 log = logging.getLogger(__name__)
 
-MAX_CONNECTIONS, CONNECTIONS_AN_ADDRESS = 1024, 64
-_SILENT, _IDLE = 10.0, 3600.0  # seconds for a connection's first message, and between later ones
+MAX_CONNECTIONS, MAX_STRANGERS, AN_ADDRESS = 1024, 256, 16
+_SILENT, _IDLE = 10.0, 3600.0  # seconds for a peer to be admitted, and between its messages
 _CONNECT = 10.0  # seconds
 _UNSENT = 256 * 1024  # bytes
 
@@ -29,6 +37,8 @@ _UNSENT = 256 * 1024  # bytes
 class Flow:
     failure = ""
     """Why nothing more can be sent on it."""
+    known = False
+    """Its peer has been admitted, and so may keep it open."""
 
     def __init__(self, network: "Network", kind: str, ip: str, port: int) -> None:
         self.network, self.kind, self.ip, self.port = network, kind, ip, port
@@ -49,6 +59,7 @@ class _Connection(Flow, asyncio.Protocol):
 
     def __init__(self, network: "Network", kind: str, ip: str = "", port: int = 0) -> None:
         super().__init__(network, kind, ip, port)
+        self.group = _group(ip)
         self.name = ""  # that its certificate was checked against
         self.on_failure: set[Callable[[], None]] = set()
         self._loop = asyncio.get_running_loop()
@@ -76,7 +87,7 @@ class _Connection(Flow, asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
-        self._idle.set(self._loop.time() + (_IDLE if self.name else _SILENT))
+        self._idle.set(self._loop.time() + (_IDLE if self.name or self.known else _SILENT))
         self.send(self._unsent)
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -86,7 +97,8 @@ class _Connection(Flow, asyncio.Protocol):
         self._unread += data
         try:
             while not self.failure and self._read_one():
-                self._idle.set(self._loop.time() + _IDLE)
+                if self.name or self.known or self.network.in_use(self.ip):
+                    self._idle.set(self._loop.time() + _IDLE)
             if len(self._unread) > MAX_BYTES:
                 raise Malformed("it is too long")
         except Malformed as error:
@@ -104,7 +116,8 @@ class _Connection(Flow, asyncio.Protocol):
             return False
         (message, start, _), self._head = self._head, None
         message.body, self._unread = self._unread[start:end], self._unread[end:]
-        self.network.deliver(message, self)
+        with suppress(Malformed):  # other calls share the connection
+            self.network.deliver(checked(message), self)
         return True
 
     def _on_idle(self) -> None:
@@ -123,9 +136,11 @@ class Network(asyncio.DatagramProtocol):
         receive: Callable[[Message, Flow], None],
         admits: Callable[[str], bool],
         in_use: Callable[[str], bool],
+        trusts: Callable[[str], bool] = bool,
     ) -> None:
         """`admits` is asked before anything from an address is read. `in_use`: it has a call."""
         self.admits, self.in_use, self._receive = admits, in_use, receive
+        self._trusts = trusts
         self.address, self.port, self.tls_port = "", 0, 0
         self.connections: set[_Connection] = set()
         self._settings = settings
@@ -226,10 +241,15 @@ class Network(asyncio.DatagramProtocol):
             except OSError:
                 await asyncio.sleep(0.1)
                 continue
-            same = sum(each.ip == peer[0] for each in self.connections)
-            room = len(self.connections) < MAX_CONNECTIONS and same < CONNECTIONS_AN_ADDRESS
-            if room and self.admits(peer[0]):
+            strangers = [each.group for each in self.connections if not each.known]
+            room = len(strangers) < MAX_STRANGERS and strangers.count(_group(peer[0])) < AN_ADDRESS
+            if (
+                len(self.connections) < MAX_CONNECTIONS
+                and (room or self._trusts(peer[0]))
+                and self.admits(peer[0])
+            ):
                 connection = _Connection(self, "TLS" if certificate else "TCP", *peer[:2])
+                connection.known = self._trusts(peer[0])
                 self.connections.add(connection)
                 self._spawn(self._adopt(connection, sock, certificate))
             else:
@@ -263,6 +283,10 @@ class Network(asyncio.DatagramProtocol):
     def _spawn(self, work: Any) -> None:
         self._tasks.add(task := asyncio.create_task(work, context=Context()))  # calls share it
         task.add_done_callback(self._tasks.discard)
+
+
+def _group(ip: str) -> str:
+    return clients.group(clients.parse(ip)) or ip
 
 
 @cache

@@ -23,10 +23,13 @@ class OutboundCall(SipCall, Outbound):
         caller: str,
         login: Login | None,
         check: Callable[[str, int], None],
+        known: list[str] | None = None,
     ) -> None:
-        """`check` may refuse the IP address and port that `address` leads to."""
+        """`check` may refuse the IP address and port that `address` leads to. If its IP addresses
+        are `known`, one that does not answer is put last, for the next call."""
         super().__init__(stack)
         self._address, self._caller, self._login, self._check = address, caller, login, check
+        self._known = known
         self._final: asyncio.Future[Message] | None = None
         self._accepted: dict[str, Dialog] = {}  # by the tag of each party that has answered
 
@@ -34,7 +37,7 @@ class OutboundCall(SipCall, Outbound):
         uri, network = Uri.parse(self._address), self._stack.network
         if uri.transport not in ("UDP", "TCP", "TLS"):
             raise BackendError("a SIP address's transport must be udp, tcp or tls")
-        ip = (await network.resolve(uri))[0]
+        ip = (self._known or await network.resolve(uri))[0]
         self._check(ip, uri.usual_port)
         if self.leg.end_reason:
             return
@@ -59,6 +62,8 @@ class OutboundCall(SipCall, Outbound):
         response = await asyncio.shield(self._final)
         if response.status >= 300:
             if not response.headers:  # it is our own
+                if self._known:
+                    self._known.sort(key=ip.__eq__)
                 raise BackendError(f"the SIP peer failed: {response.reason}")
             outcome = _OUTCOMES.get(response.status, "failed")
             raise NotAnswered(outcome, f"the SIP answer was {response.status}")

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from offhook.core.errors import OffhookError
 from offhook.http import clients
 from offhook.media.codecs import CODECS
 from offhook.signaling.sip.message import Message
@@ -25,7 +26,7 @@ _MOST_STREAMS = 16
 Formats = dict[int, tuple[str, int]]
 
 
-class Unusable(Exception):
+class Unusable(OffhookError):
     """Its text says why, for the other party and the log."""
 
 
@@ -80,7 +81,9 @@ def _sections(sdp: bytes) -> list[_Section]:
     for line in re.split(r"[\r\n]+", sdp.decode(errors="replace")):
         kind, _, value = line.strip().partition("=")
         if kind == "m":
-            found = re.fullmatch(r"(\w+) +(\d{1,5})(?:/\d+)? +([\w/]+) +([!-~ ]+)", value, re.ASCII)
+            found = re.fullmatch(
+                r"(\w+) +(\d{1,5})(?:/\d+)? +([\w/]+) ++([!-~ ]++)", value, re.ASCII
+            )
             if not found or int(found[2]) > 65535 or len(sections) > _MOST_STREAMS:
                 raise Unusable("the SDP is malformed")
             described = found[1], int(found[2]), found[3], found[4].split()
@@ -105,11 +108,12 @@ class Negotiation:
         self._formats: Formats = {number: (_OURS[number], _RATES[number]) for number in offered}
         self._lines: list[str] = []
 
-    def offer(self) -> bytes:
-        """After the first, it is what was last agreed."""
+    def offer(self, anew: bool = False) -> bytes:
+        """After the first, it is what was last agreed, and if `anew` it ends a hold."""
         crypto = ("1", next(iter(SUITES))) if self._secure else None
         first = self._audio("RTP/SAVP" if crypto else "RTP/AVP", crypto, "sendrecv")
-        return self._written(self._lines or first)
+        lines = ["a=sendrecv" if anew and line[2:] in _REVERSED else line for line in self._lines]
+        return self._written(lines or first)
 
     def answer(self, offer: bytes) -> tuple[bytes, Media]:
         """Or raise `Unusable`, and change nothing."""

@@ -19,8 +19,9 @@ Key = tuple[str, str, int, str]
 
 
 def new_via(flow: Flow) -> tuple[str, str]:
-    branch = f"z9hG4bK{secrets.token_hex(8)}"
-    return "Via", f"SIP/2.0/{flow.kind} {host_port(*flow.local)};branch={branch};rport"
+    """With `alias`, the peer may send its own requests on our connection (RFC 5923)."""
+    branch, alias = f"z9hG4bK{secrets.token_hex(8)}", ";alias" * (flow.kind != "UDP")
+    return "Via", f"SIP/2.0/{flow.kind} {host_port(*flow.local)};branch={branch};rport{alias}"
 
 
 class Repeater:
@@ -60,7 +61,7 @@ class Incoming:
         self._limits = limits
         self._last = b""
         self._repeater: Repeater | None = None
-        self._back = self._way_back()
+        self.back = self._way_back()
 
     def respond(
         self,
@@ -88,7 +89,7 @@ class Incoming:
 
     def repeat(self) -> None:
         if self._last:
-            self._back.send(self._last)
+            self.back.send(self._last)
 
     def acknowledged(self) -> None:
         if self._repeater:
@@ -154,6 +155,8 @@ class Outgoing:
                 self._repeater.stop()
                 if self.cancelled:
                     self.cancel()
+                elif self.request.to.tag:  # only a new call may ring for long
+                    self._expire()
             return self._on_response(response)
         first, self._final = not self._final, True
         self._repeater.stop()

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 EXPIRES = 300  # seconds that a registration asks for, and between lookups of the trunk's name
 _KEEP_ALIVE = 25.0  # seconds, within which a NAT remembers a flow
+_RECONNECT = 20.0  # seconds at least between registrations, if it keeps closing the connection
 _RETRY = 2.0  # seconds, doubled at each failure
 
 
@@ -40,6 +41,7 @@ class Trunk:
             raise OffhookError("--sip-trunk needs the account's name, as in sip:USER@HOST")
         self.login = Login(settings.sip_auth_user or uri.user, secret(settings.sip_password))
         self.addresses: list[str] = []
+        """The first is used. One that fails goes to the end."""
         self.registered = asyncio.Event()
         self._registers, self._expires = settings.sip_register, EXPIRES
         kind = "" if uri.transport == "UDP" else f";transport={uri.transport.lower()}"
@@ -50,7 +52,8 @@ class Trunk:
         return f"sip:{number}@{self._where}"
 
     async def find(self, stack: Stack) -> None:
-        self.addresses = await stack.network.resolve(self.uri)
+        found = await stack.network.resolve(self.uri)
+        self.addresses[:] = sorted(found, key=lambda ip: [ip] != self.addresses[:1])
         if clients.is_loopback(stack.network.address) and not clients.is_loopback(
             self.addresses[0]
         ):
@@ -70,8 +73,8 @@ class Trunk:
                 wait, failures = min(EXPIRES, _RETRY * 2 ** min(failures, 10)), failures + 1
                 log.error("%s; trying again in %g s", str(error), wait)
             until, flow = loop.time() + wait, self._dialog and self._dialog.flow
-            pinged = loop.time()
-            while (now := loop.time()) < until and not (flow and flow.failure and not failures):
+            pinged, soonest = loop.time(), until if failures else loop.time() + _RECONNECT
+            while (now := loop.time()) < until and not (flow and flow.failure and now > soonest):
                 await asyncio.sleep(min(until - now, 1))
                 if flow and now > pinged + _KEEP_ALIVE:
                     flow.send(b"\r\n\r\n")
@@ -87,7 +90,9 @@ class Trunk:
 
     async def _register(self, stack: Stack, failures: int) -> int:
         """Returns the seconds that were granted."""
-        uri, ip = self.uri, self.addresses[failures % len(self.addresses)]
+        if failures:
+            self.addresses.append(self.addresses.pop(0))
+        uri, ip = self.uri, self.addresses[0]
         flow, user = (
             stack.network.flow(uri.transport, ip, uri.usual_port, uri.host),
             quote(uri.user, "+"),

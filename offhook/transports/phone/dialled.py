@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager
 from offhook.core.errors import BackendError, Failure
 from offhook.media.formats import FORMATS
 from offhook.transports.leg import NotAnswered, Outbound
-from offhook.transports.phone.carriers import Carrier
+from offhook.transports.phone.carriers import Carrier, Refused
 from offhook.transports.phone.stream import ANSWERED, FAILURES, Stream
 
 _OUTCOMES = {"busy": "busy", "no-answer": "no_answer", "failed": "failed"}
+_NEWS = 10.0  # seconds for a callback to show that a call rings though its request failed
 _ENDED = ("canceled", "completed", "caller-left")
 
 
@@ -29,6 +30,7 @@ class DialledStream(Stream, Outbound):
         self._to, self._caller, self._dial_url = to, caller, dial_url
         self._placing: asyncio.Task[None] | None = None
         self._on_ringing: Callable[[], None] = lambda: None
+        self._rang: asyncio.Future[None] = self._loop.create_future()
         self._over = False  # by the carrier's own word
 
     @property
@@ -40,21 +42,40 @@ class DialledStream(Stream, Outbound):
         self._on_ringing, self.transferring = on_ringing, True  # so that a stream may `resume` it
         with self._dial_url(self) as url:
             self._placing = asyncio.create_task(self.carrier.place(self._to, self._caller, url))
-            await asyncio.shield(self._placing)
-            self._learn({"call_id": self.carrier.call_id})
+            try:
+                await asyncio.shield(self._placing)
+            except BackendError as error:  # it may have acted, and only its answer was lost
+                if not isinstance(error, Refused):
+                    await asyncio.wait(
+                        [self._outcome, self._rang],
+                        timeout=_NEWS,
+                        return_when=asyncio.FIRST_COMPLETED,
+                    )
+                if not (self._outcome.done() or self._rang.done()):
+                    raise
+            self._learn({"call_id": self.carrier.call_id} if self.carrier.call_id else {})
             if (outcome := await asyncio.shield(self._outcome)) != ANSWERED:
                 self._over = True
                 raise NotAnswered(_OUTCOMES[outcome], FAILURES[outcome])
             try:
                 await self._await_return()
             except Failure as error:
-                raise BackendError("the callee answered, but the carrier sent no audio") from error
+                if not self._over:
+                    raise BackendError("the callee answered, but no audio came") from error
+            if self._over:  # the callee has answered, and hung up at once
+                self._loop.call_soon(self.leg.end, "caller")
         self.transferring = False
         self.leg.spawn(self._write())
 
-    def progress(self, status: str, details: Mapping[str, str] | None = None) -> None:
+    def progress(self, status: str, call_id: str, details: Mapping[str, str] | None = None) -> None:
         """`status` is by Twilio's names."""
         self._learn(details or {})
+        self.carrier.metadata = {"call_id": call_id, **self.carrier.metadata}
+        if status and not self._rang.done():
+            self._rang.set_result(None)
+        if status in (*_OUTCOMES, *_ENDED) and self._outcome.done():
+            self._over = True
+            self._back.set()
         if status == "ringing" and not self._outcome.done():
             self._on_ringing()
         elif status in (ANSWERED, *_OUTCOMES, *_ENDED):
@@ -65,7 +86,8 @@ class DialledStream(Stream, Outbound):
             return await super().hang_up()
         if self._placing:  # the carrier may have the request, and only its answer names the call
             await asyncio.wait([self._placing])
-            if not (self._placing.exception() or self._over) and self.carrier.call_id:
+            self._placing.exception()  # which `ring` has reported
+            if self.carrier.call_id and not self._over:
                 await self.carrier.hang_up()
 
     def _learn(self, details: Mapping[str, str]) -> None:

@@ -271,3 +271,27 @@ async def test_a_cold_transfer_is_a_refer(sip, outcome, reason):
             await phone.hung_up()
         assert call.end_reason == reason
     assert {200: "accepted", 486: "busy", 405: "405"}[outcome] in results[0]
+
+
+async def test_a_change_of_port_is_followed_and_an_invite_with_no_offer_ends_a_hold(sip):
+    server = await sip()
+    async with Phone(server) as phone, Phone(server) as moved:
+        await phone.invite()
+        await until(lambda: phone.rtp.got)
+        phone.play(LOUD)
+        await phone.invite(body=moved.sdp("a=inactive"))
+        assert "a=sendrecv" in await phone.invite(body="", answer=moved.sdp())
+        await until(lambda: moved.rtp.got)
+
+
+async def test_one_bad_message_does_not_close_a_connection_that_calls_share(sip):
+    server = await sip()
+    async with Phone(server) as phone:
+        await phone.ask("OPTIONS")
+        good = phone.last.replace(b"CSeq: 1", b"CSeq: 2").replace(b'"Ada"', b'"Bob 5" TV"')
+    reader, writer = await asyncio.open_connection(*phone.server)
+    writer.write(good.replace(b"From", b"Frm") + good[:99])
+    await writer.drain()
+    writer.write(good[99:])
+    assert (await reader.readline()).startswith(b"SIP/2.0 200")
+    writer.close()

@@ -159,7 +159,8 @@ async def test_a_number_goes_to_the_trunk_and_an_address_is_no_way_round_the_lis
 
 
 @pytest.mark.parametrize("fate", ["1", "2", "busy", "caller left"])
-async def test_a_warm_transfer(sip, tmp_path, fate):
+@pytest.mark.parametrize("language", ["en", "es"])
+async def test_a_warm_transfer(sip, tmp_path, fate, language):
     results, ended = [], []
 
     async def agent(call, said):
@@ -169,7 +170,9 @@ async def test_a_warm_transfer(sip, tmp_path, fate):
             results.append(str(error))
         yield "Sorry."
 
-    server = await sip(offhook.App(agent, on_end=ended.append), record_dir=tmp_path, **ANY)
+    server = await sip(
+        offhook.App(agent, on_end=ended.append), record_dir=tmp_path, language=language, **ANY
+    )
     async with Phone(server) as caller, Phone(server) as nurse:
         await caller.invite()
         (first,) = server.calls.values()
@@ -234,9 +237,12 @@ async def test_a_backend_listens_takes_over_and_gives_back(sip, http):
 
             async def hear(side):
                 async for message in backend:
-                    if np.frombuffer(message.data, "<i2")[side::2].any():
+                    if isinstance(message.data, str):
+                        keys.append(json.loads(message.data)["digit"])
+                    elif np.frombuffer(message.data, "<i2")[side::2].any():
                         return
 
+            keys = []
             await hear(1)
             await backend.send_json({"type": "take_over"})
             await backend.send_bytes(np.full(3200, -16000, "<i2").tobytes())
@@ -244,6 +250,7 @@ async def test_a_backend_listens_takes_over_and_gives_back(sip, http):
             phone.press("5#")
             phone.play(LOUD, 5)
             await hear(0)
+            assert keys == ["5", "#"]
             await backend.send_str("?")
             while (message := await backend.receive()).type is not aiohttp.WSMsgType.TEXT:
                 pass

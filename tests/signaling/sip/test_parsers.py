@@ -110,7 +110,10 @@ def test_the_allow_list(listed, to, allowed):
     [
         ('{"number": "(900) 555-0100"}', "+19005550100", True),
         ('{"extension": 204}', "204", True),
-        ('{"user": "bob"}', "sip:bob@pbx.example", True),
+        ('{"area": 900, "exchange": "555", "line": "0100"}', "+19005550100", True),
+        ('{"to": "nine hundred, five five five, oh one hundred"}', "sip:+19005550100@a.b", True),
+        ('{"to": "bob@PBX.example"}', "sip:bob@pbx.example", True),
+        ('{"department": "sales"}', "sip:sales@pbx.example", False),
         ('{"department": "sales", "order": 12045}', "204", False),
         ('{"reason": "billing"}', "+15550111", False),
     ],
