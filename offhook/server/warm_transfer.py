@@ -101,6 +101,7 @@ def _briefer(caller: Call, briefing: str, agreed: asyncio.Event) -> App:
         if said == "1":
             agreed.set()
         elif said.isdecimal():
+            call.uninterruptible()
             call.hang_up()
         yield ""
 

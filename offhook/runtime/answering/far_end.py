@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 
 from offhook.core.errors import Failure
-from offhook.core.languages import language
+from offhook.core.languages import code_of, language
 from offhook.runtime.answering import cues, verdict
 from offhook.runtime.answering.listening import Listening
 from offhook.runtime.live_call import LiveCall
@@ -26,7 +26,7 @@ class FarEnd:
     def listening(self) -> Listening:
         if self._turns.overheard_by:
             raise Failure("the call is already waiting for the other end")
-        return Listening(self._turns, self._clock)
+        return Listening(self._turns, self._clock, code_of(self._call.language) == "en")
 
     async def open(
         self, on_answer: Callable[[], Awaitable[None]], greet: Callable[[], None]
@@ -43,7 +43,7 @@ class FarEnd:
             if self._turns.stopped:
                 return
             if not who:
-                who = cues.speaker(listening.heard.text)
+                who = cues.speaker(listening.heard.text, listening.heard.english)
             call.answered_by = who
             self._bus.emit({"type": "answered_by", "who": who})
             await on_answer()

@@ -20,8 +20,8 @@ _AFTER_BEEP = 0.4  # seconds for which voice activity may still be the beep's ow
 class Listening:
     """On leaving the `with`, what it holds is dropped, unless it has been `kept`."""
 
-    def __init__(self, turns: TurnControl, clock: Clock) -> None:
-        self._turns, self._clock = turns, clock
+    def __init__(self, turns: TurnControl, clock: Clock, english: bool) -> None:
+        self._turns, self._clock, self._english = turns, clock, english
         self._beeps = BeepDetector()
         self._beeped_at: float | None = None
         self._start()
@@ -49,7 +49,7 @@ class Listening:
         text = " ".join([*self._ended, speech.latest if speech else ""]).strip()
         whole = not speech or speech.text is not None or speech.lost
         quiet = self._clock.time() - self._sounded_at
-        return Heard(text, whole, self._spoken, quiet, self._beeped_at is not None)
+        return Heard(text, whole, self._spoken, quiet, self._beeped_at is not None, self._english)
 
     async def keep(self) -> str:
         """Put what has been said into the history as a turn, and return it."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from offhook.core.call import AnsweredBy
 from offhook.runtime.answering import cues
+from offhook.runtime.answering.greeting_model import plain
 
 # Seconds of silence after which a greeting counts as over.
 _AFTER_HELLO, _AFTER_GREETING, _AFTER_OPENING = 0.5, 0.75, 1.5
@@ -23,6 +24,7 @@ class Heard:
     """Seconds since the last speech or tone, or since the start."""
     beeped: bool = False
     """A beep has ended, and nobody has spoken since."""
+    english: bool = True
 
 
 def who(heard: Heard) -> AnsweredBy | None:
@@ -31,12 +33,12 @@ def who(heard: Heard) -> AnsweredBy | None:
     if heard.quiet < _AFTER_HELLO and not beeped:  # in a noisy room it is never quiet
         noisy = heard.spoken >= _NOISE and cues.only_hellos(heard.text)
         return "person" if noisy and heard.text else None
-    kind = cues.speaker(heard.text)
+    kind = cues.speaker(heard.text, heard.english)
     if not heard.whole and kind == "person":  # the last words may yet show a machine
         return None
     if beeped:
         return "voicemail" if kind == "person" else kind
-    if not cues.plain(heard.text):
+    if not plain(heard.text):
         return "unknown" if heard.quiet >= SILENT else None
     wait = _AFTER_HELLO if cues.is_hello(heard.text) else _AFTER_GREETING
     if kind == "person" and cues.may_go_on(heard.text):

@@ -1,5 +1,6 @@
 """RFC 4475's torture messages, and damaged messages, offers and packets."""
 
+import asyncio
 import shutil
 import subprocess
 import tarfile
@@ -80,8 +81,10 @@ async def test_damaged_messages_offers_and_packets_harm_nothing(sip, caplog):
                 sender = chance.choice([phone, other])
                 server.sip.network.datagram_received(data, (sender.ip, sender.sip.port))
                 phone.rtp.transport.sendto(packet, phone.theirs)
-        assert 100 < parsed < 1400 and status(await phone.ask("OPTIONS")) == 200
+                await asyncio.sleep(0)
         await until(lambda: len(server.sip.calls) == 1)
+        await until(lambda: not server.sip.transactions.outgoing)
+        assert 100 < parsed < 1400 and status(await phone.ask("OPTIONS")) == 200
     assert not [record for record in caplog.records if record.exc_info]
 
 
