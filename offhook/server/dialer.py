@@ -9,7 +9,7 @@ from typing import Any
 
 from offhook.core.app import App
 from offhook.core.destinations import AllowList, destination, outside_number
-from offhook.core.errors import Failure, OffhookError, describe
+from offhook.core.errors import Failure, OffhookError, describe, own_words
 from offhook.http.errors import Refusal
 from offhook.http.rate_limit import RateLimit
 from offhook.runtime.session import Session
@@ -174,11 +174,10 @@ class Dialer:
             outcome, cause = error.outcome, error.summary
         except OffhookError as error:
             outcome, cause = "failed", describe(error)
+            leg.warn(f"it could not be dialled: {own_words(error)}", getattr(error, "detail", ""))
         else:
             session.dialled("answered")
             return leg.connect()
-        if outcome == "failed":
-            leg.warn("it could not be dialled", cause)
         session.dialled(outcome, cause=cause)
         leg.end(outcome)
 
