@@ -8,12 +8,15 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from offhook.commands import call, dial, doctor, engines, say, serve, view
+from offhook.commands import call, chat, dial, doctor, engines, evaluate, new, say, serve, view
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
 
 _COMMANDS = {
+    "new": (new, "write a small agent and its test"),
     "serve": (serve, "serve calls"),
+    "chat": (chat, "talk to an agent by text"),
+    "eval": (evaluate, "run scenarios against an agent"),
     "say": (say, "synthesize text to a file"),
     "call": (call, "call a server and play clips as turns"),
     "dial": (dial, "have a running server call a number"),

@@ -1,0 +1,1 @@
+"""`offhook eval`: scenarios, their checks, and their reports."""
