@@ -1,14 +1,10 @@
 """What programs may rely on. A name may be added here, and never removed."""
 
-import re
-from pathlib import Path
-
 import offhook
 import offhook.testing
 from offhook.core.settings import Settings, flag
+from scripts import reference
 
-ROOT = Path(__file__).parents[1]
-MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
 NAMES = {
     offhook: """App AudioDelta BackendError Call Capabilities ChatAgent ChatModel CumulativeVoice
     Dialled Digits Email EngineSpec MCPTools NoAnswer OffhookError PhoneNumber Recogniser
@@ -20,16 +16,22 @@ NAMES = {
 }
 
 
-def test_the_exported_names_load_and_are_in_the_manual():
+def test_the_exported_names_load_and_are_described():
+    page = reference.PAGE.read_text(encoding="utf-8")
     for module, names in NAMES.items():
         assert sorted(module.__all__) == names.split()
         for name in module.__all__:
             assert getattr(module, name)
-            assert f"`{name}`" in (ROOT / "docs/architecture.md").read_text()
+            assert f"`{name}`" in page
+            summary = reference.summary(module, name)
+            assert summary and not summary.startswith(f"{name}("), f"{name} needs a docstring"
 
 
-def test_every_flag_is_in_the_manual():
-    written = set(re.findall(r"--[a-z*-]+", MANUAL.replace("--no-", "--")))
-    written |= {flag(name.lower()) for name in re.findall(r"OFFHOOK_(\w+)", MANUAL)}
-    written |= {name.replace("*", kind) for name in written for kind in ("llm", "stt", "tts")}
-    assert {flag(name) for name in Settings.model_fields} <= written
+def test_every_flag_is_in_the_reference():
+    page = reference.PAGE.read_text(encoding="utf-8").replace("--no-", "--")
+    assert not [name for name in Settings.model_fields if f"- `{flag(name)}`" not in page]
+
+
+def test_the_reference_is_current():
+    page = reference.PAGE.read_text(encoding="utf-8")
+    assert page == reference.render(), "run `python -m scripts.reference`"
