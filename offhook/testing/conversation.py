@@ -20,6 +20,7 @@ from offhook.core.recogniser import Recogniser
 from offhook.core.synthesizer import Synthesizer
 from offhook.core.turn_options import TurnOptions
 from offhook.core.validation import read_json
+from offhook.engines.directory import Directory
 from offhook.engines.service import Service
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.media.vad import VoiceActivity
@@ -29,6 +30,7 @@ from offhook.runtime.vad_gate import Detector
 from offhook.testing.chat import ScriptedChat
 from offhook.testing.clock import VirtualClock
 from offhook.testing.speech import SAMPLE_RATE, WORD_SECONDS, AnySound, ToldRecogniser, ToneVoice
+from offhook.testing.transfers import OtherParty, Outcome, Transfer
 
 SOUND = np.full(round(STT_RATE * FRAME_SECONDS), 0.1, np.float32)
 QUIET = np.zeros_like(SOUND)
@@ -46,8 +48,9 @@ class Conversation:
 
     Speech and silence take no real time. While the agent or a tool is really at work, `listen`
     lets the clock run at its true speed. With `strict`, an `error` event fails the test.
-    `observers` is given the call, its clock and its sample rate. The last three replace the
-    stand-ins for the speech engines.
+    `transfer` says how `call.transfer` goes; without it, the call cannot be transferred.
+    `observers` is given the call, its clock and its sample rate. `engines` finds those that the
+    call names, and is closed with it. The last three replace the stand-ins for the speech engines.
     """
 
     def __init__(
@@ -63,7 +66,10 @@ class Conversation:
         outbound: bool = False,
         metadata: Mapping[str, str] | None = None,
         strict: bool = True,
+        transfer: Outcome | None = None,
+        call_id: str = "call_test",
         observers: Callable[[Call, Clock, int], Iterable[CallObserver]] = lambda *_: (),
+        engines: Directory | None = None,
         recogniser: Recogniser | None = None,
         synthesizer: Synthesizer | None = None,
         detector: Callable[[], Detector] = AnySound,
@@ -76,8 +82,11 @@ class Conversation:
         chat = ChatEndpoint(self._service) if self._service else chat or ScriptedChat()
         # A reply begun early and dropped would use up an answer of a script.
         turns = TurnOptions(speculate=not scripted)
-        call = LiveCall("call_test", app.agent, chat, metadata or {}, greeting, language)
-        call.turns = turns
+        call = LiveCall(call_id, app.agent, chat, metadata or {}, greeting, language)
+        call.turns, call.engines = turns, engines or call.engines
+        self.transfers: list[Transfer] = []
+        """The transfers that were tried, in order: (to, briefing)."""
+        call.exchange = other = OtherParty(transfer, self.transfers) if transfer else None
         self.call: Call = call
         self.events: list[Event] = []
         """All that a client would have received."""
@@ -89,8 +98,17 @@ class Conversation:
         used = CallEngines(*speech, detector, guard_echo=detector is VoiceActivity)
         watching = observers(call, self.clock, SAMPLE_RATE)
         self.session = Session(
-            call, app, used, self.clock, SAMPLE_RATE, observers=watching, debug_errors=True
+            call,
+            app,
+            used,
+            self.clock,
+            SAMPLE_RATE,
+            control=other,
+            observers=watching,
+            debug_errors=True,
         )
+        if other:
+            other.session = self.session
         self.session.listeners.append(self.events.append)
         if outbound:
             self.session.dialled("answered")

@@ -57,9 +57,8 @@ class ScriptedCaller(Conversation):
         if codec not in FORMATS:
             raise OffhookError(f"codec must be one of {', '.join(FORMATS)}, not {codec!r}")
         self._line = _Line(self, transcriber)
-        super().__init__(
-            agent, recogniser=Utterances(self._line), detector=VoiceActivity, **options
-        )
+        options.setdefault("recogniser", Utterances(self._line))
+        super().__init__(agent, detector=VoiceActivity, **options)
         self.talked_over = False
         """Whether the agent began a reply while the caller was last speaking or pausing."""
         self.waited: float | None = None

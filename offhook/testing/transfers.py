@@ -1,0 +1,48 @@
+"""Stands in for whoever a call is transferred to."""
+
+from typing import Literal, NamedTuple, get_args
+
+from offhook.core.errors import Failure, OffhookError
+from offhook.runtime.session import Session
+from offhook.runtime.transport import CallControl
+
+Outcome = Literal["answered", "busy", "no_answer"]
+_WHY = {"busy": "the line was busy", "no_answer": "nobody answered"}
+
+
+class Transfer(NamedTuple):
+    to: str
+    briefing: str | None
+    """None for a cold transfer."""
+
+
+class OtherParty(CallControl):
+    """Serves as a call's `Exchange` too. A transfer that is answered ends the call at once."""
+
+    session: Session
+
+    def __init__(self, outcome: Outcome, tried: list[Transfer]) -> None:
+        if outcome not in get_args(Outcome):
+            choices = ", ".join(get_args(Outcome))
+            raise OffhookError(f"transfer must be one of {choices}, not {outcome!r}")
+        self._why, self._tried = _WHY.get(outcome), tried
+
+    def check(self, to: str, suggested: bool) -> None:
+        if self.session.ended.is_set():
+            raise Failure("the call has ended, so it was not transferred")
+
+    async def transfer(self, number: str) -> str:
+        self._finish(Transfer(number, None))
+        return "answered"
+
+    async def warm_transfer(self, call_id: str, to: str, briefing: str) -> str:
+        for status in ("holding", "failed" if self._why else "joined"):
+            self.session.emit({"type": "transfer", "status": status})
+        self._finish(Transfer(to, briefing))
+        return "joined"
+
+    def _finish(self, transfer: Transfer) -> None:
+        self._tried.append(transfer)
+        if self._why:
+            raise Failure(f"the transfer failed because {self._why}")
+        self.session.end("transferred")
