@@ -1,1 +1,1 @@
-"""`offhook eval`: scenarios, their checks, and their reports."""
+"""`offhook eval`: scenarios that are played against an agent, checked and reported."""

@@ -1,0 +1,49 @@
+"""Loads the agent and its engines once, and plays every scenario against them."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack
+
+from offhook.core.settings import Settings
+from offhook.evals import replay
+from offhook.evals.play import Play, Setup
+from offhook.evals.results import ScenarioResult
+from offhook.evals.scenarios import Scenario
+from offhook.records.recorder import Recorder
+from offhook.server.agent_loader import chat_agents, load_agent
+from offhook.server.engine_loader import Engines
+
+
+async def play_all(
+    target: str,
+    scenarios: Sequence[Scenario],
+    settings: Settings,
+    caller_llm: str | None = None,
+    judge_llm: str | None = None,
+) -> AsyncGenerator[ScenarioResult, None]:
+    """Calls run one at a time, so that none adds to another's waits."""
+    replays = [replay.read(each.replay, each.audio) if each.replay else None for each in scenarios]
+    agent, others = load_agent(target)
+    agents = chat_agents(agent, *others)
+    engines = Engines()
+    async with AsyncExitStack() as stack:
+        recorder = Recorder(settings.record_dir) if settings.record_dir else None
+        for owned in (engines, recorder, *(each.tools for each in agents)):
+            if owned:
+                stack.push_async_callback(owned.aclose)
+        for each in agents:  # so that connecting to an MCP server is not a caller's wait
+            await each.tools.list()
+        if any(each.audio for each in scenarios):
+            await engines.load(settings, agents)
+        else:
+            await engines.load_chat(settings, agents)
+            await engines.warm(agents)
+        models = [await engines.directory.get("llm", name) for name in (caller_llm, judge_llm)]
+        setup = Setup(agent, settings, engines, models[0], models[1], recorder)
+        for scenario, recorded in zip(scenarios, replays, strict=True):
+            yield ScenarioResult(
+                name=scenario.name,
+                audio=scenario.audio,
+                pass_rate=scenario.pass_rate,
+                calls=[await Play(setup, scenario, recorded).run() for _ in range(scenario.repeat)],
+                recorded=recorded.lines if recorded else [],
+            )

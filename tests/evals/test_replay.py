@@ -1,0 +1,86 @@
+"""Calls by audio, and records that are played again."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from offhook.core.errors import OffhookError
+from offhook.testing import Conversation, ScriptedChat, tool_call
+from tests.evals import agents
+from tests.support.records import patient_recorder
+from tests.support.standin_chat import StandinChat, calls, says
+
+
+@pytest.fixture
+def record(tmp_path):
+    """Makes a record of the call that `talk` has with an agent."""
+
+    async def record(agent, talk, **options):
+        recorder = patient_recorder(tmp_path / "records")
+        caller = Conversation(agent, observers=lambda *to: [recorder.observer(*to)], **options)
+        async with caller:
+            await talk(caller)
+        await recorder.aclose()
+        return next(recorder.folder.iterdir())
+
+    return record
+
+
+async def test_a_replay_has_the_words_keys_and_interruptions(run, record):
+    async def talk(caller):
+        await caller.speak("Count for me")
+        await caller.listen(words=3)
+        await caller.say("Stop that now")
+        await caller.press("12#")
+        await caller.type("yes")
+
+    folder = await record(agents.talker, talk, metadata={"table": "7"})
+    result = await run(folder, agent="talker")
+    assert result.said("caller") == ["Count for me", "Stop that now", "(presses 12#)", "yes"]
+    assert [line["cut_off"] for line in result.lines("agent")] == [True, False, False, False]
+    text = f"scenarios: [{{name: A, replay: {folder}, expect: {{state: {{table: 7}}}}}}]"
+    assert (await run(text, agent="hooked")).verdicts == [True]
+
+
+@pytest.mark.parametrize(("seats", "status"), [(2, 0), (3, 1)])
+async def test_by_default_a_replay_must_call_the_same_tools(run, record, seats, status):
+    before = ScriptedChat(tool_call("book", day="2026-01-02", seats=2), "It is yours.")
+    folder = await record(agents.booker, lambda caller: caller.say("For two"), chat=before)
+    now = calls("book", json.dumps({"seats": seats, "day": "2026-01-02"}))
+    async with StandinChat(now, says("Done.")) as chat:
+        result = await run(folder, "--llm-url", chat.url, "--llm-model", "any", agent="booker")
+    assert result.status == status
+    assert "It is yours." in (result.folder / "report.html").read_text()
+
+
+async def test_a_record_of_version_1_is_replayed_up_to_its_pause(run):
+    result = await run(Path(__file__).parents[1] / "records" / "version-1")
+    assert result.said("agent") == ["You said Un café?"]
+    assert "paused" in result.scenarios[0]["recorded"][-1]["text"]
+
+
+async def test_what_cannot_be_replayed_is_named(run, record, tmp_path):
+    with pytest.raises(OffhookError, match=r"cannot replay .*timeline\.jsonl"):
+        await run(tmp_path)
+    with pytest.raises(OffhookError, match="no turn"):
+        await run(await record(agents.parrot, lambda caller: caller.wait(1)))
+
+
+async def test_a_call_by_audio_is_heard_and_timed_and_its_sound_can_be_replayed(run, tmp_path):
+    text = """
+    audio: true
+    scenarios:
+      - name: A
+        caller: What time do you open? (pause 6) On Sunday morning.
+        expect: {said: Sunday, max_wait: 600, max_talk_overs: 0}
+    """
+    result = await run(text, "--record-dir", tmp_path / "records")
+    assert result.verdicts == [True, True, False]
+    (folder,) = (tmp_path / "records").iterdir()
+    timeline = folder / "timeline.jsonl"
+    timeline.write_text(timeline.read_text().replace("Sunday", "Monday"))
+    again = await run(folder, "--audio")
+    first, second = again.lines("caller")
+    assert "what time" in first["heard"].lower()
+    assert "Monday" in second["text"] and "Sunday" in second["heard"]
