@@ -2,8 +2,10 @@
 
 import hashlib
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from offhook.core.errors import Failure, OffhookError, first_line
 from offhook.core.validation import read_json
+from offhook.engines import progress
 
 
 def fetch(model: str, file: str) -> Path:
@@ -23,7 +26,11 @@ def fetch(model: str, file: str) -> Path:
         return path
     try:
         cached = try_to_load_from_cache(model, file)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(model, file))
+        if isinstance(cached, str):
+            return Path(cached)
+        logged: Any = partial(progress.LoggedBar, f"{Path(file).name} of {model}")
+        bar = None if sys.stderr and sys.stderr.isatty() else logged
+        return Path(hf_hub_download(model, file, tqdm_class=bar))
     except Exception as error:
         raise Failure(f"cannot download {file} of {model}", first_line(error)) from error
 
@@ -53,6 +60,8 @@ def conversion(kind: str, source: object) -> Path:
 def converted(kind: str, source: object, convert: Callable[[Path], None]) -> Path:
     """The same, which `convert` fills once."""
     if not (folder := conversion(kind, source)).is_dir():
+        name = kind.partition("-")[0]
+        progress.log.info("preparing the %s model for this computer; this is done only once", name)
         draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".draft-"))
         try:
             convert(draft)
