@@ -20,6 +20,10 @@ def count(settings: Settings, cores: int | None = None) -> int:
     cores = cores or usable_cores()
     if settings.nodes and settings.workers not in (None, "1"):
         raise OffhookError("--nodes and --workers both start several processes; give only one")
+    if settings.reload:
+        if settings.nodes or settings.workers not in (None, "1"):
+            raise OffhookError("--reload runs one process; leave out --nodes and --workers")
+        return 0
     listens = settings.sip_port is not None or settings.sip_tls_port is not None
     if (listens or settings.sip_register) and (
         settings.nodes or settings.workers not in (None, "1")

@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 from offhook.commands import call, chat, dial, doctor, engines, evaluate, new, say, serve, view
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
+from offhook.engines import progress
+from offhook.server import env_file
 
 _COMMANDS = {
     "new": (new, "write a small agent and its test"),
@@ -39,7 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a transcript's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("offhook").setLevel(logging.ERROR)
+    if sys.stderr.isatty():
+        progress.show_without_a_log()
     try:
+        env_file.load()
         given = {
             name: value for name, value in vars(options).items() if name in Settings.model_fields
         }

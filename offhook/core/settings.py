@@ -101,6 +101,8 @@ class Settings(BaseSettings):
     """The address to listen on."""
     port: int = Field(8000, ge=0, le=65535)
     """The HTTP port; 0 picks a free one."""
+    reload: bool = False
+    """Give new calls the agent as it was last saved, with the models still loaded."""
     api_key: SecretStr | None = None
     """Require this bearer key on all but the page, the health checks and the carriers' routes."""
     public_without_key: bool = False

@@ -14,11 +14,14 @@ from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from offhook.agents.chat import ChatAgent
+from offhook.agents.chat import INSTRUCTIONS, ChatAgent
+from offhook.agents.speech import SpeechAgent
 from offhook.agents.tools import Tool, Tools
 from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.errors import OffhookError, describe
+from offhook.core.settings import Settings
+from offhook.server.agent_files import FreshLoader
 
 _MAX_SEARCHED = 20_000  # objects
 _HOLDERS = (functools.partial, MethodType, CellType, App, Tools, Tool, ChatAgent)
@@ -42,6 +45,20 @@ def load_agent(target: str) -> tuple[Agent | App, list[ChatAgent]]:
     used = agent.__code__.co_names if inspect.isfunction(agent) else vars(module)
     others = [each for name, each in vars(module).items() if name in used]
     return agent, [each for each in others if isinstance(each, ChatAgent)]
+
+
+def as_app(agent: Agent | App | None, settings: Settings) -> App:
+    """With no agent, the default one."""
+    if agent and settings.instructions:
+        raise OffhookError("--instructions is for the default agent; give yours its own")
+    kind = SpeechAgent if settings.speech_model else ChatAgent
+    agent = agent or kind(settings.instructions or INSTRUCTIONS)
+    return agent if isinstance(agent, App) else App(agent)
+
+
+def file_of(place: str) -> Path | None:
+    """None if it names a module."""
+    return Path(place).expanduser().resolve() if place.endswith(".py") else None
 
 
 def chat_agents(*roots: object) -> list[ChatAgent]:
@@ -90,20 +107,32 @@ def _is_library(module: str | None) -> bool:
 
 
 def _import(place: str) -> ModuleType:
-    path = Path(place).expanduser().resolve()
-    is_file = place.endswith(".py")
-    if is_file and not path.is_file():
+    path = file_of(place)
+    if path and not path.is_file():
         raise OffhookError(f"there is no file {place}")
-    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
+    folder = path.parent if path else Path.cwd()
+    if sys.path[:1] != [str(folder)]:
+        sys.path.insert(0, str(folder))
     try:
-        if not is_file:
+        if not path:
             return importlib.import_module(place)
-        spec = importlib.util.spec_from_file_location("__agent__", path)
-        assert spec and spec.loader
+        loader = FreshLoader("__agent__", str(path))
+        spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
+        assert spec
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
         return module
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.name == "<module>"][:1]
-        raise OffhookError(f"cannot load {place}{''.join(lines)}: {describe(error)}") from error
+    except (Exception, SystemExit) as error:
+        where = _where(error, folder)
+        raise OffhookError(f"cannot load {place}{where}: {describe(error)}") from error
+
+
+def _where(error: BaseException, folder: Path) -> str:
+    """The line of the agent's file, and that of the module beside it in which the error arose."""
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if each.name == "<module>"]
+    if not frames:
+        return ""
+    inner = Path(frames[-1].filename)
+    beside = len(frames) > 1 and inner.is_relative_to(folder)
+    deeper = f", in {inner.relative_to(folder)}, line {frames[-1].lineno}" if beside else ""
+    return f", line {frames[0].lineno}{deeper}"

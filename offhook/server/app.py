@@ -15,13 +15,13 @@ from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer
 from offhook.http import access, keepalive
 from offhook.observing import logs
-from offhook.server import process
+from offhook.server import env_file, process
 from offhook.server.engine_loader import Engines
 from offhook.server.server import Server
 
 _HOST_SETTINGS = (  # settings of what the user's own server decides for a mounted app
     *("host", "port", "tls_cert", "tls_key", "max_connections"),
-    *("nodes", "workers", "drain_timeout", "log_format"),
+    *("nodes", "workers", "drain_timeout", "log_format", "reload"),
 )
 
 
@@ -34,7 +34,12 @@ def serve(
     **settings: Any,
 ) -> None:
     """Serve calls until SIGINT, or SIGTERM and a drain. `settings` are `offhook serve`'s flags."""
+    env_file.load()
     checked = Settings.checked(**settings)
+    if checked.reload and "reload" in settings:
+        raise OffhookError(
+            "to reload an agent its file must be known; use `offhook serve --reload`"
+        )
     if checked.nodes:
         raise OffhookError("each node must load the agent, so use `offhook serve --nodes`")
     if checked.workers not in (None, "1"):

@@ -42,6 +42,8 @@ class CallManager:
     def __init__(
         self, app: App, settings: Settings, engines: Engines, gauge: Callable[..., LoadGauge]
     ) -> None:
+        self.app = app
+        """What new calls get."""
         self.settings = settings
         self.engines = engines
         self.limits = Limits()
@@ -59,7 +61,6 @@ class CallManager:
         self.recorder = Recorder(settings.record_dir) if settings.record_dir else None
         self.exchange: Exchange | None = None
         self._make_gauge = gauge
-        self._app = app
         self._openings = Openings()
         self._call_limit = RateLimit("new calls", settings.call_rate)
         self._tasks: dict[asyncio.Task[None], Session] = {}
@@ -112,7 +113,7 @@ class CallManager:
         assert engines.recogniser and engines.synthesizer and engines.chat
         call = LiveCall(
             id=f"call_{self.with_node(secrets.token_hex(12))}",
-            agent=(app := leg.app or self._app).agent,
+            agent=(app := leg.app or self.app).agent,
             chat=engines.chat,
             metadata=dict(metadata),
             greeting=settings.greeting,
@@ -174,6 +175,10 @@ class CallManager:
         if id not in self.calls:
             raise Refusal(404, "there is no such call")
         return self.calls[id]
+
+    def unfinished(self) -> list[Session]:
+        """The calls in progress, and those whose tools or end hook still run."""
+        return list({*self.calls.values(), *self._tasks.values()})
 
     def visible_calls(self) -> list[Session]:
         """A call's id is the right to control it, so a stranger sees only those of its address."""

@@ -10,6 +10,7 @@ from typing import Any
 from offhook.agents.chat import ChatAgent
 from offhook.agents.speech import SpeechAgent
 from offhook.core.capabilities import capabilities_of
+from offhook.core.chat import ChatModel
 from offhook.core.errors import BackendError, OffhookError
 from offhook.core.functions import invoke
 from offhook.core.languages import language
@@ -44,6 +45,7 @@ class Engines(LoadedEngines):
     create: Callable[[EngineSpec, Workers], Awaitable[Any]] | None = None
     """In place of the registry's."""
     directory: Directory = field(default_factory=Directory, init=False)
+    _chats: list[Any] = field(default_factory=list, init=False)
     _owned: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
 
     async def load(self, settings: Settings, chat_agents: Sequence[ChatAgent] = ()) -> None:
@@ -51,26 +53,45 @@ class Engines(LoadedEngines):
         for kind in kinds:  # so that a wrong name fails before any download
             for spec in _specs(settings, kind):
                 registry.find(spec)
-        self.directory = Directory(settings, self._share_workers(settings), self.create)
-        self._owned.push_async_callback(self.directory.aclose)
-        await self._load_agents_models(settings, chat_agents)
-        chats: list[Any] = []
-        using = [a for a in chat_agents if not (a.model or isinstance(a, SpeechAgent))]
-        if not settings.speech_only:
-            self.chat = await self._load(_specs(settings, "llm"), self.chat, FallbackChat, chats)
-            if using and all(a.tools for a in using) and not capabilities_of(self.chat).tools:
-                raise OffhookError("the chat model cannot call tools; give another with --llm")
+        if settings.speech_only:
+            self._open_directory(settings)
+        else:
+            await self.load_chat(settings, chat_agents)
         await self.load_voice(settings)
         await self.load_recogniser(settings)
         self.directory.own |= {"llm": self.chat, "tts": self.synthesizer, "stt": self.recogniser}
         await invoke(vad.warm)
         await invoke(built_in.warm)
         await invoke(_warm_text_rules, settings.language)
-        for chat in chats:  # last, since this is the longest download
-            if using:
+        await self.warm(chat_agents)  # last, since this is the longest download
+        if not _using_our_chat(chat_agents):  # it may never be loaded
+            self.embedded -= sum(capabilities_of(chat).embedded for chat in self._chats)
+
+    async def load_chat(self, settings: Settings, agents: Sequence[ChatAgent]) -> ChatModel:
+        """The chat model, and the models that agents name. `warm` then loads an embedded one."""
+        self._open_directory(settings)
+        if settings.speech_model:
+            spec = engine_spec(settings, "speech_model")
+            self.directory.own["speech_model"] = await self._load([spec], None, Failover, [])
+        chat: ChatModel = await self._load(
+            _specs(settings, "llm"), self.chat, FallbackChat, self._chats
+        )
+        self.chat = self.directory.own["llm"] = chat
+        await self.check_agents(settings, agents)
+        return chat
+
+    async def check_agents(self, settings: Settings, agents: Sequence[ChatAgent]) -> None:
+        """Raise if these agents cannot be served."""
+        await self._load_agents_models(settings, agents)
+        using = _using_our_chat(agents)
+        if using and all(a.tools for a in using) and not capabilities_of(self.chat).tools:
+            raise OffhookError("the chat model cannot call tools; give another with --llm")
+
+    async def warm(self, agents: Sequence[ChatAgent]) -> None:
+        """Have the chat model read these agents' instructions before a caller is waiting."""
+        if using := _using_our_chat(agents):
+            for chat in self._chats:
                 await _call_optional(chat, "warm", _openings(using))
-            else:
-                self.embedded -= capabilities_of(chat).embedded  # it may never be loaded
 
     async def load_voice(self, settings: Settings) -> Synthesizer:
         specs = _specs(settings, "tts")
@@ -95,9 +116,6 @@ class Engines(LoadedEngines):
 
     async def _load_agents_models(self, settings: Settings, agents: Sequence[ChatAgent]) -> None:
         """Those that agents name themselves, so that a wrong name or key stops the start."""
-        if settings.speech_model and not settings.speech_only:
-            spec = engine_spec(settings, "speech_model")
-            self.directory.own["speech_model"] = await self._load([spec], None, Failover, [])
         checked: list[Any] = [*self.directory.own.values()]
         for agent in agents:
             wanted: object
@@ -160,6 +178,10 @@ class Engines(LoadedEngines):
             log.warning("%s", spare_fault)
         return both
 
+    def _open_directory(self, settings: Settings) -> None:
+        self.directory = Directory(settings, self._share_workers(settings), self.create)
+        self._owned.push_async_callback(self.directory.aclose)
+
     def _share_workers(self, settings: Settings) -> Workers:
         if not self.workers:
             self.workers = Workers(settings.threads)
@@ -173,6 +195,10 @@ def _specs(settings: Settings, kind: Kind) -> list[EngineSpec]:
     if getattr(settings, f"{kind}_fallback"):
         specs.append(engine_spec(settings, kind, fallback=True))
     return specs
+
+
+def _using_our_chat(agents: Sequence[ChatAgent]) -> list[ChatAgent]:
+    return [each for each in agents if not (each.model or isinstance(each, SpeechAgent))]
 
 
 def _openings(agents: Sequence[ChatAgent]) -> list[tuple[str, Any]]:

@@ -18,6 +18,7 @@ from offhook.observing import logs
 from offhook.server import gc_tuning
 from offhook.server.agent_loader import load_agent
 from offhook.server.engine_loader import Engines
+from offhook.server.reloader import Reloader
 from offhook.server.server import Bind, Server
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,12 @@ def load_server(
 ) -> Server:
     """The server of `offhook serve TARGET`."""
     logs.configure(settings)
+    if settings.reload:
+        if not target:
+            raise OffhookError("--reload needs an agent to watch, as FILE.py:NAME or MODULE:NAME")
+        reloader = Reloader(target)
+        first, others = reloader.load()
+        return Server(first, settings, engines, others=others, reloader=reloader)
     agent, others = load_agent(target) if target else (None, [])
     return Server(agent, settings, engines, others=others, signing_key=signing_key)
 

@@ -3,19 +3,19 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from offhook.agents.chat import INSTRUCTIONS, ChatAgent
-from offhook.agents.speech import SpeechAgent
+from offhook.agents.chat import ChatAgent
 from offhook.core.app import App
 from offhook.core.call import Agent
 from offhook.core.devices import ruined
-from offhook.core.errors import OffhookError
+from offhook.core.errors import describe
 from offhook.core.settings import Settings, secret
 from offhook.http.access import Access, check_exposure
 from offhook.http.clients import Clients
@@ -23,12 +23,14 @@ from offhook.http.errors import Refusal, refusals
 from offhook.http.listener import listen, local_url, serving
 from offhook.http.routes import Allow, allow
 from offhook.http.tokens import TokenIssuer
+from offhook.runtime.session import Session
 from offhook.server import dial_routes, page
-from offhook.server.agent_loader import chat_agents
+from offhook.server.agent_loader import as_app, chat_agents
 from offhook.server.call_manager import CallManager
 from offhook.server.dialer import Dialer
 from offhook.server.engine_loader import Engines
 from offhook.server.load_gauge import LoadGauge
+from offhook.server.reloader import Reloader
 from offhook.signaling import ice, webrtc
 from offhook.signaling.phone.routes import Phones
 from offhook.signaling.realtime_routes import RealtimeRoutes
@@ -60,6 +62,7 @@ class Server:
         *,
         others: Sequence[ChatAgent] = (),
         signing_key: str | None = None,
+        reloader: Reloader | None = None,
         mounted: bool = False,
         gauge: Callable[..., LoadGauge] = LoadGauge,
         header_timeout: float = 30.0,
@@ -71,12 +74,7 @@ class Server:
         A new or idle connection has `header_timeout` seconds to bring a request. At a stop, tasks
         that ignore cancellation get `task_timeout` seconds, and so do the engines.
         """
-        if agent and settings.instructions:
-            raise OffhookError("--instructions is for the default agent; give yours its own")
-        default = agent is None
-        kind = SpeechAgent if settings.speech_model else ChatAgent
-        agent = agent or kind(settings.instructions or INSTRUCTIONS)
-        app = agent if isinstance(agent, App) else App(agent)
+        app = as_app(agent, settings)
         self.settings = settings
         self.manager = CallManager(app, settings, engines or Engines(), gauge)
         self.calls = self.manager.calls
@@ -86,9 +84,12 @@ class Server:
         self.requests: set[asyncio.Task[None]] = set()
         self._header_timeout, self._task_timeout = header_timeout, task_timeout
         self._chat_agents = [] if settings.speech_only else chat_agents(app, *others)
+        self._reloader = reloader
+        self._background: set[asyncio.Task[None]] = set()
         self._listening = AsyncExitStack()
         self.web = web.Application(middlewares=[self._track, refusals, Clients(settings).identify])
         tokens = TokenIssuer(secret(settings.api_key) or signing_key)
+        self._realtime = RealtimeRoutes(self.manager, tokens, app.agent, agent is None)
         self.web.add_routes(
             [
                 web.get("/healthz", allow(Allow.ANYONE, self._alive)),
@@ -103,7 +104,7 @@ class Server:
                 *dial_routes.routes(self.manager, self.dialer),
                 *MonitorRoutes(self.manager).routes(),
                 *LiveCallRoutes(self.manager).routes(),
-                *RealtimeRoutes(self.manager, tokens, app.agent, default).routes(),
+                *self._realtime.routes(),
                 *self.phones.routes(),
                 *speech.routes(self.manager.engines, settings, self.manager),
             ]
@@ -136,6 +137,24 @@ class Server:
         self.dialer.start()
         if self.sip:
             self.sip.register()
+        if self._reloader:
+            self._spawn(self._reloader.watch(self.replace_agent))
+
+    async def replace_agent(self, agent: Agent | App, others: Sequence[ChatAgent] = ()) -> None:
+        """For new calls; those in progress keep theirs. If it raises, nothing has changed."""
+        app = as_app(agent, self.settings)
+        new = [] if self.settings.speech_only else chat_agents(app, *others)
+        try:
+            for each in new:
+                await each.tools.list()
+            await self.manager.engines.check_agents(self.settings, new)
+        except BaseException:
+            await _close_tools([each for each in new if each not in self._chat_agents])
+            raise
+        old = [each for each in self._chat_agents if each not in new]
+        self.manager.app, self._realtime._agent, self._chat_agents = app, app.agent, new
+        self._spawn(self._retire(old, self.manager.unfinished()))
+        self._spawn(self._warm(new))
 
     async def drain(self) -> None:
         """Take no more work, and wait for the calls, requests and sockets in progress."""
@@ -170,9 +189,30 @@ class Server:
             await self._listening.aclose()
             if self.manager.recorder:
                 await self.manager.recorder.aclose()
+            for task in self._background:
+                task.cancel()
             closing = [self.manager.engines.aclose(), self.manager.telemetry.aclose()]
             closing += [agent.tools.aclose() for agent in self._chat_agents]
-            await asyncio.wait(map(asyncio.create_task, closing), timeout=self._task_timeout)
+            tasks = [*map(asyncio.create_task, closing), *self._background]
+            await asyncio.wait(tasks, timeout=self._task_timeout)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
+    async def _retire(self, agents: list[ChatAgent], calls: list[Session]) -> None:
+        """Close old agents' MCP servers, once the calls that may use them have finished."""
+        try:
+            for session in calls:
+                await session.finished.wait()
+        finally:
+            await _close_tools(agents)
+
+    async def _warm(self, agents: list[ChatAgent]) -> None:
+        try:
+            await self.manager.engines.warm(agents)
+        except Exception as error:
+            log.error("the chat model is not ready for the new agent: %s", describe(error))
 
     @web.middleware
     async def _track(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -199,3 +239,7 @@ class Server:
         else:
             self.manager.check_room()
         return web.json_response({"status": "ready", "calls": len(self.calls)})
+
+
+async def _close_tools(agents: Sequence[ChatAgent]) -> None:
+    await asyncio.gather(*(agent.tools.aclose() for agent in agents))
