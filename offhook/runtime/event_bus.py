@@ -26,7 +26,7 @@ class EventBus:
         self.usage: Usage | None = None
         """Where the engines that work for this call count what they are given."""
         self._observers = self._working = list(observers)
-        self._debug_errors = debug_errors
+        self.debug_errors = debug_errors
         self._early: list[Event] | None = []  # from the start hook, before anyone listens
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
 
@@ -48,9 +48,17 @@ class EventBus:
         for listener in tuple(self.listeners):
             listener(event)
 
+    def tell(self, event: Event) -> None:
+        """Tell the client alone."""
+        if not self.closed:
+            self._send(event)
+
+    def observe(self, observer: CallObserver) -> None:
+        self._working = [*self._working, observer]
+
     @contextmanager
     def observed(self, observer: CallObserver) -> Iterator[None]:
-        self._working = [*self._working, observer]
+        self.observe(observer)
         try:
             yield
         finally:
@@ -82,7 +90,7 @@ class EventBus:
             log.error("the %s failed", source, exc_info=error)
         causes = {"cause": own_words(error), "detail": describe(error)}
         self.note({"type": "failure", "source": source, **causes})
-        return for_client(f"the {source}", error, self._debug_errors)
+        return for_client(f"the {source}", error, self.debug_errors)
 
     def report(self, source: str, error: BaseException) -> None:
         """Like `failure`, and the client is told now."""

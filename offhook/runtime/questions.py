@@ -51,6 +51,7 @@ class Questions:
             finally:
                 self._asking, taken, self._taken = False, self._taken, []
                 if secret:
+                    self._context.secrets.asked += 1
                     self._forget(taken)
                 self._give_back()
 

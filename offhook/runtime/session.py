@@ -33,6 +33,7 @@ from offhook.runtime.openings import Openings
 from offhook.runtime.reply import ReplyContext
 from offhook.runtime.reply_queue import ReplyQueue
 from offhook.runtime.tasks import Hooks, Tasks
+from offhook.runtime.timeline import Timeline
 from offhook.runtime.tool_runner import ToolRunner
 from offhook.runtime.transport import CallControl, PlayoutQueue, ReplyView, TurnListener
 from offhook.runtime.turn_control import TurnControl
@@ -110,6 +111,7 @@ class Session:
         self.turn_control = TurnControl(call, context, engines.recogniser, self._gate, self.end)
         self._machine = self.turn_control.machine
         self._replies: ReplyQueue = self.turn_control.replies
+        self._timeline = Timeline(self._bus, clock, self._machine, call.secrets)
         self._far_end = FarEnd(call, context, self.turn_control)
         self.line.on_change = self.turn_control.on_line_change
         call.attach(self._replies, self._bus, self.line, self._far_end.wait_on_hold)
@@ -227,6 +229,8 @@ class Session:
                 case messages.Dtmf(digit=digit):
                     self._bus.note({"type": "dtmf", "from": "client", "digit": digit})
                     self._machine.digit(digit, self._clock.time())
+                case messages.AppData(data={"offhook": "timeline", **wishes}):
+                    self._timeline.start(tools=wishes.get("tools") is True)
                 case messages.AppData(data=data):
                     self._bus.note({"type": "app", "from": "client", "data": data})
                     self._hooks.deliver(self._app.on_app, data)

@@ -11,7 +11,7 @@ from offhook.core.call import ToolRound
 from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.errors import OffhookError, describe
-from offhook.core.observer import note
+from offhook.core.observer import current_call, note, on_behalf_of
 from offhook.core.validation import read_json
 from offhook.runtime.tasks import Tasks
 
@@ -128,6 +128,7 @@ class ToolRunner:
     async def _run(self, tools: ToolRound, job: _Job) -> None:
         call, clock, task = job.call, self._clock, asyncio.current_task()
         assert task
+        observed = current_call.get()  # a virtual clock's alarms do not carry it
 
         def answer(outcome: str, content: str) -> None:
             if late := job.answered.done():
@@ -152,7 +153,9 @@ class ToolRunner:
             else:
                 alarm.set(clock.time() + LATE_LIMIT)
                 log.warning("the tool %.64s gave no result within %g s", call.name, job.timeout)
-                answer("timeout", f"Error: no result within {job.timeout:g} s. It may still act.")
+                why = f"Error: no result within {job.timeout:g} s. It may still act."
+                with on_behalf_of(observed):
+                    answer("timeout", why)
 
         alarm = Alarm(clock, time_out)
         alarm.set(job.began + job.timeout)

@@ -122,7 +122,9 @@ class TurnControl:
             self.overheard_by.on_frame(audio, voiced)
             self._gate.forget_caller()
         if self._gate.disowned:
-            self.clear()
+            self.clear("background")
+        elif self._gate.overheard and not self.machine.turn_open:
+            self._execute(do.Ignored(None, "background"))
         speech = self.machine.speech
         if undecided := (speech.over_reply and not speech.asked) if speech else voiced:
             self._prompt = self.replies.prompt
@@ -226,6 +228,14 @@ class TurnControl:
                     if call.expected is self._expected:
                         call.expected = None
                 self._bus.emit({"type": "transcript", "turn": turn, "text": text, "final": final})
+            case do.TurnEnded(turn, reason, silence, probability):
+                event = {"type": "turn_end", "turn": turn, "reason": reason}
+                if silence is not None:
+                    event["silence_ms"] = round(silence * 1000)
+                    event["probability"] = round(float(probability), 3)
+                self._bus.note(event)
+            case do.Ignored(turn, reason):
+                self._bus.note({"type": "ignored", "turn": turn, "reason": reason})
             case do.AddToHistory(said):
                 append_user(call.history, said)
                 if self.overheard_by:
@@ -279,9 +289,9 @@ class TurnControl:
         self.step()
         await self.caught_up()
 
-    def clear(self) -> None:
+    def clear(self, reason: str = "cleared") -> None:
         """Forget what the caller has said since the last turn."""
-        self.machine.clear(self._clock.time())
+        self.machine.clear(self._clock.time(), reason)
         self._gate.restart()
         self.step()
 

@@ -15,6 +15,7 @@ _FRAME_SAMPLES = round(FRAME_SECONDS * STT_RATE)
 _HOLD = 0.7  # of the threshold: speech that has begun goes on down to this
 _SURE, _SURE_FRAMES = 0.9, 5  # to stop a reply in a noisy room; clatter gets there only briefly
 _NOISY = 0.002  # -54 dBFS: a room is noisy if it has not been this quiet for half a second
+_OVERHEARD = round(0.5 / FRAME_SECONDS)  # of another's speech: more than the soft start of a word
 
 
 class Detector(Protocol):
@@ -25,12 +26,15 @@ class Detector(Protocol):
 class VadGate:
     def __init__(self, detector: Callable[[], Detector], echo: EchoGuard | None) -> None:
         self.threshold = 0.5
+        self.overheard = False
+        """The last frame has made it plain that someone else talks. Once, until the caller does."""
         self._new_detector = detector
         self._detector = detector()
         self._echo = echo
         self._buffer = EMPTY
         self._recent: deque[Samples] = deque(maxlen=round(0.5 / FRAME_SECONDS))
         self._sure = 0  # frames in a row
+        self._others = 0  # frames of speech that were not the caller's, since the last that was
         self._voiced = self._in_reply = False
         self._background = BackgroundFilter()
 
@@ -75,4 +79,7 @@ class VadGate:
         elif probability >= self.threshold and frame.any():  # or the sound proved to be echo
             noisy = self._in_reply and np.std(self._recent, axis=1).min() > _NOISY
             self._voiced = self._sure >= _SURE_FRAMES or not noisy
-        return frame, self._background.is_caller(frame, self._voiced, not self._in_reply)
+        caller = self._background.is_caller(frame, self._voiced, not self._in_reply)
+        self._others = 0 if caller else self._others + self._voiced
+        self.overheard = self._voiced and self._others == _OVERHEARD
+        return frame, caller

@@ -38,6 +38,26 @@ class Transcribed(Command):
 
 
 @dataclass(frozen=True)
+class TurnEnded(Command):
+    """Note why the caller's turn is over."""
+
+    turn: int
+    reason: str
+    silence: float | None = None
+    """Seconds of it, if the turn was spoken."""
+    probability: float = 1.0
+    """That its words were all of it."""
+
+
+@dataclass(frozen=True)
+class Ignored(Command):
+    """Note why a sound was no turn."""
+
+    turn: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
 class AddToHistory(Command):
     """Put the caller's words in the history, with no reply."""
 

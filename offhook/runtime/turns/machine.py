@@ -36,9 +36,9 @@ class TurnMachine(TurnState):
         if self._reply and self._reply.hang_up == "idle":
             self._commands.append(self._end_reply())
 
-    def clear(self, now: float) -> None:
+    def clear(self, now: float, reason: str = "cleared") -> None:
         if self._speech:  # without the flush, its end would be kept as the next turn's lead-in
-            self._commands += [do.FlushStt(next(self._marks)), *self._discard(now)]
+            self._commands += [do.FlushStt(next(self._marks)), *self._discard(now, reason)]
 
     def forget_input(self, now: float) -> None:
         """Drop the speech and the keys that are not yet a turn."""
@@ -76,7 +76,7 @@ class TurnMachine(TurnState):
         commands, self._commands = self._commands, []
         if self._hang_up_reason:  # no more turns: only what is being said is finished
             self._digits, self._typed, self._requested = "", deque(), False
-            commands += self._discard(now)
+            commands += self._discard(now, "hanging_up")
         commands += self._typed_turn(now)
         if self._requested and (self.holding or not self._reply):
             commands += self._requested_reply()
@@ -84,7 +84,7 @@ class TurnMachine(TurnState):
             commands += self._speech_start(speech)
             commands += self._ask_for_words(speech, now)
             if speech.flushing and now + EPSILON >= speech.flushed_at + RECOGNISER_DEADLINE:
-                return [*commands, *self._discard(now), do.SttTimeout(), do.SpeechLost()]
+                return [*commands, *self._discard(now, "lost"), do.SttTimeout(), do.SpeechLost()]
         if self._speech and self._speech.lost:
             return [*commands, *self._lost_speech(self._speech, now)]
         if self._speech and self._speech.over_reply:
@@ -100,7 +100,7 @@ class TurnMachine(TurnState):
 
     def _typed_turn(self, now: float) -> Iterator[do.Command]:
         if self._digits and now + EPSILON >= self._digit_at + self.options.digit_timeout:
-            self._end_digits()
+            self._end_digits("digit_timeout")
         if not (self._digits or self._typed):
             return
         self.reset_idle(now)
@@ -118,6 +118,7 @@ class TurnMachine(TurnState):
             said = " ".join(self._typed)
             self._typed.clear()
             turn = speech.turn if speech else self._next_turn()
+            yield do.TurnEnded(turn, self._typed_end)
             yield do.Transcribed(turn, said, final=True)
             yield self._start(ReplyState(turn, said, keyed=keyed))
             yield self._play()
@@ -165,7 +166,7 @@ class TurnMachine(TurnState):
         elif self._reply and self._reply.phase == "paused":
             yield self._play()
         if speech.waited(self.options.wait_resume, self.options):
-            yield from self._discard(now)
+            yield from self._discard(now, "lost")
             yield do.SpeechLost()
 
     def _barge_in(self, speech: Speech, now: float) -> Iterator[do.Command]:
@@ -217,7 +218,7 @@ class TurnMachine(TurnState):
             if over:
                 self._requested |= wanted
                 yield do.AddToHistory(speech.text)
-                yield from self._end_turn(speech.turn, speech.text, now)
+                yield from self._end_turn(speech, speech.text, now)
             return
         early = self.speculative and options.speculate
         if not self._reply and (
@@ -226,7 +227,7 @@ class TurnMachine(TurnState):
             yield self._start(ReplyState(speech.turn, speech.text), after_speech=True)
         patient = early and not speech.over(options, options.grace)
         if self._reply and over and (self._reply.ready or not patient):
-            yield from self._end_turn(speech.turn, speech.text, now)
+            yield from self._end_turn(speech, speech.text, now)
             yield self._play()
 
     def _say_next(self, now: float) -> Iterator[do.Command]:
@@ -263,10 +264,12 @@ class TurnMachine(TurnState):
 
     # Steps
 
-    def _end_turn(self, turn: int, said: str, now: float) -> Iterator[do.Command]:
+    def _end_turn(self, speech: Speech, said: str, now: float) -> Iterator[do.Command]:
         self._speech = None
         self.reset_idle(now)
-        yield do.Transcribed(turn, said, final=True)
+        reason = speech.why_over(self.options)
+        yield do.TurnEnded(speech.turn, reason, speech.quiet, speech.end_probability)
+        yield do.Transcribed(speech.turn, said, final=True)
         yield do.ResetStt(said)
 
     def _start(self, reply: ReplyState, after_speech: bool = False) -> do.Command:
@@ -290,11 +293,12 @@ class TurnMachine(TurnState):
         return do.DropReply() if held else do.CancelReply()
 
     def _pass_over(self, speech: Speech, now: float) -> Iterator[do.Command]:
-        if speech.text and self.options.barge_in == "decide" and has_words(speech.text, asked=True):
-            yield do.Backchannel(speech.text)
-        yield from self._discard(now)
+        said = speech.text if speech.text and has_words(speech.text, asked=True) else ""
+        if said and self.options.barge_in == "decide":
+            yield do.Backchannel(said)
+        yield from self._discard(now, "backchannel" if said and speech.over_reply else "no_words")
 
-    def _discard(self, now: float) -> Iterator[do.Command]:
+    def _discard(self, now: float, reason: str) -> Iterator[do.Command]:
         """The speech was no turn."""
         if self._reply and self._reply.phase != "playing":
             yield self._end_reply() if self._reply.phase == "held" else self._play()
@@ -305,6 +309,7 @@ class TurnMachine(TurnState):
             elif not self._noise_reset_idle:  # it may be a caller, but a door slams again
                 self.reset_idle(now)
                 self._noise_reset_idle = True
+            yield do.Ignored(speech.turn, reason)
             if speech.latest:
                 yield do.Transcribed(speech.turn, "", final=True)
             yield do.ResetStt()

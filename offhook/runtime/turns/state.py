@@ -63,6 +63,13 @@ class Speech:
     def waited(self, seconds: float, options: TurnOptions) -> bool:
         return self.closed(options) if options.manual else self.quiet_for(seconds, options)
 
+    def why_over(self, options: TurnOptions) -> str:
+        if self.closed(options):
+            return "client" if self.committed else "max_turn"
+        if self.ended:
+            return "recogniser"
+        return "finished" if self.end_probability > 0.5 else "silence"
+
 
 class TurnState:
     def __init__(self, now: float, options: TurnOptions, language: Language) -> None:
@@ -80,6 +87,7 @@ class TurnState:
         self._speech: Speech | None = None
         self._reply: ReplyState | None = None
         self._typed: deque[str] = deque()
+        self._typed_end = "typed"  # what ended the last of them
         self._digits = ""
         self._digit_at = 0.0
         self._digits_full = False  # the last key reached `max_digits`
@@ -141,6 +149,7 @@ class TurnState:
 
     def typed(self, text: str) -> None:
         self._typed.append(text)
+        self._typed_end = "typed"
 
     def digit(self, digit: str, now: float) -> None:
         closing = self._digits_full and now < self._digit_at + self.options.digit_timeout
@@ -150,7 +159,7 @@ class TurnState:
         self._digits += digit
         if digit == "#" or len(self._digits) >= self.options.max_digits:
             self._digits_full = digit != "#" and len(self._digits) > 1
-            self._end_digits()
+            self._end_digits("hash_key" if digit == "#" else "max_digits")
 
     def say(self, say: Say) -> None:
         """The greeting and an apology go first, and one apology at a time is enough."""
@@ -255,9 +264,9 @@ class TurnState:
         waiting = any(say.kind == "apology" for say in self._say_queue)
         return waiting or (self._reply is not None and self._reply.apology)
 
-    def _end_digits(self) -> None:
+    def _end_digits(self, reason: str) -> None:
         self._typed.append(self._digits.removesuffix("#") or "#")
-        self._digits = ""
+        self._digits, self._typed_end = "", reason
 
     def _next_turn(self) -> int:
         self.turn += 1
