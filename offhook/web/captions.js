@@ -1,14 +1,17 @@
-// The captions and latency bars of one call. Whatever comes from the call goes in as text.
+// The captions, timelines and latency bars of one call. Whatever comes from the call goes in as text.
 
+import { Timeline, ignoredLine } from "./timeline.js";
 import { element, latencyBar, ms } from "./widgets.js";
 
 const MAX_ROWS = 200;
 const MAX_CAPTION = 20_000; // characters; a longer caption keeps its end
 const MAX_UNHEARD = 300;
+const NEAR_END = 40; // pixels
 
 export class Captions {
   #list; #announce;
   #unsent = element("div", "unsent"); // always the last row
+  #timeline = new Timeline((turn) => this.#turn(turn).querySelector(".timeline"));
   #following = true;
 
   /** `announce` gets each finished caption, since word by word would swamp a screen reader. */
@@ -18,18 +21,19 @@ export class Captions {
     let [top, height] = [0, 0];
     list.addEventListener("scroll", () => {
       const back = list.scrollTop < top && list.clientHeight === height; // and not by a resize
-      if (list.scrollHeight - list.scrollTop - list.clientHeight < 40) this.#following = true;
+      if (list.scrollHeight - list.scrollTop - list.clientHeight < NEAR_END) this.#following = true;
       else if (back) this.#following = false;
       top = list.scrollTop;
     });
-    list.addEventListener("toggle", () => this.#follow(), { capture: true });
+    list.addEventListener("toggle", ({ target }) => this.#toggled(target), { capture: true });
     new ResizeObserver(() => {
       height = list.clientHeight;
-      this.#follow();
+      this.follow();
     }).observe(list);
   }
 
   clear() {
+    this.#timeline.clear();
     this.#list.replaceChildren();
     this.#following = true;
   }
@@ -42,7 +46,9 @@ export class Captions {
     else if (event.type === "interruption") this.#cut(event);
     else if (event.type === "latency") this.#latency(event);
     else if (event.type === "error") this.#error(event);
-    this.#follow();
+    else if (event.type === "ignored") this.#ignored(event);
+    if (["step", "turn_end", "latency"].includes(event.type)) this.#timeline.show(event);
+    this.follow();
   }
 
   /** Shows the typed texts that the server has not confirmed, each with a note. */
@@ -52,12 +58,26 @@ export class Captions {
     this.#unsent.replaceChildren(...bubbles);
     if (bubbles.length) this.#list.append(this.#unsent);
     else this.#unsent.remove();
-    this.#follow();
+    this.follow();
   }
 
   /** The call is over, so no caption is still growing. */
   settle() {
     for (const bubble of this.#list.querySelectorAll(".live")) bubble.classList.remove("live");
+    this.#timeline.settle();
+  }
+
+  /** Keeps the newest caption in view, unless the reader has scrolled back. */
+  follow() {
+    if (this.#following) this.#list.scrollTop = this.#list.scrollHeight;
+  }
+
+  /** A tool call that has been opened stays in view, whatever is said meanwhile. */
+  #toggled(details) {
+    if (!details.matches(".tool")) return this.follow();
+    if (details.open) details.scrollIntoView({ block: "nearest" });
+    const { scrollHeight, scrollTop, clientHeight } = this.#list;
+    this.#following = !details.open || scrollHeight - scrollTop - clientHeight < NEAR_END;
   }
 
   #caller({ turn, text, final }) {
@@ -91,6 +111,14 @@ export class Captions {
     slot.replaceChildren(element("details", "", summary, figures));
   }
 
+  #ignored(event) {
+    const words = this.#find(event.turn)?.querySelector(".caller .heard")?.textContent;
+    const line = ignoredLine(event, words);
+    // A noisy room would otherwise fill the page.
+    const last = [...this.#list.children].findLast((row) => row.textContent);
+    if (last?.textContent !== line.textContent) this.#add(line);
+  }
+
   #error({ message }) {
     this.#add(element("p", "fault", message));
     this.#announce(`Error: ${message}`);
@@ -107,12 +135,17 @@ export class Captions {
     bubble.replaceChildren(who, heard, ...marks);
   }
 
+  #find(turn) {
+    return [...this.#list.children].findLast((row) => row.dataset.turn === String(turn));
+  }
+
   /** The row of a turn, which is made when first asked for. */
   #turn(id) {
-    const found = [...this.#list.children].findLast((row) => row.dataset.turn === String(id));
+    const found = this.#find(id);
     if (found) return found;
-    const bubbles = [element("p", "bubble caller"), element("p", "bubble agent")];
-    const row = this.#add(element("div", "turn", ...bubbles, element("div", "latency")));
+    const [caller, agent] = [element("p", "bubble caller"), element("p", "bubble agent")];
+    const parts = [caller, element("div", "timeline"), agent, element("div", "latency")];
+    const row = this.#add(element("div", "turn", ...parts));
     row.dataset.turn = id;
     return row;
   }
@@ -120,9 +153,5 @@ export class Captions {
   #add(row) {
     if (this.#list.childElementCount >= MAX_ROWS) this.#list.firstElementChild.remove();
     return this.#list.insertBefore(row, this.#unsent.isConnected ? this.#unsent : null);
-  }
-
-  #follow() {
-    if (this.#following) this.#list.scrollTop = this.#list.scrollHeight;
   }
 }

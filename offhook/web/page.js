@@ -2,6 +2,7 @@
 
 import { forHangup, forProblem } from "./advice.js";
 import { Captions } from "./captions.js";
+import { fromAddress, fromTab } from "./credential.js";
 import { Call, microphones } from "./offhook.js";
 import { $, clock, element, legend } from "./widgets.js";
 
@@ -21,14 +22,16 @@ const STATES = {
 const NO_MICROPHONE = "none";
 const DOUBLE_CLICK_MS = 500;
 const REACTION_MS = 1000; // for a person to see that the call has ended
+const SHORT = { width: 640, height: 420 }; // a phone with its keyboard up, or on its side
 
 const captions = new Captions($("transcript"), announce);
 
 let call = new Call();
 let state = "listening";
-let credential = { token: history.state?.token }; // a `key` or a `token`
+let credential = fromTab(); // a `key` or a `token`
 let picked = ""; // the person's own choice in the list, which outlasts a typed call
 let lastMicrophone = true; // what "Try again" asks for
+let wantsTimeline; // undefined until the person chooses
 
 const inCall = () => !["new", "ended"].includes(call.status);
 const unsentTexts = () => call.unsent.filter(({ type }) => type === "text").map(({ text }) => text);
@@ -48,6 +51,7 @@ function dial(microphone = chosenMicrophone()) {
   call = new Call();
   const on = (type, handle) => call.addEventListener(type, ({ detail }) => handle(detail));
   on("message", (event) => captions.show(event));
+  on("message", ({ type, tools }) => type === "timeline" && showTimeline(wantsTimeline ?? tools));
   on("problem", (error) => showNotice(forProblem(error)));
   on("microphone", listMicrophones);
   on("unsent", showSending);
@@ -64,6 +68,7 @@ function dial(microphone = chosenMicrophone()) {
   showSending();
   rest($("call"), DOUBLE_CLICK_MS);
   $("timer").textContent = $("digits").textContent = "";
+  call.sendApp({ offhook: "timeline", tools: !credential.token });
   call.connect({ ...credential, microphone }).then(answered, () => {}); // `ended` reports a failure
 }
 
@@ -162,6 +167,21 @@ function showKeypad(show) {
   $("keys").setAttribute("aria-expanded", show);
 }
 
+function showTimeline(show) {
+  $("show-timeline").hidden = false;
+  $("show-timeline").setAttribute("aria-pressed", show);
+  captions.follow();
+}
+
+/** Safari lays its keyboard over the page, so only the visual viewport tells what is left. */
+function fitScreen() {
+  const { height, offsetTop, scale } = visualViewport;
+  if (scale > 1.01) return; // zoomed in, to pan over the page as it is
+  document.body.toggleAttribute("data-short", innerWidth < SHORT.width && height < SHORT.height);
+  $("phone").style.setProperty("--visible-height", `${height}px`);
+  $("phone").style.setProperty("--visible-top", `${offsetTop}px`);
+}
+
 function press(digit) {
   call.sendDtmf(digit);
   $("digits").textContent = ($("digits").textContent + digit).slice(-18);
@@ -200,16 +220,10 @@ async function switchMicrophone(microphone) {
   }
 }
 
-/**
- * A fragment never reaches a server or its logs. It leaves the address bar once read.
- * A token stays with the tab, since its holder has nothing else to call with after a reload.
- */
 function readCredential() {
-  const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
-  const kind = ["token", "key"].find((name) => given.has(name));
-  if (!kind) return;
-  credential = { [kind]: given.get(kind) };
-  history.replaceState({ token: credential.token }, "", location.pathname + location.search);
+  const given = fromAddress();
+  if (!given) return;
+  credential = given;
   if (!inCall()) hideNotice(); // it was about the last link
 }
 
@@ -223,6 +237,10 @@ $("mute").onclick = () => {
   render();
 };
 $("keys").onclick = () => showKeypad($("keypad").hidden);
+$("show-timeline").onclick = () => {
+  wantsTimeline = $("show-timeline").getAttribute("aria-pressed") === "false";
+  showTimeline(wantsTimeline);
+};
 for (const button of $("keypad").querySelectorAll("button")) {
   button.onclick = () => press(button.value);
 }
@@ -273,7 +291,9 @@ $("key").onsubmit = (event) => {
 
 addEventListener("hashchange", readCredential);
 navigator.mediaDevices?.addEventListener("devicechange", listMicrophones);
+visualViewport.onresize = visualViewport.onscroll = fitScreen;
 $("legend").append(...legend());
+fitScreen();
 readCredential();
 listMicrophones();
 if (!isSecureContext) showNotice(forProblem({ cause: "insecure-context" }));

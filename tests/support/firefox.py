@@ -1,6 +1,7 @@
 """A tab of the system's Firefox, driven over WebDriver BiDi. Playwright needs its own build."""
 
 import asyncio
+import base64
 import itertools
 import json
 from contextlib import asynccontextmanager
@@ -20,6 +21,7 @@ PREFERENCES = {
     "app.shield.optoutstudies.enabled": False,
     "media.navigator.permission.disabled": True,  # allows the microphone without asking
 }
+KEYS = {"Tab": "\ue004", "Enter": "\ue007", "Shift": "\ue008", "Escape": "\ue00c", "Space": " "}
 
 
 class Tab:
@@ -27,6 +29,7 @@ class Tab:
 
     def __init__(self, socket):
         self._socket, self._ids = socket, itertools.count()
+        self.keyboard = self
 
     async def open(self):
         await self._send("session.new", capabilities={})
@@ -36,6 +39,27 @@ class Tab:
         await self._send(
             "browsingContext.navigate", context=self._context, url=url, wait="complete"
         )
+
+    async def reload(self):
+        await self._send("browsingContext.reload", context=self._context, wait="complete")
+
+    async def set_viewport_size(self, size):
+        await self._send("browsingContext.setViewport", context=self._context, viewport=size)
+
+    async def screenshot(self, path):
+        shot = await self._send("browsingContext.captureScreenshot", context=self._context)
+        path.write_bytes(base64.b64decode(shot["data"]))
+
+    async def press(self, chord):
+        keys = [KEYS.get(name, name) for name in chord.split("+")]
+        moves = [{"type": "keyDown", "value": key} for key in keys]
+        moves += [{"type": "keyUp", "value": key} for key in reversed(keys)]
+        source = {"type": "key", "id": "keyboard", "actions": moves}
+        await self._send("input.performActions", context=self._context, actions=[source])
+
+    async def type(self, text):
+        for character in text:
+            await self.press(character)
 
     async def evaluate(self, script):
         """Runs as if from a click. Gives a string, a number or a boolean, or else None."""

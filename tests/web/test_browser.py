@@ -61,6 +61,9 @@ async def test_a_spoken_call(serve, say, visit, tmp_path):
     assert total > 0
     assert sum(stages) == pytest.approx(total, abs=5)
     await expect(page.locator("#legend")).to_be_visible()
+    await expect(page.locator(".why:visible").last).to_contain_text("ms of silence")
+    for lane in ("Pause", "Recogniser", "Voice", "First sound"):
+        await expect(page.locator(".lane", has_text=lane).last).to_be_visible()
 
     await press(page, "Hang up")
     await emptied(server)

@@ -12,7 +12,10 @@ import numpy as np
 import pytest
 from playwright.async_api import async_playwright
 
+import offhook
+from offhook.http.tokens import TokenIssuer
 from offhook.media import files
+from offhook.testing import ScriptedChat, tool_call
 from tests.support.browser import (
     CAPTION,
     CHROMIUM,
@@ -36,6 +39,14 @@ SOUND_CARD = [
     "module-remap-source master=mouth.monitor source_name=microphone",
 ]
 PRESS_CALL = "document.getElementById('call').click()"
+ALERT = "notice.hidden ? '' : document.getElementById('notice-title').textContent"
+# Whether the last of these is whole on the screen, with nothing over its first or last line.
+IN_SIGHT = """((selector) => {
+  const node = [...document.querySelectorAll(selector)].at(-1);
+  const { left, top, bottom, right } = node.getBoundingClientRect();
+  const shows = (y) => node.contains(document.elementFromPoint((left + right) / 2, y));
+  return left >= 0 && right <= innerWidth && shows(top + 2) && shows(bottom - 2);
+})"""
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or os.geteuid() != 0 or not program("ip"),
@@ -96,6 +107,83 @@ async def test_a_typed_call_to_a_loopback_server(page, light):
     assert ".local " in offer and CALLER not in offer
     await page.goto("about:blank")
     await emptied(server)
+
+
+async def tab_to(page, selector, key="Tab"):
+    for _ in range(25):
+        if await page.evaluate(f"document.activeElement.matches({selector!r})"):
+            return
+        await page.keyboard.press(key)
+    pytest.fail(f"the keyboard does not reach {selector}")
+
+
+async def in_sight(page, *selectors):
+    for selector in selectors:
+        await until(page, f"{IN_SIGHT}({selector!r})")
+
+
+@in_both
+async def test_a_call_with_a_tool_by_keyboard_alone_on_a_small_phone(page, light, tmp_path):
+    def find_table(people: int):
+        return {"free": ["18:00", "19:30"]}
+
+    chat = ScriptedChat(tool_call("find_table", people=2), "We have two.", "Got it.")
+    server = await light(offhook.ChatAgent(tools=[find_table], model=chat))
+    await page.set_viewport_size({"width": 320, "height": 568})
+    await page.goto(server.url)
+    await tab_to(page, "#text")
+    await page.keyboard.type("a table for two")
+    await page.keyboard.press("Enter")
+    await until(page, CAPTION, "We have two.")
+    await in_sight(page, ".agent", ".tool", ".lanes", "#call")
+    assert await page.evaluate("transcript.scrollWidth <= transcript.clientWidth")
+
+    await tab_to(page, ".tool summary", "Shift+Tab")
+    await page.keyboard.press("Enter")
+    await in_sight(page, ".tool pre")
+    assert '"19:30"\n' in await page.evaluate("document.querySelector('.tool').innerText")
+    await page.screenshot(path=tmp_path / "timeline.png")
+    await page.keyboard.press("Enter")
+    await tab_to(page, "#show-timeline")
+    await page.keyboard.press("Space")
+    await until(page, "document.querySelector('.tool').checkVisibility()", False)
+
+    await tab_to(page, "#keys", "Shift+Tab")
+    await page.keyboard.press("Enter")
+    await page.keyboard.type("42#")
+    await until(page, CAPTION, "Got it.")
+    await in_sight(page, ".caller", ".agent", "#keypad", "#text", "#call")
+    await page.screenshot(path=tmp_path / "keypad.png")
+
+    await tab_to(page, "#text")
+    await page.set_viewport_size({"width": 320, "height": 240})  # its keyboard is up
+    await in_sight(page, ".caller", ".agent", "#text", "#call")
+    await page.screenshot(path=tmp_path / "keyboard.png")
+    await page.keyboard.press("Escape")
+    await tab_to(page, "#call", "Shift+Tab")
+    await until(page, "document.activeElement.hasAttribute('aria-disabled')", False)
+    await page.keyboard.press("Enter")
+    await emptied(server)
+
+
+@in_both
+async def test_a_fresh_link_replaces_an_expired_one_for_good(page, light):
+    server = await light(api_key="k" * 32)
+    stale, fresh = (TokenIssuer("k" * 32).issue(life, {})[0] for life in (-1, 600))
+    dial = "text.value = 'hello'; composer.requestSubmit()"
+    await page.goto(f"{server.url}/#token={stale}")
+    await page.evaluate(dial)
+    await until(page, ALERT, "This link has expired")
+    await page.goto(f"{server.url}/#token={fresh}")
+    await until(page, ALERT, "")
+    await page.reload()
+    await page.goto("about:blank")
+    await page.goto(server.url)  # as the address bar now reads
+    await page.evaluate(dial)
+    await until(page, CAPTION, "You said hello")
+    await page.reload()
+    await page.evaluate(dial)
+    await until(page, ALERT, "This link has been used")
 
 
 @in_both

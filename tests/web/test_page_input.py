@@ -186,6 +186,20 @@ async def test_the_smallest_phone_shows_captions_beside_the_keypad(light, visit)
     await expect(page.get_by_text("Not delivered", exact=True)).to_be_in_viewport(ratio=1)
 
 
+async def test_captions_stay_above_a_keyboard_that_covers_the_page(light, visit):
+    """Safari does not shrink the page for its keyboard, and scrolls to the field instead."""
+    page = await answered_call(visit, await light())
+    await page.set_viewport_size({"width": 320, "height": 568})
+    await page.evaluate("""() => {
+      Object.defineProperties(visualViewport, { height: { value: 250 }, offsetTop: { value: 90 } });
+      visualViewport.dispatchEvent(new Event("resize"));
+    }""")
+    for part in (".caller .heard", ".agent .heard", "#text", "#call"):
+        box = await page.locator(part).bounding_box()
+        assert 90 <= box["y"] <= 340 - box["height"], part
+    assert (await page.locator("#transcript").bounding_box())["height"] > 120
+
+
 async def test_a_token_outlasts_a_reload_and_says_when_it_is_spent(light, visit):
     server = await light(api_key=KEY)
     first, second = (TokenIssuer(KEY).issue(600, {})[0] for _ in range(2))
