@@ -120,10 +120,11 @@ class Access:
         return None
 
     def _check_token(self, request: web.Request, rule: Allow, grant: Grant) -> None:
-        if Allow.HANG_UP in rule:  # a call may outlast its token
+        if rule & (Allow.HANG_UP | Allow.RESUME):  # a call may outlast its token
             caller = self._callers.get(request.match_info["id"])
             if caller and caller.token != grant.id:
-                raise Refusal(403, "a token can hang up only a call that it started")
+                act = "hang up" if Allow.HANG_UP in rule else "resume"
+                raise Refusal(403, f"a token can {act} only a call that it started")
             return
         grant.check_time()
         # Our balancer names the token here if no node, on any machine, has started a call with it.

@@ -31,6 +31,8 @@ class Allow(Flag):
     """It takes one of its address's slots."""
     HANG_UP = auto()
     """A token is good only for the call that it started, which is the route's `{id}`."""
+    RESUME = auto()
+    """The same, and the handler also checks the call's own secret."""
 
 
 CARRIERS = Allow.TWILIO | Allow.TELNYX | Allow.PLIVO | Allow.VONAGE | Allow.EXOTEL

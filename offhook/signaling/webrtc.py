@@ -1,6 +1,7 @@
-"""Answering an SDP offer with a new call, and hanging a call up."""
+"""Answering an SDP offer with a new call or an old one, and hanging a call up."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
@@ -8,6 +9,7 @@ from aiohttp.typedefs import Handler
 from aiortc import RTCIceServer, RTCSessionDescription
 
 from offhook.core.errors import describe
+from offhook.core.validation import read_json
 from offhook.http import access, bodies
 from offhook.http.errors import Refusal
 from offhook.http.routes import Allow, allow
@@ -15,6 +17,7 @@ from offhook.media.codecs import CODECS
 from offhook.signaling import ice, offer
 from offhook.transports import rtc
 from offhook.transports.leg import CallHost, Leg
+from offhook.transports.resumable import ResumableTransport
 from offhook.transports.webrtc import WebRtcTransport
 
 
@@ -24,6 +27,7 @@ def routes(host: CallHost, dial: Handler) -> list[web.RouteDef]:
     return [
         web.post("/v1/calls", allow(Allow.TOKEN | Allow.NEW_CALL, partial(create, host, dial))),
         web.delete("/v1/calls/{id}", allow(Allow.TOKEN | Allow.HANG_UP, delete)),
+        web.post("/v1/calls/{id}/resume", allow(Allow.TOKEN | Allow.RESUME, partial(resume, host))),
     ]
 
 
@@ -46,14 +50,11 @@ async def answer(
     host: CallHost,
     request: web.Request,
     sdp: bytes,
-    new_transport: Callable[[rtc.Peer, str, bool], WebRtcTransport] = WebRtcTransport,
+    new_transport: Callable[[rtc.Peer, str, bool], WebRtcTransport] = ResumableTransport,
 ) -> web.Response:
-    """Or raise a `Refusal`. Callers may use a relay, but this side never needs to."""
-    settings = host.settings
-    offered = offer.read(sdp, ice.media_host(settings, host.address))
-    servers = [RTCIceServer(settings.stun_url)] if settings.stun_url else []
-    public_ip = str(settings.public_ip) if settings.public_ip else None
-    peer = rtc.Peer(offered.addresses, servers, settings.udp_ports, public_ip, offered.local_only)
+    """Or raise a `Refusal`."""
+    offered = offer.read(sdp, ice.media_host(host.settings, host.address))
+    peer = _new_peer(host, offered)
     try:
         transport = new_transport(peer, offered.codec, offered.has_channel)
         await _negotiate(peer, offered.sdp)
@@ -65,6 +66,43 @@ async def answer(
     location = f"{request.rel_url.raw_path}/{leg.session.call.id}"
     headers = {"Content-Type": "application/sdp", "Location": location}
     return web.Response(status=201, body=peer.localDescription.sdp.encode(), headers=headers)
+
+
+async def resume(host: CallHost, request: web.Request) -> web.Response:
+    """Answer a new offer for a call in progress. It needs no room, since it has its place."""
+    transport = host.find(request.match_info["id"]).line.control
+    sdp, secret, received = _read_resume(await bodies.read(request, offer.MAX_BYTES))
+    if not isinstance(transport, ResumableTransport):
+        raise Refusal(403, "this kind of call cannot be resumed")
+    transport.admit(secret)
+    offered = offer.read(sdp.encode(), ice.media_host(host.settings, host.address))
+    if offered.codec != transport.codec or not offered.has_channel:
+        raise Refusal(400, f"the offer needs a data channel, and {transport.codec} as before")
+    peer = _new_peer(host, offered)
+    try:
+        sender = transport.add_audio(peer)
+        await _negotiate(peer, offered.sdp)
+        transport.expect(peer, sender, received)
+    except BaseException:
+        await peer.close()
+        raise
+    return web.Response(body=peer.localDescription.sdp.encode(), content_type="application/sdp")
+
+
+def _read_resume(body: bytes) -> tuple[str, str, int]:
+    with suppress(ValueError):
+        match read_json(body):
+            case {"sdp": str(sdp), "secret": str(secret), "received": int(count)} if count >= 0:
+                return sdp, secret, count
+    raise Refusal(400, 'the body must be JSON: {"sdp": "...", "secret": "...", "received": 0}')
+
+
+def _new_peer(host: CallHost, offered: offer.Offer) -> rtc.Peer:
+    """Callers may use a relay, but this side never needs to."""
+    settings = host.settings
+    servers = [RTCIceServer(settings.stun_url)] if settings.stun_url else []
+    public_ip = str(settings.public_ip) if settings.public_ip else None
+    return rtc.Peer(offered.addresses, servers, settings.udp_ports, public_ip, offered.local_only)
 
 
 async def _negotiate(peer: rtc.Peer, sdp: str) -> None:

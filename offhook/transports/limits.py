@@ -9,6 +9,10 @@ class Limits:
 
     webrtc_silence: float = 10.0
     """Without a datagram. Even a muted caller answers an ICE check every 5."""
+    webrtc_hold: float = 1.5
+    """The same, until a call that can be resumed is held. Its caller is pinged meanwhile."""
+    webrtc_return: float = 30.0
+    """From then on, for that caller to come back."""
     stream_heartbeat: float = 6.0
     """Without a message, until a carrier's stream is pinged. A pong gets half as long."""
     phone_burst: float = 60.0

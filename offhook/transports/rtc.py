@@ -182,6 +182,14 @@ class Peer(RTCPeerConnection):
         stats = (pair.stats for each in self._connections for pair in each._nominated.values())
         return sum(s.packets_received + s.requests_received + s.responses_received for s in stats)
 
+    async def ping(self, wait: float) -> None:
+        """Send an ICE check. An answer within `wait` seconds counts as a datagram received."""
+        with contextlib.suppress(TimeoutError, aioice.stun.TransactionError):
+            async with asyncio.timeout(wait):
+                for each in self._connections:
+                    if pair := each._nominated.get(1):
+                        await each._pair_request(pair, each.build_request(pair, nominate=False))
+
     async def bind_more(self, addresses: Sequence[str]) -> None:
         """Between offer and answer. The other end learns of these from their checks."""
         for connection, host in itertools.product(self._connections, addresses):

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections import deque
 from contextlib import suppress
+from functools import partial
 
 from aiortc import RTCDataChannel
 
@@ -33,27 +34,35 @@ class WebRtcTransport(Transport):
     def __init__(self, peer: rtc.Peer, codec: str, has_channel: bool) -> None:
         """Adds audio to a new `peer`, which signaling then negotiates."""
         self._peer = peer
-        self._codec = codec
+        self.codec = codec
         self._has_channel = has_channel
         self._loop = asyncio.get_running_loop()
-        self._receiver = RtpReceiver(self._loop, lambda audio: self.leg.sink.push_audio(audio))
+        self._receiver = self._new_receiver()
         self._encoder = Encoder(codec, fec=False)
-        self._sender = peer.add_audio(codec, self._on_packet)
+        self._sender = self.add_audio(peer)
         self._rested = 0  # beats of silence that the caller has not needed
         self._channel: RTCDataChannel | None = None
         self._early: deque[Event] = deque(maxlen=_MAX_EARLY)
         self._message_limit = rate_limit.messages()
+        self._last_id = 0  # of the client's messages
 
     # Audio
 
-    def _on_packet(self, packet: Packet) -> None:
+    def add_audio(self, peer: rtc.Peer) -> rtc.SrtpSender:
+        return peer.add_audio(self.codec, partial(self._on_packet, peer))
+
+    def _new_receiver(self) -> RtpReceiver:
+        return RtpReceiver(self._loop, lambda audio: self.leg.sink.push_audio(audio))
+
+    def _on_packet(self, peer: rtc.Peer, packet: Packet) -> None:
         try:
-            self._receiver.receive(packet)
+            if peer is self._peer:
+                self._receiver.receive(packet)
         except Exception as error:
             self.leg.fail(error)
 
     def send_audio(self) -> None:
-        payload = self._encoder.encode(self.leg.sink.pull_frame())
+        payload = self._encoder.encode(None if self.held else self.leg.sink.pull_frame())
         self._rested = self._rested + 1 if self._encoder.at_rest else 0
         if not self._rested:
             self._sender.send(payload)
@@ -76,6 +85,7 @@ class WebRtcTransport(Transport):
         with suppress(ValueError):  # which the session reports
             id = read_object(message, "the message").get("id")
             if type(id) is int and not session.ended.is_set():
+                self._last_id = id
                 self._send({"type": "ack", "id": id})
         session.receive(message)
 
@@ -84,8 +94,13 @@ class WebRtcTransport(Transport):
             self._early.append(event)
         elif self._channel.bufferedAmount > _MAX_UNSENT:
             self._loop.call_soon(self.leg.end, "dropped")
-        elif self._channel.readyState == "open" and self._peer.connectionState == "connected":
-            self._channel.send(json.dumps(event))
+        else:
+            self._write(json.dumps(event))
+
+    def _write(self, text: str) -> None:
+        assert self._channel
+        if self._channel.readyState == "open" and self._peer.connectionState == "connected":
+            self._channel.send(text)
 
     # The connection
 
@@ -97,8 +112,8 @@ class WebRtcTransport(Transport):
     def _on_state(self) -> None:
         match self._peer.connectionState:
             case "connected":
-                self.leg.spawn(self._end_when_silent())
-                if self._codec == "opus":
+                self._watching = self.leg.spawn(self._end_when_silent())
+                if self.codec == "opus":
                     self.leg.spawn(self._protect_when_lossy())
                 self.leg.connect(_CHANNEL_WAIT if self._has_channel and not self._channel else 0)
             case "failed":
@@ -125,7 +140,7 @@ class WebRtcTransport(Transport):
     async def _protect_when_lossy(self) -> None:
         while await self._sender.lost() <= 0:
             await asyncio.sleep(_LOSS_POLL)
-        self._encoder = Encoder(self._codec, fec=True)
+        self._encoder = Encoder(self.codec, fec=True)
 
     def linger(self) -> float:
         return _LINGER if self._peer.connectionState == "connected" else 0.0

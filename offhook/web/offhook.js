@@ -1,7 +1,12 @@
 // A call to an offhook server, for any page to import. It stands alone; see docs/browser.md.
 
 const GATHERING_MS = 1000; // then the offer goes; later candidates still reach an open server
-const RECOVERY_MS = 10_000; // how long a connection that has gone quiet may take to come back
+const RECOVERY_MS = 10_000; // for a connection to come back, if the server cannot resume a call
+const CHECK_MS = 500; // between looks at the packets received, which come even in silence
+const SILENT_CHECKS = 5; // without a packet, until the connection counts as lost
+const RETRY_MS = 1000; // between tries to resume a call
+const ANSWER_MS = 5000; // for the answer in one such try
+const CONNECT_MS = 8000; // and then for its connection
 const TAIL_MS = 400; // lets a goodbye leave the browser's buffers after the server hangs up
 const TYPING_MS = 500; // between reports that the caller is typing
 const MAX_QUEUED = 100;
@@ -9,7 +14,8 @@ const MAX_TEXT = 4000;
 const MAX_MESSAGE = 65_536; // bytes
 
 const SERVER_EVENTS = new Set(
-  "state transcript word interruption reply latency app error hangup".split(" "),
+  "state transcript word interruption reply latency app error hangup hold takeover transfer"
+    .split(" "),
 );
 const HTTP_CAUSES = { 401: "unauthorized", 429: "unavailable", 503: "unavailable" };
 const TOKEN_CAUSES = { expired: /\bexpired\b/, used: /already been used/ }; // in a 401's message
@@ -41,13 +47,21 @@ export async function microphones() {
 export class Call extends EventTarget {
   #status = "new";
   #muted = false;
-  #queue = []; // JSON that waits for the connection
-  #unsent = new Map(); // by number, the messages that the server has not confirmed
-  #sent = 0;
+  #unsent = new Map(); // by number, the messages that the server has not confirmed, and their JSON
+  #numbered = 0;
+  #posted = 0; // the number of the last message that the channel was given
+  #received = 0; // events
+  #repeats = 0; // of those, how many a new connection is about to bring again
+  #packets = 0;
+  #silentChecks = 0;
+  #resuming = false;
+  #hungUp = false; // by the server
   #typedAt = -Infinity;
   #over = new AbortController(); // whatever the call opens, it closes on this signal
   #switches = 0;
-  #peer; #sender; #channel; #track; #speaker; #context; #meters; #recovery;
+  #peer; #sender; #receiver; #channel; #track; #speaker; #context; #meters; #recovery;
+  #address; #auth; #servers; // the call's URL, and the headers and ICE servers that placed it
+  #terms; // the server's `resume` message
 
   /** `new`, `connecting`, `connected`, `reconnecting` or `ended`. */
   get status() {
@@ -75,7 +89,7 @@ export class Call extends EventTarget {
 
   /** The messages that the server has not yet confirmed, oldest first. */
   get unsent() {
-    return [...this.#unsent.values()];
+    return [...this.#unsent.values()].map(({ message }) => message);
   }
 
   /** Resolves once the call is connected, or rejects with a CallError. Call it from a click. */
@@ -156,8 +170,9 @@ export class Call extends EventTarget {
     const { signal } = this.#over;
     const server = url ? new URL(url, location.href) : new URL("..", import.meta.url);
     const api = server.origin + server.pathname.replace(/\/?$/, "/v1");
+    if (typeof key === "function") key = await key();
     if (key && /[^ -~]/.test(key)) throw new CallError("unauthorized", "A key is plain ASCII.");
-    const auth = key ? { Authorization: `Bearer ${key}` } : {};
+    const auth = (this.#auth = key ? { Authorization: `Bearer ${key}` } : {});
     signal.throwIfAborted();
     const servers = iceServers ?? listServers(api, auth, signal); // while the microphone opens
     this.#build();
@@ -169,42 +184,35 @@ export class Call extends EventTarget {
     // The deadline starts here, since a person may take any time over the permission prompt.
     const deadline = AbortSignal.timeout(timeoutMs);
     const late = () => {
-      if (this.#peer.remoteDescription && this.#offline) this.#drop();
+      if (this.#peer.remoteDescription && offline(this.#peer)) this.#drop();
       else this.#fail("timeout", `No connection after ${timeoutMs / 1000} s.`);
     };
     deadline.addEventListener("abort", late, { signal });
 
-    this.#peer.setConfiguration({ ...this.#peer.getConfiguration(), iceServers: await servers });
+    this.#servers = await servers;
+    this.#peer.setConfiguration({ ...this.#peer.getConfiguration(), iceServers: this.#servers });
     await this.#peer.setLocalDescription();
     await gathered(this.#peer);
     signal.throwIfAborted();
     // Hanging up lets this request finish: only its answer tells which call to delete.
     const answer = await offer(`${api}/calls`, auth, this.#peer.localDescription.sdp, deadline);
-    this.#atEnd(answer.remove);
+    this.#address = answer.address;
+    this.#atEnd(() => this.#delete());
     signal.throwIfAborted();
     await this.#peer.setRemoteDescription({ type: "answer", sdp: answer.sdp });
     await opened;
     deadline.removeEventListener("abort", late);
-    for (const message of this.#queue.splice(0)) this.#channel.send(message);
+    this.#flush();
+    const checks = setInterval(() => this.#countPackets(), CHECK_MS);
+    this.#atEnd(() => clearInterval(checks));
     this.#setStatus("connected");
   }
 
   #build() {
-    this.#peer = new RTCPeerConnection({ bundlePolicy: "max-bundle" });
-    this.#peer.onconnectionstatechange = () => this.#connectionChanged();
-    // Two-way even without a microphone, so that one can be added with no second offer.
-    const { sender, receiver } = this.#peer.addTransceiver("audio");
-    this.#sender = sender;
-    receiver.jitterBufferTarget = 0;
-    this.#channel = this.#peer.createDataChannel("events");
-    this.#channel.onmessage = ({ data }) => this.#receive(JSON.parse(data));
-    this.#channel.onclose = () => this.#drop();
-
     this.#speaker = new Audio();
-    this.#speaker.srcObject = new MediaStream([receiver.track]);
     this.#context = new AudioContext();
     this.#meters = { caller: new Meter(this.#context), agent: new Meter(this.#context) };
-    this.#meters.agent.follow(receiver.track);
+    this.#use(newConnection([]));
 
     addEventListener("pagehide", () => this.hangUp(), { signal: this.#over.signal });
     this.#atEnd(() => {
@@ -216,25 +224,46 @@ export class Call extends EventTarget {
     });
   }
 
+  /** Puts the call on this connection, and closes the one before. */
+  #use({ peer, sender, receiver, channel }) {
+    if (this.#peer) {
+      this.#channel.onmessage = this.#channel.onclose = this.#peer.onconnectionstatechange = null;
+      this.#peer.close();
+    }
+    [this.#peer, this.#sender, this.#receiver, this.#channel] = [peer, sender, receiver, channel];
+    this.#packets = this.#silentChecks = 0;
+    peer.onconnectionstatechange = channel.onclose = () => this.#connectionChanged();
+    channel.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    this.#speaker.srcObject = new MediaStream([receiver.track]);
+    this.#meters.agent.follow(receiver.track);
+  }
+
   #send(message) {
     if (this.#over.signal.aborted) throw noCall();
-    const id = ++this.#sent;
-    const json = JSON.stringify(message.type === "text" ? message : { ...message, id });
+    const json = JSON.stringify({ ...message, id: this.#numbered + 1 });
     if (new TextEncoder().encode(json).length > MAX_MESSAGE) {
       throw new CallError("invalid", `A message is at most ${MAX_MESSAGE} bytes of JSON.`);
     }
-    if (this.#channel?.readyState === "open") this.#channel.send(json);
-    else if (this.#queue.length < MAX_QUEUED) this.#queue.push(json);
-    else throw new CallError("invalid", `At most ${MAX_QUEUED} messages can wait for the connection.`);
-    this.#unsent.set(id, message);
+    if (this.#numbered - this.#posted >= MAX_QUEUED) {
+      throw new CallError("invalid", `At most ${MAX_QUEUED} messages can wait for the connection.`);
+    }
+    this.#unsent.set(++this.#numbered, { message, json });
+    this.#flush();
     this.#emit("unsent", { unsent: this.unsent });
+  }
+
+  #flush() {
+    if (this.#channel?.readyState !== "open") return;
+    for (const [id, { json }] of this.#unsent) if (id > this.#posted) this.#channel.send(json);
+    this.#posted = this.#numbered;
   }
 
   /** Typed text counts once it is in a turn, since it may arrive too late to become one. */
   #confirmTyped(said) {
-    for (const [id, { type, text }] of this.#unsent) {
-      if (type !== "text") continue;
-      const [rest, typed] = [said, text].map((words) => ` ${words} `.replace(/[\s\x85]+/g, " "));
+    for (const [id, { message }] of this.#unsent) {
+      if (message.type !== "text") continue;
+      const padded = (words) => ` ${words} `.replace(/[\s\x85]+/g, " ");
+      const [rest, typed] = [said, message.text].map(padded);
       if (!rest.includes(typed)) continue;
       said = rest.replace(typed, " "); // texts that waited are joined in one turn
       this.#confirm(id);
@@ -246,27 +275,109 @@ export class Call extends EventTarget {
   }
 
   #receive(message) {
-    if (message.type === "ack") return this.#confirm(message.id);
+    if (message.type === "resume") return void (this.#terms = message);
+    if (this.#repeats > 0) return void this.#repeats--;
+    this.#received++;
+    if (message.type === "ack") {
+      if (this.#unsent.get(message.id)?.message.type !== "text") this.#confirm(message.id);
+      return;
+    }
     if (message.type === "transcript" && message.final) this.#confirmTyped(message.text);
     if (message.type === "hangup") {
-      this.#channel.onclose = this.#peer.onconnectionstatechange = null; // expected from now on
+      this.#hungUp = true;
       setTimeout(() => this.#end({ by: "server", reason: message.reason }), TAIL_MS);
     }
     this.#emit("message", message);
     if (SERVER_EVENTS.has(message.type)) this.#emit(message.type, message);
   }
 
+  /** A browser takes several seconds more to call a silent connection disconnected. */
+  async #countPackets() {
+    const receiver = this.#receiver;
+    const reports = await receiver.getStats().catch(() => new Map());
+    if (receiver !== this.#receiver) return;
+    const inbound = [...reports.values()].find(({ type }) => type === "inbound-rtp");
+    const packets = inbound?.packetsReceived ?? 0;
+    this.#silentChecks = packets > this.#packets ? 0 : this.#silentChecks + 1;
+    this.#packets = packets;
+    this.#connectionChanged();
+  }
+
   #connectionChanged() {
+    if (this.#hungUp || this.#over.signal.aborted) return;
     const state = this.#peer.connectionState;
-    if (state === "failed" || state === "closed") {
+    const broken = state === "failed" || [state, this.#channel.readyState].includes("closed");
+    const up = !broken && state === "connected" && this.#silentChecks < SILENT_CHECKS;
+    if (broken && !(this.#terms && this.#status !== "connecting")) {
       this.#drop();
-    } else if (state === "disconnected" && this.#status === "connected") {
-      this.#recovery = setTimeout(() => this.#drop(), RECOVERY_MS);
+    } else if (!up && this.#status === "connected") {
+      const wait = this.#terms ? this.#terms.seconds * 1000 : RECOVERY_MS;
+      this.#recovery = setTimeout(() => this.#drop(), wait);
       this.#setStatus("reconnecting");
-    } else if (state === "connected" && this.#status === "reconnecting") {
+      if (this.#terms) this.#resume();
+    } else if (up && this.#status === "reconnecting") {
       clearTimeout(this.#recovery);
       this.#setStatus("connected");
     }
+  }
+
+  /** Tries new connections until one works, the old one comes back, or the call is over. */
+  async #resume() {
+    if (this.#resuming) return;
+    this.#resuming = true;
+    while (this.#status === "reconnecting" && !this.#hungUp) {
+      const next = newConnection(this.#servers);
+      const close = () => next.peer.close();
+      this.#over.signal.addEventListener("abort", close);
+      try {
+        await this.#moveTo(next);
+      } catch {
+        close();
+      }
+      this.#over.signal.removeEventListener("abort", close);
+      await delay(RETRY_MS);
+    }
+    this.#resuming = false;
+  }
+
+  async #moveTo(next) {
+    const { peer, channel } = next;
+    await peer.setLocalDescription();
+    await gathered(peer);
+    if (offline(peer) || this.#status !== "reconnecting") throw new Error("no offer to make");
+    const { sdp } = peer.localDescription;
+    const response = await fetch(`${this.#address}/resume`, {
+      method: "POST",
+      headers: { ...this.#auth, "Content-Type": "application/json" },
+      body: JSON.stringify({ sdp, secret: this.#terms.secret, received: this.#received }),
+      signal: AbortSignal.timeout(ANSWER_MS),
+    });
+    if (response.status === 404 && !this.#hungUp) this.#drop();
+    if (!response.ok) throw new Error("refused");
+    await peer.setRemoteDescription({ type: "answer", sdp: await response.text() });
+    await new Promise((resolve, reject) => {
+      setTimeout(reject, CONNECT_MS);
+      channel.onmessage = ({ data }) => resolve(this.#carryOn(next, JSON.parse(data)));
+    });
+  }
+
+  /** The server has moved the call to `next`, and said where each side's messages go on. */
+  #carryOn(next, { first, last_id }) {
+    this.#use(next);
+    this.#sender.replaceTrack(this.#track ?? null).catch(() => {}); // if the call ends first
+    this.play();
+    this.#repeats = Math.max(0, this.#received - first);
+    this.#received = Math.max(this.#received, first);
+    this.#posted = last_id;
+    this.#flush();
+    this.#connectionChanged();
+  }
+
+  /** The server is left to time out a call that has dropped, so that it too says `dropped`. */
+  #delete() {
+    if (!this.#address || (this.#terms && this.#over.signal.reason.cause === "dropped")) return;
+    const request = { method: "DELETE", headers: this.#auth, keepalive: true };
+    fetch(`${this.#address}?by=caller`, request).catch(() => {});
   }
 
   /** The microphone was unplugged or its permission withdrawn: try the default one. */
@@ -280,15 +391,10 @@ export class Call extends EventTarget {
     }
   }
 
-  /** Browsers do not call over loopback, so even a server on this machine needs a network. */
-  get #offline() {
-    return !this.#peer.localDescription?.sdp.includes("a=candidate");
-  }
-
   #drop() {
     if (this.#status !== "connecting") this.#fail("dropped", "The line dropped.");
-    else if (this.#offline) this.#fail("no-network", "The browser has no network to call over.");
-    else this.#fail("no-media", "No audio path to the server.");
+    else if (!offline(this.#peer)) this.#fail("no-media", "No audio path to the server.");
+    else this.#fail("no-network", "The browser has no network to call over.");
   }
 
   #fail(cause, message) {
@@ -340,6 +446,20 @@ class Meter {
   }
 }
 
+function newConnection(iceServers) {
+  const peer = new RTCPeerConnection({ bundlePolicy: "max-bundle", iceServers });
+  // Two-way even without a microphone, so that one can be added with no second offer.
+  const { sender, receiver } = peer.addTransceiver("audio");
+  receiver.jitterBufferTarget = 0;
+  const channel = peer.createDataChannel("events", { protocol: "resume" });
+  return { peer, sender, receiver, channel };
+}
+
+/** Browsers do not call over loopback, so even a server on this machine needs a network. */
+function offline(peer) {
+  return !peer.localDescription?.sdp.includes("a=candidate");
+}
+
 async function openMicrophone(id) {
   if (!navigator.mediaDevices) {
     throw new CallError("insecure-context", "A microphone needs HTTPS or localhost.");
@@ -360,7 +480,7 @@ async function listServers(api, headers, signal) {
   return (await listed.catch(() => null))?.iceServers ?? [];
 }
 
-/** Posts an offer. Gives the answer, and a function that deletes the call. */
+/** Posts an offer. Gives the answer, and the call's URL. */
 async function offer(calls, auth, sdp, signal) {
   const headers = { ...auth, "Content-Type": "application/sdp" };
   const response = await fetch(calls, { method: "POST", headers, body: sdp, signal }).catch(() => {
@@ -378,9 +498,7 @@ async function offer(calls, auth, sdp, signal) {
   }
   // Only the id is taken, because the server does not know a proxy's path prefix.
   const id = response.headers.get("Location")?.split("/").pop();
-  const request = { method: "DELETE", headers: auth, keepalive: true };
-  const remove = () => id && fetch(`${calls}/${id}?by=caller`, request).catch(() => {});
-  return { sdp: await response.text(), remove };
+  return { sdp: await response.text(), address: id && `${calls}/${id}` };
 }
 
 /** There is no trickle. A relay is the last kind of candidate to come, and one is enough. */
@@ -396,6 +514,10 @@ function gathered(peer) {
 
 function once(target, type) {
   return new Promise((resolve) => target.addEventListener(type, resolve, { once: true }));
+}
+
+function delay(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
 function noCall() {

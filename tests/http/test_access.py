@@ -26,7 +26,10 @@ CARRIERS = {
     *("/v1/twilio/transfer/{ticket}", "/v1/telnyx/transfer/{ticket}"),
     *("/v1/telnyx/voice", "/v1/telnyx/stream", "/v1/telnyx/stream/{ticket}"),
 }
-FOR_TOKENS = {("POST", "/v1/calls"), ("DELETE", "/v1/calls/{id}"), ("GET", "/v1/ice")}
+FOR_TOKENS = {
+    *(("POST", "/v1/calls"), ("GET", "/v1/ice")),
+    *(("DELETE", "/v1/calls/{id}"), ("POST", "/v1/calls/{id}/resume")),
+}
 FOR_SECRETS = {
     *(("POST", "/v1/realtime/calls"), ("POST", "/v1/realtime/calls/{id}/hangup")),
     *(("GET", "/v1/realtime"), ("GET", "/v1/ice")),

@@ -38,3 +38,21 @@ def parts(peer):
     audio = peer.getTransceivers()[0]
     dtls = audio.sender.transport
     return audio.sender, audio.receiver, dtls, dtls.transport._connection
+
+
+def cut(peer):
+    """From now on this peer's network loses every datagram. Returns what mends it."""
+    protocols = list(parts(peer)[3]._protocols)
+    for protocol in protocols:
+        protocol.datagram_received = protocol.transport.sendto = lambda *_: None
+
+    def mend():
+        for protocol in protocols:
+            del protocol.datagram_received, protocol.transport.sendto
+
+    return mend
+
+
+def server_peer(server):
+    (session,) = server.calls.values()
+    return session.line.control._peer

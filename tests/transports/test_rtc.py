@@ -27,7 +27,7 @@ async def test_the_private_parts_are_where_they_were(peer):
         (sender, "__rtp_clock_rate __rtp_timestamp __rtp_time"),
         (receiver, "_run_rtcp __started __stopped __rtcp_task __codecs __remote_streams"),
         (dtls, "_state _send_data _rx_srtp _tx_srtp _rtp_router"),
-        (connection, "data_received _nominated _protocols"),
+        (connection, "data_received _nominated _protocols _pair_request build_request"),
         (connection._protocols[0].transport, "max_size"),
     ]
     for owner, names in used:
