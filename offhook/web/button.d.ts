@@ -1,0 +1,17 @@
+import type { Call } from "./offhook.js";
+
+/** `<offhook-button>`. Its attributes are `url`, `token-url`, `label` and `floating`. */
+export class CallButton extends HTMLElement {
+  /** The call in progress. */
+  readonly call: Call | null;
+}
+
+declare global {
+  interface HTMLElementTagNameMap {
+    "offhook-button": CallButton;
+  }
+  interface GlobalEventHandlersEventMap {
+    /** A button is about to connect this call. */
+    "offhook-call": CustomEvent<Call>;
+  }
+}
