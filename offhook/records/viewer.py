@@ -1,13 +1,10 @@
-"""`offhook view`: a page on this machine that shows and plays records."""
+"""`offhook view`: a page on this machine that finds, shows and plays records."""
 
 import asyncio
 import itertools
-import os
 import secrets
 import socket
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,10 +15,13 @@ from aiohttp.typedefs import Handler
 
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
-from offhook.records.format import AUDIO, PAIR, SAMPLE_RATE, TIMELINE, WAV_HEADER, parse, read
+from offhook.records.catalogue import Catalogue
+from offhook.records.format import AUDIO, PAIR, SAMPLE_RATE, WAV_HEADER, read
+from offhook.records.pytest_file import pytest_file
+from offhook.records.search import Search
+from offhook.records.summary import summarise
 
 _PEAK = SAMPLE_RATE // 50  # samples that one peak stands for
-_FRESH = 5.0  # seconds since the last write within which a record is still being written
 _OWN, _SHARED = Path(__file__).parent / "web", Path(__file__).parents[1] / "web"
 _FILES = {path.name: path for path in _OWN.iterdir()} | {"": _OWN / "index.html"}
 _FILES |= {name: _SHARED / name for name in ("widgets.js", "style.css", "icon.svg")}
@@ -48,12 +48,11 @@ class Viewer:
 
     def __init__(self, path: Path, page_size: int = 200) -> None:
         self._page_size = page_size
-        self._path = path.resolve()
-        if not self._path.is_dir():
+        if not path.is_dir():
             raise OffhookError(f"{path} is not a folder: give a record or a folder of records")
-        self._single = (self._path / TIMELINE).exists()
-        if self._single:
-            next(read(self._path))
+        self._catalogue = Catalogue(path.resolve())
+        if self._catalogue.single:
+            next(read(path))
         self.root = root = f"/{secrets.token_urlsafe(16)}/"
         """Other users of the machine can reach the port, but do not know this."""
         self.app = web.Application(middlewares=[_guard])
@@ -63,35 +62,27 @@ class Viewer:
             self.app.router.add_get(root + name, partial(_file, file))
 
     async def _list(self, request: web.Request) -> web.Response:
-        return await _json(self._summaries, request.query.get("before"))
+        query, limit = request.query, self._page_size * _count(request, "pages", 1)
+        wanted = Search(query.get("q", "")), "failed" in query, query.get("ending", "")
+        return await _json(self._catalogue.listing, *wanted, limit)
 
     async def _part(self, request: web.Request) -> web.StreamResponse:
-        record = self._record(request.match_info["name"])
-        if not (at := request.query.get("at", "0")).isdecimal() or len(at) > 12:
-            raise OffhookError("`at` must be a count")
+        record = await asyncio.to_thread(self._catalogue.find, request.match_info["name"])
+        if not (record and record.is_dir()):
+            raise web.HTTPNotFound(text="there is no such record")
+        at = _count(request, "at", 0)
         match request.match_info["part"]:
             case "audio":
                 return web.FileResponse(record / AUDIO, headers={"Content-Type": "audio/wav"})
             case "peaks":
-                return web.Response(body=await asyncio.to_thread(_peaks, record, int(at)))
+                return web.Response(body=await asyncio.to_thread(_peaks, record, at))
             case "events":
-                return await _json(_events, record, int(at))
+                return await _json(_events, record, at)
             case "event":
-                return await _json(_event, record, int(at))
+                return await _json(_event, record, at)
+            case "test":
+                return await _json(_test, record, request.query.get("agent", ""))
         raise web.HTTPNotFound
-
-    def _record(self, name: str) -> Path:
-        record = self._path if self._single else self._path / name
-        if name != record.name or name == ".." or not os.path.isdir(record):
-            raise web.HTTPNotFound(text="there is no such record")
-        return record
-
-    def _summaries(self, before: str | None) -> dict[str, Any]:
-        found = [self._path] if self._single else sorted(self._path.iterdir(), reverse=True)
-        older = (path for path in found if before is None or path.name < before)
-        records = (path for path in older if os.path.exists(path / TIMELINE))
-        page = list(map(_summary, itertools.islice(records, self._page_size)))
-        return {"records": page, "more": any(records)}
 
 
 @web.middleware
@@ -114,33 +105,16 @@ async def _json(make: Callable[..., Any], *arguments: Any) -> web.Response:
     return web.json_response(await asyncio.to_thread(make, *arguments))
 
 
-def _summary(record: Path) -> dict[str, Any]:
-    """Parses only the ends of the timeline and its failures, so that a list is quick."""
-    try:
-        header, end, failures = next(read(record)), None, 0
-        audio = (record / AUDIO).stat()
-        with (record / TIMELINE).open("rb") as lines, suppress(ValueError, LookupError, TypeError):
-            line = lines.readline()  # the header
-            for line in lines:
-                if b'"failure"' in line:
-                    failures += parse(line)["type"] == "failure"
-            if (last := parse(line))["type"] == "end":
-                end = last
-    except (OffhookError, OSError) as error:
-        return {"name": record.name, "error": str(error)}
-    return {
-        "name": record.name,
-        "header": header,
-        "end": end,
-        "failures": failures,
-        "seconds": max(0, audio.st_size - WAV_HEADER) / PAIR / SAMPLE_RATE,
-        "live": not end and time.time() - audio.st_mtime < _FRESH,
-    }
+def _count(request: web.Request, name: str, default: int) -> int:
+    if not (text := request.query.get(name, str(default))).isdecimal() or len(text) > 12:
+        raise OffhookError(f"`{name}` must be a count")
+    return int(text)
 
 
 def _events(record: Path, start: int) -> dict[str, Any]:
     """Those from `start` on, and up to any damage. A request's messages are only counted."""
-    summary = _summary(record)
+    found = summarise(record)
+    summary = {**found.as_json(), "usage": found.end and found.end.get("usage")}
     events = []
     try:
         for event in itertools.islice(read(record), 1 + start, None):
@@ -154,6 +128,10 @@ def _events(record: Path, start: int) -> dict[str, Any]:
 
 def _event(record: Path, index: int) -> Event | None:
     return next(itertools.islice(read(record), 1 + index, None), None)
+
+
+def _test(record: Path, agent: str) -> dict[str, str]:
+    return pytest_file(record, agent)._asdict()
 
 
 def _peaks(record: Path, start: int) -> bytes:

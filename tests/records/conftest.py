@@ -1,7 +1,9 @@
 from contextlib import asynccontextmanager
 
 import pytest
+from aiohttp.test_utils import TestServer
 
+from offhook.records import viewer
 from offhook.testing import Conversation
 from tests.support.records import FakeCall, Opened, patient_recorder
 
@@ -34,3 +36,15 @@ def recorded(tmp_path):
         await records.aclose()
 
     return recorded
+
+
+@pytest.fixture
+def page_size():
+    return 200
+
+
+@pytest.fixture
+async def url(tmp_path, page_size):
+    served = viewer.Viewer(tmp_path, page_size=page_size)
+    async with TestServer(served.app) as server:
+        yield str(server.make_url(served.root))

@@ -14,9 +14,21 @@ from playwright.async_api import async_playwright, expect
 
 from offhook.commands import main
 from offhook.records import format, viewer
+from offhook.records.pytest_file import pytest_file
 from offhook.records.recorder import Recorder
 from tests.support.browser import CHROMIUM, FLAGS, needs_chromium
-from tests.support.records import LOUD, SAMPLE, FakeCall, until
+from tests.support.records import (
+    FAILURE,
+    LOUD,
+    SAMPLE,
+    FakeCall,
+    append,
+    copy,
+    ended,
+    exchange,
+    rewrite,
+    until,
+)
 
 MARKUP = '<img src=x onerror="alert(1)">'
 # Keeps the texts of the last drawing of the waveform, each with its share of the way along.
@@ -32,24 +44,6 @@ pen.fillText = function (text, left, top) {
   fillText.call(this, text, left, top);
 };
 """
-
-
-def copy(folder, name, old="", new=""):
-    timeline = shutil.copytree(SAMPLE, folder / name) / format.TIMELINE
-    timeline.write_text(timeline.read_text().replace(old, new))
-    return folder / name
-
-
-@pytest.fixture
-def page_size():
-    return 200
-
-
-@pytest.fixture
-async def url(tmp_path, page_size):
-    served = viewer.Viewer(tmp_path, page_size=page_size)
-    async with TestServer(served.app) as server:
-        yield str(server.make_url(served.root))
 
 
 @pytest.fixture
@@ -107,16 +101,6 @@ async def test_only_records_in_the_folder_are_served(tmp_path, http):
             assert (await http.get(f"{server.make_url(served.root)}{path}")).status == status
 
 
-@pytest.mark.parametrize("page_size", [2])
-async def test_a_long_list_comes_in_pages(tmp_path, url, http):
-    for name in "abc":
-        copy(tmp_path, name)
-    (tmp_path / "notes.txt").touch()
-    for query, names, more in [("", "cb", True), ("?before=b", "a", False)]:
-        found = await (await http.get(f"{url}records{query}")).json()
-        assert ("".join(each["name"] for each in found["records"]), found["more"]) == (names, more)
-
-
 @needs_chromium
 async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, url, page):
     copy(tmp_path, "a whole #1", "Un café?", json.dumps(MARKUP)[1:-1])
@@ -133,7 +117,9 @@ async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, u
     )
     await expect(page.locator("summary", has_text="tool price")).to_contain_text("{} → 2")
     await page.get_by_text("3 messages").click()
-    await expect(page.locator("pre").first).to_contain_text(re.compile("Take orders.*<img", re.S))
+    await expect(page.locator("#log pre").first).to_contain_text(
+        re.compile("Take orders.*<img", re.S)
+    )
     assert not await page.locator("img").count()
     await page.get_by_role("link", name="upgrade offhook").click()
     await expect(page.get_by_role("alert")).to_contain_text("version 2")
@@ -141,21 +127,6 @@ async def test_records_are_shown_as_text_and_damaged_ones_do_no_harm(tmp_path, u
     await page.locator("#records a").last.click()
     await expect(page.get_by_role("alert")).to_contain_text("line 14")
     await expect(page.locator(".bubble.caller")).to_have_text("Un café?")
-
-
-def rewrite(record, *events):
-    """Gives a copy of the sample these events, and 12 s of silence."""
-    header = (record / format.TIMELINE).read_text().splitlines()[0]
-    (record / format.TIMELINE).write_text(header + "\n")
-    samples = 12 * format.SAMPLE_RATE
-    (record / format.AUDIO).write_bytes(format.wav_header(samples) + bytes(samples * format.PAIR))
-    append(record, *events)
-    return record
-
-
-def append(record, *events):
-    with (record / format.TIMELINE).open("a") as lines:
-        lines.writelines(json.dumps(event) + "\n" for event in events)
 
 
 def state(t, name):
@@ -220,9 +191,9 @@ async def test_a_call_is_followed_through_a_failed_poll_and_a_stall(tmp_path, ur
     await page.goto(url)
     await expect(page.get_by_role("alert")).to_contain_text("stops before the end")
     await page.get_by_text("tool book").click()
-    await expect(page.locator("pre")).to_contain_text('arguments: {"day": "Monday"}')
+    await expect(page.locator("#log pre")).to_contain_text('arguments: {"day": "Monday"}')
     await page.route("**/events?*", lambda route: route.abort(), times=1)
-    await expect(page.get_by_role("alert")).to_contain_text("Failed to fetch")
+    await expect(page.get_by_role("alert")).to_contain_text("does not answer")
     ended = {"type": "tool_result", **tool}
     append(
         record,
@@ -232,27 +203,32 @@ async def test_a_call_is_followed_through_a_failed_poll_and_a_stall(tmp_path, ur
         {"t": 5, "type": "failure", "source": "agent", "cause": "down"},
         {"t": 6, "type": "end", "reason": "caller", "usage": {}},
     )
-    await expect(page.locator("pre").last).to_contain_text("result: Too slow")
+    await expect(page.locator("#log pre").last).to_contain_text("result: Too slow")
     rows = ["1000 ms, timeout", '2000 ms, late → {"seat": 4}']
     await expect(page.locator("summary")).to_contain_text(rows)
     await expect(page.get_by_role("alert")).to_be_hidden()
     for place in ("#facts", "#records small.bad"):
-        await expect(page.locator(place)).to_contain_text("ended: caller · 1 failure")
+        await expect(page.locator(place)).to_contain_text("ended: caller · 2 failures")
 
 
 @needs_chromium
 @pytest.mark.parametrize("page_size", [2])
 async def test_the_list_takes_a_double_click_and_a_deleted_record(tmp_path, url, page):
-    for name in "abc":
+    for name in "abcde":
         copy(tmp_path, name)
     await page.goto(url)
     await expect(page.locator("#facts")).to_contain_text("call_sample")
     await page.evaluate("older.click(); older.click()")
+    await expect(page.locator("#records a")).to_have_count(4)
+    await page.get_by_role("button", name="Older").click()
+    await expect(page.locator("#records a")).to_have_count(5)
     await expect(page.locator("#older")).to_be_hidden()
     shutil.rmtree(tmp_path / "b")
-    await page.locator("#records a").nth(1).click()
-    await expect(page.locator("article > header")).to_have_text("b there is no such record")
-    await expect(page.locator("#records a")).to_have_count(3)
+    await page.evaluate("location.hash = 'b'")
+    header = page.locator("article > header")
+    await expect(header).to_have_text("b there is no such record", use_inner_text=True)
+    await expect(page.locator(".row")).to_have_count(0)
+    await expect(page.locator("#records a")).to_have_count(4)
 
 
 @needs_chromium
@@ -292,3 +268,130 @@ async def test_a_long_record_plays_and_seeks_while_written_and_once_killed(tmp_p
     os.utime(audio, (0, 0))
     await expect(page.get_by_role("alert")).to_contain_text("stops before the end")
     await records.aclose()
+
+
+@needs_chromium
+async def test_the_list_names_calls_and_keeps_up_with_the_folder(tmp_path, url, page):
+    await page.goto(url)
+    await expect(page.locator("#count")).to_contain_text("no records in this folder yet")
+    numbers = json.dumps({"from": "+14155550123", "to": "+15550199", "note": MARKUP})
+    copy(tmp_path, "a", '{"table":"7"}', numbers)
+    lines = ["0:00 · ended: caller", "from +14155550123 to +15550199", "call_sample", MARKUP]
+    await expect(page.locator("#records small")).to_contain_text(lines)
+    await expect(page.locator("#facts")).to_contain_text("call_sample")
+    await page.locator("#records a").focus()
+    rewrite(copy(tmp_path, "b"), FAILURE, FAILURE, ended("idle"))
+    await expect(page.locator("#records a")).to_contain_text(["idle · 2 failures", "caller"])
+    await expect(page.locator("#records a").last).to_be_focused()
+
+    await page.get_by_label("With failures").check()
+    await expect(page.locator("#records a")).to_have_text([re.compile("idle")])
+    await page.get_by_label("Ending").select_option("ended: caller")
+    await expect(page.locator("#count")).to_have_text("0 of 2 calls")
+    await page.get_by_label("With failures").uncheck()
+    await page.get_by_label("Search").fill("onerror")
+    await expect(page.locator(".excerpt")).to_have_text(f"note={MARKUP}")
+    assert not await page.locator("img").count()
+
+
+@needs_chromium
+async def test_a_live_call_scrolls_until_the_reader_scrolls_up(tmp_path, url, page):
+    def turns(*numbers):
+        said = {"type": "transcript", "final": True}
+        return [{"t": n / 10, **said, "turn": n, "text": f"Turn {n}."} for n in numbers]
+
+    record = rewrite(copy(tmp_path, "a"), *turns(*range(30)))
+    os.utime(record / format.AUDIO, (2**32, 2**32))  # stays fresh
+    await page.goto(url)
+    await expect(page.get_by_text("Turn 29.")).to_be_in_viewport()
+    append(record, *turns(*range(30, 60)))
+    await expect(page.get_by_text("Turn 59.")).to_be_in_viewport()
+    await page.evaluate("log.scrollTop = 0")
+    append(record, *turns(60))
+    await expect(page.get_by_text("Turn 60.")).to_be_attached()
+    await expect(page.get_by_text("Turn 0.")).to_be_in_viewport()
+
+
+@needs_chromium
+async def test_a_request_that_hangs_does_not_end_the_following(tmp_path, url, page):
+    record = rewrite(copy(tmp_path, "a"))
+    await page.add_init_script(
+        "AbortSignal.timeout = () => (window.patience ??= new AbortController()).signal"
+    )
+    await page.goto(url)
+    await expect(page.locator("#clock")).to_contain_text("/ 0:12.0")
+    requests = asyncio.Queue()
+    await page.route("**/events?*", lambda route: requests.put_nowait(route), times=1)
+    hung = await requests.get()
+    append(record, ended("idle"))
+    await page.evaluate("patience.abort(); patience = null")
+    await expect(page.locator("#facts")).to_contain_text("ended: idle")
+    await hung.abort()
+
+
+@needs_chromium
+async def test_events_are_in_plain_words_and_a_transfer_links_to_its_leg(tmp_path, url, page):
+    rows = {
+        "Ringing": {"type": "dial", "status": "ringing"},
+        f"Dialling failed: {MARKUP}": {"type": "dial", "status": "failed", "cause": MARKUP},
+        "A phone menu answered": {"type": "answered_by", "who": "menu"},
+        "The agent pressed 12#": {"type": "dtmf", "from": "agent", "digit": "12#"},
+        "The caller pressed 5": {"type": "dtmf", "from": "client", "digit": "5"},
+        "The caller put the call on hold": {"type": "hold", "held": True},
+        "The backend gave the call back": {"type": "takeover", "active": False},
+        "Turn ended: it sounded finished (97%), after 360 ms of silence": {
+            "type": "turn_end",
+            "reason": "finished",
+            "probability": 0.97,
+            "silence_ms": 360,
+        },
+        "Turn ended: constructor": {"type": "turn_end", "reason": "constructor"},
+        "Ignored a sound: it held no words": {"type": "ignored", "reason": "no_words"},
+        'later {"n":1}': {"type": "later", "n": 1},
+        "Transfer: the calls are joined · call_b": {
+            "type": "transfer",
+            "status": "joined",
+            "leg": "call_b",
+        },
+    }
+    rewrite(copy(tmp_path, "20260101T000000Z-call_a"), *({"t": 1, **e} for e in rows.values()))
+    await page.goto(url)
+    await expect(page.locator(".row .note")).to_have_text(list(rows))
+    await page.get_by_role("link", name="call_b").click()
+    await expect(page.get_by_role("alert")).to_have_text("there is no such record")
+    copy(tmp_path, "20260101T000009Z-call_b", "call_sample", "call_b")
+    await expect(page.locator(".bubble.caller")).to_have_text("Un café?")
+    await expect(page.locator("[aria-current=true]")).to_contain_text("call_b")
+
+
+@needs_chromium
+async def test_a_tools_json_is_shown_without_its_escapes(tmp_path, url, page):
+    tool = {"t": 1, "id": "a", "name": "find"}
+    result = {"result": json.dumps({"name": "Zoë"}), "outcome": "done", "ms": 1}
+    asked = {"type": "tool_call", **tool, "arguments": "{}"}
+    rewrite(copy(tmp_path, "a"), asked, {"type": "tool_result", **tool, **result})
+    await page.goto(url)
+    await page.get_by_text('→ {"name": "Zoë"}').click()
+    await expect(page.locator("#log pre").last).to_contain_text('result: {"name": "Zoë"}')
+
+
+@needs_chromium
+async def test_a_test_is_downloaded_and_copied(tmp_path, url, page):
+    record = rewrite(copy(tmp_path, "a"), *exchange(MARKUP, "Sure."), ended())
+    await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    await page.goto(url)
+    await page.get_by_role("button", name="Make a test").click()
+    await page.get_by_label("Agent", exact=True).fill("my agent")
+    await expect(page.locator("#advice")).to_contain_text("FILE.py:NAME")
+    await expect(page.locator("#download")).to_be_hidden()
+    await page.get_by_label("Agent", exact=True).fill("shop.py:clerk")
+    await expect(page.locator("#source")).to_contain_text("from shop import clerk")
+    async with page.expect_download() as started:
+        await page.get_by_role("link", name="Download").click()
+    download, expected = await started.value, pytest_file(record, "shop.py:clerk").text
+    assert download.suggested_filename == "test_call_sample.py"
+    assert (await download.path()).read_text() == expected
+    await page.get_by_role("button", name="Copy").click()
+    await expect(page.locator("#copy")).to_have_text("Copied")
+    assert await page.evaluate("navigator.clipboard.readText()") == expected
+    assert MARKUP in expected and not await page.locator("img").count()

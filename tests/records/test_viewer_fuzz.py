@@ -26,7 +26,7 @@ async def test_a_damaged_timeline(tmp_path, caplog):
                 b"\n".join([*lines[:at], line, *lines[at + 1 :], b""])
             )
             with outcomes.of(line):
-                for part in ("", f"/a/event?at={at}", "/a/events"):
+                for part in ("?q=a", f"/a/event?at={at}", "/a/test?agent=a:b", "/a/events"):
                     async with client.get(f"{viewer.root}records{part}") as response:
                         assert response.status in (200, 422)
                         body = await response.text()

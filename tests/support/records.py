@@ -1,6 +1,8 @@
 """Making call records without a call, and reading them back."""
 
 import asyncio
+import json
+import shutil
 import wave
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +16,42 @@ from offhook.records.recorder import Recorder
 from offhook.testing.clock import VirtualClock
 
 SAMPLE = Path(__file__).parents[1] / "records" / "version-1"
+FAILURE = {"t": 5, "type": "failure", "source": "agent", "cause": "the service is down"}
 LOUD, QUIET = np.full(320, 0.5, np.float32), np.zeros(320, np.float32)
+
+
+def copy(folder, name, old="", new=""):
+    """A copy of the sample, with `old` replaced in its timeline."""
+    timeline = shutil.copytree(SAMPLE, folder / name) / format.TIMELINE
+    timeline.write_text(timeline.read_text().replace(old, new))
+    return folder / name
+
+
+def rewrite(record, *events):
+    """Gives a copy of the sample these events, and 12 s of silence."""
+    header = (record / format.TIMELINE).read_text().splitlines()[0]
+    (record / format.TIMELINE).write_text(header + "\n")
+    samples = 12 * format.SAMPLE_RATE
+    (record / format.AUDIO).write_bytes(format.wav_header(samples) + bytes(samples * format.PAIR))
+    append(record, *events)
+    return record
+
+
+def append(record, *events):
+    with (record / format.TIMELINE).open("a") as lines:
+        lines.writelines(json.dumps(event) + "\n" for event in events)
+
+
+def exchange(said, reply):
+    return [
+        {"t": 1, "type": "transcript", "turn": 1, "text": said, "final": True},
+        {"t": 2, "type": "reply", "turn": 1, "text": reply},
+        {"t": 2, "type": "state", "turn": 1, "state": "listening"},
+    ]
+
+
+def ended(reason="caller"):
+    return {"t": 9, "type": "end", "reason": reason, "usage": {}}
 
 
 def patient_recorder(folder):

@@ -1,5 +1,6 @@
 // A record's events as rows, and as marks for the waveforms. Whatever it holds goes in as text.
 
+import { note } from "./notes.js";
 import { clock, element, latencyBar, ms } from "./widgets.js";
 
 const SENTENCE_END = /\p{Sentence_Terminal}\P{L}*$/u;
@@ -46,12 +47,16 @@ export class Log {
     } else if (type === "resumed") {
       if (this.#pause) this.#pause.end = t;
       this.#row(t, element("p", "note warn", "Recording resumed"));
-    } else if (!["begun", "end"].includes(type)) {
-      const { t: _, type: __, ahead, ...facts } = event;
-      const said = Object.keys(facts).length ? JSON.stringify(facts) : "";
-      const bad = ["error", "failure", "underrun", "audio_full"].includes(type);
-      this.#row(t, element("p", bad ? "note warn" : "note", `${type} ${said}`));
-    }
+    } else if (!["begun", "end"].includes(type)) this.#row(t, note(event));
+  }
+
+  /** Whether the last row is in sight, as it is until the reader scrolls up. */
+  get atEnd() {
+    return this.#list.scrollHeight - this.#list.scrollTop - this.#list.clientHeight < 40;
+  }
+
+  scrollToEnd() {
+    this.#list.scrollTop = this.#list.scrollHeight;
   }
 
   /** Point out the row at this time. */
@@ -66,6 +71,7 @@ export class Log {
 
   #row(t, content) {
     const time = element("button", "", clock(t, 1));
+    time.tabIndex = content.matches(".bubble") ? 0 : -1; // or Tab would stop at every row
     time.onclick = () => this.#seek(t);
     const node = element("div", "row", time, content);
     const at = this.#rows.findLastIndex((each) => each.t <= t) + 1;
@@ -119,7 +125,7 @@ export class Log {
     const tool = event.type.startsWith("tool");
     const about = event.arguments ?? event.text ?? (event.messages && `${event.messages} messages`);
     const title = tool ? `tool ${event.name}` : `${event.engine} request`;
-    const call = this.#expandable(event.t, index, title, about ? ` · ${about}` : "");
+    const call = this.#expandable(event.t, index, title, about ? ` · ${unescaped(about)}` : "");
     this.#open.set(`${tool} ${event.id}`, call);
     const words = [{ t: event.t, text: `${event.name}()` }];
     if (tool) this.marks.push({ kind: "tool", t: event.t, words });
@@ -131,6 +137,7 @@ export class Log {
     const outcome = event.outcome === "done" ? "" : `, ${event.outcome}`;
     call.summary.firstChild.after(` ${event.ms} ms${outcome}`);
     call.summary.append(answer(event));
+    call.summary.classList.toggle("warn", !["done", "cancelled"].includes(event.outcome));
     call.parts.push(index);
     call.fill();
   }
@@ -157,12 +164,18 @@ export class Log {
 }
 
 function answer({ result, text }) {
-  return (result ?? text) ? ` → ${String(result ?? text).slice(0, 300)}` : "";
+  return (result ?? text) ? ` → ${unescaped(result ?? text).slice(0, 300)}` : "";
+}
+
+/** A tool's JSON may spell "é" as an escape. */
+function unescaped(text) {
+  if (!/^[[{]/.test(text)) return String(text);
+  return String(text).replace(/\\(?:u([0-9a-f]{4})|.)/gi, (all, code) => (code ? String.fromCharCode(parseInt(code, 16)) : all));
 }
 
 /** Indented text in which strings stand as they are. JSON would escape those that hold JSON. */
 function outline(value) {
-  if (typeof value === "string") return value;
+  if (typeof value === "string") return unescaped(value);
   if (!value || !Object.keys(value).length) return JSON.stringify(value);
   const lines = Object.entries(value).map(([key, item]) => {
     const text = outline(item);

@@ -1,86 +1,64 @@
-// The list of records, and the one that is open.
+// The record that is open. The address's fragment names it, by its folder or its call.
 
+import { List, outcome, title } from "./list.js";
 import { Log } from "./log.js";
+import { makeTest } from "./maker.js";
+import { POLL_MS, get, json } from "./requests.js";
 import { PEAKS_A_SECOND, Waves } from "./waves.js";
-import { $, clock, element, legend } from "./widgets.js";
+import { $, clock, legend } from "./widgets.js";
 
-const POLL_MS = 2000;
 const UNSETTLED = 60 * PEAKS_A_SECOND; // a burst after a stall may still fill this much in
 
+const narrow = matchMedia("(max-width: 48rem)"); // where the list and the record take turns
 const audio = $("audio");
 const waves = new Waves($("detail"), $("overview"), seek);
+const list = new List((records) => {
+  const first = records.find((each) => !each.error) ?? records[0];
+  if (first && !location.hash && !narrow.matches) location.replace(`#${encodeURIComponent(first.name)}`);
+});
 let record = {}; // replaced when another is opened, which ends the polling of this one
-let oldest;
 
-async function get(path) {
-  const response = await fetch(path);
-  if (!response.ok) throw new Error(await response.text(), { cause: response.status });
-  return response;
-}
-
-const json = async (path) => (await get(path)).json();
 const complain = (error) => ($("problem").textContent = error.message);
-const when = (header) => new Date(header.started).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
-
-function ending({ end, live, failures }) {
-  const how = end ? `ended: ${end.reason}` : live ? "in progress" : "cut short";
-  return failures ? `${how} · ${failures} ${failures > 1 ? "failures" : "failure"}` : how;
-}
-
-function entry(summary) {
-  const { name, header, seconds, error } = summary;
-  const about = element("small", error || summary.failures ? "bad" : "", error ?? `${clock(seconds)} · ${ending(summary)}`);
-  const link = element("a", "", error ? name : when(header), about);
-  link.href = `#${encodeURIComponent(name)}`;
-  return element("li", "", link);
-}
-
-async function list() {
-  const { records, more } = await json(`records${oldest ? `?before=${encodeURIComponent(oldest)}` : ""}`);
-  $("records").append(...records.map(entry));
-  $("older").hidden = !more;
-  oldest = records.at(-1)?.name;
-  return records;
-}
 
 function describe(summary) {
-  const { header, end, live, error } = summary;
-  const { engines = {}, seconds, ...usage } = end?.usage ?? {};
+  const { header, ending, error } = summary;
+  const { engines = {}, seconds, ...usage } = summary.usage ?? {};
   const counts = (used) =>
     Object.entries(used ?? {})
       .filter(([, count]) => count)
       .map(([name, count]) => `${name.replaceAll("_", " ")} ${Math.round(count)}`);
   const facts = [
     header?.call,
-    header && ending(summary),
+    header && outcome(summary),
+    ...Object.entries(header?.metadata ?? {}).map((pair) => pair.join("=")),
     ...counts(usage),
     ...Object.entries(engines ?? {}).map(([name, used]) => `${name}: ${counts(used).join(", ")}`),
-    ...Object.entries(header?.metadata ?? {}).map((pair) => pair.join("=")),
   ];
-  $("title").textContent = header ? when(header) : summary.name;
+  $("title").textContent = title(summary);
+  $("make").hidden = !header;
+  list.current = summary.name;
   $("facts").textContent = facts.join(" · ").replace(/^[ ·]+$/, "");
   const unfinished = "This record stops before the end of its call: the server died or could not write.";
-  $("problem").textContent = error ?? (end || live ? "" : unfinished);
+  $("problem").textContent = error ?? (ending === "cut short" ? unfinished : "");
 }
 
 async function open() {
   const path = `records/${location.hash.slice(1)}`;
   const log = new Log($("log"), seek, (index) => json(`${path}/event?at=${index}`));
   const mine = (record = { path, log });
-  for (const link of $("records").querySelectorAll("a")) link.ariaCurrent = link.hash === location.hash;
+  const name = new URLSearchParams(`name=${location.hash.slice(1)}`).get("name");
+  document.body.classList.toggle("reading", Boolean(name));
+  if (name) list.current = name;
   audio.pause();
   audio.removeAttribute("src");
   audio.load();
   Object.assign(waves, { peaks: new Uint8Array(), marks: log.marks });
-  $("player").hidden = true;
-  $("title").textContent = new URLSearchParams(`name=${location.hash.slice(1)}`).get("name");
+  $("player").hidden = $("make").hidden = true;
+  $("title").textContent = name;
   $("facts").textContent = $("problem").textContent = "";
-  // A record with no end is followed even while nothing is written, since a stall may pass.
-  while (record === mine && !mine.whole) {
-    await update(mine).catch((error) => {
-      if (record === mine) complain(error);
-      mine.whole = error.cause === 404;
-    });
+  // A stall may pass, and a transfer's second call has no record until it is answered.
+  while (name && record === mine && !mine.whole) {
+    await update(mine).catch((error) => record === mine && complain(error));
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 }
@@ -89,8 +67,11 @@ async function open() {
 async function update(mine) {
   const summary = await json(`${mine.path}/events?at=${mine.log.count}`);
   if (record !== mine) return;
+  const following = audio.paused && (mine.log.count ? mine.log.atEnd : summary.ending === "in progress");
   describe(summary);
+  if (summary.header) $("player").hidden = false;
   for (const event of summary.events) mine.log.add(event);
+  if (following) mine.log.scrollToEnd();
   if (!summary.header) return;
   const kept = Math.max(0, waves.peaks.length / 2 - UNSETTLED);
   const fresh = await (await get(`${mine.path}/peaks?at=${kept}`)).arrayBuffer();
@@ -99,11 +80,9 @@ async function update(mine) {
   peaks.set(waves.peaks.subarray(0, 2 * kept));
   peaks.set(new Uint8Array(fresh), 2 * kept);
   waves.peaks = peaks;
-  if ($("player").hidden) load(0);
-  $("player").hidden = false;
+  if (!audio.src) load(0);
   show();
-  $("records").querySelector("[aria-current=true] small")?.replaceWith(entry(summary).querySelector("small"));
-  mine.whole = Boolean(summary.end);
+  mine.whole = summary.ended;
 }
 
 /** A player knows only the length that the file had when it was loaded. */
@@ -144,11 +123,6 @@ $("play").onclick = () => {
 };
 $("in").onclick = () => waves.zoom(1 / 2);
 $("out").onclick = () => waves.zoom(2);
-$("older").onclick = async () => {
-  $("older").disabled = true;
-  await list().catch(complain);
-  $("older").disabled = false;
-};
 $("detail").onkeydown = (press) => {
   const step = { ArrowLeft: -5, ArrowRight: 5 }[press.key];
   if (step) seek(audio.currentTime + step);
@@ -157,14 +131,19 @@ $("detail").onkeydown = (press) => {
   press.preventDefault();
 };
 $("legend").append(...legend());
-onhashchange = () => location.hash && open();
-
-try {
-  const records = await list();
-  const first = records.find((each) => !each.error) ?? records[0];
-  if (location.hash) open();
-  else if (first) location.replace(`#${encodeURIComponent(first.name)}`);
-  else $("title").textContent = "There are no records in this folder yet";
-} catch (error) {
-  complain(error);
-}
+$("make").onclick = () => makeTest(record.path);
+onkeydown = (press) => {
+  if (press.key !== "/" || press.target === $("search") || $("maker").open) return;
+  press.preventDefault();
+  if (narrow.matches) {
+    location.hash = "";
+    document.body.classList.remove("reading");
+  }
+  $("search").focus();
+};
+onhashchange = () => {
+  const lost = !$("filters").contains(document.activeElement) && (narrow.matches || $("log").contains(document.activeElement));
+  open();
+  if (lost) (location.hash ? $("title") : list).focus();
+};
+open();

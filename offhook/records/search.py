@@ -1,0 +1,38 @@
+"""What is typed into the viewer's search box, and how it is found in a call's text."""
+
+import re
+import unicodedata
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_IN_A_NUMBER = re.compile(r"[ ().+-](?<=\d.)[ ().-]*(?=\d)|[(+]+(?=\d)")
+_TERM = re.compile(r'["“”]([^"“”]*)["“”]?|(\S+)')
+_EXCERPT = 120  # characters
+
+
+def fold(text: str) -> str:
+    """Without case, accents, or the punctuation of a phone number. Lines stay as they are."""
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold().replace("’", "'")
+    return _IN_A_NUMBER.sub("", plain)
+
+
+class Search:
+    """Words and "quoted phrases" that must all be there. `tool:NAME` is a tool that was used."""
+
+    def __init__(self, typed: str) -> None:
+        terms = [phrase or word for phrase, word in _TERM.findall(fold(" ".join(typed.split())))]
+        self._tools = [term.removeprefix("tool:") for term in terms if term.startswith("tool:")]
+        self._words = [term for term in terms if term and not term.startswith("tool:")]
+
+    def matches(self, folded: str, tools: set[str]) -> bool:
+        return all(word in folded for word in self._words) and all(
+            any(tool.startswith(wanted) for tool in tools) for wanted in self._tools
+        )
+
+    def excerpt(self, text: str, folded: str) -> str | None:
+        """The part of a matching text in which the first of the terms stands."""
+        terms = [*self._words, *filter(None, self._tools)]
+        if not terms or (at := folded.find(terms[0])) < 0:
+            return None
+        line = text.split("\n")[folded.count("\n", 0, at)]
+        start = max(0, at - folded.rfind("\n", 0, at) - _EXCERPT // 3)
+        return ("…" if start else "") + line[start : start + _EXCERPT]

@@ -1,0 +1,47 @@
+"""The agents whose calls are made into tests."""
+
+import asyncio
+
+import offhook
+
+
+def book(day: str, seats: int = 1) -> str:
+    """Book a visit."""
+    return f"Booked for {day}."
+
+
+async def search() -> str:
+    """Look through the archive."""
+    await asyncio.sleep(1.3)
+    return "Found."
+
+
+async def identify(call: offhook.Call) -> str:
+    """Ask who is calling."""
+    return await call.ask("What is your number?", offhook.Digits(4), confirm=False)
+
+
+def take_card(call: offhook.Call) -> str:
+    """Call this before asking for a card."""
+    call.recording = False
+    return "Ask now."
+
+
+def finish(call: offhook.Call) -> str:
+    """End the call."""
+    call.hang_up()
+    return "Say goodbye."
+
+
+def on_app(call, data):
+    call.say(f"Page {data['page']} of {call.metadata['shop']}.")
+
+
+tools = [book, search, identify, take_card, finish]
+app = offhook.App(offhook.ChatAgent("Book visits.", tools=tools), on_app=on_app)
+
+
+async def caller(call, said):
+    """It has no model, and the name of a variable in the test."""
+    call.state["turns"] = call.state.get("turns", 0) + 1
+    yield f"Turn {call.state['turns']} had {len(said)} letters, if I have counted them well."
