@@ -1,6 +1,7 @@
 """Tells a client that asks, as the phone page does, what each turn is waiting for and why."""
 
 import itertools
+import math
 
 from offhook.core.clock import Clock
 from offhook.core.events import Event
@@ -48,7 +49,14 @@ class Timeline(CallObserver):
             case {"type": "request", "id": id, "engine": engine}:
                 self._request(id, engine)
             case {"type": "response", "id": id} if step := self._requests.pop(id, None):
-                self._end(step, event["outcome"])
+                if step["stage"] == "voice" and "first_ms" in event:  # the rest is made as it plays
+                    self._end(step, "done", most=event["first_ms"])
+                else:
+                    self._end(step, event["outcome"])
+            case {"type": "latency"}:  # the first sound may come well before that response
+                for step in self._requests.values():
+                    if step["stage"] == "voice":
+                        self._end(step, "done")
             case {"type": "tool_call"}:
                 self._tool_call(event)
             case {"type": "tool_result"}:
@@ -96,8 +104,8 @@ class Timeline(CallObserver):
         at = self._now() - ago
         return {"type": "step", "turn": turn, "id": next(self._ids), "stage": stage, "at_ms": at}
 
-    def _end(self, step: Event, outcome: str) -> None:
-        self._bus.tell(step | {"ms": self._now() - step["at_ms"], "outcome": outcome})
+    def _end(self, step: Event, outcome: str, most: float = math.inf) -> None:
+        self._bus.tell(step | {"ms": min(most, self._now() - step["at_ms"]), "outcome": outcome})
 
     def _now(self) -> int:
         return round((self._clock.time() - (self._origin or 0)) * 1000)

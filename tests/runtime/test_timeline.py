@@ -66,6 +66,20 @@ async def test_a_spoken_turn_with_a_tool_has_every_stage():
     assert (tool["name"], tool["arguments"], tool["result"]) == ("echo", '{"text": "hi"}', "hi")
 
 
+async def test_the_voices_step_ends_at_its_first_audio_however_long_the_clause():
+    async def rambler(call, said):
+        yield "and so on " * 10
+
+    async with Conversation(rambler) as caller:
+        await caller.send(ASK)
+        await caller.speak("Go on.")
+        await caller.listen(words=1)
+        (sounding,) = steps(caller, "voice")
+        await caller.listen()
+    (over,) = steps(caller, "voice")
+    assert over["ms"] <= sounding["ms"] and over["outcome"] == "done"
+
+
 async def test_a_client_that_does_not_ask_gets_nothing_new():
     async with calling([echo], tool_call("echo", text="hi"), "Done.") as caller:
         await caller.noise()
