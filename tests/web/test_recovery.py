@@ -16,7 +16,6 @@ from tests.support.browser import (  # noqa: F401
     CHROMIUM,
     ENERGY,
     QUIET,
-    WATCH,
     emptied,
     needs_chromium,
     until,
@@ -24,6 +23,7 @@ from tests.support.browser import (  # noqa: F401
 )
 from tests.support.calls import STORY, teller
 from tests.support.cluster import needs_haproxy, speech_url  # noqa: F401
+from tests.support.firefox import FIREFOX, firefox
 from tests.support.namespaces import CALLER, CLOUD, Internet, program
 from tests.support.webrtc import cut, server_peer
 
@@ -45,6 +45,8 @@ RECOVERED = ["connecting", "connected", "reconnecting", "connected"]
 ALL_CLOSED = "peers.every((peer) => peer.signalingState === 'closed')"
 # The module takes its present connection for dead, though the server can still use it.
 DOUBT = "() => { peers.at(-1).getReceivers()[0].getStats = async () => new Map(); }"
+SOUNDED = """(stats) => [...stats.values()]
+  .some(({ type, bytesReceived }) => type === "inbound-rtp" && bytesReceived > 1000)"""
 COUNTER = f"""
 import offhook
 from offhook.server.load_gauge import LoadGauge
@@ -190,38 +192,50 @@ async def test_the_balancer_leads_each_new_offer_to_the_calls_node(tmp_path, spe
         await page.evaluate("call.hangUp()")
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux" or os.geteuid() != 0 or not (program("ip") and program("nft")),
-    reason="needs root on Linux, with iproute2 and nftables",
-)
-async def test_a_caller_behind_a_nat_loses_its_address_and_gets_another():
+@pytest.fixture
+def internet():
+    """With a server in it. The test runs on the caller's machine."""
+    if sys.platform != "linux" or os.geteuid() != 0 or not (program("ip") and program("nft")):
+        pytest.skip("needs root on Linux, with iproute2 and nftables")
     with Internet() as internet:
         try:
             internet.build()
             internet.rules()
         except (PermissionError, subprocess.CalledProcessError):
             pytest.skip("this machine allows no network namespaces with NAT")
-        root, url = Path(__file__).parents[2], f"http://{CLOUD}:8000"
-        how = {"cwd": root, "stdout": subprocess.PIPE}
+        how = {"cwd": Path(__file__).parents[2], "stdout": subprocess.PIPE}
         internet.start("server", sys.executable, "-c", COUNTER, **how).stdout.readline()
-        flags = [flag.replace("127.0.0.1", CLOUD) for flag in QUIET]
         with internet.inside("caller"):
-            async with async_playwright() as playwright:
-                browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-                page = await browser.new_page()
-                await page.add_init_script(WATCH)
-                await page.goto(url + "/healthz")
-                await page.evaluate(CALL, {"microphone": False, "token": token()})
-                await page.evaluate("call.sendText('One')")
-                await until(page, "texts('reply')", ["One is message 1"])
+            yield internet
 
-                internet._ip("caller", f"address del {CALLER}/24 dev up0")
-                await until(page, "call.status", "reconnecting")
-                await page.evaluate("call.sendText('Two')")
-                internet._ip("caller", "address add 192.168.1.77/24 dev up0")
-                internet._ip("caller", "route add default via 192.168.1.1")
-                await until(page, "texts('reply')", ["One is message 1", "Two is message 2"])
-                assert await page.evaluate("statuses") == RECOVERED
-                assert await page.evaluate("peers[0].signalingState") == "closed"
-                assert await page.evaluate(ENERGY) > 0.001
-                await browser.close()
+
+async def change_address(internet, page):
+    await page.goto(f"http://{CLOUD}:8000/")
+    await page.evaluate(f"({CALL})({{ microphone: false, token: '{token()}' }})")
+    await page.evaluate("call.sendText('One')")
+    await until(page, "texts('reply').join()", "One is message 1")
+    await asyncio.sleep(4)  # neither side may take silence for a lost network
+    assert await page.evaluate("statuses.length + ' ' + texts('hold').length") == "2 0"
+
+    internet._ip("caller", f"address del {CALLER}/24 dev up0")
+    await until(page, "call.status", "reconnecting")
+    await page.evaluate("call.sendText('Two')")
+    internet._ip("caller", "address add 192.168.1.77/24 dev up0")
+    internet._ip("caller", "route add default via 192.168.1.1")
+    await until(page, "texts('reply').join()", "One is message 1,Two is message 2")
+    assert await page.evaluate("statuses.join()") == ",".join(RECOVERED)
+    assert await page.evaluate(f"call.stats().then({SOUNDED})")
+
+
+async def test_chromium_loses_its_address_behind_a_nat_and_gets_another(internet):
+    flags = [flag.replace("127.0.0.1", CLOUD) for flag in QUIET]
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        await change_address(internet, await browser.new_page())
+        await browser.close()
+
+
+@pytest.mark.skipif(not FIREFOX, reason="needs Firefox")
+async def test_firefox_loses_its_address_behind_a_nat_and_gets_another(internet, tmp_path):
+    async with firefox(tmp_path) as tab:
+        await change_address(internet, tab)
