@@ -16,16 +16,14 @@ scenarios:
         orders:
           - {drink: latte, size: large}
 
-  - name: A caller in a hurry
+  - name: A question is not an order
     repeat: 3
     pass_rate: 60%
     caller:
-      goal: Order one small mocha.
-      manner: Impatient, with very short sentences.
-      max_turns: 4
+      - What does a small espresso cost?
     expect:
-      called: place_order
-      judge: The caller asked for a mocha.
+      called: price
+      not_called: place_order
 
   - name: Waits through a pause on a phone line
     audio: true
@@ -35,3 +33,14 @@ scenarios:
       called: price
       max_wait: 5
       max_talk_overs: 0
+
+  # This one needs a larger model than the default: give --caller-llm and --judge-llm.
+  # - name: A caller in a hurry
+  #   repeat: 3
+  #   pass_rate: 60%
+  #   caller:
+  #     goal: Order one small mocha.
+  #     manner: Impatient, with very short sentences.
+  #   expect:
+  #     called: place_order
+  #     judge: The agent gave the price before it placed the order.

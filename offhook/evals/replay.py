@@ -32,7 +32,7 @@ class Replay:
     @property
     def same_tools(self) -> Expect:
         used = [line for line in self.lines if line.succeeded and HIDDEN not in line.arguments]
-        return Expect(called=[{line.text: arguments_of(line)} for line in used])  # type: ignore[misc]
+        return Expect.model_construct(called=[(line.text, arguments_of(line)) for line in used])
 
 
 def read(record: Path, audio: bool) -> Replay:

@@ -1,16 +1,20 @@
 """Loads the agent and its engines once, and plays every scenario against them."""
 
+import logging
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack
 
 from offhook.core.settings import Settings
+from offhook.engines.spec import engine_spec
 from offhook.evals import replay
 from offhook.evals.play import Play, Setup
 from offhook.evals.results import ScenarioResult
-from offhook.evals.scenarios import Scenario
+from offhook.evals.scenarios import Persona, Scenario
 from offhook.records.recorder import Recorder
 from offhook.server.agent_loader import chat_agents, load_agent
 from offhook.server.engine_loader import Engines
+
+log = logging.getLogger(__name__)
 
 
 async def play_all(
@@ -24,6 +28,12 @@ async def play_all(
     replays = [replay.read(each.replay, each.audio) if each.replay else None for each in scenarios]
     agent, others = load_agent(target)
     agents = chat_agents(agent, *others)
+    if (chat := engine_spec(settings, "llm")).embedded and not chat.model:
+        small = "the default chat model is too small to %s well; give a larger one with %s"
+        if not caller_llm and any(isinstance(each.caller, Persona) for each in scenarios):
+            log.warning(small, "play a caller", "--caller-llm")
+        if not judge_llm and any(each.is_judged for each in scenarios):
+            log.warning(small, "judge", "--judge-llm")
     engines = Engines()
     async with AsyncExitStack() as stack:
         recorder = Recorder(settings.record_dir) if settings.record_dir else None

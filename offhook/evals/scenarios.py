@@ -58,7 +58,7 @@ def _share(given: Any) -> Any:
 
 def _tools(given: Any) -> list[Any]:
     """`NAME` or `NAME: {arguments}`, alone or in a list, as (name, arguments) pairs."""
-    pairs = []
+    pairs: list[Any] = []
     for each in given if isinstance(given, list) else [given]:
         pairs += each.items() if isinstance(each, dict) else [(each, {})]
     return [(name, arguments or {}) for name, arguments in pairs]
@@ -119,18 +119,18 @@ class Expect(_Section):
     ended: Text | None = None
     transferred: Annotated[str | bool | None, BeforeValidator(_number_or_any)] = None
     max_wait: Seconds | None = None
-    max_talk_overs: int | None = Field(None, ge=0)
+    max_talk_overs: int | None = Field(default=None, ge=0)
     judge: Many[Text] = []
 
 
 class Step(_Section):
     say: Text | None = None
-    press: str | None = Field(None, pattern=r"^[0-9*#A-D]+$")
+    press: str | None = Field(default=None, pattern=r"^[0-9*#A-D]+$")
     play: File | None = None
     wait: Seconds | None = None
     send: Annotated[Any, AfterValidator(_json)] = None
     expect: Expect | None = None
-    after_words: int | None = Field(None, ge=1)
+    after_words: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
@@ -148,7 +148,7 @@ class Persona(_Section):
 
     goal: Text
     manner: Text = "Ordinary and polite."
-    max_turns: int = Field(10, ge=1, le=1000)
+    max_turns: int = Field(default=10, ge=1, le=1000)
 
 
 Script = Many[Annotated[Step, BeforeValidator(lambda v: {"say": v} if isinstance(v, str) else v)]]
@@ -161,14 +161,14 @@ Caller = Annotated[
 class Options(_Section):
     """Given for a whole file, or for one scenario."""
 
-    repeat: int = Field(1, ge=1, le=10_000)
+    repeat: int = Field(default=1, ge=1, le=10_000)
     pass_rate: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)] = 1
     audio: bool = False
     codec: Literal["pcmu", "pcma", "g722", "l16", "l16-16k"] = "pcmu"
     background: File | None = None
-    background_db: float = Field(-45, le=0)
+    background_db: float = Field(default=-45, le=0)
     metadata: dict[str, str] = {}
-    language: str | None = Field(None, pattern=r"^[a-z]{2,3}([-_]\w+)*$")
+    language: str | None = Field(default=None, pattern=r"^[a-z]{2,3}([-_]\w+)*$")
     greeting: str | None = None
     outbound: bool = False
     transfer: Outcome = "answered"
@@ -186,6 +186,11 @@ class Scenario(Options):
         if (self.caller is None) == (self.replay is None):
             raise ValueError("a scenario has either caller or replay")
         return self
+
+    @property
+    def is_judged(self) -> bool:
+        steps = self.caller if isinstance(self.caller, list) else []
+        return any(each and each.judge for each in (self.expect, *(s.expect for s in steps)))
 
 
 class Suite(Options):

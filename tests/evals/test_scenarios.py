@@ -201,3 +201,9 @@ def test_the_command_loads_no_speech_model_and_exits_with_the_verdict(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and done.stdout.endswith("eval-results/a/report.html\n[]\n")
     assert (tmp_path / "eval-results" / "a" / "junit.xml").is_file()
+
+
+async def test_the_default_model_is_not_given_a_part_without_a_warning(run, caplog):
+    with pytest.raises(OffhookError, match="missing"):  # before any model is loaded
+        await run(one("{goal: Tea}", "{judge: Polite}"), "--judge-llm", "missing:model")
+    assert "--caller-llm" in caplog.text and "--judge-llm" not in caplog.text
