@@ -295,14 +295,16 @@ async def test_the_list_names_calls_and_keeps_up_with_the_folder(tmp_path, url, 
 
 
 @needs_chromium
-async def test_a_live_call_scrolls_until_the_reader_scrolls_up(tmp_path, url, page):
+@pytest.mark.parametrize("width", [320, 1280])
+async def test_a_live_call_scrolls_until_the_reader_scrolls_up(tmp_path, url, page, width):
     def turns(*numbers):
         said = {"type": "transcript", "final": True}
         return [{"t": n / 10, **said, "turn": n, "text": f"Turn {n}."} for n in numbers]
 
     record = rewrite(copy(tmp_path, "a"), *turns(*range(30)))
     os.utime(record / format.AUDIO, (2**32, 2**32))  # stays fresh
-    await page.goto(url)
+    await page.set_viewport_size({"width": width, "height": 568})
+    await page.goto(f"{url}#a")
     await expect(page.get_by_text("Turn 29.")).to_be_in_viewport()
     append(record, *turns(*range(30, 60)))
     await expect(page.get_by_text("Turn 59.")).to_be_in_viewport()

@@ -100,7 +100,7 @@ async def test_a_call_is_found_read_and_made_a_test(
         await press("Enter")
         await tab_to("summary", "tool book")
         await press("Enter")
-        await shows("details[open]", "Booked for Monday")
+        await shows("details[open] pre + pre", "Booked for Monday")
         await press("/")
         await until(page, "document.activeElement.value", "monday")
         await shows("#records", "gold")

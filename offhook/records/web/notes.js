@@ -24,7 +24,7 @@ const TRANSFER = {
 };
 const TURN_END = {
   finished: "it sounded finished",
-  silence: "it did not sound finished, but the silence went on",
+  silence: "it did not sound finished",
   recogniser: "the recogniser said that it was over",
   client: "the client ended it",
   max_turn: "it reached the longest that a turn may be",

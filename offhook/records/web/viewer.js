@@ -67,11 +67,13 @@ async function open() {
 async function update(mine) {
   const summary = await json(`${mine.path}/events?at=${mine.log.count}`);
   if (record !== mine) return;
-  const following = audio.paused && (mine.log.count ? mine.log.atEnd : summary.ending === "in progress");
+  const first = !mine.log.count;
+  const following = audio.paused && (first ? summary.ending === "in progress" : mine.log.atEnd);
   describe(summary);
   if (summary.header) $("player").hidden = false;
   for (const event of summary.events) mine.log.add(event);
   if (following) mine.log.scrollToEnd();
+  if (following && first) $("log").scrollIntoView({ block: "end" }); // a phone has it below the fold
   if (!summary.header) return;
   const kept = Math.max(0, waves.peaks.length / 2 - UNSETTLED);
   const fresh = await (await get(`${mine.path}/peaks?at=${kept}`)).arrayBuffer();
