@@ -135,7 +135,7 @@ class Turn {
       return [lane];
     });
     if (lanes.length && this.#firstSound !== undefined) {
-      const mark = element("b", "");
+      const mark = element("span", "mark");
       mark.style.left = share(this.#firstSound);
       const parts = [element("span", "", "First sound"), element("span", "rail", mark)];
       lanes.push(element("li", "lane sound", ...parts, element("span", "", ms(this.#firstSound))));
@@ -162,7 +162,7 @@ function fillTool({ row, name, arguments: given, result, outcome, ms: took }) {
   const state = outcome ? [ms(took), OUTCOMES[outcome]].filter(Boolean).join(", ") : "running…";
   const summary = row.firstChild;
   summary.replaceChildren(
-    element("code", "asked", element("b", "", name), ` ${given}`),
+    element("code", "asked", element("strong", "", name), ` ${given}`),
     element("span", "took", outcome === "unfinished" ? "outlasted the call" : state),
     element("code", "result", result === undefined ? "" : `→ ${result}`),
   );

@@ -190,6 +190,16 @@ async def test_a_dropped_line_can_be_called_again(serve, visit, monkeypatch):
     await status(page, "connected")
 
 
+async def test_a_line_that_has_gone_quiet_reads_reconnecting_until_it_is_back(light, visit):
+    page = await quiet_call(visit, (await light()).url)
+    await page.route("**/resume", lambda route: route.abort())
+    await page.evaluate("() => { peers[0].getReceivers()[0].getStats = async () => new Map(); }")
+    await expect(page.locator("#status")).to_have_text("Reconnecting…")
+    await expect(page.locator("#call")).to_have_text("Hang up")
+    await page.evaluate("delete peers[0].getReceivers()[0].getStats")
+    await expect(page.locator("#status")).to_have_text("Type to talk")
+
+
 async def test_the_server_hangs_up_and_goes_away(serve, visit):
     server = await serve(parrot)
     page = await quiet_call(visit, server.url)
