@@ -24,7 +24,7 @@ class Reader:
             self.folder /= words[0]
             return
         name = words[0] if program == "offhook" else program
-        words = [word.replace(f"http://{ADDRESS}", self.urls.get("serve", "")) for word in words]
+        words = [self.urls["serve"] if word == f"http://{ADDRESS}" else word for word in words]
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", program, *words),
             cwd=self.folder,
@@ -36,7 +36,7 @@ class Reader:
         if name in ("serve", "view"):
             while not (url := re.search(rb"http://\S+", line := await process.stdout.readline())):
                 assert line, f"offhook {name} ended"
-            self.urls[name] = url[0].decode().rstrip("/")
+            self.urls[name] = url[0].decode()
             return
         typed = re.findall(r"(?m)^you: (.*\n)", PAGE.read_text(encoding="utf-8"))
         self.printed[name] = (await process.communicate("".join(typed).encode()))[0].decode()
