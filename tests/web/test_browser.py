@@ -61,6 +61,9 @@ async def test_a_spoken_call(serve, say, visit, tmp_path):
     assert total > 0
     assert sum(stages) == pytest.approx(total, abs=5)
     await expect(page.locator("#legend")).to_be_visible()
+    await expect(page.locator(".why:visible").last).to_contain_text("ms of silence")
+    for lane in ("Pause", "Recogniser", "Voice", "First sound"):
+        await expect(page.locator(".lane", has_text=lane).last).to_be_visible()
 
     await press(page, "Hang up")
     await emptied(server)
@@ -185,6 +188,16 @@ async def test_a_dropped_line_can_be_called_again(serve, visit, monkeypatch):
     assert await page.evaluate(ALL_CLOSED)
     await press(page, "Try again")
     await status(page, "connected")
+
+
+async def test_a_line_that_has_gone_quiet_reads_reconnecting_until_it_is_back(light, visit):
+    page = await quiet_call(visit, (await light()).url)
+    await page.route("**/resume", lambda route: route.abort())
+    await page.evaluate("() => { peers[0].getReceivers()[0].getStats = async () => new Map(); }")
+    await expect(page.locator("#status")).to_have_text("Reconnecting…")
+    await expect(page.locator("#call")).to_have_text("Hang up")
+    await page.evaluate("delete peers[0].getReceivers()[0].getStats")
+    await expect(page.locator("#status")).to_have_text("Type to talk")
 
 
 async def test_the_server_hangs_up_and_goes_away(serve, visit):

@@ -1,0 +1,1 @@
+"""`offhook eval`: scenarios that are played against an agent, checked and reported."""
