@@ -152,7 +152,7 @@ class Server:
             await _close_tools([each for each in new if each not in self._chat_agents])
             raise
         old = [each for each in self._chat_agents if each not in new]
-        self.manager.app, self._realtime._agent, self._chat_agents = app, app.agent, new
+        self.manager.app, self._realtime.agent, self._chat_agents = app, app.agent, new
         self._spawn(self._retire(old, self.manager.unfinished()))
         self._spawn(self._warm(new))
 

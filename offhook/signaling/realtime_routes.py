@@ -42,7 +42,7 @@ class RealtimeRoutes:
         self, host: CallHost, tokens: TokenIssuer, agent: Agent, default_agent: bool
     ) -> None:
         self._host = host
-        self._agent = agent
+        self.agent = agent
         resolve_voice = VoiceCatalog(host.engines, host.settings).resolve
         self._rules = Rules(host.settings, host.engines, resolve_voice, default_agent)
         self._tokens = tokens
@@ -59,7 +59,7 @@ class RealtimeRoutes:
 
     async def _socket(self, request: web.Request) -> web.StreamResponse:
         rules, config = await self._admit(request)
-        transport = RealtimeSocket(rules, await rules.agree(config, self._agent), request)
+        transport = RealtimeSocket(rules, await rules.agree(config, self.agent), request)
         await Leg(self._host, transport).open(access.metadata(request), SAMPLE_RATE)
         return await transport.serve()
 
@@ -73,7 +73,7 @@ class RealtimeRoutes:
             config = config.updated(read_bounded(parts.get("session", b"{}"), "the session"))
         else:
             raise Refusal(415, "send application/sdp, or a form with `sdp` and `session`")
-        plan = await rules.agree(config, self._agent)
+        plan = await rules.agree(config, self.agent)
         return await webrtc.answer(self._host, request, sdp, partial(RealtimePeer, rules, plan))
 
     async def _secret(self, request: web.Request) -> web.Response:
@@ -81,7 +81,7 @@ class RealtimeRoutes:
         body = read_bounded(await bodies.read(request, MAX_EVENT) or b"{}", "the body")
         asked = checked(_SecretRequest, body)
         config = Config().updated(asked.session)
-        await self._rules.for_operator().agree(config, self._agent)
+        await self._rules.for_operator().agree(config, self.agent)
         value, expires_at = self._tokens.issue(
             asked.expires_after.seconds, dict(request.query), asked.session, asked.calls
         )
@@ -98,7 +98,7 @@ class RealtimeRoutes:
         if beta or "openai-beta.realtime-v1" in access.protocols(request):
             raise Refusal(400, "this server speaks the GA Realtime protocol, not the beta")
         config = Config().updated(request[access.GRANT].session if access.GRANT in request else {})
-        rules = await self._rules.for_holder(config, self._agent)
+        rules = await self._rules.for_holder(config, self.agent)
         return rules, config.updated({"model": request.query.get("model") or config.model}, "")
 
 

@@ -21,11 +21,16 @@ from tests.support.light import light_engines, parrot
 
 # ruff: noqa: F811
 
-CARRIERS = {
-    *("/v1/twilio/voice", "/v1/twilio/stream", "/v1/twilio/stream/{ticket}"),
-    *("/v1/twilio/transfer/{ticket}", "/v1/telnyx/transfer/{ticket}"),
-    *("/v1/telnyx/voice", "/v1/telnyx/stream", "/v1/telnyx/stream/{ticket}"),
+_STREAMS = ("stream", "stream/{ticket}")
+_FULL = ("voice", *_STREAMS, "transfer/{ticket}", "dial/{ticket}")
+_PATHS = {
+    "twilio": _FULL,
+    "telnyx": _FULL,
+    "plivo": _FULL[:3],
+    "vonage": _FULL[:3],
+    "exotel": _STREAMS,
 }
+CARRIERS = {f"/v1/{name}/{path}" for name, paths in _PATHS.items() for path in paths}
 FOR_TOKENS = {
     *(("POST", "/v1/calls"), ("GET", "/v1/ice")),
     *(("DELETE", "/v1/calls/{id}"), ("POST", "/v1/calls/{id}/resume")),
