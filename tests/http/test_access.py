@@ -22,10 +22,11 @@ from tests.support.light import light_engines, parrot
 # ruff: noqa: F811
 
 CARRIERS = {
-    *("/v1/twilio/voice", "/v1/twilio/stream", "/v1/twilio/stream/{ticket}"),
-    *("/v1/twilio/transfer/{ticket}", "/v1/telnyx/transfer/{ticket}"),
-    *("/v1/telnyx/voice", "/v1/telnyx/stream", "/v1/telnyx/stream/{ticket}"),
+    f"/v1/{carrier}/{route}"
+    for carrier in ("twilio", "telnyx", "plivo", "vonage", "exotel")
+    for route in ("voice", "stream", "stream/{ticket}", "transfer/{ticket}", "dial/{ticket}")
 }
+BY_TICKET = {"/v1/telnyx/dial/{ticket}"}  # which is its only proof; a wrong one does nothing
 FOR_TOKENS = {
     *(("POST", "/v1/calls"), ("GET", "/v1/ice")),
     *(("DELETE", "/v1/calls/{id}"), ("POST", "/v1/calls/{id}/resume")),
@@ -51,7 +52,8 @@ async def made_secret(http, server, **metadata):
 async def test_every_route_needs_the_key_but_those_named_here(light, http, given):
     server = await light(api_key=KEY)
     for (method, path), status in (await walk(http, server, bearer(given))).items():
-        assert status == (200 if path in OPEN else 403 if path in CARRIERS else 401), (method, path)
+        expected = 200 if path in OPEN | BY_TICKET else 403 if path in CARRIERS else 401
+        assert status == expected, (method, path)
     for path in ("/nowhere", "/v1/twilio/../calls", "/v1/twilio/x", "//v1/calls"):
         assert (await http.get(server.url + path)).status == 401, path
 

@@ -106,7 +106,7 @@ async def test_bad_offers_are_refused_while_a_call_goes_on(light, http, peer):
             async with http.post(server.url + "/v1/calls", data=body, headers=SDP) as response:
                 assert response.status == status, cause
                 assert cause in (await response.json())["error"]["message"]
-        assert (await http.post(server.url + "/v1/calls", json={})).status == 415
+        assert (await http.post(server.url + "/v1/calls", data=good)).status == 415
         caller.send("{not json")
         assert "Invalid JSON" in (await caller.next("error"))["message"]
         assert await ask(caller, "hi") == "You said hi"
