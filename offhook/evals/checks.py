@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -46,7 +47,7 @@ def matches(wanted: Any, actual: Any) -> bool:
             return type(actual)(wanted) == actual
         except ValueError:
             return wanted == f"{actual}.0"
-    return isinstance(actual, str) and wanted.strip().casefold() == actual.strip().casefold()
+    return isinstance(actual, str) and _folded(wanted) == _folded(actual)
 
 
 def arguments_of(tool: Line) -> dict[str, Any]:
@@ -74,7 +75,7 @@ def _tools(expect: Expect, tools: list[Line]) -> Iterator[Check]:
 
 def _words(expect: Expect, heard: str) -> Iterator[Check]:
     def words(text: str) -> str:
-        return " ".join(["", *_WORD.findall(text.casefold().replace("’", "'")), ""])
+        return " ".join(["", *_WORD.findall(_folded(text)), ""])
 
     def holds(phrase: str) -> bool:
         if expression := pattern(phrase):
@@ -124,6 +125,10 @@ def _timing(expect: Expect, lines: Sequence[Line], end_reason: str | None) -> It
         count = sum(line.talked_over for line in lines)
         wanted = f"talks over at most {most} of the caller's lines"
         yield Check(wanted=wanted, passed=count <= most, found=f"it talked over {count}")
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold().replace("’", "'")
 
 
 def _plain(value: Any) -> Any:

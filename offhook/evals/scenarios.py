@@ -188,9 +188,9 @@ class Scenario(Options):
         return self
 
     @property
-    def is_judged(self) -> bool:
+    def expectations(self) -> list[Expect]:
         steps = self.caller if isinstance(self.caller, list) else []
-        return any(each and each.judge for each in (self.expect, *(s.expect for s in steps)))
+        return [each for each in (*(step.expect for step in steps), self.expect) if each]
 
 
 class Suite(Options):

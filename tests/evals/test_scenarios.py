@@ -37,11 +37,12 @@ def served_by(chat):
         ("state: {lost: 1}", False),
     ],
 )
-async def test_tools_and_state(run, expect, passed):
+async def test_tools_and_state(run, caplog, expect, passed):
     tries = [calls("book", json.dumps({"day": "2026-01-02", "seats": n})) for n in (9, 2)]
     async with StandinChat(*tries, says("Done.")) as chat:
         result = await run(one("A table", f"{{{expect}}}"), *served_by(chat), agent="booker")
     assert (result.verdicts, result.status) == ([passed], int(not passed))
+    assert ("no tool named cancel; it has book" in caplog.text) == ("cancel" in expect)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,7 @@ async def test_tools_and_state(run, expect, passed):
         ("yes", "yes", True),
         ("true", "yes", False),
         ("Ada", "ada", True),
+        ("Zoe\u0308\xa0Li", "Zoë Li", True),
         ("null", None, True),
         ("9007199254740993", 9007199254740992, False),
         (["a"], ["a", "b"], False),
