@@ -27,7 +27,6 @@ FRAMEWORKS = ROOT / ".venv/frameworks/bin/python"
 OTHER_VARIABLES = {"OFFHOOK_URL"}  # not settings of a server
 PLAIN = {"", "text", "promql"}  # output, diagrams and queries
 SCRIPTS = ("js", "jsx", "ts", "tsx")
-ESBUILD = ["npx", "--offline", "--yes", "esbuild@0.25"]
 
 
 def needs_frameworks(block):
@@ -145,12 +144,10 @@ def test_data_loads(block):
 def script_errors(text, language, folder):
     """Node checks plain JavaScript, and esbuild the languages that must be compiled."""
     (path := folder / f"snippet.{'mjs' if language == 'js' else language}").write_text(text)
-    command = ["node", "--check"] if language == "js" else ESBUILD
+    command = ["node", "--check"] if language == "js" else ["esbuild"]
     if not shutil.which(command[0]):
         pytest.skip(f"needs {command[0]} on PATH")
     done = subprocess.run([*command, path], capture_output=True, text=True, cwd=folder)
-    if "ENOTCACHED" in done.stderr:
-        pytest.skip("needs esbuild in npm's cache, where tests/web/test_package.py puts it")
     return done.stderr if done.returncode else ""
 
 
