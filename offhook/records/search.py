@@ -5,6 +5,7 @@ import unicodedata
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _IN_A_NUMBER = re.compile(r"[ ().+-](?<=\d.)[ ().-]*(?=\d)|[(+]+(?=\d)")
+_DECIMAL = re.compile(r"(?<![\d.-])(\d+)\.(?=\d{1,2}(?!\d|[.-]\d))")
 _TERM = re.compile(r'["“”]([^"“”]*)["“”]?|(\S+)')
 _EXCERPT = 120  # characters
 
@@ -12,19 +13,24 @@ _EXCERPT = 120  # characters
 def fold(text: str) -> str:
     """Without case, accents, or the punctuation of a phone number. Lines stay as they are."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold().replace("’", "'")
-    return _IN_A_NUMBER.sub("", plain)
+    return _IN_A_NUMBER.sub("", _DECIMAL.sub("\\1\u00b7", plain))
 
 
 class Search:
     """Words and "quoted phrases" that must all be there. `tool:NAME` is a tool that was used."""
 
     def __init__(self, typed: str) -> None:
-        terms = [phrase or word for phrase, word in _TERM.findall(fold(" ".join(typed.split())))]
+        typed = " ".join(typed.split())
+        terms = [phrase or word for phrase, word in _TERM.findall(fold(typed))]
+        apart = (fold(phrase or word) for phrase, word in _TERM.findall(typed))
+        self._apart = [term for term in apart if not term.startswith("tool:")]
         self._tools = [term.removeprefix("tool:") for term in terms if term.startswith("tool:")]
         self._words = [term for term in terms if term and not term.startswith("tool:")]
 
     def matches(self, folded: str, tools: set[str]) -> bool:
-        return all(word in folded for word in self._words) and all(
+        """Digits with spaces between them may be one number or several."""
+        found = any(all(word in folded for word in words) for words in (self._words, self._apart))
+        return found and all(
             any(tool.startswith(wanted) for tool in tools) for wanted in self._tools
         )
 

@@ -92,7 +92,8 @@ class Timeline(CallObserver):
         if self._tools:  # one that has had a secret in hand may give it back in any form
             result = self._shown(event["result"]) if asked == self._secrets.asked else HIDDEN
             step = step | {"result": result}
-        self._end(step, event["outcome"])
+        # That a tool failed may be a secret too, such as that there is no such patient.
+        self._end(step, event["outcome"] if self._tools else "done")
 
     def _shown(self, text: str) -> str:
         secrets = self._secrets

@@ -102,7 +102,7 @@ async def test_the_request_is_not_for_the_application_and_may_be_repeated():
 
 @pytest.mark.parametrize(("entitled", "wanted"), [(False, True), (True, False)])
 async def test_tools_are_only_timed_unless_a_developer_asks(entitled, wanted):
-    async with calling([echo], tool_call("echo", text="swordfish"), "Done.") as caller:
+    async with calling([echo], tool_call("echo", wrong="swordfish"), "Done.") as caller:
         caller.session._bus.debug_errors = entitled
         await caller.send(ASK | {"tools": wanted})
         await caller.type("Hello.")
