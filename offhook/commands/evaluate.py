@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from offhook.commands.flags import add_settings
+from offhook.core.destinations import AllowList
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, metavar="PROVIDER:MODEL", help=f"the chat model that {role}; else as --llm")
     add("--out", metavar="FOLDER", type=Path, help="where the results go [eval-results/NAME]")
     shared = [name for name in Settings.model_fields if name.startswith(_ENGINES)]
-    add_settings(parser.add_argument_group("as for serve"), [*_OTHERS, *shared])
+    add_settings(parser.add_argument_group("as for serve"), [*_OTHERS, "dial_allow", *shared])
 
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
@@ -49,6 +50,7 @@ async def evaluate(options: argparse.Namespace, settings: Settings) -> int:
     from offhook.evals import loading, output, runner
     from offhook.evals.results import Run
 
+    AllowList(settings.dial_allow)  # a bad one is named before any model is loaded
     overrides = {key: value for key in ("repeat", "audio") if (value := getattr(options, key))}
     suite = loading.load(options.file, **overrides)
     if not (agent := options.agent or suite.agent):

@@ -16,6 +16,8 @@ _SIP = re.compile(
 _PUNCTUATION = re.compile(r"[\s().\u2010-\u2015\u202a-\u202e-]")  # also as copied from a phone
 _LOCAL = 7  # digits that are left of a number without its country and area
 
+NOT_ALLOWED = "that destination is not in --dial-allow"
+
 
 def destination(number: str, verb: str = "transfer") -> str:
     """A number without its punctuation, or a SIP address."""
@@ -63,6 +65,14 @@ class AllowList:
             and each["port"] in (None, address["port"] or "5060")
             for each in self._addresses
         )
+
+    def check_transfer(self, to: str, suggested: bool) -> None:
+        """With no list, the agent's code may name any. A warm transfer needs `allows` as well."""
+        allowed = self.allows(to)
+        if suggested and to.startswith("sip") and (number := outside_number(to)):  # by a gateway
+            allowed &= self.allows(to, by_host=True) or self.allows(number)
+        if (suggested or self) and not allowed:
+            raise Failure(f"{NOT_ALLOWED}, so the call was not transferred")
 
 
 def outside_number(to: str) -> str | None:

@@ -12,6 +12,7 @@ from offhook.core.validation import read_object
 from offhook.evals.results import Check, Line
 from offhook.evals.scenarios import Expect, pattern
 from offhook.testing.conversation import Conversation
+from offhook.testing.transfers import OtherParty
 
 _CONSTANTS = {True: ("true", "yes"), False: ("false", "no"), None: ("null", "~", "")}
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts with no spaces between words
@@ -103,6 +104,8 @@ def _outcome(expect: Expect, caller: Conversation) -> Iterator[Check]:
         reached = caller.transfers[-1].to if reason == "transferred" else None
         tried = ", ".join(each.to for each in caller.transfers)
         found = f"{tried} did not take the call" if tried else "no transfer was tried"
+        if isinstance(other := caller.session.call.exchange, OtherParty) and other.refused:
+            found = f"{other.refused} is not in --dial-allow"
         names: dict[object, str] = {True: "is transferred", False: "is not transferred"}
         yield Check(
             wanted=names.get(to, f"is transferred to {to}"),

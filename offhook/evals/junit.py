@@ -31,7 +31,7 @@ def render(run: Run) -> str:
         SubElement(case, "system-out").text = "\n\n".join(transcripts)
     indent(root)
     text = _NOT_XML.sub("\ufffd", tostring(root, encoding="unicode"))
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+    return f'<?xml version="1.0" encoding="utf-8"?>\n<!-- Written by offhook eval. -->\n{text}\n'
 
 
 def _seconds(*scenarios: ScenarioResult) -> str:

@@ -13,7 +13,9 @@ from offhook.core.audio import STT_RATE, Samples
 from offhook.core.call import Agent, Call
 from offhook.core.chat import ChatModel
 from offhook.core.clock import Clock
+from offhook.core.destinations import AllowList
 from offhook.core.errors import describe
+from offhook.core.languages import language
 from offhook.core.observer import CallObserver
 from offhook.core.settings import Settings
 from offhook.evals import roles
@@ -26,6 +28,7 @@ from offhook.evals.transcript import Transcript
 from offhook.media import files
 from offhook.records.recorder import Recorder
 from offhook.server.engine_loader import Engines
+from offhook.testing.transfers import OtherParty
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Setup:
 class Play:
     def __init__(self, setup: Setup, scenario: Scenario, replay: Replay | None) -> None:
         self._setup, self._scenario, self._replay = setup, scenario, replay
-        self._transcript = Transcript()
+        self._transcript = Transcript(self._filler)
         self._lines = self._transcript.lines
         self._checks: list[Check] = []
         self._since = 0  # the first line since the caller last did something
@@ -57,6 +60,10 @@ class Play:
             async with self._caller, deadline:
                 await self._converse()
             await self._check(expect, self._lines)
+            if self._replay and not scenario.expect:
+                for tool in self._replay.extra_tools(self._lines):
+                    found = f"it also called {tool.text}({tool.arguments})"
+                    self._fail("calls only the record's tools", found)
         except Exception as error:  # such as a hook's, or the judge's; the next call may go better
             late = f"it took more than its timeout of {scenario.timeout:g} s"
             self._fail("runs to its end", late if deadline.expired() else describe(error))
@@ -75,7 +82,7 @@ class Play:
             "chat": engines.chat,
             "engines": Borrowed(engines.directory),
             "greeting": settings.greeting if scenario.greeting is None else scenario.greeting,
-            "language": scenario.language or settings.language,
+            "language": scenario.language or (replay and replay.language) or settings.language,
             "metadata": (replay.metadata if replay else {}) | scenario.metadata,
             "outbound": scenario.outbound or bool(replay and replay.outbound),
             "transfer": scenario.transfer,
@@ -88,7 +95,13 @@ class Play:
         caller = (PhoneCaller if scenario.audio else TextCaller)(self._setup.agent, **options)
         early = settings.speculate and caller.call.turns.speculate
         caller.call.turns = replace(settings.turns, speculate=early)
+        if isinstance(other := caller.session.call.exchange, OtherParty):
+            other.allowed = AllowList(settings.dial_allow)
         return caller
+
+    def _filler(self) -> str:
+        own = self._caller.session._tools.filler
+        return language(self._caller.call.language).talk.filler if own is None else own
 
     def _observers(self, call: Call, clock: Clock, rate: int) -> Iterator[CallObserver]:
         yield self._transcript
@@ -101,14 +114,25 @@ class Play:
             return await self._improvise(script)
         for n, step in enumerate(script or []):
             await self._caller.listen(step.after_words)
+            self._check_answered(n - 1)
             if step.expect:
                 await self._check(step.expect, self._lines[self._since :])
             elif not self._caller.session.ended.is_set():
                 await self._act(step, self._replay.clips.get(n) if self._replay else None)
-            elif not (self._replay or step.wait):
+            elif not (step.wait or (self._replay and not (step.say or step.press))):
                 found = f"it ended as {self._caller.call.end_reason} before step {n + 1}"
                 return self._fail("lets the caller finish", found)
         await self._caller.listen()
+        self._check_answered(len(script or []) - 1)
+
+    def _check_answered(self, step: int) -> None:
+        """A replayed turn needs an answer if it had one, unless the caller cuts that short."""
+        before = self._replay.answers.get(step, "") if self._replay else ""
+        session = self._caller.session
+        if self._transcript.without_filler(before) and (session.settled or session.ended.is_set()):
+            line = self._lines[self._since]
+            if line.wait is None and not line.talked_over:
+                self._fail("answers the turns that the record does", f'"{line.text}" got no answer')
 
     async def _improvise(self, persona: Persona) -> None:
         caller, model = self._caller, self._setup.caller_model

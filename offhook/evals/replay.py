@@ -8,12 +8,13 @@ from pathlib import Path
 from offhook.core.audio import Samples
 from offhook.core.errors import OffhookError, describe
 from offhook.core.events import Event
-from offhook.evals.checks import arguments_of
+from offhook.evals.checks import arguments_of, matches
 from offhook.evals.results import Line
 from offhook.evals.scenarios import Expect, Step
 from offhook.evals.transcript import Transcript
 from offhook.media.pcm import from_pcm16
 from offhook.records import format
+from offhook.records.exchanges import Exchanges
 from offhook.records.secrets import HIDDEN
 
 _LEAD = 0.5  # seconds of a turn that may come before it is noticed
@@ -23,16 +24,42 @@ _LEAD = 0.5  # seconds of a turn that may come before it is noticed
 class Replay:
     metadata: dict[str, str]
     outbound: bool = False
+    language: str = ""
     steps: list[Step] = field(default_factory=list)
     clips: dict[int, Samples] = field(default_factory=dict)
     """The caller's own sound, by the index of the step that says it."""
     lines: list[Line] = field(default_factory=list)
     """The call as it went."""
+    answers: dict[int, str] = field(default_factory=dict)
+    """What the caller heard in reply, by the index of the step."""
+    whole: bool = False
+    """The record reaches the end of the call without a pause."""
+    left_early: bool = False
+    """The call was ended for the agent before it had finished its last turn."""
 
     @property
     def same_tools(self) -> Expect:
         used = [line for line in self.lines if line.succeeded and HIDDEN not in line.arguments]
         return Expect.model_construct(called=[(line.text, arguments_of(line)) for line in used])
+
+    def extra_tools(self, lines: list[Line]) -> list[Line]:
+        """The tool calls that the record lacks, as far as it can tell."""
+        if not self.whole:
+            return []
+        if self.left_early:
+            last = max((n for n, line in enumerate(lines) if line.who == "caller"), default=0)
+            lines = lines[:last]
+        extra = [line for line in lines if line.who == "tool"]
+        for recorded in (line for line in self.lines if line.who == "tool"):
+            if same := next((line for line in extra if _same_use(recorded, line)), None):
+                extra.remove(same)
+        return extra
+
+
+def _same_use(recorded: Line, line: Line) -> bool:
+    before, now = arguments_of(recorded), arguments_of(line)
+    same = before.keys() == now.keys() and matches(before, now)
+    return recorded.text == line.text and (same or HIDDEN in recorded.arguments)
 
 
 def read(record: Path, audio: bool) -> Replay:
@@ -40,6 +67,7 @@ def read(record: Path, audio: bool) -> Replay:
     try:
         header, *events = format.read(record)
         replay = Replay(header.get("metadata", {}), any(e["type"] == "dial" for e in events))
+        replay.language = Exchanges(events).language
         spans = _follow(replay, events)
         if not replay.steps:
             raise OffhookError("it holds no turn of the caller's")
@@ -55,9 +83,13 @@ def _follow(replay: Replay, events: Iterable[Event]) -> dict[int, tuple[float, f
     transcript, spans = Transcript(), {}
     replay.lines = transcript.lines
     began: dict[int, float] = {}  # by turn
+    steps: dict[int, int] = {}  # by turn
+    unfinished: int | None = None  # the last turn, until its reply has ended
     keys, cut_in, last_end = "", None, 0.0
     for event in events:
         transcript.note(event)
+        if event["type"] in ("reply", "interruption") and event["turn"] in steps:
+            replay.answers[steps[event["turn"]]] = event.get("text") or event.get("heard", "")
         match event:
             case {"type": "paused"}:
                 transcript.add(Line(who="note", text="the record was paused, so the replay ends"))
@@ -68,6 +100,11 @@ def _follow(replay: Replay, events: Iterable[Event]) -> dict[int, tuple[float, f
                 keys += event["digit"]
             case {"type": "app", "from": "client"}:
                 replay.steps.append(Step(send=event.get("data")))
+            case {"type": "reply", "turn": turn} if turn == unfinished:
+                unfinished = None
+            case {"type": "hangup", "reason": reason}:
+                replay.whole = True
+                replay.left_early = not (unfinished is None or reason in ("agent", "transferred"))
             case {"type": "interruption"}:
                 cut_in = len(event["heard"].split()) or 1
             case {"type": "transcript", "final": True, "text": text} if text:
@@ -79,6 +116,7 @@ def _follow(replay: Replay, events: Iterable[Event]) -> dict[int, tuple[float, f
                     step = Step.model_construct(say=text, after_words=cut_in)
                     if (start := began.get(event["turn"])) is not None:  # or else it was typed
                         spans[len(replay.steps)] = max(start - _LEAD, last_end), event["t"]
+                steps[event["turn"]], unfinished = len(replay.steps), event["turn"]
                 replay.steps.append(step)
                 keys, cut_in, last_end = "", None, event["t"]
     return spans

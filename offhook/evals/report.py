@@ -44,6 +44,7 @@ _PAGE = """\
 </dl>
 {% endmacro %}
 <!doctype html>
+<!-- Written by offhook eval. -->
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -64,7 +65,8 @@ _PAGE = """\
 <span class="dim">by {{ "audio" if scenario.audio else "text" }}</span>
 {% endfor %}
 </table>
-<p class="dim">By audio, a wait runs from the end of the caller's speech to the agent's first sound.
+<p class="dim">By audio, a wait runs from the end of the caller's speech to the agent's first word
+other than a filler.
 By text, it is the agent's own time, without the pause, the recogniser or the voice.
 {% for scenario in run.scenarios %}
 <h2 id="scenario-{{ loop.index }}">{{ scenario.name }}</h2>

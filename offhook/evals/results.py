@@ -15,7 +15,7 @@ class Line(BaseModel):
     heard: str | None = None
     """What the recogniser made of a caller's speech."""
     wait: float | None = None
-    """Real seconds from the end of a caller's line to the answer."""
+    """Real seconds from the end of a caller's line to the answer's first word, after any filler."""
     cut_in: bool = False
     talked_over: bool = False
     cut_off: bool = False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from offhook.core.app import App
-from offhook.core.destinations import AllowList, destination, outside_number
+from offhook.core.destinations import NOT_ALLOWED, AllowList, destination
 from offhook.core.errors import Failure, OffhookError, describe, own_words
 from offhook.http.errors import Refusal
 from offhook.http.rate_limit import RateLimit
@@ -112,7 +112,7 @@ class Dialer:
         except Failure as error:
             raise Refusal(400, str(error)) from None
         if not self._allowed.allows(to):
-            raise Refusal(403, "that destination is not in --dial-allow", "to")
+            raise Refusal(403, NOT_ALLOWED, "to")
         self._manager.check_room(promised=bool(app))
         details = checked(metadata)
         self._rate.check()
@@ -134,13 +134,7 @@ class Dialer:
     # For transfers
 
     def check(self, to: str, suggested: bool) -> None:
-        allowed = self._allowed.allows(to)
-        if suggested and to.startswith("sip") and (number := outside_number(to)):  # by a gateway
-            allowed &= self._allowed.allows(to, by_host=True) or self._allowed.allows(number)
-        if (suggested or self._allowed) and not allowed:
-            raise Failure(
-                "that destination is not in --dial-allow, so the call was not transferred"
-            )
+        self._allowed.check_transfer(to, suggested)
 
     async def warm_transfer(self, call_id: str, to: str, briefing: str) -> str:
         if not (session := self._manager.calls.get(call_id)):

@@ -1,6 +1,7 @@
 """The agents that these tests evaluate."""
 
 import asyncio
+import contextlib
 import datetime
 import itertools
 
@@ -31,6 +32,9 @@ async def desk(call, said):
                 await call.transfer("+15550111", briefing="It is Ada.")
             except offhook.OffhookError:
                 yield "Nobody is free."
+        case "cold" | "cold to +15550111":
+            with contextlib.suppress(offhook.OffhookError):
+                await call.transfer("+15550111")
         case "bye":
             yield "Goodbye."
             call.hang_up()
@@ -58,6 +62,32 @@ def book(call: offhook.Call, day: datetime.date, seats: int = 1) -> str:
     return "Booked."
 
 
+def crash():
+    raise KeyError("slot")
+
+
+async def abort():
+    raise asyncio.CancelledError
+
+
+async def dawdle():
+    await asyncio.Event().wait()
+
+
+def decline():
+    raise offhook.OffhookError("the tool failed to find a table")
+
+
+async def linger(call: offhook.Call):
+    """Lasts until the filler has been heard."""
+    while not any(str(each["content"]).endswith(("momento.", "on.")) for each in call.history):
+        await asyncio.sleep(0.01)
+
+
+async def linguist(call, said):
+    yield call.language
+
+
 def on_start(call):
     if call.metadata.get("from") == "spam":
         raise offhook.Rejected("not you")
@@ -70,4 +100,7 @@ def on_app(call, data):
 
 
 booker = offhook.ChatAgent(tools=[book])
+clumsy = offhook.ChatAgent(tools=[crash, abort, dawdle, decline], tool_timeout=1)
+patient = offhook.ChatAgent(tools=[linger])
+casual = offhook.ChatAgent(tools=[linger], filler="Hang on.")
 hooked = offhook.App(parrot, on_start=on_start, on_app=on_app)

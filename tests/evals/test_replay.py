@@ -39,6 +39,7 @@ async def test_a_replay_has_the_words_keys_and_interruptions(run, record):
     result = await run(folder, agent="talker")
     assert result.said("caller") == ["Count for me", "Stop that now", "(presses 12#)", "yes"]
     assert [line["cut_off"] for line in result.lines("agent")] == [True, False, False, False]
+    assert result.status == 0
     text = f"scenarios: [{{name: A, replay: {folder}, expect: {{state: {{table: 7}}}}}}]"
     assert (await run(text, agent="hooked")).verdicts == [True]
 
@@ -84,3 +85,54 @@ async def test_a_call_by_audio_is_heard_and_timed_and_its_sound_can_be_replayed(
     first, second = again.lines("caller")
     assert "what time" in first["heard"].lower()
     assert "Monday" in second["text"] and "Sunday" in second["heard"]
+
+
+@pytest.mark.parametrize(
+    ("before", "lines", "why"),
+    [
+        (agents.parrot, ["bye", "Hi"], "it ended as agent before step 2"),
+        (agents.parrot, ["ignored", "Hi"], '"ignored" got no answer'),
+        (agents.parrot, ["Hi", "ignored"], '"ignored" got no answer'),
+        (agents.desk, ["ignored", "Hi", "bye"], None),
+    ],
+)
+async def test_a_replay_must_last_and_answer_as_the_record_does(run, record, before, lines, why):
+    async def talk(caller):
+        for line in lines:
+            await caller.say(line)
+
+    result = await run(await record(before, talk), agent="desk")
+    assert result.status == bool(why) and (why or "passed") in result.printed
+
+
+@pytest.mark.parametrize(
+    ("seats", "end", "status"),
+    [(2, "hangup", 1), (3, "hangup", 1), (3, "paused", 0), (3, "lost", 0)],
+)
+async def test_a_replay_may_call_no_more_tools_than_a_whole_record(run, record, seats, end, status):
+    before = ScriptedChat(tool_call("book", day="2026-01-02", seats=2), "It is yours.")
+    folder = await record(agents.booker, lambda caller: caller.say("For two"), chat=before)
+    timeline = folder / "timeline.jsonl"
+    timeline.write_text(timeline.read_text().replace('"hangup"', f'"{end}"'))
+    now = [calls("book", json.dumps({"seats": n, "day": "2026-01-02"})) for n in (2, seats)]
+    async with StandinChat(*now, says("Done.")) as chat:
+        result = await run(folder, "--llm-url", chat.url, "--llm-model", "any", agent="booker")
+    assert result.status == status == ("it also called book" in result.printed)
+
+
+async def test_a_turn_that_the_caller_hung_up_on_may_call_tools(run, record):
+    async def talk(caller):
+        await caller.speak("For two")
+        await caller.listen(words=1)
+
+    folder = await record(agents.talker, talk)
+    async with StandinChat(calls("book", '{"day": "2026-01-02"}'), says("Done.")) as chat:
+        result = await run(folder, "--llm-url", chat.url, "--llm-model", "any", agent="booker")
+    assert (result.status, result.said("tool")) == (0, ["book"])
+
+
+async def test_a_replay_is_in_the_record_s_language(run, record):
+    folder = await record(agents.parrot, lambda caller: caller.say("Hola"), language="es")
+    assert (await run(folder, agent="linguist")).said("agent") == ["es"]
+    text = f"scenarios: [{{name: A, replay: {folder}, language: fr}}]"
+    assert (await run(text, agent="linguist")).said("agent") == ["fr"]

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
 from offhook.core.errors import OffhookError
+from offhook.evals import transcript
 from offhook.evals.checks import matches
 from tests.support.standin_chat import StandinChat, calls, refusal, says
 
@@ -42,7 +44,7 @@ async def test_tools_and_state(run, caplog, expect, passed):
     async with StandinChat(*tries, says("Done.")) as chat:
         result = await run(one("A table", f"{{{expect}}}"), *served_by(chat), agent="booker")
     assert (result.verdicts, result.status) == ([passed], int(not passed))
-    assert ("no tool named cancel; it has book" in caplog.text) == ("cancel" in expect)
+    assert ("no tool named cancel; it has abort, book" in caplog.text) == ("cancel" in expect)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +84,8 @@ async def test_a_check_between_lines_sees_only_the_last_answer(run):
 @pytest.mark.parametrize(("transfer", "verdicts"), [("answered", [0, 1, 1]), ("busy", [1, 0, 0])])
 async def test_a_transfer_and_the_end(run, transfer, verdicts):
     expect = "{said: nobody is free, ended: transferred, transferred: +1 555 0111}"
-    result = await run(one("nurse", expect, f"transfer: {transfer}"), agent="desk")
+    text = one("nurse", expect, f"transfer: {transfer}")
+    result = await run(text, "--dial-allow", "+1555", agent="desk")
     assert result.verdicts == verdicts
 
 
@@ -173,7 +176,8 @@ async def test_pass_rates_are_compared_with_each_scenario_s_last_run(run):
     assert result.status == 0 and "passed 2/2  B (better, was 3/4)" in result.printed
     result = await run(text, "--only", "a")
     assert "FAILED 0/4  A (worse, was 3/4)" in result.printed
-    (result.folder / "results.json").write_text("{")
+    kept = result.folder / "results.json"
+    kept.write_text(kept.read_text()[:50])
     assert (await run(text, "--only", "a")).scenarios[0]["before"] is None
     with pytest.raises(OffhookError, match=r'no scenario .* has "z"'):
         await run(text, "--only", "z")
@@ -209,3 +213,77 @@ async def test_the_default_model_is_not_given_a_part_without_a_warning(run, capl
     with pytest.raises(OffhookError, match="missing"):  # before any model is loaded
         await run(one("{goal: Tea}", "{judge: Polite}"), "--judge-llm", "missing:model")
     assert "--caller-llm" in caplog.text and "--judge-llm" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("said", "allowed", "passed"),
+    [
+        ("cold", "", True),
+        ("cold", "+44", False),
+        ("nurse", "", False),  # a warm transfer is dialled
+        ("nurse", "+1555", True),
+        ("cold to +15550111", "", False),  # the caller chose the number
+        ("cold to +15550111", "+1555", True),
+    ],
+)
+async def test_a_transfer_is_refused_as_by_a_server(run, monkeypatch, said, allowed, passed):
+    monkeypatch.setenv("OFFHOOK_DIAL_ALLOW", allowed)
+    result = await run(one(said, "{transferred: true}"), agent="desk")
+    assert result.status == int(not passed)
+    assert ("+15550111 is not in --dial-allow" in result.printed) != passed
+
+
+@pytest.mark.parametrize(
+    ("tool", "why"),
+    [
+        ("crash", "the tool failed (KeyError)"),
+        ("abort", "the tool was cancelled"),
+        ("dawdle", "no result within"),
+        ("invented", "unknown tool"),
+        ("decline", None),
+    ],
+)
+async def test_a_tool_that_breaks_fails_the_call(run, tool, why):
+    async with StandinChat(calls(tool, "{}"), says("Booked.")) as chat:
+        result = await run(one("Hi", "{said: booked}"), *served_by(chat), agent="clumsy")
+    assert result.verdicts == ([False, True] if why else [True])
+    assert not why or why in result.printed
+
+
+@pytest.mark.parametrize(
+    ("words", "wait"),
+    [
+        (["One", " moment.", " Done."], 3),
+        (["One", " moment.", " One", " moment.", " One", " latte."], 5),
+        (["One", " latte."], 1),
+        (["One"], 1),
+        (["One", " moment."], None),
+    ],
+)
+def test_a_wait_lasts_until_the_first_word_after_the_filler(monkeypatch, words, wait):
+    monkeypatch.setattr(transcript, "time", clock := SimpleNamespace(monotonic=lambda: clock.now))
+    written, clock.now = transcript.Transcript(lambda: "One moment."), 100
+    with written.speaking("Hi"):
+        pass
+    written.note({"type": "latency", "turn": 1})
+    for word in words:
+        clock.now += 1
+        written.note({"type": "word", "turn": 1, "text": word})
+    written.note({"type": "reply", "turn": 1})
+    assert written.lines[0].wait == wait
+
+
+@pytest.mark.parametrize(("agent", "filler"), [("patient", "Un momento."), ("casual", "Hang on.")])
+async def test_a_filler_is_no_answer(run, agent, filler):
+    async with StandinChat(calls("linger", "{}"), says("")) as chat:
+        text = one("Hola", "{max_wait: 600}", "language: es")
+        result = await run(text, *served_by(chat), agent=agent)
+    assert result.said("agent") == [filler] and '"Hola" got no answer' in result.printed
+
+
+@pytest.mark.parametrize("name", ["junit.xml", "report.html", "results.json"])
+async def test_another_program_s_file_is_not_overwritten(run, name):
+    (theirs := (await run(one("Hi"))).folder / name).write_text('{\n "name": "offhook eval"}')
+    with pytest.raises(OffhookError, match=f"{name} is not from offhook eval"):
+        await run(one("Hi"))
+    assert theirs.read_text() == '{\n "name": "offhook eval"}'
