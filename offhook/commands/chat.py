@@ -11,7 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [agent] [flags]"
     parser.description = (
         "Talk to an agent by text, with no voice or recogniser. Each line is a turn, "
-        "`/press 12#` presses keys, and Ctrl-D or `/quit` hangs up."
+        "`/press 12#` presses keys, and Ctrl-D or `/quit` hangs up. "
+        "A transfer dials nobody, and counts as answered."
     )
     parser.add_argument("agent", nargs="?", help="FILE.py:NAME or MODULE:NAME; else the default")
     parser.add_argument(

@@ -26,6 +26,7 @@ from offhook.runtime.session import CallEngines, Session
 from offhook.server.engine_loader import Engines
 from offhook.testing.clock import VirtualClock
 from offhook.testing.speech import SAMPLE_RATE, AnySound, ToldRecogniser, ToneVoice
+from offhook.testing.transfers import OtherParty
 
 
 async def run(
@@ -65,8 +66,16 @@ class _TypedCall:
         self._terminal = terminal
         self._clock = VirtualClock()
         speech = CallEngines(ToldRecogniser(), ToneVoice(), AnySound, guard_echo=False)
-        self._session = Session(
-            call, app, speech, self._clock, SAMPLE_RATE, observers=[terminal], debug_errors=True
+        call.exchange = other = OtherParty("answered", [])
+        self._session = other.session = Session(
+            call,
+            app,
+            speech,
+            self._clock,
+            SAMPLE_RATE,
+            control=other,
+            observers=[terminal],
+            debug_errors=True,
         )
 
     async def run(self) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from offhook.core.app import App
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.call import Call
-from offhook.core.errors import Failure, OffhookError
+from offhook.core.errors import Failure, OffhookError, own_words
 from offhook.core.languages import code_of
 from offhook.http.errors import Refusal
 from offhook.media.relay import Relay
@@ -64,7 +64,7 @@ async def transfer(first: Session, to: str, briefing: str, dial: Dial) -> str:
     except BaseException as error:
         if second:
             second.end("agent")
-        first.emit({"type": "transfer", "status": "failed"})
+        first.emit({"type": "transfer", "status": "failed", "cause": own_words(error)})
         if isinstance(error, Refusal):
             raise Failure(f"the transfer failed because {error}") from None
         raise

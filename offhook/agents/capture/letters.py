@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from offhook.agents.capture.choices import YesNo
 from offhook.agents.capture.edits import edited
 from offhook.agents.capture.kind import PERHAPS_MORE, UNFINISHED, WHOLE, Kind
 from offhook.agents.capture.numerals import with_numerals
@@ -79,9 +80,14 @@ class Spelling(Kind):
     help = "Please spell it, letter by letter. You can say, B as in boy."
 
     def read(self, said: str) -> str | None:
+        agrees = (
+            re.match(r"(?i)\W*(?:yes|yeah|yep|no|nope)\b", said) and YesNo().bare(said) is not None
+        )
         said = _LEAD_IN.sub("", said)
         if len(letters := _letters(said)) > 1:
             return letters.title()
+        if agrees:  # which answers some other question
+            return None
         plain = re.fullmatch(r"[^\W\d_]{2,}(?:['-][^\W\d_]+)*|[^\W\d_]'\w+", said.strip(" .!"))
         return plain[0].title() if plain else None
 

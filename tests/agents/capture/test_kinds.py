@@ -187,3 +187,10 @@ def test_no_jumble_of_words_makes_a_reader_raise():
             kind.judge(said), kind.guessed(said)
             for value in (kind.read(said), kind.corrected(next(iter(cases)), said)):
                 assert value is None or kind.spoken(value)
+
+
+@pytest.mark.parametrize("said", ["Yes, that is right.", "No.", "Yeah."])
+def test_a_yes_or_a_no_is_not_a_name(said):
+    from offhook.agents.capture.letters import Spelling
+
+    assert Spelling().read(said) is None and Spelling().read("Yes, it is Wright.") == "Wright"
