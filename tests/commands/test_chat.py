@@ -96,8 +96,9 @@ async def test_ctrl_c_at_a_terminal_runs_the_end_hook(chat, tmp_path):
     command = [sys.executable, "-m", "offhook", "chat", "hooks.py:app"]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    heeds = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     process = await asyncio.create_subprocess_exec(
-        *command, cwd=tmp_path, env=environment, **streams
+        *command, cwd=tmp_path, env=environment, preexec_fn=heeds, **streams
     )
     shown = b""
 
