@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -181,3 +182,20 @@ async def kamailio(folder):
     ):
         (await connect(port))[1].close()
         yield port
+
+
+def strict_caller(folder):
+    """SIPp's own `uac` takes a repeat of the INVITE's answer for the answer to its lost BYE."""
+    if not shutil.which("sipp"):
+        pytest.skip("needs sipp")
+    xml = subprocess.run(["sipp", "-sd", "uac"], capture_output=True, text=True).stdout
+    sends = iter(['start_txn="invite"', 'ack_txn="invite"', 'start_txn="bye"'])
+    xml = re.sub(r"(?s)<!--.*?-->", "", xml)
+    xml = re.sub(r"<send\b", lambda _: f"<send {next(sends)}", xml)
+    invite, bye = xml.split('start_txn="bye"')
+    marked = (
+        part.replace("<recv ", f'<recv response_txn="{name}" ')
+        for name, part in (("invite", invite), ("bye", bye))
+    )
+    (folder / "uac.xml").write_text('start_txn="bye"'.join(marked))
+    return folder / "uac.xml"

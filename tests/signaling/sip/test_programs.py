@@ -17,7 +17,7 @@ from offhook.runtime.session import Session
 from tests.support.access import write_pem
 from tests.support.light import parrot
 from tests.support.phone import until
-from tests.support.sip_programs import PASSWORD, baresip, free_port, kamailio, sipp
+from tests.support.sip_programs import PASSWORD, baresip, free_port, kamailio, sipp, strict_caller
 
 
 @pytest.fixture
@@ -77,10 +77,10 @@ async def lossy(port):
 
 
 async def test_with_a_tenth_lost_each_call_is_set_up_and_torn_down_once(sip, tmp_path):
-    counts = Counter()
+    counts, scenario = Counter(), strict_caller(tmp_path)
     server = await sip(counting(counts))
     network = await lossy(server.sip.network.port)
-    flags = "-sn", "uac", "-m", 60, "-r", 20, "-d", 300, "-p", free_port(), "-max_retrans", 10
+    flags = "-sf", scenario, "-m", 60, "-r", 20, "-d", 300, "-p", free_port(), "-max_retrans", 10
     async with sipp(
         tmp_path, *flags, "-default_behaviors", "all,-abortunexp", f"127.0.0.1:{network.port}"
     ) as run:
