@@ -41,7 +41,8 @@ async def test_the_receptionist_says_so_when_the_desk_is_busy(recipe):
     chat = ScriptedChat(tool_call("transfer_to_desk", reason="a bill"), "Please call later.")
     async with Conversation(recipe("receptionist").app, chat=chat, transfer="busy") as caller:
         await caller.listen()
-        assert await caller.say("A person, please.") == "I'll put you through. Please call later."
+        heard = await caller.say("A person, please.")
+        assert heard == "I'll put you through. Sorry, nobody is free just now. Please call later."
     assert "Nobody is free" in caller.assert_called("transfer_to_desk").result
 
 

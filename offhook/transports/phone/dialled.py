@@ -30,7 +30,7 @@ class DialledStream(Stream, Outbound):
         self._to, self._caller, self._dial_url = to, caller, dial_url
         self._placing: asyncio.Task[None] | None = None
         self._on_ringing: Callable[[], None] = lambda: None
-        self._rang: asyncio.Future[None] = self._loop.create_future()
+        self._rang: asyncio.Future[str] = self._loop.create_future()
         self._over = False  # by the carrier's own word
 
     @property
@@ -72,7 +72,7 @@ class DialledStream(Stream, Outbound):
         self._learn(details or {})
         self.carrier.metadata = {"call_id": call_id, **self.carrier.metadata}
         if status and not self._rang.done():
-            self._rang.set_result(None)
+            self._rang.set_result(status)
         if status in (*_OUTCOMES, *_ENDED) and self._outcome.done():
             self._over = True
             self._back.set()
