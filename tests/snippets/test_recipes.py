@@ -43,7 +43,7 @@ async def test_the_receptionist_says_so_when_the_desk_is_busy(recipe):
         await caller.listen()
         heard = await caller.say("A person, please.")
         assert heard == "I'll put you through. Sorry, nobody is free just now. Please call later."
-    assert "Nobody is free" in caller.assert_called("transfer_to_desk").result
+    assert "nobody is free" in caller.assert_called("transfer_to_desk").result
 
 
 async def test_the_receptionist_joins_a_caller_to_a_sip_phone(recipe, serve, monkeypatch):

@@ -12,7 +12,8 @@ import offhook
 from offhook.commands.main import main
 from offhook.records.format import AUDIO
 from offhook.runtime.answering import verdict
-from tests.support.light import parrot
+from offhook.testing.speech import AnySound, ToldRecogniser
+from tests.support.light import light_engines, parrot
 from tests.support.phone import KEY, until
 from tests.support.sip import LOUD, QUIET, Phone, header
 
@@ -259,3 +260,35 @@ async def test_a_backend_listens_takes_over_and_gives_back(sip, http):
         phone.press("7#")
         await until(lambda: "You said 7" in str(session.call.history))
         assert "5" not in str(session.call.history)
+
+
+async def test_a_person_who_says_hello_is_briefed_and_agrees_aloud(serve, monkeypatch):
+    class OnePerCall(ToldRecogniser):
+        def open(self, options):
+            streams.append(ToldRecogniser())
+            return streams[-1].open(options)
+
+    async def agent(call, said):
+        yield await call.transfer(nurse.address, briefing="It is Ada.")
+
+    def speak(words):
+        streams[1].words.append(words)
+        nurse.play(LOUD, 20)
+        nurse.play(QUIET, 150)
+
+    monkeypatch.setattr(verdict, "SILENT", 60)
+    streams, engines = [], light_engines()
+    engines.recogniser = OnePerCall()
+    server = await serve(agent, engines, sip_port=0, **ANY)
+    server.manager.detector = AnySound
+    async with Phone(server) as caller, Phone(server) as nurse:
+        await caller.invite()
+        caller.press("0#")
+        await nurse.answer()
+        first, second = server.calls.values()
+        await until(lambda: nurse.rtp.got)
+        speak("Hello?")
+        await until(lambda: "take the call?" in str(second.call.history) and second.settled)
+        speak("Yes.")
+        await until(lambda: first.line.handed_over)
+    assert second.call.answered_by == "person"
