@@ -5,7 +5,7 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
-from offhook.commands.flags import add_settings, parameter
+from offhook.commands.flags import add_parameters, add_settings
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, secret
 
@@ -16,14 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--calls", type=int, default=1, metavar="N", help="calls at once, for load")
     carriers = ("twilio", "telnyx", "asterisk", "sip")
     parser.add_argument("--as", dest="carrier", choices=carriers, help="play this carrier's part")
-    parser.add_argument(
-        "--param",
-        type=parameter,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="with --as: from, to, or a custom parameter",
-    )
+    add_parameters(parser, "with --as: from, to, or a custom parameter")
     keys = ["api_key", "public_url", "twilio_auth_token", "telnyx_stream_token"]
     theirs = parser.add_argument_group("the server's own flags, with the values that it was given")
     add_settings(

@@ -3,7 +3,7 @@
 import argparse
 import asyncio
 
-from offhook.commands.flags import add_settings, parameter
+from offhook.commands.flags import add_parameters, add_settings
 from offhook.core.settings import Settings
 
 
@@ -15,14 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "A transfer dials nobody, and counts as answered."
     )
     parser.add_argument("agent", nargs="?", help="FILE.py:NAME or MODULE:NAME; else the default")
-    parser.add_argument(
-        "--param",
-        type=parameter,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="an item of call.metadata, such as from=+14155550100",
-    )
+    add_parameters(parser, "an item of call.metadata, such as from=+14155550100")
     add_settings(parser, ["greeting", "instructions", "language", "device", "threads"])
     models = [name for name in Settings.model_fields if name.startswith("llm")]
     add_settings(parser.add_argument_group("the chat model"), [*models, "stall_timeout"])

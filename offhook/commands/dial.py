@@ -4,7 +4,7 @@ import argparse
 import asyncio
 from contextlib import suppress
 
-from offhook.commands.flags import add_settings, parameter
+from offhook.commands.flags import add_parameters, add_settings
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings, secret
 from offhook.core.validation import read_object
@@ -24,9 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("to", metavar="NUMBER", help="such as +14155550123, or sip:USER@HOST:PORT")
     add("--url", help="the server [OFFHOOK_URL, or http://127.0.0.1:8000]")
     add("--from", dest="caller", metavar="NUMBER", help="the number that the callee sees")
-    add(
-        "--param", type=parameter, action="append", metavar="NAME=VALUE", help="the call's metadata"
-    )
+    add_parameters(parser, "the call's metadata")
     add("--idempotency-key", metavar="KEY", help="a second command with it does not ring again")
     add_settings(parser, ["api_key"])
 
@@ -44,7 +42,7 @@ async def _dial(options: argparse.Namespace, key: str) -> int:
     call = await dial(
         options.to,
         from_=options.caller,
-        metadata=dict(options.param or ()),
+        metadata=dict(options.param),
         idempotency_key=options.idempotency_key,
         url=url,
         api_key=key,

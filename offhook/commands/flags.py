@@ -21,7 +21,13 @@ def add_settings(parser: argparse._ActionsContainer, names: Iterable[str]) -> No
             add(flag(name), metavar=value.upper(), help=text + shown)
 
 
-def parameter(text: str) -> tuple[str, str]:
+def add_parameters(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument(
+        "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help=help
+    )
+
+
+def _parameter(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise argparse.ArgumentTypeError("must be NAME=VALUE")

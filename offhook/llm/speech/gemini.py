@@ -10,7 +10,6 @@ import re
 import secrets
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
 
 from offhook.core.audio import STT_RATE
 from offhook.core.chat import Tokens, ToolCall
@@ -22,7 +21,7 @@ from offhook.engines.service import Service
 from offhook.engines.spec import EngineSpec
 from offhook.llm.request import GO_ON
 from offhook.llm.schemas import portable
-from offhook.llm.speech.session import Json, Session, merged, shared_start
+from offhook.llm.speech.session import Json, RemoteModel, Session, merged, shared_start
 from offhook.media.pcm import from_pcm16, to_pcm16
 
 DEFAULT_MODEL = "gemini-3.1-flash-live-preview"
@@ -30,7 +29,7 @@ _ADDRESS = "https://generativelanguage.googleapis.com"
 _ROUTE = "ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
 
 
-class GeminiLive:
+class GeminiLive(RemoteModel):
     def __init__(self, spec: EngineSpec, workers: Workers) -> None:
         if not ((key := spec.key or ("" if spec.url else vendors.key_of("google"))) or spec.url):
             raise OffhookError(f"Gemini Live needs its key in {spec.flag}-key or GEMINI_API_KEY")
@@ -45,13 +44,6 @@ class GeminiLive:
 
     def session(self, on_tokens: Callable[[Tokens], None]) -> "_Session":
         return _Session(self._service, self._spec, on_tokens)
-
-    async def check(self) -> None:
-        async with aclosing(self.session(lambda _: None)) as session:
-            await session.prepare(Conversation())
-
-    async def aclose(self) -> None:
-        await self._service.aclose()
 
 
 class _Session(Session):

@@ -8,7 +8,6 @@ import re
 import secrets
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from contextlib import aclosing
 from dataclasses import dataclass
 
 from yarl import URL
@@ -20,7 +19,7 @@ from offhook.core.workers import Workers
 from offhook.engines.service import Service, error_message
 from offhook.engines.spec import EngineSpec
 from offhook.llm.schemas import portable
-from offhook.llm.speech.session import Json, Session, merged, shared_start
+from offhook.llm.speech.session import Json, RemoteModel, Session, merged, shared_start
 from offhook.media.pcm import from_pcm16, to_pcm16
 from offhook.media.resampler import Resampler
 
@@ -29,7 +28,7 @@ _RATE = 24_000
 _FORMAT = {"type": "audio/pcm", "rate": _RATE}
 
 
-class OpenAIRealtime:
+class OpenAIRealtime(RemoteModel):
     def __init__(self, spec: EngineSpec, workers: Workers) -> None:
         url = URL(re.sub("^ws", "http", spec.url or ""))
         url = url.update_query(model=spec.model or DEFAULT_MODEL)
@@ -41,13 +40,6 @@ class OpenAIRealtime:
 
     def session(self, on_tokens: Callable[[Tokens], None]) -> "_Session":
         return _Session(self._service, self._spec, on_tokens)
-
-    async def check(self) -> None:
-        async with aclosing(self.session(lambda _: None)) as session:
-            await session.prepare(Conversation())
-
-    async def aclose(self) -> None:
-        await self._service.aclose()
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
@@ -161,3 +162,19 @@ def merged(base: Json, more: Json) -> Json:
 
 def _are_objects(*values: object) -> bool:
     return all(isinstance(value, dict) for value in values)
+
+
+class RemoteModel(ABC):
+    """A speech model at a service, which gives each call a `Session`."""
+
+    _service: Service
+
+    @abstractmethod
+    def session(self, on_tokens: Callable[[Tokens], None]) -> Session: ...
+
+    async def check(self) -> None:
+        async with aclosing(self.session(lambda _: None)) as session:
+            await session.prepare(Conversation())
+
+    async def aclose(self) -> None:
+        await self._service.aclose()

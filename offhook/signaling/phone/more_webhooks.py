@@ -25,8 +25,8 @@ from offhook.signaling.phone.webhooks import (
     Form,
     Webhooks,
     form,
-    same,
 )
+from offhook.signaling.proofs import same
 from offhook.transports.leg import CallHost
 from offhook.transports.phone.carriers import markup, tag, texts
 from offhook.transports.phone.more_carriers import VONAGE_AUDIO, Exotel, Plivo, Vonage

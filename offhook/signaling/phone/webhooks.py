@@ -26,6 +26,7 @@ from offhook.http.routes import prefix
 from offhook.media.formats import FORMATS
 from offhook.signaling.phone import transfers
 from offhook.signaling.phone.tickets import Tickets, checked
+from offhook.signaling.proofs import same
 from offhook.transports.leg import CallHost
 from offhook.transports.phone.carriers import Carrier, Telnyx, Twilio, markup, tag
 from offhook.transports.phone.dialled import DialledStream
@@ -313,10 +314,6 @@ def _spellings(url: str) -> Iterator[str]:
             yield f"{scheme}://{host}{each}{path}"
             if scheme in ("ws", "wss"):
                 yield f"{scheme}://{host}{each}{path}/"
-
-
-def same(given: str, wanted: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
 def form(body: bytes) -> Form:

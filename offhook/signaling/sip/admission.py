@@ -9,6 +9,7 @@ from offhook.core.settings import Settings, secret
 from offhook.http import clients
 from offhook.http.rate_limit import RateLimit
 from offhook.signaling.sip.digest import Verifier
+from offhook.signaling.sip.network import group_of
 from offhook.signaling.sip.transactions import Incoming
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,8 @@ class Admission:
             raise OffhookError(why) from None
         self._open = local and not (passwords or self._networks) and settings.sip_port is not None
         self._verifier = Verifier(passwords) if passwords else None
-        self._strangers: dict[str | None, RateLimit] = {}
-        self._guesses: dict[str | None, RateLimit] = {}
+        self._strangers: dict[str, RateLimit] = {}
+        self._guesses: dict[str, RateLimit] = {}
         self._all_strangers = RateLimit("messages", ALL_STRANGERS)
         ways_in = self._open or passwords or self._networks or settings.sip_trunk
         if settings.sip_port is not None and not ways_in:
@@ -83,8 +84,8 @@ class Admission:
         return None
 
 
-def _limit(table: dict[str | None, RateLimit], ip: str, rate: float, burst: int) -> RateLimit:
-    group = clients.group(clients.parse(ip)) or ip
+def _limit(table: dict[str, RateLimit], ip: str, rate: float, burst: int) -> RateLimit:
+    group = group_of(ip)
     table[group] = limit = table.pop(group, None) or RateLimit("messages", rate, burst)
     if len(table) > _MOST_ADDRESSES:
         del table[next(iter(table))]

@@ -111,7 +111,7 @@ class UserAgent:
             elif call:
                 call.on_ack(message)
             return
-        incoming, earlier = Incoming(message, flow, self.host.limits), None
+        incoming = Incoming(message, flow, self.host.limits)
         if earlier := self.transactions.find(message, message.method):
             branches = [each.via.parameters.get("branch") for each in (message, earlier.request)]
             if branches[0] == branches[1] and earlier.flow.ip == flow.ip:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from offhook.signaling.proofs import same
 from offhook.signaling.sip.message import Headers, Message, number, parameters, quoted
 
 REALM = "offhook"
@@ -77,14 +78,14 @@ class Verifier:
         """Its credentials, if they answer a challenge that went to this address."""
         for fields in map(_fields, request.lines("authorization")):
             nonce = fields.get("nonce", "")
-            if _same(nonce, self._nonce(nonce.rpartition(".")[0], ip)):
+            if same(nonce, self._nonce(nonce.rpartition(".")[0], ip)):
                 return fields
         return None
 
     def right(self, fields: Mapping[str, str], method: str) -> bool:
         try:
             password = self._passwords[fields["username"]]
-            return _same(fields["response"].lower(), proof(fields, password, method))
+            return same(fields["response"].lower(), proof(fields, password, method))
         except KeyError:
             return False
 
@@ -101,7 +102,3 @@ class Verifier:
     def _nonce(self, stamp: str, ip: str) -> str:
         signed = f"{stamp} {ip}".encode(errors="replace")
         return f"{stamp}.{hmac.digest(self._key, signed, 'sha256')[:16].hex()}"
-
-
-def _same(given: str, wanted: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode(errors="replace"))

@@ -59,7 +59,7 @@ class _Connection(Flow, asyncio.Protocol):
 
     def __init__(self, network: "Network", kind: str, ip: str = "", port: int = 0) -> None:
         super().__init__(network, kind, ip, port)
-        self.group = _group(ip)
+        self.group = group_of(ip)
         self.name = ""  # that its certificate was checked against
         self.on_failure: set[Callable[[], None]] = set()
         self._loop = asyncio.get_running_loop()
@@ -242,7 +242,9 @@ class Network(asyncio.DatagramProtocol):
                 await asyncio.sleep(0.1)
                 continue
             strangers = [each.group for each in self.connections if not each.known]
-            room = len(strangers) < MAX_STRANGERS and strangers.count(_group(peer[0])) < AN_ADDRESS
+            room = (
+                len(strangers) < MAX_STRANGERS and strangers.count(group_of(peer[0])) < AN_ADDRESS
+            )
             if (
                 len(self.connections) < MAX_CONNECTIONS
                 and (room or self._trusts(peer[0]))
@@ -285,7 +287,8 @@ class Network(asyncio.DatagramProtocol):
         task.add_done_callback(self._tasks.discard)
 
 
-def _group(ip: str) -> str:
+def group_of(ip: str) -> str:
+    """What limits count it under. Unlike over HTTP, loopback is counted too."""
     return clients.group(clients.parse(ip)) or ip
 
 
