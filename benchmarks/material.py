@@ -10,7 +10,7 @@ import json
 import random
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import product
@@ -23,15 +23,19 @@ import platformdirs
 from benchmarks.scoring import words
 from offhook.client.caller import PACKET_SAMPLES, SAMPLE_RATE, levels_of, packets_of
 from offhook.core.audio import STT_RATE, Samples
+from offhook.core.coroutines import only
 from offhook.core.errors import OffhookError
 from offhook.core.recogniser import RecogniserOptions
+from offhook.core.settings import Settings
 from offhook.core.synthesizer import Synthesizer, VoiceOptions
 from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
+from offhook.engines.spec import engine_spec
 from offhook.media import files
 from offhook.media.formats import FORMATS
 from offhook.media.pcm import fade_in, fade_out, from_pcm16, silence
 from offhook.media.resampler import resample
+from offhook.tts import kokoro_voices
 
 T = TypeVar("T")
 Half = Literal["tune", "report", "all"]
@@ -174,7 +178,7 @@ async def interruptions(half: Half, count: int | None = None) -> list[Clip]:
 
 async def voiced(phrases: Sequence[str], half: Half) -> list[Clip]:
     """Each phrase in each of that half's voices."""
-    return await _spoken([*product(phrases, _of_half(_VOICES, half), [1.0])])
+    return await spoken([*product(phrases, _of_half(_VOICES, half), [1.0])])
 
 
 async def in_one_voice(phrases: Sequence[str], half: Half, n: int) -> list[Clip]:
@@ -182,7 +186,11 @@ async def in_one_voice(phrases: Sequence[str], half: Half, n: int) -> list[Clip]
     voice, speed = (
         choices[n % len(choices)] for choices in (_of_half(_VOICES, half), (0.9, 1.0, 1.0, 1.15))
     )
-    return await _spoken([(phrase, voice, speed) for phrase in phrases])
+    return await spoken([(phrase, voice, speed) for phrase in phrases])
+
+
+def at_16k(clip: Clip) -> Samples:
+    return resample(clip.samples, SAMPLE_RATE, STT_RATE)
 
 
 def through_phone(samples: Samples) -> Samples:
@@ -215,11 +223,12 @@ async def _synthetic(
     recipes: list[Recipe] = [*product(_of_half(phrases, half), _of_half(_VOICES, half), _SPEEDS)]
     recipes += _half(list(range(coughs)), half)
     random.Random(0).shuffle(recipes)
-    return await _spoken(recipes[:count])
+    return await spoken(recipes[:count])
 
 
-async def _spoken(recipes: Sequence[Recipe]) -> list[Clip]:
+async def spoken(recipes: Sequence[Recipe]) -> list[Clip]:
     """Made once, and kept in the user's cache."""
+    from offhook.tts.local import LocalVoices
     from offhook.tts.piper.synthesizer import PiperSynthesizer  # imports torch
 
     folder = platformdirs.user_cache_path("offhook") / "benchmark-phrases"
@@ -235,19 +244,19 @@ async def _spoken(recipes: Sequence[Recipe]) -> list[Clip]:
             if not path.exists() and voice in _ESPEAK:
                 np.save(path, await asyncio.to_thread(_espeak, text, voice, speed))
             elif not path.exists():
-                if voice not in voices:
+                if voice in kokoro_voices.NAMES:
+                    voices[voice] = LocalVoices(engine_spec(Settings(), "tts"), workers)
+                elif voice not in voices:
                     voices[voice] = PiperSynthesizer(voice, workers, "cpu", float32=True)
-                np.save(path, await _piper(voices[voice], text, speed))
+                options = VoiceOptions(voice=voice, speed=speed, seed=0)
+                np.save(path, await _rendered(voices[voice], text, options))
             samples = _at_level(_trimmed(np.load(path)), SPEECH_LEVEL)
             clips.append(Clip(f"{text} ({voice}, x{speed})", samples, text))
     return clips
 
 
-async def _piper(voice: Synthesizer, text: str, speed: float) -> Samples:
-    async def clauses() -> AsyncIterator[str]:
-        yield text
-
-    deltas = [delta async for delta in voice.stream(clauses(), VoiceOptions(speed=speed, seed=0))]
+async def _rendered(voice: Synthesizer, text: str, options: VoiceOptions) -> Samples:
+    deltas = [delta async for delta in voice.stream(only(text), options)]
     return resample(np.concatenate([delta.audio for delta in deltas]), deltas[0].rate, SAMPLE_RATE)
 
 

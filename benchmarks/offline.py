@@ -17,13 +17,10 @@ import numpy as np
 
 from benchmarks import entry, material, real_speech, scoring
 from benchmarks.material import Clip, Half
-from offhook.client.caller import SAMPLE_RATE
-from offhook.core.audio import STT_RATE, Samples
 from offhook.core.call import Call, speculative
 from offhook.core.clock import sleep_until
 from offhook.core.transcriber import Transcriber
 from offhook.core.workers import Workers
-from offhook.media.resampler import resample
 from offhook.stt.whisper import Whisper
 from offhook.testing import ScriptedCaller
 
@@ -74,13 +71,13 @@ class Trials:
         async with caller:
             await caller.listen(after_words)
             await caller.wait(0.5 if after_words is None else 0)
-            await caller.speak(_at_16k(clip))
+            await caller.speak(material.at_16k(clip))
             await caller.wait(_AFTER)
             outcome = Outcome(
                 clip, [], caller.talked_over, caller.call.usage.interruptions > 0, caller.waited
             )
             if then:
-                await caller.speak(_at_16k(then))
+                await caller.speak(material.at_16k(then))
                 await caller.wait(_AFTER)
         finals = [e["text"] for e in caller.events if e["type"] == "transcript" and e["final"]]
         return replace(outcome, turns=[text for text in finals if text])
@@ -97,10 +94,6 @@ async def _two_at_a_time(trials: list[Awaitable[Outcome]]) -> list[Outcome]:
             return await trial
 
     return await asyncio.gather(*map(run, trials))
-
-
-def _at_16k(clip: Clip) -> Samples:
-    return resample(clip.samples, SAMPLE_RATE, STT_RATE)
 
 
 def _show(

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from offhook.core.audio import Samples
 
-Expected = Literal["yes_no", "digits"]
+Expected = Literal["yes_no", "digits", "letters"]
 
 
 @dataclass
@@ -74,7 +74,7 @@ class RecogniserStream(Protocol):
 
 
 class Recogniser(Protocol):
-    """It may also have `capabilities`."""
+    """The interface of a streaming recogniser. It may also have `capabilities`."""
 
     def open(self, options: RecogniserOptions) -> AbstractAsyncContextManager[RecogniserStream]:
         """Open the stream of one call."""

@@ -53,6 +53,8 @@ def second_opinion(
         doubtful = is_doubtful(plain, voiced, talk, hints)
         return settle(plain, read(talk.primer), voiced, talk) if doubtful else None
     primer = talk.answer_primers.get(options.expects or "")
+    if options.expects == "letters":  # the plain reading was primed for them
+        return None
     if not primer or voiced > _LONGEST or says_any(plain.text, hints):
         return None
     if options.expects == "digits":

@@ -129,9 +129,8 @@ class Whisper:
         # About twice what fast speech needs. Other languages take many more tokens a word.
         per_second = (8 if language == "en" else 24) * (1 if first else 2)
         budget = min(MOST_TOKENS, 10 + math.ceil(per_second * len(clip.audio) / STT_RATE))
-        hints = ", ".join(options.hints)
         decoded = self._model.decode(
-            clip.encoded, language, hints, budget, not first, _draft(options)
+            clip.encoded, language, _prompt(options, language), budget, not first, _draft(options)
         )
         if not decoded.ended:
             decoded = replace(decoded, tokens=guard.without_loop(decoded.tokens))
@@ -163,6 +162,13 @@ class Whisper:
     def _align(self, clip: _Clip, decoded: Decoded) -> list[TimedWord]:
         path = self._model.align(clip.encoded, decoded, max(2, len(clip.audio) // mel.HOP))
         return timed_words(decoded.tokens, path, self._text, clip.speech, spaced(decoded.language))
+
+
+def _prompt(options: RecogniserOptions, language: str) -> str:
+    """Unprimed, Whisper makes words of letters: "N, G" is "Angie", and "Y, U" is "Why you?"."""
+    primers = language_table(language).talk.answer_primers
+    spelling = primers.get("letters") if options.expects == "letters" else None
+    return ", ".join(filter(None, (*options.hints, spelling)))
 
 
 def _draft(options: RecogniserOptions) -> str:

@@ -105,6 +105,13 @@ async def test_the_language_is_detected_and_hints_are_used(whisper, say):
     assert "office" in (await whisper.transcribe(audio, many)).text
 
 
+async def test_a_spelling_is_primed_and_other_words_are_still_heard(whisper, say):
+    options = RecogniserOptions(expects="letters")
+    spelt = await whisper.transcribe(framed(await say("It's S, M, I, T, H.")), options)
+    other = await whisper.transcribe(framed(await say("Could I speak to a person?")), options)
+    assert "S, M, I" in spelt.text and "speak to a person" in other.text
+
+
 @pytest.mark.parametrize("kind", ["nothing", "one sample", "silence", "fan", "tone", "nan"])
 async def test_noise_gives_no_text(whisper, kind):
     audio = {
@@ -349,4 +356,6 @@ async def test_an_early_look_yields_to_other_work(whisper, workers, say):
     finally:
         release.set()
     await asyncio.gather(*map(asyncio.wrap_future, jobs))
+    while not workers.spare:  # an earlier test's cancelled job may still be running
+        await asyncio.sleep(0.01)
     assert words((await whisper.transcribe(audio, early)).text) == ["good", "morning"]

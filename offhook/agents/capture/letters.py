@@ -1,5 +1,6 @@
 """Spelled names, and email addresses."""
 
+import difflib
 import re
 from collections.abc import Iterator
 
@@ -14,19 +15,30 @@ from offhook.core.languages.table import pairs
 _NAMES = pairs(
     """ay: a; bee: b; be: b; see: c; sea: c; dee: d; ef: f; eff: f; gee: g; aitch: h; haitch: h;
     eye: i; jay: j; kay: k; el: l; ell: l; em: m; en: n; oh: o; pee: p; pea: p; cue: q; queue: q;
-    are: r; ar: r; ess: s; es: s; tee: t; tea: t; you: u; vee: v; ex: x; why: y; zee: z; zed: z"""
+    are: r; ar: r; ess: s; es: s; tee: t; tea: t; you: u; vee: v; ex: x; why: y; zee: z; zed: z;
+    am: m"""
 )
 _SIGNS = {"apostrophe": "'", "hyphen": "-", "dash": "-", "space": " "}
 _EMAIL_SIGNS = {"at": "@", "dot": ".", "period": ".", "point": ".", "underscore": "_", "plus": "+"}
 _EMAIL_SIGNS |= {"hyphen": "-", "dash": "-", "minus": "-"}
 _TOKEN = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
-_AS_IN = re.compile(r"\b\w+,? as in (?:an? |the )?(\w)[\w-]*|\b\w (?:for|like) (\w)[\w-]*", re.I)
+_LETTER = rf"(?:\w|{'|'.join(_NAMES)})"
+# A recogniser also writes "L as in" as "L is in", "L as an" or "Alazin", or loses the letter.
+_AS_IN = re.compile(
+    rf"\b(?:(?:\w+,? )?as in|(?:{_LETTER}|and),?(?: as| is|'s) (?:in|an?)|\w (?:for|like(?: in)?)"
+    r"|(?:\w\.? )?\w*[ae]z[ie]n(?= \w{3})) (?:an? |the )?(\w)[\w-]*",
+    re.IGNORECASE,
+)
+# "And" is how N sounds, but before the last letter it is more likely the word.
+_AND = re.compile(r"\b(?:and|an|in)\b(?=\W+(?:\w\W+\w\b|(?-i:[A-Z]{2})))|^and(?= \w\W*$)", re.I)
+_LINKS = frozenset(("and", "then"))
+_LIKE = 0.6  # how like a word of the NATO alphabet a misheard one is, among others
 _REPEAT = re.compile(r"\b(double|triple)[ -](\w+)", re.IGNORECASE)
 _UNSAID = re.compile(
     rf"\b(?:capital|uppercase|lowercase|letter|(?-i:{HESITATION.pattern}))\b", re.I
 )
 _LEAD_IN = re.compile(
-    r"^(?:\W*\b(?:yes|yeah|sure|ok|okay|no|sorry|so|well|it's|it is|that's|that is|use|try|"
+    r"^(?:\W*\b(?:yes|yeah|sure|ok|okay|no|sorry|so|well|it's|it is|i am|that's|that is|use|try|"
     r"(?:you can )?(?:send|e-?mail) (?:it|that|me) (?:to|at)|"
     r"(?:my|the) (?:\w+ )?(?:(?:sur)?name|e-?mail|address)(?: is|'s))(?=[\s,.!:]+\s|\s))*\W*",
     re.IGNORECASE,
@@ -42,14 +54,27 @@ def _expanded(said: str) -> str:
             return "w"
         return " ".join([found[2]] * (2 if found[1].lower() == "double" else 3))
 
-    text = _AS_IN.sub(lambda found: found[1] or found[2], said.replace("’", "'"))
-    return _REPEAT.sub(repeat, _UNSAID.sub("", re.sub(r"(?i)\bx-ray", "x", text)))
+    text = _AS_IN.sub(r"\1", said.replace("’", "'"))
+    text = _REPEAT.sub(repeat, _UNSAID.sub("", re.sub(r"(?i)\bx-ray", "x", text)))
+    return _AND.sub("n", text)
+
+
+def _tokens(said: str) -> list[str]:
+    """Where half of them are of the NATO alphabet, "Gulf" and "Lehman" are too."""
+    tokens = [token for token in _TOKEN.findall(_expanded(said)) if token.lower() not in _LINKS]
+    if 2 * sum(token.lower() in ALPHABET for token in tokens) < len(tokens):
+        return tokens
+    near = (difflib.get_close_matches(token.lower(), ALPHABET, 1, _LIKE) for token in tokens)
+    return [
+        like[0] if like and len(token) > 3 else token
+        for token, like in zip(tokens, near, strict=True)
+    ]
 
 
 def _runs(said: str) -> Iterator[str]:
     """Each stretch of spelling. "You" and "are" are letters only beside some that surely are."""
     run, sure = "", 0
-    for token in [*_TOKEN.findall(_expanded(said)), "end"]:
+    for token in [*_tokens(said), "end"]:
         word = token.lower()
         if word in ALPHABET or (word.isalpha() and (len(word) == 1 or token.isupper())):
             run, sure = run + (word[0] if word in ALPHABET else word), sure + 1
@@ -74,9 +99,10 @@ def _aloud(text: str, signs: dict[str, str]) -> str:
 
 
 class Spelling(Kind):
-    """A name, with a capital for each of its parts."""
+    """A name that is spelt out, for `call.ask`. Each of its parts gets a capital."""
 
     confirm = True
+    expects = "letters"
     help = "Please spell it, letter by letter. You can say, B as in boy."
 
     def read(self, said: str) -> str | None:
@@ -103,13 +129,15 @@ class Spelling(Kind):
         return self.read(said) if whole else None
 
     def spoken(self, value: str) -> str:
-        return _aloud(value, _SIGNS)
+        return f"{value}, spelt {_aloud(value, _SIGNS)}"  # letters alone are easy to mishear
 
     def judge(self, said: str) -> float | None:
         return PERHAPS_MORE  # nothing tells that a name is over
 
 
 class Email(Kind):
+    """An email address, for `call.ask`."""
+
     confirm = True
     help = "Please spell it, with at and dot where they come."
 

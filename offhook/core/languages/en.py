@@ -47,6 +47,8 @@ _TALK = Talk(
     answer_primers={
         "yes_no": "Yes. No. Mm-hmm. Uh-uh. Yeah. Nope. Correct. Uh-huh. Right. Sure",
         "digits": "Five. Two. Nine. Zero. Four. Eight. One. Six. Three. Seven",
+        "letters": "It's R, O, double S, I. B as in boy, N as in Nancy. Alpha, papa, lima, golf. "
+        "Wong. W, O, N, G",
     },
     refusals=phrases("no, nope, nah"),
     noises=phrases("cough, coughs, coughing"),

@@ -113,4 +113,6 @@ def expects(prompt: str, tag: str) -> Expected | None:
     found = wanted(prompt)
     if found.dictated or found.kind == "count":
         return "digits"
+    if found.kind == "spelling":
+        return "letters"
     return "yes_no" if found.kind == "yes_no" else None
