@@ -1,6 +1,5 @@
 """Writes down a call from its events, and times the agent's answers."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,9 +7,6 @@ from contextlib import contextmanager
 from offhook.core.events import Event
 from offhook.core.observer import CallObserver
 from offhook.evals.results import Line
-
-_CRASHED = re.compile(r"Error: the tool (failed \(\w+\)|was cancelled\. It may have acted)\.")
-"""What the model is told of any exception but an `OffhookError`."""
 
 
 class Transcript(CallObserver):
@@ -73,8 +69,7 @@ class Transcript(CallObserver):
             case {"type": "tool_result"} if tool := self._tools.get(event["id"]):
                 tool.result = event["result"]
                 tool.succeeded = not event["result"].startswith("Error: ")
-                crashed = event.get("outcome") == "error" and _CRASHED.fullmatch(event["result"])
-                if crashed or event.get("outcome") in ("timeout", "unknown"):
+                if event.get("crashed") or event.get("outcome") in ("timeout", "unknown"):
                     self.errors.append(f"{tool.text}({tool.arguments}) → {tool.result}")
             case {"type": "failure"}:
                 self.errors.append(f"the {event['source']} failed: {event['detail']}")

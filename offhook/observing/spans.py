@@ -124,7 +124,7 @@ class CallSpans(CallObserver):
     def _end_child(self, span: Span, event: Event, end: int | None = None) -> None:
         tokens = {f"tokens.{kind}": count for kind, count in event.get("tokens", {}).items()}
         self._set(span, {"outcome": event["outcome"], "first_ms": event.get("first_ms"), **tokens})
-        if event["outcome"] not in ("done", "cancelled"):
+        if event["outcome"] not in ("done", "cancelled", "abandoned"):
             span.set_status(StatusCode.ERROR)
         span.end(end)
 

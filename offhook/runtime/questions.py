@@ -8,10 +8,11 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from offhook.agents.capture.dialogue import Answer, NoAnswer
+from offhook.agents.capture.dialogue import Answer
 from offhook.core.call import remove_messages
 from offhook.runtime.agent_run import AgentRun, calling_run
 from offhook.runtime.reply import Reply, ReplyContext
+from offhook.runtime.tool_runner import HungUp
 from offhook.runtime.turns.machine import TurnMachine
 from offhook.runtime.turns.reply_state import Say
 
@@ -57,7 +58,7 @@ class Questions:
 
     async def put(self, question: str) -> Answer:
         if self._closed:
-            raise NoAnswer("the call has ended")
+            raise HungUp()
         reply, self._reply = self._reply, None
         self._answer, self._interposed = asyncio.Future(), False
         if reply and reply.writing:
@@ -94,7 +95,7 @@ class Questions:
         if self._run:
             self._run.task.cancel()
         if self._answer and not self._answer.done():
-            self._answer.set_exception(NoAnswer("the call has ended"))
+            self._answer.set_exception(HungUp())
 
     def _forget(self, taken: list[Reply]) -> None:
         """No chat model has been asked meanwhile, so it is enough to clean the history now."""

@@ -6,10 +6,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from offhook.agents.capture.dialogue import NoAnswer
 from offhook.agents.tools import UnknownTool
 from offhook.core.call import ToolRound
 from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Alarm, Clock, sleep_until
+from offhook.core.coroutines import first
 from offhook.core.errors import OffhookError, describe
 from offhook.core.observer import current_call, note, on_behalf_of
 from offhook.core.validation import read_json
@@ -32,6 +34,11 @@ class _Job:
     answered: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
     passed_over: bool = False
     """A reply went on without its result."""
+
+
+class HungUp(NoAnswer):
+    def __init__(self) -> None:
+        super().__init__("the call has ended")
 
 
 class ToolRunner:
@@ -98,7 +105,7 @@ class ToolRunner:
         """Before a new reply: a quick tool is worth the wait, and a slow one must not hold it."""
         jobs = self._due
         if (until := max((job.began + SLOW for job in jobs), default=0)) > self._clock.time():
-            await self._within(until, _answers(jobs))
+            await first(_answers(jobs), sleep_until(self._clock, until))
         for job in jobs:
             job.passed_over = True
 
@@ -108,29 +115,18 @@ class ToolRunner:
         if late := list(self._jobs):
             longest = max(job.timeout for job in self._jobs.values())
             try:
-                await self._within(
-                    self._clock.time() + min(longest, LATE_AT_END), asyncio.wait(late)
-                )
+                until = self._clock.time() + min(longest, LATE_AT_END)
+                await first(asyncio.wait(late), sleep_until(self._clock, until))
             finally:
                 for task in late:
                     task.cancel()  # and not awaited, since a tool may ignore it
-
-    async def _within(self, until: float, waiting: Awaitable[object]) -> None:
-        either = [
-            asyncio.ensure_future(each) for each in (waiting, sleep_until(self._clock, until))
-        ]
-        try:
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in either:
-                task.cancel()
 
     async def _run(self, tools: ToolRound, job: _Job) -> None:
         call, clock, task = job.call, self._clock, asyncio.current_task()
         assert task
         observed = current_call.get()  # a virtual clock's alarms do not carry it
 
-        def answer(outcome: str, content: str) -> None:
+        def answer(outcome: str, content: str, crashed: bool = False) -> None:
             if late := job.answered.done():
                 outcome = "late"
                 content += "\n[This result came late. At first you were told that there was none.]"
@@ -139,7 +135,8 @@ class ToolRunner:
             for result in job.results:
                 result["content"] = content
             ms = round((clock.time() - job.began) * 1000)
-            note("tool_result", id=call.id, name=call.name, result=content, outcome=outcome, ms=ms)
+            facts = {"result": content, "outcome": outcome, "ms": ms, "crashed": crashed}
+            note("tool_result", id=call.id, name=call.name, **facts)
             if late or job.passed_over:
                 self._on_news(call.name)
 
@@ -165,7 +162,7 @@ class ToolRunner:
         except asyncio.CancelledError:
             log.warning("the tool %.64s was cancelled, and its result is unknown", call.name)
             if not job.answered.done():
-                answer("error", "Error: the tool was cancelled. It may have acted.")
+                answer("error", "Error: the tool was cancelled. It may have acted.", crashed=True)
         finally:
             alarm.set(None)
 
@@ -182,15 +179,17 @@ def _same(one: ToolCall, other: ToolCall) -> bool:
     return False
 
 
-async def _outcome(tools: ToolRound, call: ToolCall) -> tuple[str, str]:
-    """How the tool ended, and what the model is told."""
+async def _outcome(tools: ToolRound, call: ToolCall) -> tuple[str, str, bool]:
+    """How the tool ended, what the model is told, and whether it raised what it never meant to."""
     try:
-        return "done", await tools.run(call)
+        return "done", await tools.run(call), False
     except UnknownTool as error:  # its name is the model's own text
         log.warning("the model made up a tool", exc_info=error)
-        return "unknown", f"Error: {error}"
+        return "unknown", f"Error: {error}", False
     except (Exception, SystemExit) as error:
+        if isinstance(error, HungUp) or (isinstance(error, NoAnswer) and error.said):
+            return "abandoned", f"Error: {describe(error)}", False  # the caller's choice
         log.warning("the tool %.64s failed", call.name, exc_info=error)
         if isinstance(error, OffhookError):  # written to be read; any other may quote a password
-            return "error", f"Error: {describe(error)}"
-        return "error", f"Error: the tool failed ({type(error).__name__})."
+            return "error", f"Error: {describe(error)}", False
+        return "error", f"Error: the tool failed ({type(error).__name__}).", True

@@ -8,6 +8,7 @@ import pydantic
 import pytest
 
 import offhook
+from offhook.core.observer import CallObserver
 from offhook.testing import Conversation, ScriptedChat, tool_call
 
 PIN = offhook.Digits(4)
@@ -105,7 +106,9 @@ class Booking(pydantic.BaseModel):
 async def test_a_model_is_filled_in_field_by_field():
     async with asking(Booking, "Let's book.") as caller:
         assert await caller.say("Hello.") == "Let's book. Please spell your name."
-        assert await caller.say("B as in boy, E, double L.") == "I have B, E, L, L. Is that right?"
+        read_back = await caller.say("B as in boy, E, double L.")
+        assert caller.recogniser.options.expects == "letters"
+        assert read_back == "I have Bell, spelt B, E, L, L. Is that right?"
         assert await caller.say("OK.") == "What is the size?"
         assert "less than or equal to 8" in await caller.say("Twelve.")
         await caller.say("Four.")
@@ -167,6 +170,26 @@ async def test_a_hang_up_ends_the_wait_of_an_agent_and_of_a_tool():
         await caller.say("Log me in.")
     assert caller.tool_calls[0].result == "Error: the call has ended"
     assert len(asyncio.all_tasks()) == 1
+
+
+@pytest.mark.parametrize(
+    ("answers", "outcome"),
+    [([], "abandoned"), (["Never mind."], "abandoned"), (["Blue."] * 3, "error")],
+)
+async def test_a_caller_who_leaves_a_question_is_no_failure_of_the_tool(answers, outcome, caplog):
+    noted = []
+
+    class Notes(CallObserver):
+        note = noted.append
+
+    chat = ScriptedChat(tool_call("verify"), "Very well.")
+    agent = offhook.ChatAgent(tools=[verify])
+    async with Conversation(agent, chat=chat, observers=lambda *_: [Notes()]) as caller:
+        for said in ["Log me in.", *answers]:
+            await caller.say(said)
+    (result,) = (event for event in noted if event["type"] == "tool_result")
+    assert (result["outcome"], result["crashed"]) == (outcome, False)
+    assert ("failed" in caplog.text) == (outcome == "error")
 
 
 async def test_an_agent_that_stops_waiting_goes_on_speaking():
