@@ -59,7 +59,7 @@ async def run(
 
     async def one(n: int) -> _Outcome:
         await asyncio.sleep(_STAGGER * n / calls)
-        return await _converse(callers[n], turns, _show if calls == 1 else lambda line: None)
+        return await _converse(callers[n], turns, watched=calls == 1)
 
     outcomes = await asyncio.gather(*map(one, range(calls)))
     failures = Counter(failure for outcome in outcomes for failure in outcome.failures)
@@ -87,10 +87,8 @@ def _load(path: Path) -> _Clip:
     return _Clip(path.name, samples, min(max(2 * noise, peak / 100), peak / 10))
 
 
-async def _converse(
-    caller: BaseCaller, clips: list[_Clip], show: Callable[[str], None]
-) -> _Outcome:
-    outcome = _Outcome()
+async def _converse(caller: BaseCaller, clips: list[_Clip], watched: bool) -> _Outcome:
+    outcome, show = _Outcome(), _show if watched else lambda line: None
 
     def on_event(event: Event) -> None:
         if event.get("type") == "error":
@@ -101,6 +99,8 @@ async def _converse(
     caller.on_event = on_event
     try:
         async with caller:
+            if watched and isinstance(caller, Caller):
+                caller.send({"type": "app", "data": {"offhook": "timeline", "tools": True}})
             await asyncio.sleep(GREETING_WAIT)
             await _listening(caller)
             for clip in clips:
@@ -151,6 +151,10 @@ def _describe(event: Event) -> str | None:
         case {"type": "latency", "total_ms": int() | float() as total, "stages": dict(stages)}:
             parts = ", ".join(f"{stage} {ms:.0f}" for stage, ms in stages.items())
             return f"  server: {total:.0f} ms ({parts})"
+        case {"type": "step", "stage": "tool", "name": name, "arguments": arguments}:
+            return f"  tool: {name}({arguments})"
+        case {"type": "step", "stage": "tool", "result": result}:
+            return f"  result: {result}"
         case {"type": "hangup", "reason": reason}:
             return f"the server hung up ({reason})"
     return None

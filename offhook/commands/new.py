@@ -9,7 +9,7 @@ from pathlib import Path
 from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 
-_FILES = ("agent.py", "test_agent.py", ".env.example", ".gitignore")
+_FILES = ("agent.py", "test_agent.py", "conftest.py", ".env.example", ".gitignore")
 _NEXT = """\
   pytest                                # run its test
   offhook chat agent.py:app             # type to it

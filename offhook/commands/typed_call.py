@@ -16,7 +16,6 @@ from offhook.commands.terminal import Terminal
 from offhook.core.app import App, Rejected
 from offhook.core.audio import FRAME_SECONDS
 from offhook.core.errors import OffhookError, describe
-from offhook.core.functions import invoke
 from offhook.core.settings import Settings
 from offhook.core.workers import Workers
 from offhook.engines import registry
@@ -113,14 +112,15 @@ class _TypedCall:
                 await self._listen()
                 if self._session.ended.is_set():
                     return None
-                self._terminal.prompt()
-                reading = reading or asyncio.create_task(invoke(self._terminal.read))
+                self._terminal.show_words()
+                reading = reading or asyncio.create_task(self._terminal.read())
                 await asyncio.wait([reading], timeout=FRAME_SECONDS)  # the agent may speak unasked
             self._terminal.entered(line := reading.result())
             return line
         finally:
             if reading:
                 reading.cancel()
+                await asyncio.wait([reading])  # for the editor to give the terminal back
 
     async def _listen(self) -> None:
         session = self._session

@@ -92,11 +92,11 @@ async def test_a_rejected_call_gets_one_line(chat):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-async def test_ctrl_c_at_a_terminal_runs_the_end_hook(chat, tmp_path):
+async def test_a_terminal_edits_lines_and_ctrl_c_runs_the_end_hook(chat, tmp_path):
     ours, theirs = os.openpty()
     command = [sys.executable, "-m", "offhook", "chat", "hooks.py:app"]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "TERM": "xterm"}
     heeds = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     process = await asyncio.create_subprocess_exec(
         *command, cwd=tmp_path, env=environment, preexec_fn=heeds, **streams
@@ -107,13 +107,16 @@ async def test_ctrl_c_at_a_terminal_runs_the_end_hook(chat, tmp_path):
         nonlocal shown
         while text not in shown:
             shown += await asyncio.to_thread(os.read, ours, 1000)
+        shown = shown.partition(text)[2]
 
     try:
         os.close(theirs)
-        await until(b"you: ")
-        os.write(ours, b"hello\n")
-        await until(b"you: hello\r\nagent: You said hello.\r\nyou: ")
-        process.send_signal(signal.SIGINT)
+        for keys in (b"helo\x1b[Dl\r", b"\x1b[A\r"):  # with the left arrow, then the up arrow
+            await until(b"you:")
+            os.write(ours, keys)
+            await until(b"agent: You said hello.")
+        await until(b"you:")
+        os.write(ours, b"\x03")
         await until(b"on_end caller")
         assert await process.wait() == 130 and b"Traceback" not in shown
     finally:

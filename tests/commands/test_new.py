@@ -8,7 +8,7 @@ from offhook.commands.main import main
 from offhook.core.settings import Settings
 from tests.support.commands import python
 
-FILES = [".env.example", ".gitignore", "agent.py", "test_agent.py"]
+FILES = [".env.example", ".gitignore", "agent.py", "conftest.py", "test_agent.py"]
 
 
 async def test_the_new_agent_passes_its_test_with_no_plugins(tmp_path, capsys):
@@ -16,6 +16,9 @@ async def test_the_new_agent_passes_its_test_with_no_plugins(tmp_path, capsys):
     assert main(["new", str(folder)]) == 0
     assert sorted(each.name for each in folder.iterdir()) == FILES
     assert f"cd '{folder}'" in capsys.readouterr().out
+    (folder / ".env").write_text("CALENDAR_KEY=abc")
+    with (folder / "agent.py").open("a") as agent:
+        agent.write("import os\nKEY = os.environ['CALENDAR_KEY']\n")
     done = await python(folder, "-P", "-m", "pytest", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     assert done.status == 0 and "1 passed in" in done.out, done.out
 

@@ -19,7 +19,6 @@ ENV = (
     "# a comment\r\n"
     "OPENAI_API_KEY='sk-$file'\r\n"
     "SHOP = café  # another\r\n"
-    "OFFHOOK_NO_SUCH_THING=1\r\n"
     "OFFHOOK_MAX_CALLS=\r\n"
 )
 
@@ -47,6 +46,16 @@ async def test_another_encoding_gets_one_line(tmp_path, encoding):
     (tmp_path / ".env").write_text("SHOP=café", encoding)
     done = await offhook(tmp_path, "serve")
     assert done == (1, "", "offhook: cannot read .env: save it as UTF-8 text\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "said"),
+    [("OFFHOOK_LLM_ULR", 1, "is it OFFHOOK_LLM_URL?"), ("OFFHOOK_SHOP", 0, "not one of offhook's")],
+)
+async def test_a_name_that_is_no_setting_is_pointed_out(tmp_path, name, status, said):
+    (tmp_path / ".env").write_text(f"{name}=1")
+    done = await offhook(tmp_path, "new", "shop")
+    assert done.status == status and name in done.err and said in done.err
 
 
 async def test_a_virtual_environment_of_that_name_is_passed_over(tmp_path):
