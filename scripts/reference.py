@@ -16,40 +16,6 @@ from offhook.core.settings import GROUPS, Settings, flag
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 SPELLED_OUT = ("Call", "App", "TurnOptions")  # a user sets their members, so each is listed
-SUMMARIES = {  # for names whose docstring is missing, or does not say what they are
-    "App.agent": "Answers the caller.",
-    "Call.id": "Names the call in logs, records and routes.",
-    "Call.usage": "The turns, tokens and seconds that it has used so far.",
-    "Call.end_reason": "Why it ended, once it has.",
-    "Call.stt": "A recogniser for this call alone, as `PROVIDER:MODEL`.",
-    "Call.llm": "The same for the chat model.",
-    "Call.tts": "The same for the synthesizer.",
-    "Call.greeting": "Said when the call connects.",
-    "Call.language": "A code such as `en` or `es-MX`.",
-    "Call.voice": "As `--voice`.",
-    "Call.speed": "How fast the voice speaks; 1 is usual.",
-    "Call.turns": "Its `TurnOptions`.",
-    "TurnOptions.idle_prompt": "Silence before the caller is prompted. None is never.",
-    "TurnOptions.idle_hangup": "The same before the caller is hung up on.",
-    "ChatModel": "The interface of a chat model.",
-    "Dialled": "What `dial` returns: the call's `id`, `status` and `cause`.",
-    "Email": "An email address, for `call.ask`.",
-    "PhoneNumber": "A phone number, for `call.ask`.",
-    "Recogniser": "The interface of a streaming recogniser.",
-    "Spelling": "A word that is spelt out, for `call.ask`.",
-    "Synthesizer": "The interface of a voice.",
-    "ToolCall": "A chat model's request to run a tool.",
-    "Transcriber": "The interface of a recogniser of whole clips.",
-    "Transcription": "What a `Transcriber` heard.",
-    "TurnModel": "Judges whether the caller has finished.",
-    "TurnOptions": "The settings in `call.turns`. Times are in seconds.",
-    "TurnSoFar": "What a `TurnModel` is shown.",
-    "VoiceOptions": "How a `Synthesizer` should speak.",
-    "check_chat_model": "Checks a chat model against its interface.",
-    "check_recogniser": "Checks a recogniser against its interface.",
-    "check_synthesizer": "Checks a voice against its interface.",
-    "tool_call": "A tool call in the script of a `ScriptedChat`.",
-}
 
 
 def render() -> str:
@@ -120,7 +86,9 @@ def names() -> Iterator[str]:
 
 
 def summary(module: Any, name: str) -> str:
-    return SUMMARIES.get(name) or first_paragraph(getattr(module, name).__doc__)
+    named = getattr(module, name)
+    (described,) = getattr(named, "__metadata__", [named])  # of an `Annotated`, as `Email` is
+    return first_paragraph(described.__doc__)
 
 
 def members(cls: type) -> Iterator[str]:
@@ -129,7 +97,6 @@ def members(cls: type) -> Iterator[str]:
     for node, after in itertools.pairwise([*body, None]):
         if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
             text = after.value.value if isinstance(after, ast.Expr) else ""
-            text = SUMMARIES.get(f"{cls.__name__}.{node.target.id}", text)
             default = getattr(node.value, "value", None)
             yield item(node.target.id, first_paragraph(text), default)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and cls is offhook.Call:

@@ -18,6 +18,8 @@ from offhook.http.listener import local_url
 
 @dataclass(frozen=True)
 class Dialled:
+    """What `dial` returns: the call's `id`, `status` and `cause`."""
+
     id: str
     status: str
     """`dialling`, `ringing`, and then `answered`, `busy`, `no_answer`, `failed` or `cancelled`."""

@@ -24,6 +24,7 @@ class App:
     """Hooks may be async or plain; a plain one runs in a thread."""
 
     agent: Agent
+    """Answers the caller."""
     _: KW_ONLY
     on_start: Callable[[Call], Any] | None = None
     """Runs before the call is answered. It may set the agent, voice, language and greeting."""

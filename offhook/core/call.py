@@ -82,6 +82,7 @@ class Call(Protocol):
     """One call, as its agent, tools and hooks see it. Attributes may be set at any time."""
 
     id: str
+    """Names the call in logs, records and routes."""
     metadata: Mapping[str, str]
     """What came with the call: a token's, an offer's query string, or a carrier's details."""
     state: dict[str, Any]
@@ -89,24 +90,33 @@ class Call(Protocol):
     history: list[Message]
     """What was said and heard, as chat messages. While an agent runs, it ends with this turn."""
     usage: Usage
+    """The turns, tokens and seconds that it has used so far."""
     end_reason: str | None
+    """Why it ended, once it has."""
     agent: Agent
     """Answers from the next turn on."""
     chat: ChatModel
     """The server's chat model, or the one that `llm` names."""
     stt: str | None
+    """A recogniser for this call alone, as `PROVIDER:MODEL`."""
     llm: str | None
+    """The same for the chat model."""
     tts: str | None
-    """Each is `PROVIDER:MODEL`, for this call in place of the server's engine."""
+    """The same for the synthesizer."""
     greeting: str
+    """Said when the call connects."""
     language: str
+    """A code such as `en` or `es-MX`."""
     voice: str | None
+    """As `--voice`."""
     speed: float
+    """How fast the voice speaks; 1 is usual."""
     hints: Sequence[str]
     """Words that the recogniser should expect."""
     pronunciations: dict[str, str]
     """How to say a written word."""
     turns: TurnOptions
+    """Its `TurnOptions`."""
     turn_model: TurnModel | None
     """Judges whether the caller has finished, in place of the built-in model."""
     answered_by: AnsweredBy | None

@@ -49,6 +49,8 @@ def attach(item: Carrier, attachments: Attachments | None) -> Carrier:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A chat model's request to run a tool."""
+
     id: str
     name: str
     arguments: str
@@ -70,7 +72,7 @@ class Tokens:
 
 
 class ChatModel(Protocol):
-    """It may also have `capabilities`."""
+    """The interface of a chat model. It may also have `capabilities`."""
 
     def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()

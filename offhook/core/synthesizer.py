@@ -11,6 +11,8 @@ REFERENCE_RATE = 24_000
 
 @dataclass(frozen=True)
 class VoiceOptions:
+    """How a `Synthesizer` should speak."""
+
     voice: str | None = None
     """None is the synthesizer's default."""
     language: str | None = None
@@ -59,7 +61,7 @@ class AudioDelta:
 
 
 class Synthesizer(Protocol):
-    """It may also have `capabilities`."""
+    """The interface of a voice. It may also have `capabilities`."""
 
     def stream(
         self, clauses: AsyncIterator[str], options: VoiceOptions

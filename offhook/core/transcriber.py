@@ -22,6 +22,8 @@ class TimedWord:
 
 @dataclass(frozen=True)
 class Transcription:
+    """What a `Transcriber` heard."""
+
     text: str
     """Empty when the clip holds no speech."""
     language: str | None = None
@@ -32,7 +34,7 @@ class Transcription:
 
 
 class Transcriber(Protocol):
-    """It may also have `capabilities`."""
+    """The interface of a recogniser of whole clips. It may also have `capabilities`."""
 
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False

@@ -11,6 +11,8 @@ from offhook.core.audio import Samples
 
 @dataclass(frozen=True)
 class TurnSoFar:
+    """What a `TurnModel` is shown."""
+
     text: str
     """The caller's words."""
     prompt: str = ""
@@ -23,5 +25,7 @@ class TurnSoFar:
 
 
 class TurnModel(Protocol):
+    """Judges whether the caller has finished."""
+
     async def predict(self, turn: TurnSoFar) -> float:
         """The probability, from 0 to 1, that the turn is over. It must not block."""

@@ -9,7 +9,7 @@ _COMPLETE, _UNFINISHED = 0.97, 0.005  # probabilities that the turn is over
 
 @dataclass(frozen=True)
 class TurnOptions:
-    """Times are in seconds. Those of silence count from the end of the caller's speech."""
+    """The settings in `call.turns`, in seconds. Silence counts from the end of the speech."""
 
     pause: float = 0.02
     """Silence after which the words are recognised and a reply is begun, but held."""
@@ -42,8 +42,9 @@ class TurnOptions:
     max_digits: int = 64
     """Keys that make a turn at once. Set 1 for a menu."""
     idle_prompt: float | None = 30.0
+    """Silence before the caller is prompted. None is never."""
     idle_hangup: float | None = 60.0
-    """Both count from the last activity. None is never."""
+    """The same before the caller is hung up on."""
 
     def wait(self, end_probability: float) -> float:
         """The silence that ends a turn. Between the three waits, it follows the log-odds."""

@@ -13,6 +13,7 @@ from offhook.core.errors import BackendError
 
 
 def tool_call(name: str, /, **arguments: Any) -> ToolCall:
+    """A tool call in the script of a `ScriptedChat`."""
     return ToolCall("", name, json.dumps(arguments))
 
 

@@ -28,7 +28,10 @@ _started: ContextVar[set[asyncio.Future[Any]]] = ContextVar("started")
 async def check_recogniser(
     recogniser: Recogniser, speech: Samples, says: str, *, timeout: float = 30
 ) -> None:
-    """`speech` is float32 at 16 kHz, and its transcript must hold `says`, in any case."""
+    """Checks a recogniser against its interface.
+
+    `speech` is float32 at 16 kHz, and its transcript must hold `says`, in any case.
+    """
     can = capabilities_of(recogniser)
 
     async def holds_the_words(transcripts: AsyncIterator[Transcript], *marks: int) -> bool:
@@ -85,6 +88,8 @@ async def check_transcriber(
 
 
 async def check_synthesizer(synthesizer: Synthesizer, *, timeout: float = 30) -> None:
+    """Checks a voice against its interface."""
+
     def stream(clauses: AsyncIterator[str]) -> AsyncGenerator[AudioDelta, None]:
         return synthesizer.stream(clauses, VoiceOptions())
 
@@ -118,7 +123,10 @@ async def check_synthesizer(synthesizer: Synthesizer, *, timeout: float = 30) ->
 
 
 async def check_chat_model(model: ChatModel, *, timeout: float = 30) -> None:
-    """If it can call tools, its second request requires a call of the tool `get_time`."""
+    """Checks a chat model against its interface.
+
+    If it can call tools, its second request requires a call of the tool `get_time`.
+    """
     messages = [{"role": "user", "content": "What time is it?"}]
 
     async def reply(*tools: dict[str, Any]) -> list[str | ToolCall | Tokens]:

@@ -81,7 +81,10 @@ class Digits(Kind):
 
 
 class PhoneNumber(Digits):
-    """In North America it has its area code. One that starts with "plus" keeps that."""
+    """A phone number, for `call.ask`.
+
+    In North America it has its area code. One that starts with "plus" keeps that.
+    """
 
     def __init__(self, region: str | None = None) -> None:
         super().__init__(8, 15)
