@@ -16,6 +16,7 @@ from typing import NoReturn
 
 from offhook.cluster import processes
 from offhook.cluster.node import socket_path
+from offhook.core.coroutines import first
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
 from offhook.http.tls import Certificate
@@ -58,14 +59,14 @@ class Balancer:
 
     async def run(self) -> None:
         """Until it has been stopped, or cannot run."""
-        await processes.first(self._keep(), self._renew())
+        await first(self._keep(), self._renew())
 
     async def stop(self, number: int) -> None:
         """After SIGUSR1 it first passes on the responses that it holds."""
         self._stopping = True
         if self._process:
             processes.send(number, [self._process])
-            await processes.first(self._process.wait(), asyncio.sleep(_TIMEOUT))
+            await first(self._process.wait(), asyncio.sleep(_TIMEOUT))
 
     async def _keep(self) -> None:
         """Calls' media does not pass through it, and new connections wait on our listeners."""

@@ -11,14 +11,14 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, closing, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from offhook.cluster.processes import first
 from offhook.core import devices
 from offhook.core.capabilities import capabilities_of
+from offhook.core.coroutines import first, only
 from offhook.core.errors import BackendError, OffhookError, own_words
 from offhook.core.settings import Settings
 from offhook.core.synthesizer import VoiceOptions
@@ -95,7 +95,7 @@ class EngineHost:
             yield await getattr(engine, request.method)(*args, **request.keywords)
         else:
             if request.kind == "tts":
-                args = _only(args[0]), pull.timed(args[1])
+                args = only(args[0]), pull.timed(args[1])
             async with aclosing(engine.stream(*args)) as stream:
                 async for item in stream:
                     yield item
@@ -137,10 +137,6 @@ class _Pull:
         if self._dry_at is None:
             return options
         return replace(options, slack=lambda: max(0.0, (self._dry_at or 0) - time.monotonic()))
-
-
-async def _only(clause: str) -> AsyncIterator[str]:
-    yield clause
 
 
 async def _serve(settings: Settings, listener: socket.socket) -> None:

@@ -20,7 +20,8 @@ from offhook.cluster import memory, overview, shared_engines
 from offhook.cluster.balancer import Balancer, program
 from offhook.cluster.layout import names, share
 from offhook.cluster.node import NodeConfig
-from offhook.cluster.processes import HEARTBEAT, ended, first, python, send, spawn, together
+from offhook.cluster.processes import HEARTBEAT, ended, python, send, spawn
+from offhook.core.coroutines import first, together
 from offhook.core.errors import OffhookError, describe
 from offhook.core.settings import Settings
 from offhook.http import access

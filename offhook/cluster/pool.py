@@ -26,6 +26,7 @@ from yarl import URL
 from offhook.core import devices
 from offhook.core.audio import Samples
 from offhook.core.capabilities import Capabilities, capabilities_of
+from offhook.core.coroutines import only
 from offhook.core.errors import BackendError, Failure, OffhookError, own_words
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
@@ -125,11 +126,8 @@ class Voice(_Replica):
     async def __call__(
         self, clause: str, options: VoiceOptions
     ) -> AsyncGenerator[AudioDelta | OffhookError, None]:
-        async def clauses() -> AsyncIterator[str]:
-            yield clause
-
         try:
-            async with aclosing(self._engine.stream(clauses(), options)) as deltas:
+            async with aclosing(self._engine.stream(only(clause), options)) as deltas:
                 async for delta in deltas:
                     yield delta
         except Exception as error:

@@ -1,11 +1,11 @@
-"""Starting child processes, and waiting on several things at once."""
+"""Starting, signalling and waiting for child processes."""
 
 import asyncio
 import ctypes
 import signal
 import sys
 from asyncio.subprocess import DEVNULL, Process
-from collections.abc import Coroutine, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -49,20 +49,3 @@ def send(number: int, children: Iterable[Process]) -> None:
 async def ended(children: Iterable[Process]) -> None:
     for child in list(children):
         await child.wait()
-
-
-async def first(*work: Coroutine[Any, Any, Any], when: str = asyncio.FIRST_COMPLETED) -> None:
-    """Run until one of them ends, then cancel the rest. Its error is raised."""
-    tasks = [asyncio.create_task(each) for each in work]
-    try:
-        for task in (await asyncio.wait(tasks, return_when=when))[0] if tasks else ():
-            task.result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def together(*work: Coroutine[Any, Any, Any]) -> None:
-    """Run until all have ended, or one fails. Its error is raised."""
-    await first(*work, when=asyncio.FIRST_EXCEPTION)

@@ -19,6 +19,7 @@ from offhook.cluster.processes import HEARTBEAT
 from offhook.core.audio import Samples
 from offhook.core.capabilities import Capabilities
 from offhook.core.chat import Message
+from offhook.core.coroutines import first
 from offhook.core.errors import BackendError
 from offhook.core.recogniser import RecogniserOptions
 from offhook.core.settings import Settings
@@ -55,7 +56,7 @@ async def keep_running(settings: Settings, listener: socket.socket, patience: in
             child = await processes.spawn(command, inherited, [signal.SIGTERM, signal.SIGHUP])
         log.info("the engines run as process %d", child.pid)
         try:
-            await processes.first(child.wait(), _watch(shared, patience))
+            await first(child.wait(), _watch(shared, patience))
         finally:
             processes.send(signal.SIGKILL, [child])
             await child.wait()

@@ -17,6 +17,13 @@ _PUNCTUATION = re.compile(r"[\s().\u2010-\u2015\u202a-\u202e-]")  # also as copi
 _LOCAL = 7  # digits that are left of a number without its country and area
 
 NOT_ALLOWED = "that destination is not in --dial-allow"
+UNANSWERED = {
+    "busy": "the line was busy",
+    "no_answer": "nobody answered",
+    "voicemail": "a machine answered",
+    "failed": "the call could not be put through",
+}
+"""Why a call did not reach a person, as the agent is told it."""
 
 
 def destination(number: str, verb: str = "transfer") -> str:

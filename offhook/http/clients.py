@@ -45,14 +45,18 @@ def current() -> Client:
     return _current.get(None) or Client()
 
 
+def networks(listed: str, flag: str) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+    try:
+        entries = filter(None, map(str.strip, listed.split(",")))
+        return [ipaddress.ip_network(entry, strict=False) for entry in entries]
+    except ValueError as error:
+        why = f"{flag} takes addresses and networks such as 10.0.0.0/8: {error}"
+        raise OffhookError(why) from None
+
+
 class Clients:
     def __init__(self, settings: Settings) -> None:
-        entries = filter(None, map(str.strip, settings.trusted_proxies.split(",")))
-        try:
-            self._proxies = [ipaddress.ip_network(entry, strict=False) for entry in entries]
-        except ValueError as error:
-            why = f"--trusted-proxies takes addresses and networks such as 10.0.0.0/8: {error}"
-            raise OffhookError(why) from None
+        self._proxies = networks(settings.trusted_proxies, "--trusted-proxies")
 
     @web.middleware
     async def identify(self, request: web.Request, handler: Handler) -> web.StreamResponse:

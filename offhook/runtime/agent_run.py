@@ -2,11 +2,12 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable
+from collections.abc import AsyncIterable, Awaitable
 from contextvars import ContextVar
 
 from offhook.core.call import ToolRound, is_speculative
 from offhook.core.clock import Alarm
+from offhook.core.coroutines import only
 from offhook.core.errors import Failure
 from offhook.core.languages import language
 from offhook.core.speech_model import Voiced
@@ -51,7 +52,7 @@ class AgentRun:
         calling_run.set(self)
         try:
             if say := self.reply.state.say:
-                await self._consume(_once(say.text) if isinstance(say.text, str) else say.text)
+                await self._consume(only(say.text) if isinstance(say.text, str) else say.text)
             else:
                 await self._answer(said)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -132,7 +133,3 @@ class AgentRun:
             await waiting
         finally:
             slow.set(None)
-
-
-async def _once(text: str) -> AsyncIterator[str]:
-    yield text

@@ -5,9 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from offhook.core import coroutines
 from offhook.core.app import App
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.call import Call
+from offhook.core.destinations import UNANSWERED
 from offhook.core.errors import Failure, OffhookError, own_words
 from offhook.core.languages import code_of
 from offhook.http.errors import Refusal
@@ -20,12 +22,6 @@ Dial = Callable[[str, str | None, Mapping[str, str], App], Awaitable[Session]]
 
 DECISION = 180.0  # seconds from dialling to the person's yes
 _QUESTION = "Can you take the call?"
-_WHY = {
-    "busy": "the line was busy",
-    "no_answer": "nobody answered",
-    "voicemail": "a machine answered",
-    "failed": "the call could not be put through",
-}
 
 
 class _Joined:
@@ -55,11 +51,14 @@ async def transfer(first: Session, to: str, briefing: str, dial: Dial) -> str:
             details = {"transfer_of": first.call.id, "caller": first.call.metadata.get("from", "")}
             second = await dial(to, None, details, _briefer(first.call, briefing, agreed))
             first.emit({"type": "transfer", "status": "dialling", "leg": second.call.id})
-            await _any(agreed, first.ended, second.ended, timeout=DECISION)
+            events = (agreed, first.ended, second.ended)
+            await coroutines.first(*(each.wait() for each in events), asyncio.sleep(DECISION))
         if first.ended.is_set():
             raise Failure("the caller hung up before the transfer was answered")
         if not agreed.is_set() or second.ended.is_set():
-            why = _WHY.get(second.call.end_reason or "", "the other party did not take the call")
+            why = UNANSWERED.get(
+                second.call.end_reason or "", "the other party did not take the call"
+            )
             raise Failure(f"the transfer failed because {why}")
     except BaseException as error:
         if second:
@@ -124,12 +123,3 @@ def _join(first: Session, second: Session) -> None:
         session.line.hand_over(end)
         session.listeners.append(part)
     first.emit({"type": "transfer", "status": "joined", "leg": second.call.id})
-
-
-async def _any(*events: asyncio.Event, timeout: float) -> None:
-    waits = [asyncio.ensure_future(each.wait()) for each in events]
-    try:
-        await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for each in waits:
-            each.cancel()

@@ -16,6 +16,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from offhook.core.audio import STT_RATE, Samples
 from offhook.core.capabilities import Capabilities
+from offhook.core.coroutines import first
 from offhook.core.errors import BackendError, describe
 from offhook.core.recogniser import RecogniserOptions, RecogniserStream, Transcript
 from offhook.core.workers import Workers
@@ -180,15 +181,7 @@ class _Stream:
         """Returns when the options are no longer those `asked` for."""
         self._open = True
         self._changed.set()
-        jobs = self._receive(socket, self._sent), self._send(socket, asked)
-        tasks = [asyncio.create_task(job) for job in jobs]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        await first(self._receive(socket, self._sent), self._send(socket, asked))
 
     async def _send(self, socket: AsyncV1SocketClient, asked: object) -> None:
         options = self._options

@@ -4,7 +4,6 @@ import asyncio
 import atexit
 import functools
 import os
-from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
 from offhook.core.call import Agent
 from offhook.core.capabilities import capabilities_of
 from offhook.core.clock import sleep_until
+from offhook.core.coroutines import only
 from offhook.core.errors import OffhookError
 from offhook.core.languages import code_of
 from offhook.core.recogniser import RecogniserOptions
@@ -104,11 +104,8 @@ class ScriptedCaller(Conversation):
         if not isinstance(part, str):
             return _samples(part)
 
-        async def text() -> AsyncIterator[str]:
-            yield part
-
         options = VoiceOptions(language=self.call.language, seed=0)
-        deltas = [delta async for delta in _voice().stream(text(), options)]
+        deltas = [delta async for delta in _voice().stream(only(part), options)]
         audio = resample(np.concatenate([d.audio for d in deltas]), deltas[0].rate, STT_RATE)
         loud = np.flatnonzero(np.abs(audio) > np.abs(audio).max() / 50)
         return audio[loud[0] : loud[-1] + round(FRAME_SECONDS * STT_RATE)] if len(loud) else EMPTY

@@ -2,13 +2,12 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from offhook.core.destinations import NOT_ALLOWED, AllowList
+from offhook.core.destinations import NOT_ALLOWED, UNANSWERED, AllowList
 from offhook.core.errors import Failure, OffhookError
 from offhook.runtime.session import Session
 from offhook.runtime.transport import CallControl
 
 Outcome = Literal["answered", "busy", "no_answer"]
-_WHY = {"busy": "the line was busy", "no_answer": "nobody answered"}
 
 
 class Transfer(NamedTuple):
@@ -30,7 +29,7 @@ class OtherParty(CallControl):
         if outcome not in get_args(Outcome):
             choices = ", ".join(get_args(Outcome))
             raise OffhookError(f"transfer must be one of {choices}, not {outcome!r}")
-        self._why, self._tried = _WHY.get(outcome), tried
+        self._why, self._tried = UNANSWERED.get(outcome), tried
 
     def check(self, to: str, suggested: bool) -> None:
         if self.session.ended.is_set():

@@ -10,6 +10,7 @@ from aiohttp import WSMsgType, web
 
 from offhook.core import events
 from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
+from offhook.core.coroutines import first
 from offhook.core.observer import CallObserver
 from offhook.core.validation import read_object
 from offhook.http import clients
@@ -109,22 +110,14 @@ class MonitorRoutes:
                         await asyncio.sleep(0)
 
                 async def write() -> None:
-                    with suppress(OSError):
-                        while True:
-                            if isinstance(item := await monitor.unsent.get(), str):
-                                await socket.send_str(item)
-                            else:
-                                await socket.send_bytes(item)
+                    while True:
+                        if isinstance(item := await monitor.unsent.get(), str):
+                            await socket.send_str(item)
+                        else:
+                            await socket.send_bytes(item)
 
-                tasks = [
-                    asyncio.ensure_future(each) for each in (read(), write(), session.ended.wait())
-                ]
-                try:
-                    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                finally:
-                    for task in tasks:
-                        task.cancel()
-                    await asyncio.gather(*tasks, return_exceptions=True)
+                with suppress(OSError):  # the backend has gone
+                    await first(read(), write(), session.ended.wait())
         finally:
             host.metronome.remove(monitor.beat)
             self._open -= Counter([id])

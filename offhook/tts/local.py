@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from offhook.core.capabilities import Capabilities, capabilities_of
+from offhook.core.coroutines import only
 from offhook.core.errors import Failure, OffhookError
 from offhook.core.functions import invoke
 from offhook.core.languages import code_of
@@ -66,7 +67,7 @@ class LocalVoices:
             await self._model("piper")
             return
         self._default = voice
-        async for _ in self.stream(_only("Hi."), VoiceOptions()):
+        async for _ in self.stream(only("Hi."), VoiceOptions()):
             pass
 
     @property
@@ -206,7 +207,3 @@ def _quickest(job: Callable[[], object]) -> float:
         job()
         times.append(time.perf_counter() - began)
     return min(times)
-
-
-async def _only(clause: str) -> AsyncIterator[str]:
-    yield clause

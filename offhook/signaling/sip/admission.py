@@ -1,6 +1,5 @@
 """Who may start a call: trunks by their address, and phones by their password."""
 
-import ipaddress
 import logging
 from collections import Counter
 
@@ -32,12 +31,7 @@ class Admission:
             raise OffhookError(
                 f"--sip-users needs passwords of {SHORTEST_PASSWORD} characters or more"
             )
-        try:
-            listed = filter(None, map(str.strip, settings.sip_allow.split(",")))
-            self._networks = [ipaddress.ip_network(each, strict=False) for each in listed]
-        except ValueError as error:
-            why = f"--sip-allow takes addresses and networks such as 192.0.2.0/24: {error}"
-            raise OffhookError(why) from None
+        self._networks = clients.networks(settings.sip_allow, "--sip-allow")
         self._open = local and not (passwords or self._networks) and settings.sip_port is not None
         self._verifier = Verifier(passwords) if passwords else None
         self._strangers: dict[str, RateLimit] = {}

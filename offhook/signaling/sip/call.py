@@ -5,6 +5,7 @@ import random
 import re
 from typing import Protocol
 
+from offhook.core.destinations import UNANSWERED
 from offhook.core.errors import Failure
 from offhook.http.clients import is_loopback
 from offhook.signaling.sip import sdp
@@ -235,8 +236,8 @@ class SipCall(rtp.RtpTransport):
         )
         if (status := await asyncio.shield(outcome)) < 300:
             return "accepted"
-        why = {486: "the line was busy", 600: "the line was busy", 408: "nobody answered"}
-        why |= {480: why[408], 487: why[408], 499: "the call ended"}
+        why = dict.fromkeys((486, 600), UNANSWERED["busy"]) | {499: "the call ended"}
+        why |= dict.fromkeys((408, 480, 487), UNANSWERED["no_answer"])
         raise Failure(f"the transfer failed because {why.get(status, f'the answer was {status}')}")
 
     def _settle(self, status: int) -> None:

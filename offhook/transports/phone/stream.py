@@ -9,6 +9,7 @@ from typing import Any
 from aiohttp import WSMsgType, web
 
 from offhook.core.audio import FRAME_SECONDS, STT_RATE, Samples
+from offhook.core.destinations import UNANSWERED
 from offhook.core.errors import BackendError, Failure
 from offhook.core.languages import language
 from offhook.media.jitter import JitterBuffer
@@ -23,11 +24,7 @@ _FRAMES_A_BEAT = 2  # the first goes at once, and the lead builds up behind it
 _CLOSE_WAIT = 2.0
 
 ANSWERED, CALLER_LEFT = "answered", "caller-left"
-FAILURES = {
-    "busy": "the line was busy",
-    "no-answer": "nobody answered",
-    "failed": "the call could not be put through",
-}
+FAILURES = {name: UNANSWERED[name.replace("-", "_")] for name in ("busy", "no-answer", "failed")}
 """A transfer's other outcomes, by Twilio's names, with what the agent is told."""
 
 
