@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any
 
 from pydantic import BaseModel
@@ -53,6 +54,8 @@ class LiveCall:
     answered_by: AnsweredBy | None = None
     voicemail: str | None = None
     exchange: Exchange | None = None
+    today: date = field(default_factory=date.today)
+    """The day that `ask` counts from."""
 
     def __post_init__(self) -> None:
         self.said_audio: Sequence[Samples] = ()
@@ -127,7 +130,7 @@ class LiveCall:
             self.expected = expectation
             return await self._replies.questions.put(text)
 
-        dialogue = Dialogue(put, self.language, self.turns, confirm, attempts)
+        dialogue = Dialogue(put, self.language, self.today, self.turns, confirm, attempts)
         async with self._replies.questions.turns(secret):
             recording = self.recording
             self.recording = recording and not secret

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import date
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from offhook.core.turn_options import TurnOptions
 from offhook.core.validation import read_json
 from offhook.engines.directory import Directory
 from offhook.engines.service import Service
+from offhook.engines.spec import Kind
 from offhook.llm.endpoint import ChatEndpoint
 from offhook.media.vad import VoiceActivity
 from offhook.runtime.live_call import LiveCall
@@ -43,11 +45,27 @@ class ToolUse(NamedTuple):
     result: str
 
 
+class _OneChat(Directory):
+    """Gives this chat model, whichever is asked for."""
+
+    def __init__(self, model: ChatModel) -> None:
+        super().__init__()
+        self._model = model
+
+    async def get(self, kind: Kind, wanted: object) -> Any:
+        return await super().get(kind, self._model if kind == "llm" else wanted)
+
+    def chat(self, wanted: Any) -> Any:
+        return super().chat(self._model)
+
+
 class Conversation:
     """`async with Conversation(agent) as caller:` is one call.
 
     Speech and silence take no real time. While the agent or a tool is really at work, `listen`
     lets the clock run at its true speed. With `strict`, an `error` event fails the test.
+    With `only_chat`, `chat` also answers in place of any model that an agent or a hook names.
+    `today` is the day from which `call.ask` counts a date such as "tomorrow".
     `transfer` says how `call.transfer` goes; without it, the call cannot be transferred.
     `observers` is given the call, its clock and its sample rate. `engines` finds those that the
     call names, and is closed with it. The last three replace the stand-ins for the speech engines.
@@ -58,6 +76,7 @@ class Conversation:
         agent: Agent | App,
         *,
         chat: ChatModel | None = None,
+        only_chat: bool = False,
         llm_url: str | None = None,
         llm_model: str | None = None,
         llm_key: str | None = None,
@@ -65,6 +84,7 @@ class Conversation:
         language: str = "en",
         outbound: bool = False,
         metadata: Mapping[str, str] | None = None,
+        today: date | None = None,
         strict: bool = True,
         transfer: Outcome | None = None,
         call_id: str = "call_test",
@@ -75,7 +95,8 @@ class Conversation:
         detector: Callable[[], Detector] = AnySound,
     ) -> None:
         app = agent if isinstance(agent, App) else App(agent)
-        scripted = isinstance(getattr(app.agent, "model", None) or chat, ScriptedChat)
+        own_model = None if only_chat else getattr(app.agent, "model", None)
+        scripted = isinstance(own_model or chat, ScriptedChat)
         self._service = (
             Service("the chat service", llm_url, llm_key, llm_model) if llm_url else None
         )
@@ -83,7 +104,8 @@ class Conversation:
         # A reply begun early and dropped would use up an answer of a script.
         turns = TurnOptions(speculate=not scripted)
         call = LiveCall(call_id, app.agent, chat, metadata or {}, greeting, language)
-        call.turns, call.engines = turns, engines or call.engines
+        call.turns, call.today = turns, today or call.today
+        call.engines = _OneChat(chat) if only_chat else engines or call.engines
         self.transfers: list[Transfer] = []
         """The transfers that were tried, in order: (to, briefing)."""
         call.exchange = other = OtherParty(transfer, self.transfers) if transfer else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from datetime import date
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
@@ -12,7 +13,7 @@ from pydantic.fields import FieldInfo
 from offhook.agents.capture.choices import Choice, YesNo
 from offhook.agents.capture.kind import WHOLE, Kind
 from offhook.agents.capture.numerals import with_numerals
-from offhook.agents.capture.types import as_annotation, kind_of
+from offhook.agents.capture.types import as_annotation, as_of, kind_of
 from offhook.core.call import Expectation
 from offhook.core.errors import Failure
 from offhook.core.languages import code_of
@@ -75,6 +76,7 @@ class Answer(NamedTuple):
 class Dialogue:
     put: Callable[[str, Expectation], Awaitable[Answer]]
     language: str
+    today: date
     turns: TurnOptions
     confirm: bool | None
     attempts: int
@@ -109,13 +111,16 @@ class Dialogue:
             try:
                 return model.model_validate(values, by_name=True)
             except ValidationError as error:
+                if {each["type"] for each in error.errors()} <= {"date_past", "date_future"}:
+                    return model.model_construct(**values)  # they hold as of the call's own day
                 opening = f"Sorry. {problems(error)[0].message.rstrip('.')}. Let's start again."
         raise NoAnswer(f"the caller gave no valid answer in {self.attempts} attempts")
 
     async def _value(
         self, opening: str, question: str, annotation: Any, optional: bool = False
     ) -> Any:
-        kind, check = kind_of(annotation, question, self.language), TypeAdapter(annotation)
+        kind = kind_of(annotation, question, self.language, self.today)
+        check = TypeAdapter(as_of(self.today, annotation))
         asking = f"{opening} {question}".strip()
         for attempt in range(self.attempts):
             answer = await self._answer(asking, question, kind)

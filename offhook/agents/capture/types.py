@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import pydantic
+from pydantic_core import PydanticKnownError
 
 from offhook.agents.capture import dates, digits, letters
 from offhook.agents.capture.choices import Choice, YesNo
@@ -38,8 +39,24 @@ def as_annotation(type: Any) -> Any:
     return Annotated[str, type] if isinstance(type, Kind) else type
 
 
-def kind_of(annotation: Any, question: str, tag: str) -> Kind:
-    base, *marks = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+def as_of(today: datetime.date, annotation: Any) -> Any:
+    """Pydantic would judge a past or a future date by the machine's clock."""
+    base, *marks = _parts(annotation)
+
+    def check(day: datetime.date) -> datetime.date:
+        if base is pydantic.PastDate and day >= today:
+            raise PydanticKnownError("date_past")
+        if base is pydantic.FutureDate and day <= today:
+            raise PydanticKnownError("date_future")
+        return day
+
+    if base in (pydantic.PastDate, pydantic.FutureDate):
+        return Annotated[datetime.date, pydantic.AfterValidator(check), *marks]
+    return annotation
+
+
+def kind_of(annotation: Any, question: str, tag: str, today: datetime.date) -> Kind:
+    base, *marks = _parts(annotation)
     if marked := next((mark for mark in marks if isinstance(mark, Kind)), None):
         is_phone = isinstance(marked, digits.PhoneNumber)
         return digits.PhoneNumber(region_of(tag)) if is_phone else marked
@@ -54,13 +71,17 @@ def kind_of(annotation: Any, question: str, tag: str) -> Kind:
         tense: dates.Tense = "past" if past else "future"
         reading = language(tag).reading
         return dates.Date(
-            datetime.date.today(),
+            today,
             "birth" if named(question.lower()) == "birth" else tense,
             reading is not None and reading.day_first,
         )
     if base not in _PLAIN:
         raise Failure(f"call.ask cannot capture {getattr(base, '__name__', base)}")
     return _PLAIN[base]()
+
+
+def _parts(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
 
 
 def _name(value: object) -> str:
