@@ -30,8 +30,11 @@ class Exchange:
     answers: list[Answer] = field(default_factory=list)
     tools: list[Event] = field(default_factory=list)
     results: list[Event] = field(default_factory=list)
+    """Each has `use`, the index of its tool call among all those of the call."""
     replies: list[str] = field(default_factory=list)
     """What was heard of each."""
+    written: str = ""
+    """Those replies, with what was cut off."""
     cut: bool = False
 
     @property
@@ -54,6 +57,7 @@ class Exchanges:
         self._spoken = {each["turn"] for each in events if each.get("state") == "hearing"}
         self._turns: dict[int, Exchange] = {}
         self._requests: dict[int, Answer] = {}
+        self._tools: list[tuple[str, str]] = []  # each one's id, which may be used again, and name
         self._current = self.all[0]
         self._keys = ""
         self._resting = False
@@ -94,10 +98,12 @@ class Exchanges:
             case {"type": "response", "id": id} if id in self._requests:
                 self._requests[id].text = event.get("text", "")
                 self._requests[id].calls = event.get("tool_calls", [])
-            case {"type": "tool_call"}:
+            case {"type": "tool_call", "id": id, "name": name}:
+                self._tools.append((id, name))
                 self._current.tools.append(event)
-            case {"type": "tool_result"}:
-                self._current.results.append(event)
+            case {"type": "tool_result", "id": id, "name": name} if (id, name) in self._tools:
+                use = max(n for n, tool in enumerate(self._tools) if tool == (id, name))
+                self._current.results.append({**event, "use": use})
             case {"type": "reply", "text": heard} | {"type": "interruption", "heard": heard}:
                 self._reply(event, heard)
             case {"type": "hangup", "reason": reason}:
@@ -126,9 +132,11 @@ class Exchanges:
     def _reply(self, event: Event, heard: str) -> None:
         exchange = self._turns.get(event["turn"], self._current)
         exchange.replies.append(heard)
+        whole = heard + event.get("unheard", "")
+        exchange.written = f"{exchange.written} {whole.strip()}".strip()
         exchange.cut = event["type"] == "interruption"
         if exchange is self.all[0] and not (event["turn"] in self._answered or exchange.answers):
-            self.greeting = heard + event.get("unheard", "")
+            self.greeting = whole
 
     def _stop(self, why: str) -> None:
         self.stopped = why

@@ -7,6 +7,7 @@ import json
 import struct
 from collections import deque
 from collections.abc import Iterator
+from datetime import date, datetime
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,13 @@ def parse(line: str | bytes) -> Event:
 
 def is_chat(event: Event) -> bool:
     return event["type"] == "request" and "messages" in event
+
+
+def day_of(header: Event) -> date:
+    """The server's day. A record that lacks it is taken to be from this machine's time zone."""
+    if "today" in header:
+        return date.fromisoformat(header["today"])
+    return datetime.fromisoformat(header["started"]).astimezone().date()
 
 
 class Shortener:

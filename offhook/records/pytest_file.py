@@ -11,18 +11,19 @@ from typing import Any, NamedTuple
 from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.records.exchanges import Answer, Exchange, Exchanges
-from offhook.records.format import parse, read
+from offhook.records.format import day_of, parse, read
 
 _SLOW_MS = 800  # a tool that takes about a second is covered by a filler, but not on every run
 _WIDTH = 88
-_TAKEN = {"asyncio", "script", "caller", "heard", "answered", "play", "tool_call"}
+_TAKEN = {"asyncio", "datetime", "script", "caller", "heard", "answered", "play", "tool_call"}
 _FILE = '''\
 """A recorded call, played again. The agent and its tools really run.
 
-The script stands in for the call's chat model, but not for a `model` that the agent names itself.
+The script stands in for every chat model, but not for a speech model or a client of your own.
 """
 
 import asyncio
+import datetime
 
 {imports}
 {helper}
@@ -60,8 +61,8 @@ def pytest_file(record: Path, agent: str) -> PytestFile:
         if not any(each.heard or each.tools for each in call.all):
             why = call.stopped or "the agent said nothing"
             raise OffhookError(f"this call has no reply that a test could check: {why}")
-        body = "\n".join(_indented(_body(call, agent, header.get("metadata"))))
-    except (LookupError, TypeError, AttributeError, RecursionError):
+        body = "\n".join(_indented(_body(call, agent, header)))
+    except (LookupError, TypeError, ValueError, OverflowError, AttributeError, RecursionError):
         raise OffhookError("this record is damaged, so no test can be made of it") from None
     name = "test_" + re.sub(r"[^A-Za-z0-9]", "_", str(header.get("call")))[:64]
     parts = [_arguments(used) for each in call.all for one in each.answers for used in one.calls]
@@ -89,20 +90,26 @@ def _import(target: str) -> tuple[str, str]:
     return (f"{statement} as agent", "agent") if name in _TAKEN else (statement, name)
 
 
-def _body(call: Exchanges, agent: str, metadata: Any) -> Iterator[str]:
+def _body(call: Exchanges, agent: str, header: Event) -> Iterator[str]:
     answers = [_answer(answer) for each in call.all for answer in each.answers]
     yield from _wrapped("script = ScriptedChat(", answers, ")")
+    # An older record does not say whether its greeting was the server's or the start hook's.
+    guessed = "greeting" not in header
+    greeted = call.outbound or call.all[0].replies
+    language, day = call.language or header.get("language"), day_of(header)
     options = {
-        "greeting": call.greeting,
-        "language": call.language != "en" and call.language,
+        "only_chat": True,
+        "greeting": call.greeting if guessed else greeted and header["greeting"],
+        "language": language != "en" and language,
         "outbound": call.outbound,
-        "metadata": metadata,
+        "metadata": header.get("metadata"),
     }
     given = [f"{name}={_literal(value)}" for name, value in options.items() if value]
+    given.append(f"today=datetime.date({day.year}, {day.month}, {day.day})")
     yield from _wrapped("async with Conversation(", [agent, "chat=script", *given], ") as caller:")
     for exchange, following in zip(call.all, [*call.all[1:], None], strict=True):
         spoken_over = following is not None and following.action in ("say", "type", "press")
-        yield from _indented(_exchange(exchange, spoken_over))
+        yield from _indented(_exchange(exchange, spoken_over, guessed))
     if call.agent_hung_up:
         yield '    assert caller.call.end_reason == "agent"'
     if call.stopped:
@@ -113,9 +120,14 @@ def _body(call: Exchanges, agent: str, metadata: Any) -> Iterator[str]:
     uses = [f"({_literal(tool['name'])}, {_literal(_arguments(tool))})" for tool in tools]
     start = "assert [(use.name, use.arguments) for use in caller.tool_calls] == ["
     yield from _wrapped(start, uses, "]")
+    results = [one for each in call.all for one in each.results if one["outcome"] == "done"]
+    if results:
+        yield "# Loosen the line of any result that differs from run to run, as ids and times do."
+    for result in results:
+        yield f"assert caller.tool_calls[{result['use']}].result == {_literal(result['result'])}"
 
 
-def _exchange(exchange: Exchange, spoken_over: bool) -> Iterator[str]:
+def _exchange(exchange: Exchange, spoken_over: bool, guessed: bool) -> Iterator[str]:
     given, heard, action = _literal(exchange.given), exchange.heard, exchange.action
     turn = {"listen": "caller.listen()", "answer": "answered(caller)"}.get(action)
     if action == "answer" and exchange.given:
@@ -130,6 +142,10 @@ def _exchange(exchange: Exchange, spoken_over: bool) -> Iterator[str]:
     if action == "say" and spoken_over and not slow and (words := _cut_after(exchange)):
         yield f"await caller.speak({given})"
         turn = f"caller.listen(words={words})"
+    if action == "listen" and exchange.cut and not guessed:
+        # It is heard up to its last word, so that it is checked however early it was cut.
+        heard = exchange.written
+        turn = f"caller.listen(words={len(heard.split())})" if spoken_over else turn
     turn = turn or f"caller.{action}({given})"
 
     if slow:
@@ -137,7 +153,7 @@ def _exchange(exchange: Exchange, spoken_over: bool) -> Iterator[str]:
         checks = [f"{_literal(text)} in heard" for text in texts if text and text in heard]
     elif exchange.cut:
         checks = [f"heard.startswith({_literal(heard)})"] if heard else []
-    elif action == "listen":  # a hook may say what is taken here for the greeting
+    elif action == "listen" and guessed:  # a hook may say what is taken here for the greeting
         checks = [f"heard.endswith({_literal(heard)})"]
     else:
         checks = [f"heard == {_literal(heard)}"]

@@ -122,6 +122,8 @@ class Recording(CallObserver):
         self._sample_rate = sample_rate
         self._started = datetime.now(UTC)
         self._instructions = str(getattr(call.agent, "instructions", ""))
+        # As the server gave them, before the start hook.
+        self._greeting, self._language = getattr(call, "greeting", ""), call.language
         self._aligner = Aligner(clock, paced)
         self._lines: list[tuple[str, bool]] = []
         self._alarm = Alarm(clock, self._flush)
@@ -171,12 +173,16 @@ class Recording(CallObserver):
         self._alarm.set(None)
 
     def _begin(self) -> None:
+        greets = getattr(self._call, "greeting", "") and not self._is_paused()
         header = {
             "format": FORMAT,
             "version": VERSION,
             "call": self.id,
             "started": self._started.isoformat(timespec="milliseconds"),
             "metadata": dict(self._call.metadata),
+            "today": getattr(self._call, "today", self._started.astimezone().date()),
+            "language": self._language,
+            "greeting": self._greeting if greets else "",
         }
         folder = self._recorder.folder / f"{self._started:%Y%m%dT%H%M%SZ}-{self.id}"
         self.writer = Writer(folder, _text(header), self._sample_rate, self._instructions)

@@ -1,6 +1,7 @@
 """The agents whose calls are made into tests."""
 
 import asyncio
+import datetime
 
 import offhook
 
@@ -21,6 +22,11 @@ async def identify(call: offhook.Call) -> str:
     return await call.ask("What is your number?", offhook.Digits(4), confirm=False)
 
 
+async def pick_day(call: offhook.Call) -> str:
+    """Ask for the day of the visit."""
+    return str(await call.ask("Which day?", datetime.date))
+
+
 def take_card(call: offhook.Call) -> str:
     """Call this before asking for a card."""
     call.recording = False
@@ -37,7 +43,7 @@ def on_app(call, data):
     call.say(f"Page {data['page']} of {call.metadata['shop']}.")
 
 
-tools = [book, search, identify, take_card, finish]
+tools = [book, search, identify, pick_day, take_card, finish]
 app = offhook.App(offhook.ChatAgent("Book visits.", tools=tools), on_app=on_app)
 
 

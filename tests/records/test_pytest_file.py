@@ -2,13 +2,17 @@
 
 import ast
 import asyncio
+import datetime
+import json
 import shutil
 import sys
+import time
 from dataclasses import replace
 
 import pytest
 
-from offhook import OffhookError, ToolCall
+from offhook import ChatAgent, OffhookError, ToolCall
+from offhook.records import format
 from offhook.records.pytest_file import pytest_file
 from offhook.testing import ScriptedChat, tool_call
 from tests.records import clinic
@@ -189,13 +193,93 @@ async def test_whatever_was_said_stays_text(recorded, passing):
     assert not any(isinstance(node, ast.Raise) for node in nodes)
 
 
-async def test_a_hook_that_speaks_first(recorded, passing, monkeypatch):
-    app = replace(clinic.app, on_start=lambda call: call.say("This call is recorded."))
-    monkeypatch.setattr(clinic, "app", app)
-    async with recorded(app, chat=ScriptedChat("Hi.")) as caller:
+async def test_a_date_is_counted_from_the_day_of_the_call(recorded, passing):
+    chat = ScriptedChat(tool_call("pick_day"), "Booked.")
+    async with recorded(clinic.app, chat=chat, today=datetime.date(2024, 2, 28)) as caller:
+        await caller.say("I need a visit.")
+        await caller.say("Tomorrow.")
+        await caller.say("Yes.")
+    assert '.result == "2024-02-29"' in await passing()
+
+
+def test_a_record_without_its_day_takes_this_machines_time_zone(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "PST8")
+        time.tzset()
+        day = format.day_of(next(format.read(SAMPLE)))
+    time.tzset()
+    assert day == datetime.date(2026, 1, 1)
+
+
+async def test_a_tool_that_gives_another_result_fails_it(recorded, passing, monkeypatch):
+    def book(day: str) -> str:
+        return "CLOSED FOREVER" if day == "Monday" else f"Booked for {day}."
+
+    chat = ScriptedChat([tool_call("book", day=day) for day in ("Monday", "Friday")], "Done.")
+    async with recorded(clinic.app, chat=chat) as caller:
+        await caller.say("Monday and Friday.")
+    await passing()
+    monkeypatch.setattr(clinic, "app", ChatAgent(tools=[book]))
+    with pytest.raises(AssertionError):
+        await passing()
+
+
+async def test_a_question_that_the_caller_hung_up_on(recorded, passing):
+    async with recorded(clinic.app, chat=ScriptedChat(tool_call("identify"))) as caller:
+        await caller.say("It is me.")
+    text = await passing()
+    assert "left out" not in text and ".result" not in text
+
+
+def greet(call):
+    call.greeting = "Clinic, hello."
+
+
+@pytest.mark.parametrize("on_start", [greet, lambda call: call.say("This call is recorded.")])
+@pytest.mark.parametrize("server", ["", "Hello! How can I help?"])
+@pytest.mark.parametrize(("waits", "act"), [(True, "say"), (False, "say"), (False, "type")])
+async def test_a_hook_that_no_longer_greets_fails_it(
+    recorded, passing, monkeypatch, on_start, server, waits, act
+):
+    silent = clinic.app
+    monkeypatch.setattr(clinic, "app", replace(silent, on_start=on_start))
+    async with recorded(clinic.app, chat=ScriptedChat("Hi."), greeting=server) as caller:
+        await (caller.listen() if waits else caller.wait(0.1))
+        await getattr(caller, act)("Good morning.")
+    await passing()
+    monkeypatch.setattr(clinic, "app", silent)
+    with pytest.raises(AssertionError):
+        await passing()
+
+
+async def test_the_servers_greeting_in_a_typed_calls_language(recorded, passing):
+    options = {"greeting": "Hello! How can I help?", "language": "es"}
+    async with recorded(clinic.app, chat=ScriptedChat("Vale."), **options) as caller:
+        assert "Hola" in await caller.listen()
+        await caller.type("Una cita.")
+    assert "Hola" in await passing()
+
+
+async def test_a_record_that_lacks_the_servers_greeting(recorded, passing, tmp_path):
+    async with recorded(clinic.app, chat=ScriptedChat("Hi."), greeting="Clinic.") as caller:
         await caller.listen()
         await caller.say("Good morning.")
-    assert '"This call is recorded."' in await passing()
+    record = Opened(tmp_path)
+    header = {name: record.header[name] for name in next(format.read(SAMPLE))}
+    events = record.text.partition("\n")[2]
+    (record.path / format.TIMELINE).write_text(f"{json.dumps(header)}\n{events}")
+    assert 'greeting="Clinic."' in await passing()
+
+
+@pytest.mark.parametrize("named_by", ["agent", "hook"])
+async def test_the_script_stands_in_for_a_named_model(recorded, passing, monkeypatch, named_by):
+    async with recorded(ChatAgent(model=ScriptedChat("Hi."))) as caller:
+        await caller.say("Good morning.")
+    app = ChatAgent(model="missing:model")
+    if named_by == "hook":
+        app = replace(clinic.app, on_start=lambda call: setattr(call, "llm", "missing:model"))
+    monkeypatch.setattr(clinic, "app", app)
+    assert 'heard == "Hi."' in await passing()
 
 
 def test_the_files_name_is_plain_whatever_the_calls_id(tmp_path):
