@@ -26,6 +26,9 @@ export class Captions {
       top = list.scrollTop;
     });
     list.addEventListener("toggle", ({ target }) => this.#toggled(target), { capture: true });
+    list.addEventListener("focusin", ({ target }) => this.#entered(target));
+    list.addEventListener("focusout", ({ relatedTarget }) => this.#left(relatedTarget));
+    list.addEventListener("keydown", (press) => this.#move(press));
     new ResizeObserver(() => {
       height = list.clientHeight;
       this.follow();
@@ -70,6 +73,38 @@ export class Captions {
   /** Keeps the newest caption in view, unless the reader has scrolled back. */
   follow() {
     if (this.#following) this.#list.scrollTop = this.#list.scrollHeight;
+  }
+
+  /** Goes back to the newest caption, and follows from there. */
+  showNewest() {
+    this.#following = true;
+    this.follow();
+  }
+
+  /** Those rows in sight that can be opened. */
+  get #openable() {
+    return [...this.#list.querySelectorAll("summary")].filter((row) => row.offsetParent);
+  }
+
+  /** Tab stops at one row alone, and the arrow keys move between them. */
+  #entered(target) {
+    const stop = target === this.#list ? this.#openable.at(-1) : target;
+    for (const row of this.#list.querySelectorAll("summary")) row.tabIndex = row === stop ? 0 : -1;
+  }
+
+  /** There is no `next` when the focus goes to another window. */
+  #left(next) {
+    if (this.#list.contains(next)) return;
+    for (const row of this.#list.querySelectorAll("summary")) row.tabIndex = 0;
+    if (next) this.showNewest();
+  }
+
+  #move(press) {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[press.key];
+    if (!step || !press.target.matches("summary")) return;
+    press.preventDefault();
+    const rows = this.#openable;
+    rows[rows.indexOf(press.target) + step]?.focus();
   }
 
   /** A tool call that has been opened stays in view, whatever is said meanwhile. */

@@ -4,15 +4,9 @@ import { forHangup, forProblem } from "./advice.js";
 import { Captions } from "./captions.js";
 import { fromAddress, fromTab } from "./credential.js";
 import { Call, microphones } from "./offhook.js";
+import { STATUSES } from "./statuses.js";
 import { $, clock, element, legend } from "./widgets.js";
 
-const STATUSES = {
-  new: "Ready to call",
-  connecting: "Calling…",
-  connected: "Connected",
-  reconnecting: "Reconnecting…",
-  ended: "Call ended",
-};
 const STATES = {
   listening: "Listening",
   hearing: "You’re speaking",
@@ -184,6 +178,7 @@ function fitScreen() {
 
 function press(digit) {
   call.sendDtmf(digit);
+  captions.showNewest();
   $("digits").textContent = ($("digits").textContent + digit).slice(-18);
 }
 
@@ -265,6 +260,7 @@ $("composer").onsubmit = (event) => {
   dial(false);
   try {
     call.sendText(text);
+    captions.showNewest();
     $("text").value = "";
   } catch (error) {
     showNotice({ title: "The message was not sent", text: error.message, actions: [] });

@@ -22,6 +22,7 @@ PREFERENCES = {
     "media.navigator.permission.disabled": True,  # allows the microphone without asking
 }
 KEYS = {"Tab": "\ue004", "Enter": "\ue007", "Shift": "\ue008", "Escape": "\ue00c", "Space": " "}
+KEYS["ArrowUp"] = "\ue013"
 
 
 class Tab:

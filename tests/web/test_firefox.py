@@ -138,7 +138,8 @@ async def test_a_call_with_a_tool_by_keyboard_alone_on_a_small_phone(page, light
     await in_sight(page, ".agent", ".tool", ".lanes", "#call")
     assert await page.evaluate("transcript.scrollWidth <= transcript.clientWidth")
 
-    await tab_to(page, ".tool summary", "Shift+Tab")
+    await tab_to(page, "summary", "Shift+Tab")
+    await tab_to(page, ".tool summary", "ArrowUp")
     await page.keyboard.press("Enter")
     await in_sight(page, ".tool pre")
     assert '"19:30"\n' in await page.evaluate("document.querySelector('.tool').innerText")
@@ -164,6 +165,43 @@ async def test_a_call_with_a_tool_by_keyboard_alone_on_a_small_phone(page, light
     await until(page, "document.activeElement.hasAttribute('aria-disabled')", False)
     await page.keyboard.press("Enter")
     await emptied(server)
+
+
+@in_both
+async def test_the_keyboard_passes_the_captions_and_they_go_on_following(page, light):
+    async def send(text):
+        await page.evaluate(f"text.value = '{text}'; composer.requestSubmit()")
+        await until(page, CAPTION, f"You said {text}")
+
+    async def scroll_back():
+        await page.evaluate("""new Promise((resolve) => {
+          transcript.addEventListener("scroll", () => transcript.scrollTop || resolve());
+          transcript.scrollTop = 0;
+        })""")
+
+    await page.set_viewport_size({"width": 320, "height": 568})
+    await page.goto((await light()).url)
+    for n in range(5):
+        await send(f"turn {n}")
+    await page.evaluate("text.focus()")
+    for stop in ("#show-timeline", "summary", "#transcript", "#microphone", "#keys"):
+        await page.keyboard.press("Shift+Tab")
+        assert await page.evaluate(f"document.activeElement.matches({stop!r})")
+    for stop in ("#microphone", "#transcript", "summary"):
+        await page.keyboard.press("Tab")
+        assert await page.evaluate(f"document.activeElement.matches({stop!r})")
+    await tab_to(page, ".turn:first-child summary, .turn:nth-child(2) summary", "ArrowUp")
+    await until(page, f"{IN_SIGHT}('.agent')", False)
+    await page.keyboard.press("Tab")
+    assert await page.evaluate("document.activeElement.id") == "show-timeline"
+    await in_sight(page, ".agent")
+
+    await scroll_back()
+    await send("more")
+    await in_sight(page, ".agent")
+    await scroll_back()
+    await page.evaluate("keypad.querySelector('[value=\"5\"]').click()")
+    await in_sight(page, ".agent")
 
 
 @in_both
