@@ -141,7 +141,15 @@ class SrtpSender:
             pair.protocol.transport.sendto(datagram, pair.remote_addr)
 
 
-class _LocalProtocol(aioice.ice.StunProtocol):
+class _Protocol(aioice.ice.StunProtocol):
+    """aioice goes on repeating an unanswered request, such as a ping, after its socket closes."""
+
+    def send_stun(self, message: aioice.stun.Message, addr: tuple[str, int]) -> None:
+        if not self.transport.is_closing():
+            super().send_stun(message, addr)
+
+
+class _LocalProtocol(_Protocol):
     """A socket on one of this machine's network addresses that ignores other machines."""
 
     def __init__(self, connection: aioice.Connection) -> None:
@@ -246,7 +254,7 @@ class Peer(RTCPeerConnection):
         self, connection: aioice.Connection, component: int, host: str
     ) -> aioice.ice.StunProtocol | None:
         guarded = self._local_only and host not in _LOOPBACKS
-        make_protocol = _LocalProtocol if guarded else aioice.ice.StunProtocol
+        make_protocol = _LocalProtocol if guarded else _Protocol
         for port in random.sample(self._ports, len(self._ports)) if self._ports else [0]:
             try:
                 transport, protocol = await asyncio.get_running_loop().create_datagram_endpoint(

@@ -6,13 +6,14 @@ import itertools
 import threading
 
 import aioice.ice
+import aioice.stun
 import pytest
 from aiortc import RTCSessionDescription
 
 from offhook.client.webrtc import Caller
 from offhook.http import rate_limit
 from offhook.transports import rtc
-from tests.support.webrtc import SDP, all_ended, ask, parts, peer  # noqa: F401
+from tests.support.webrtc import SDP, all_ended, ask, cut, parts, peer, server_peer  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -75,6 +76,18 @@ async def test_an_event_sent_as_the_peer_closes_leaves_no_traceback(light, caplo
         await asyncio.sleep(0)
     gc.collect()
     assert "never retrieved" not in caplog.text
+
+
+async def test_a_ping_that_outlasts_its_peer_leaves_no_traceback(light, monkeypatch, caplog):
+    server = await light()
+    async with Caller(server.url) as caller, asyncio.timeout(20):
+        monkeypatch.setattr(aioice.stun, "RETRY_RTO", 0.01)
+        cut(server_peer(server))
+        ping = asyncio.create_task(caller._peer.ping(3600))
+        await asyncio.sleep(0)
+        await caller._peer.close()
+        await ping  # which ends with its last try
+    assert "Exception in callback" not in caplog.text
 
 
 async def test_a_caller_who_vanishes_is_dropped(light):
