@@ -7,6 +7,9 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _IN_A_NUMBER = re.compile(r"[ ().+-](?<=\d.)[ ().-]*(?=\d)|[(+]+(?=\d)")
 _DECIMAL = re.compile(r"(?<![\d.-])(\d+)\.(?=\d{1,2}(?!\d|[.-]\d))")
 _TERM = re.compile(r'["“”]([^"“”]*)["“”]?|(\S+)')
+_NATIONAL = re.compile(r"0(\d{7,})")
+_COUNTRY = r"[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|[2-9]\d\d"
+_INTERNATIONAL = re.compile(rf"(?:00|011)?({_COUNTRY})0?(\d{{7,}})")
 _EXCERPT = 120  # characters
 
 
@@ -14,6 +17,17 @@ def fold(text: str) -> str:
     """Without case, accents, or the punctuation of a phone number. Lines stay as they are."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold().replace("’", "'")
     return _IN_A_NUMBER.sub("", _DECIMAL.sub("\\1\u00b7", plain))
+
+
+def _find(term: str, folded: str) -> int:
+    """Like `str.find`, but a phone number may have or lack its country's code and its zeros."""
+    at = folded.find(term)
+    if at < 0 and (number := _NATIONAL.fullmatch(term)):
+        at = folded.find(number[1])
+    if at < 0 and (number := _INTERNATIONAL.fullmatch(term)) and number[2] in folded:
+        found = re.search(rf"(?:{number[1]}|(?<!\d))0?{number[2]}", folded)
+        at = found.start() if found else -1
+    return at
 
 
 class Search:
@@ -29,7 +43,8 @@ class Search:
 
     def matches(self, folded: str, tools: set[str]) -> bool:
         """Digits with spaces between them may be one number or several."""
-        found = any(all(word in folded for word in words) for words in (self._words, self._apart))
+        readings = self._words, self._apart
+        found = any(all(_find(word, folded) >= 0 for word in words) for words in readings)
         return found and all(
             any(tool.startswith(wanted) for tool in tools) for wanted in self._tools
         )
@@ -37,7 +52,7 @@ class Search:
     def excerpt(self, text: str, folded: str) -> str | None:
         """The part of a matching text in which the first of the terms stands."""
         terms = [*self._words, *filter(None, self._tools)]
-        if not terms or (at := folded.find(terms[0])) < 0:
+        if not terms or (at := _find(terms[0], folded)) < 0:
             return None
         line = text.split("\n")[folded.count("\n", 0, at)]
         start = max(0, at - folded.rfind("\n", 0, at) - _EXCERPT // 3)
