@@ -15,3 +15,17 @@ declare global {
     "offhook-call": CustomEvent<Call>;
   }
 }
+
+// @ts-ignore: a project may lack React's types, which is also why none is named here.
+declare module "react" {
+  namespace JSX {
+    interface IntrinsicElements {
+      "offhook-button": (this extends { span: infer Common } ? Common : unknown) & {
+        url?: string;
+        "token-url"?: string;
+        label?: string;
+        floating?: boolean;
+      };
+    }
+  }
+}

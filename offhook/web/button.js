@@ -1,14 +1,9 @@
 // A call button for any site: <offhook-button>, or this file's own <script type="module"> tag.
 
 import { Call } from "./offhook.js";
+import { STATUSES } from "./statuses.js";
 
 const SETTLE_MS = 500; // in which a second press is ignored, so a double click undoes nothing
-const STATUSES = {
-  connecting: "Connecting…",
-  connected: "Connected",
-  reconnecting: "Reconnecting…",
-  ended: "Call ended",
-};
 const NO_MICROPHONE = "No microphone can be used.";
 const PROBLEMS = {
   "microphone-denied": "The microphone is blocked. Allow it for this site, and call again.",

@@ -71,6 +71,18 @@ call.connect({ tokne: "" });
 // @ts-expect-error
 call.status = "ended";
 """
+BUTTON = """
+import { useRef } from "react";
+import type { CallButton } from "offhook/button";
+import "offhook/button";
+
+export function Shop() {
+  const ref = useRef<CallButton>(null);
+  return <offhook-button token-url="/token" label="Hi" floating className="a" ref={ref} key="a" />;
+}
+// @ts-expect-error
+<offhook-button label={1} />;
+"""
 MEMBERS = """
 import { Call } from "offhook";
 import "offhook/button";
@@ -103,6 +115,7 @@ def project(tmp_path_factory):
     (project / "package.json").write_text('{"private": true, "type": "module"}')
     (project / "app.tsx").write_text(APP)
     (project / "uses.ts").write_text(USES)
+    (project / "shop.tsx").write_text(BUTTON)
     flags = "--install-links --ignore-scripts --no-audit --no-fund --prefer-offline"
     run(project, "npm", "install", *flags.split(), ROOT / "offhook" / "web", *TOOLS.split())
     return project
@@ -111,15 +124,24 @@ def project(tmp_path_factory):
 def test_the_archive_holds_the_client_alone_and_has_the_projects_version(tmp_path):
     (packed,) = json.loads(run(tmp_path, "npm", "pack", "--json", ROOT / "offhook" / "web"))
     modules = {name + kind for name in ("offhook", "react", "button") for kind in (".js", ".d.ts")}
-    assert {file["path"] for file in packed["files"]} == {"package.json", *modules}
+    assert {file["path"] for file in packed["files"]} == {"package.json", "statuses.js", *modules}
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert (tmp_path / f"offhook-{version}.tgz").exists()
 
 
 @pytest.mark.parametrize("resolution", ["bundler", "nodenext"])
 def test_the_types_take_right_uses_and_refuse_wrong_ones(project, resolution):
-    (project / "both.ts").write_text('import "./app.js";\nimport "./uses.js";\n')
+    (project / "both.ts").write_text('import "./app.js";\nimport "./uses.js";\nimport "./shop.js";')
     check_types(project, "both.ts", resolution)
+
+
+@pytest.mark.parametrize("packages", [["offhook"], ["offhook", "react"]])
+def test_the_buttons_types_need_none_of_reacts(project, tmp_path, packages):
+    for name in packages:
+        shutil.copytree(project / "node_modules" / name, tmp_path / "node_modules" / name)
+    (tmp_path / "node_modules/.bin").symlink_to(project / "node_modules/.bin")
+    (tmp_path / "uses.ts").write_text(USES)
+    check_types(tmp_path, "uses.ts")
 
 
 def test_it_renders_on_a_server_and_the_types_name_every_member(project):
