@@ -32,7 +32,13 @@ const IGNORED = {
   cleared: "the call had moved on",
   hanging_up: "the call was ending",
 };
-const OUTCOMES = { error: "failed", timeout: "timed out", late: "late", unknown: "no such tool" };
+const OUTCOMES = {
+  error: "failed",
+  abandoned: "abandoned",
+  timeout: "timed out",
+  late: "late",
+  unknown: "no such tool",
+};
 
 /** The line for an `ignored` event. `words` are what the recogniser had made of the sound. */
 export function ignoredLine({ reason }, words) {

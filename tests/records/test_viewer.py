@@ -7,6 +7,7 @@ import re
 import shutil
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 from aiohttp.test_utils import TestServer
@@ -30,6 +31,7 @@ from tests.support.records import (
     until,
 )
 
+RECORDS = Path(__file__).parents[2] / "docs/records.md"
 MARKUP = '<img src=x onerror="alert(1)">'
 # Keeps the texts of the last drawing of the waveform, each with its share of the way along.
 DRAWN = """
@@ -349,6 +351,13 @@ async def test_events_are_in_plain_words_and_a_transfer_links_to_its_leg(tmp_pat
         },
         "Turn ended: constructor": {"type": "turn_end", "reason": "constructor"},
         "Ignored a sound: it held no words": {"type": "ignored", "reason": "no_words"},
+        "The reply had a gap of 80 ms, waiting for a tool": {
+            "type": "underrun",
+            "ms": 80,
+            "cause": "tool",
+        },
+        "The voice failed, and its fallback took over": {"type": "failover", "engine": "voice"},
+        'The client sent data: {"n":1}': {"type": "app", "from": "client", "data": {"n": 1}},
         'later {"n":1}': {"type": "later", "n": 1},
         "Transfer: the calls are joined · call_b": {
             "type": "transfer",
@@ -364,6 +373,32 @@ async def test_events_are_in_plain_words_and_a_transfer_links_to_its_leg(tmp_pat
     copy(tmp_path, "20260101T000009Z-call_b", "call_sample", "call_b")
     await expect(page.locator(".bubble.caller")).to_have_text("Un café?")
     await expect(page.locator("[aria-current=true]")).to_contain_text("call_b")
+
+
+def test_every_type_of_event_has_its_words():
+    package = Path(format.__file__).parents[1]
+    source = "".join(path.read_text() for path in package.rglob("*.py"))
+    noted = set(re.findall(r'\b(?:note|emit|_add)\((?:\{"type": )?"(\w+)"', source))
+    documented = re.findall(r"(?m)^\| (`.*?) \|.*\|.*\|$", RECORDS.read_text())
+    types = noted | set(re.findall(r"\w+", " ".join(documented)))
+    assert {"underrun", "failover", "audio_full", "turn_end"} <= types
+    notes, log = ((package / "records/web" / name).read_text() for name in ("notes.js", "log.js"))
+    worded = re.findall(r"(?m)^  (\w+): \(", notes) + re.findall(r'type === "(\w+)"', log)
+    assert types - set(worded) == {"begun", "end"}  # which get no row
+
+
+@needs_chromium
+async def test_a_tool_that_crashed_is_a_failure_and_an_abandoned_one_is_none(tmp_path, url, page):
+    tool, events = {"t": 1, "id": "a", "name": "book"}, []
+    for outcome, crashed in (("abandoned", False), ("error", True), ("error", False)):
+        facts = {"result": "", "outcome": outcome, "crashed": crashed, "ms": 1}
+        events.append({"type": "tool_call", **tool, "arguments": "{}"})
+        events.append({"type": "tool_result", **tool, **facts})
+    rewrite(copy(tmp_path, "a"), *events, ended())
+    await page.goto(url)
+    await expect(page.locator("summary.warn")).to_contain_text(["error", "error"])
+    await expect(page.locator("summary:not(.warn)")).to_contain_text("abandoned")
+    await expect(page.locator("#facts")).to_contain_text("2 failures")
 
 
 @needs_chromium

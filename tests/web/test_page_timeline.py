@@ -82,6 +82,17 @@ async def test_a_tool_that_outlasts_the_call_stops_counting(light, visit):
     done.set()
 
 
+async def test_an_abandoned_tool_has_not_failed(light, visit):
+    page = await visit((await light()).url)
+    tool = {"type": "step", "turn": 1, "stage": "tool", "name": "book", "at_ms": 0, "ms": 5}
+    outcomes = ["done", "abandoned", "error"]
+    await page.evaluate(SHOW, [{**tool, "id": each, "outcome": each} for each in outcomes])
+    rows = page.locator(".took")
+    await expect(rows).to_have_text(["5 ms", "5 ms, abandoned", "5 ms, failed"])
+    colours = await rows.evaluate_all("(rows) => rows.map((row) => getComputedStyle(row).color)")
+    assert colours[0] == colours[1] != colours[2]
+
+
 @pytest.mark.parametrize("key", [KEY, None])
 async def test_a_visitors_timeline_is_off_and_names_no_tool(light, visit, http, key):
     server = await light(clerk(), api_key=key)

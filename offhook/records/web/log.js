@@ -137,7 +137,7 @@ export class Log {
     const outcome = event.outcome === "done" ? "" : `, ${event.outcome}`;
     call.summary.firstChild.after(` ${event.ms} ms${outcome}`);
     call.summary.append(answer(event));
-    call.summary.classList.toggle("warn", !["done", "cancelled"].includes(event.outcome));
+    call.summary.classList.toggle("warn", !["done", "cancelled", "abandoned"].includes(event.outcome));
     call.parts.push(index);
     call.fill();
   }

@@ -41,6 +41,7 @@ const IGNORED = {
   cleared: "the caller’s input was cleared",
   hanging_up: "the call was ending",
 };
+const WAITED_FOR = { voice: "the voice", tool: "a tool", agent: "the agent’s words" };
 
 /** A value from a later release is shown as it is. */
 const named = (table, value) => (Object.hasOwn(table, value) ? table[value] : String(value));
@@ -55,6 +56,10 @@ const WORDS = {
   takeover: ({ active }) => (active ? "A backend took the call over" : "The backend gave the call back"),
   dtmf: ({ from, digit }) => `The ${from === "agent" ? "agent" : "caller"} pressed ${digit}`,
   failure: ({ source, cause, detail }) => `The ${source} failed: ${detail || cause}`,
+  failover: ({ engine }) => `The ${engine} failed, and its fallback took over`,
+  underrun: (gap) => `The reply had a gap of ${ms(gap.ms)}, waiting for ${named(WAITED_FOR, gap.cause)}`,
+  audio_full: () => "The audio file is full, so the rest of the call has no sound",
+  app: ({ from, data }) => `The ${from === "client" ? "client" : "agent"} sent data: ${JSON.stringify(data)}`,
   error: ({ message }) => `The client was told: ${message}`,
   wasted: () => "A reply that was begun early was thrown away",
   ignored: ({ reason }) => `Ignored a sound: ${named(IGNORED, reason)}`,
@@ -68,7 +73,7 @@ export function note(event) {
   const { t, type, ahead, ...facts } = event;
   const raw = () => `${type} ${Object.keys(facts).length ? JSON.stringify(facts) : ""}`;
   const bad =
-    ["error", "failure", "underrun", "audio_full"].includes(type) ||
+    ["error", "failure", "failover", "underrun", "audio_full"].includes(type) ||
     ["busy", "no_answer", "failed"].includes(event.status);
   const line = element("p", bad ? "note warn" : "note", Object.hasOwn(WORDS, type) ? WORDS[type](event) : raw());
   if (type === "transfer" && event.leg) {
