@@ -41,8 +41,11 @@ async def create(host: CallHost, dial: Handler, request: web.Request) -> web.Str
 
 
 async def hang_up(host: CallHost, status: int, request: web.Request) -> web.Response:
-    by_caller = access.GRANT in request or request.query.get("by") == "caller"
-    host.find(request.match_info["id"]).end("caller" if by_caller else "api")
+    if request.query.get("by") == "caller":
+        with suppress(Refusal):  # its connection, which it closes at once, may have ended the call
+            host.find(request.match_info["id"]).end("caller")
+    else:
+        host.find(request.match_info["id"]).end("caller" if access.GRANT in request else "api")
     return web.Response(status=status)
 
 

@@ -265,6 +265,7 @@ async def test_a_backend_lists_watches_speaks_and_hangs_up(light, http):
         assert (await http.delete(url)).status == 204
         assert "(api)" in await caller.closed()
         assert (await http.delete(url)).status == 404
+        assert (await http.delete(f"{url}?by=caller")).status == 204
     events = [json.loads(line[5:]) for line in (await stream.text()).split("\n\n") if line]
     assert events == caller.events[-len(events) :] and len(events) > 8
 

@@ -53,6 +53,22 @@ async def assert_ended_with_its_captions(page):
     await expect(page.locator(".agent .heard")).to_have_text("You said hello")
 
 
+@pytest.mark.parametrize("by", ["caller", "agent"])
+async def test_a_hang_up_is_not_refused_when_the_call_has_already_gone(light, visit, by):
+    async def late(route):
+        await emptied(server)
+        await route.continue_()
+
+    page = await answered_call(visit, server := await light())
+    await page.route("**/v1/calls/*", late)
+    async with page.expect_response(lambda reply: reply.request.method == "DELETE") as deleted:
+        if by == "caller":
+            await press(page, "Hang up")
+        else:
+            only_call(server).end("agent")
+    assert (await deleted.value).status == 204
+
+
 async def test_a_message_sent_on_a_dying_line_comes_back(light, visit):
     server = await light()
     page = await answered_call(visit, server)
