@@ -15,7 +15,6 @@ from offhook.core.chat import ChatModel
 from offhook.core.clock import Clock
 from offhook.core.destinations import AllowList
 from offhook.core.errors import describe
-from offhook.core.languages import language
 from offhook.core.observer import CallObserver
 from offhook.core.settings import Settings
 from offhook.evals import roles
@@ -46,7 +45,7 @@ class Setup:
 class Play:
     def __init__(self, setup: Setup, scenario: Scenario, replay: Replay | None) -> None:
         self._setup, self._scenario, self._replay = setup, scenario, replay
-        self._transcript = Transcript(self._filler)
+        self._transcript = Transcript(lambda: self._caller.session.filler)
         self._lines = self._transcript.lines
         self._checks: list[Check] = []
         self._since = 0  # the first line since the caller last did something
@@ -85,6 +84,7 @@ class Play:
             "language": scenario.language or (replay and replay.language) or settings.language,
             "metadata": (replay.metadata if replay else {}) | scenario.metadata,
             "outbound": scenario.outbound or bool(replay and replay.outbound),
+            "today": replay and replay.today,
             "transfer": scenario.transfer,
             "observers": self._observers,
             "strict": False,
@@ -98,10 +98,6 @@ class Play:
         if isinstance(other := caller.session.call.exchange, OtherParty):
             other.allowed = AllowList(settings.dial_allow)
         return caller
-
-    def _filler(self) -> str:
-        own = self._caller.session._tools.filler
-        return language(self._caller.call.language).talk.filler if own is None else own
 
     def _observers(self, call: Call, clock: Clock, rate: int) -> Iterator[CallObserver]:
         yield self._transcript

@@ -3,6 +3,7 @@
 import wave
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from offhook.core.audio import Samples
@@ -23,6 +24,8 @@ _LEAD = 0.5  # seconds of a turn that may come before it is noticed
 @dataclass
 class Replay:
     metadata: dict[str, str]
+    today: date
+    """The day of the call, from which its "tomorrow" counts."""
     outbound: bool = False
     language: str = ""
     steps: list[Step] = field(default_factory=list)
@@ -66,7 +69,8 @@ def read(record: Path, audio: bool) -> Replay:
     """It stops at the first pause, since what the caller said in that is not known."""
     try:
         header, *events = format.read(record)
-        replay = Replay(header.get("metadata", {}), any(e["type"] == "dial" for e in events))
+        outbound = any(event["type"] == "dial" for event in events)
+        replay = Replay(header.get("metadata", {}), format.day_of(header), outbound)
         replay.language = Exchanges(events).language
         spans = _follow(replay, events)
         if not replay.steps:

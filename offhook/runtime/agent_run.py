@@ -9,7 +9,6 @@ from offhook.core.call import ToolRound, is_speculative
 from offhook.core.clock import Alarm
 from offhook.core.coroutines import only
 from offhook.core.errors import Failure
-from offhook.core.languages import language
 from offhook.core.speech_model import Voiced
 from offhook.runtime.reply import Reply, ReplyContext
 
@@ -113,8 +112,7 @@ class AgentRun:
         await self._attached.wait()
 
     async def _with_filler(self, waiting: Awaitable[object]) -> None:
-        filler, clock = self._context.tools.filler, self._context.clock
-        phrase = language(self._call.language).talk.filler if filler is None else filler
+        phrase, clock = self._context.tools.filler(self._call.language), self._context.clock
         quiet = self.reply
 
         def fill() -> None:

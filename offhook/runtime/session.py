@@ -273,6 +273,11 @@ class Session:
         return bool(self._hooks.waiting) or (waiting and self.state in ("thinking", "speaking"))
 
     @property
+    def filler(self) -> str:
+        """The phrase that covers a slow tool at present."""
+        return self._tools.filler(self.call.language)
+
+    @property
     def current_reply(self) -> ReplyView | None:
         """The reply on whose behalf the present code, an agent or a tool, is running."""
         return calling_reply()

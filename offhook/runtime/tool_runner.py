@@ -13,6 +13,7 @@ from offhook.core.chat import Message, ToolCall
 from offhook.core.clock import Alarm, Clock, sleep_until
 from offhook.core.coroutines import first
 from offhook.core.errors import OffhookError, describe
+from offhook.core.languages import language
 from offhook.core.observer import current_call, note, on_behalf_of
 from offhook.core.validation import read_json
 from offhook.runtime.tasks import Tasks
@@ -55,8 +56,7 @@ class ToolRunner:
         occupied: Callable[[], bool],
         on_news: Callable[[str], None],
     ) -> None:
-        self.filler: str | None = None
-        """That of the latest round."""
+        self._filler: str | None = None
         self._clock = clock
         self._tasks = tasks
         self._occupied = occupied
@@ -78,13 +78,17 @@ class ToolRunner:
     def _due(self) -> list[_Job]:
         return [job for job in self._jobs.values() if not job.answered.done()]
 
+    def filler(self, tag: str) -> str:
+        """What covers the latest round if it is slow, in a call of this language."""
+        return language(tag).talk.filler if self._filler is None else self._filler
+
     def start(self, tools: ToolRound) -> Awaitable[None]:
         """Run the calls side by side, and return a wait that can be cancelled without them.
 
         Each has exactly one result message, whatever happens. A call that an earlier reply has
         made, and that is still due, is not made twice.
         """
-        self.filler = tools.filler
+        self._filler = tools.filler
         earlier, jobs = self._due, []
         for call, result in zip(tools.calls, tools.results, strict=True):
             if job := next((job for job in earlier if _same(job.call, call)), None):

@@ -104,3 +104,7 @@ clumsy = offhook.ChatAgent(tools=[crash, abort, dawdle, decline], tool_timeout=1
 patient = offhook.ChatAgent(tools=[linger])
 casual = offhook.ChatAgent(tools=[linger], filler="Hang on.")
 hooked = offhook.App(parrot, on_start=on_start, on_app=on_app)
+
+
+async def diary(call, said):
+    yield str(await call.ask("Which day?", datetime.date))

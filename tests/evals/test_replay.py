@@ -1,6 +1,7 @@
 """Calls by audio, and records that are played again."""
 
 import json
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -136,3 +137,12 @@ async def test_a_replay_is_in_the_record_s_language(run, record):
     assert (await run(folder, agent="linguist")).said("agent") == ["es"]
     text = f"scenarios: [{{name: A, replay: {folder}, language: fr}}]"
     assert (await run(text, agent="linguist")).said("agent") == ["fr"]
+
+
+async def test_a_replay_is_on_the_record_s_day(run, record):
+    async def talk(caller):
+        for said in "Hello.", "Tomorrow.":
+            await caller.say(said)
+
+    folder = await record(agents.diary, talk, today=date(2001, 5, 10))
+    assert "May 11, 2001" in (await run(folder, agent="diary")).said("agent")[-1]
