@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from offhook.agents.capture.choices import Choice, YesNo
 from offhook.agents.capture.kind import WHOLE, Kind
 from offhook.agents.capture.numerals import with_numerals
-from offhook.agents.capture.types import as_annotation, as_of, kind_of
+from offhook.agents.capture.types import as_annotation, as_of, filled, kind_of
 from offhook.core.call import Expectation
 from offhook.core.errors import Failure
 from offhook.core.languages import code_of
@@ -109,10 +109,8 @@ class Dialogue:
                     values |= {name: None} if field.is_required() else {}
                 opening = ""
             try:
-                return model.model_validate(values, by_name=True)
+                return filled(model, values)
             except ValidationError as error:
-                if {each["type"] for each in error.errors()} <= {"date_past", "date_future"}:
-                    return model.model_construct(**values)  # they hold as of the call's own day
                 opening = f"Sorry. {problems(error)[0].message.rstrip('.')}. Let's start again."
         raise NoAnswer(f"the caller gave no valid answer in {self.attempts} attempts")
 

@@ -20,6 +20,7 @@ PhoneNumber = Annotated[str, digits.PhoneNumber()]
 Spelling = Annotated[str, letters.Spelling()]
 Email = Annotated[str, letters.Email()]
 
+_TENSE_ERRORS = ("date_past", "date_future")
 _PLAIN: dict[Any, type[Kind]] = {
     str: Kind,
     bool: YesNo,
@@ -53,6 +54,19 @@ def as_of(today: datetime.date, annotation: Any) -> Any:
     if base in (pydantic.PastDate, pydantic.FutureDate):
         return Annotated[datetime.date, pydantic.AfterValidator(check), *marks]
     return annotation
+
+
+def filled(model: type[pydantic.BaseModel], values: dict[str, Any]) -> pydantic.BaseModel:
+    """Validates all but whether its dates are past or future, which `as_of` has judged."""
+    try:
+        return model.model_validate(values, by_name=True)
+    except pydantic.ValidationError as error:
+        dated = [each["loc"] for each in error.errors() if each["type"] in _TENSE_ERRORS]
+        if not dated:
+            raise
+    plain: dict[str, Any] = {str(place[0]): datetime.date for place in dated}
+    lenient = pydantic.create_model(model.__name__, __base__=model, **plain)
+    return model.model_construct(**dict(lenient.model_validate(values, by_name=True)))
 
 
 def kind_of(annotation: Any, question: str, tag: str, today: datetime.date) -> Kind:
