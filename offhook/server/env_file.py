@@ -9,6 +9,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.settings import Settings
 
 _PREFIX = "OFFHOOK_"
+_KNOWN = (*Settings.model_fields, "url")  # the last is the server that `dial` asks
 
 
 def load() -> None:
@@ -28,8 +29,8 @@ def load() -> None:
 def _check(name: str) -> None:
     """A misspelt setting would leave its default in force. Any other name may be the agent's."""
     setting = name.upper().removeprefix(_PREFIX).lower()
-    if not name.upper().startswith(_PREFIX) or setting in Settings.model_fields:
+    if not name.upper().startswith(_PREFIX) or setting in _KNOWN:
         return
-    if like := difflib.get_close_matches(setting, Settings.model_fields, 1, 0.8):
+    if like := difflib.get_close_matches(setting, _KNOWN, 1, 0.8):
         raise OffhookError(f"{name} in .env is no setting; is it {_PREFIX}{like[0].upper()}?")
     print(f"offhook: {name} in .env is not one of offhook's settings", file=sys.stderr)

@@ -58,6 +58,11 @@ async def test_a_name_that_is_no_setting_is_pointed_out(tmp_path, name, status, 
     assert done.status == status and name in done.err and said in done.err
 
 
+async def test_the_address_for_dialling_is_no_mistake(tmp_path):
+    (tmp_path / ".env").write_text("OFFHOOK_URL=http://127.0.0.1:8000")
+    assert not (await offhook(tmp_path, "new", "shop")).err
+
+
 async def test_a_virtual_environment_of_that_name_is_passed_over(tmp_path):
     (tmp_path / ".env").mkdir()
     assert (await offhook(tmp_path, "new", "shop")).status == 0
