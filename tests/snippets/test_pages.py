@@ -20,17 +20,12 @@ import yaml
 import offhook
 from offhook.commands.main import _parser
 from offhook.core.settings import Settings
-from tests.snippets.blocks import ADDRESS, PAGES, ROOT, blocks, commands, everywhere, save_files
+from tests.snippets.blocks import ADDRESS, PAGES, blocks, commands, everywhere, save_files
 from tests.support.light import parrot
 
-FRAMEWORKS = ROOT / ".venv/frameworks/bin/python"
 OTHER_VARIABLES = {"OFFHOOK_URL"}  # not settings of a server
-PLAIN = {"", "text", "promql"}  # output, diagrams and queries
+PLAIN = {"", "text"}  # output and diagrams
 SCRIPTS = ("js", "jsx", "ts", "tsx")
-
-
-def needs_frameworks(block):
-    return re.search(r"(?m)^(from|import) (pipecat|livekit)", block.text)
 
 
 def check_settings(agent=None, *, recogniser=None, synthesizer=None, chat=None, **settings):
@@ -58,7 +53,7 @@ async def execute(block, text, names):
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 async def test_python_runs(page, folder, serve, loopback_only, monkeypatch):
-    own = [block for block in blocks(page, "python") if not needs_frameworks(block)]
+    own = blocks(page, "python")
     if any("fastapi" in block.text for block in own):
         pytest.importorskip("fastapi")
     address = ADDRESS
@@ -79,16 +74,6 @@ async def test_python_runs(page, folder, serve, loopback_only, monkeypatch):
         await execute(block, block.text.replace(ADDRESS, address), vars(module))
     defined = set(re.findall(r"(?m)^(?:async def|def|class) (\w+)", "".join(b.text for b in own)))
     assert defined <= vars(module).keys()
-
-
-@pytest.mark.parametrize("block", list(filter(needs_frameworks, everywhere("python"))), ids=str)
-async def test_python_for_other_frameworks_runs(block, light):
-    if not FRAMEWORKS.exists():
-        pytest.skip("needs `make frameworks`")
-    address = (await light()).url.removeprefix("http://").rstrip("/")
-    command = [FRAMEWORKS, "-c", block.text.replace(ADDRESS, address)]
-    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("block", everywhere("sh"), ids=str)
@@ -141,6 +126,18 @@ def test_data_loads(block):
     assert loaded and isinstance(loaded, dict | list)
 
 
+@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool on PATH")
+def test_prometheus_takes_the_queries_and_the_configuration(tmp_path):
+    rules = [{"record": "example", "expr": block.text} for block in everywhere("promql")]
+    (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
+    (config,) = (block for block in everywhere("yaml") if "scrape_configs" in block.text)
+    (tmp_path / "config").write_text(config.text)
+    for words in ["rules", "rules"], ["config", "--syntax-only", "config"]:
+        done = subprocess.run(["promtool", "check", *words], cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert rules
+
+
 def script_errors(text, language, folder):
     """Node checks plain JavaScript, and esbuild the languages that must be compiled."""
     (path := folder / f"snippet.{'mjs' if language == 'js' else language}").write_text(text)
@@ -183,5 +180,5 @@ def test_html_closes_its_tags_and_its_scripts_parse(block, tmp_path):
 
 
 def test_no_block_is_in_a_language_that_nothing_checks():
-    known = {"python", "sh", "html", *LOADERS, *SCRIPTS, *PLAIN}
+    known = {"python", "sh", "html", "promql", *LOADERS, *SCRIPTS, *PLAIN}
     assert not [str(block) for block in everywhere() if block.language not in known]
