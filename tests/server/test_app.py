@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-import re
 import signal
 import threading
 from contextlib import AsyncExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
@@ -68,14 +66,11 @@ def mount(host):
     return mount
 
 
-async def test_the_manuals_snippet_takes_a_spoken_call(host, http, say, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/server.md").read_text()
+async def test_it_takes_a_spoken_call_with_the_embedded_models(host, say, monkeypatch):
     monkeypatch.setenv("OFFHOOK_STT_MODEL", "openai/whisper-tiny")
-    monkeypatch.setenv("OFFHOOK_GREETING", "")
-    names = {"__name__": "snippet"}
-    exec(re.search(r"(?s)```python\n(.*?)```", manual)[1], names)
-    site = await host(names["app"], "/voice")
-    assert await (await http.get(site.root)).text() == "My site"
+    app = web.Application()
+    app.add_subapp("/voice", offhook.create_app(parrot, greeting=""))
+    site = await host(app, "/voice")
     async with Caller(site.url) as caller:
         await caller.play(await say("Can you tell me about tomorrow morning?", rate=48000))
         assert "tomorrow morning" in (await caller.next("reply"))["text"].lower()

@@ -13,9 +13,9 @@ from aiohttp.test_utils import TestServer
 from offhook.client.webrtc import Caller
 from offhook.evals import loading, scenarios
 from offhook.server.engine_loader import Engines
-from offhook.testing import Conversation, ScriptedChat, tool_call
+from offhook.testing import Conversation, ScriptedCaller, ScriptedChat, tool_call
 from offhook.testing.speech import AnySound, ToldRecogniser, ToneVoice
-from tests.snippets.blocks import ADDRESS, ROOT, save_files
+from tests.snippets.blocks import ADDRESS, ROOT, blocks, commands, save_files
 from tests.support.sip import Phone
 
 KEY = "k" * 32
@@ -35,6 +35,18 @@ def test_the_receptionists_tests_pass_with_plain_pytest(recipe):
     command = [sys.executable, "-m", "pytest", "-p", "no:asyncio"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "2 passed" in done.stdout, done.stdout
+
+
+async def test_the_receptionist_takes_the_page_s_spoken_booking(recipe):
+    page = blocks(ROOT / "docs/recipes.md", "sh")
+    *says, call = commands(next(block for block in page if "offhook say" in block.text))
+    lines = {words[-1]: words[2] for words in says}
+    chat = ScriptedChat(tool_call("book_visit"), "You are booked.")
+    async with ScriptedCaller(recipe("receptionist").app, chat=chat, codec="l16-16k") as caller:
+        await caller.listen()
+        heard = [await caller.say(lines[clip]) for clip in call[3:]]
+    assert heard[-1] == "You are booked."
+    assert caller.call.state["visit"]["phone"] == "4155550123"
 
 
 async def test_the_receptionist_says_so_when_the_desk_is_busy(recipe):
