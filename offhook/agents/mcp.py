@@ -24,10 +24,13 @@ _NO_SESSION = re.compile(r"Bad Request: (No valid session ID|Server not initiali
 
 
 class MCPTools:
-    """Put one among a `ChatAgent`'s tools. All calls share its connection.
+    """Put one among a `ChatAgent`'s tools.
+
+    All calls share its connection.
 
     `server` is a URL, a command as a list of words, or anything else that `mcp.Client` takes.
-    `only` names the tools to offer. After a failure, the next use connects again.
+    `only` names the tools to offer. After a failure, the next use connects again. A request whose
+    connection broke is not sent again, since the tool may have acted.
     """
 
     def __init__(self, server: Any, *, only: Collection[str] | None = None) -> None:

@@ -122,9 +122,15 @@ class Call(Protocol):
     answered_by: AnsweredBy | None
     """Who answered an outbound call, once that is known."""
     voicemail: str | None
-    """Said after the beep if a voicemail answers. Without it, the call just ends."""
+    """Said after the beep if a voicemail answers.
+
+    Without it, the call just ends.
+    """
     recording: bool
-    """False pauses the call's record at once. True resumes it once the turn in progress is over."""
+    """False pauses the call's record, and True resumes it.
+
+    It pauses at once, and resumes once the turn in progress is over.
+    """
 
     def say(self, text: str | AsyncIterable[str], *, interruptible: bool = True) -> None:
         """Speak: from an agent or its tool as part of the reply, else once nobody is speaking."""

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
-    """An engine's `capabilities` attribute. It sets the fields of its own kind."""
+    """An engine's `capabilities` attribute.
+
+    It sets the fields of its own kind. An engine gains its fallback's `partials`, `end_of_turn`,
+    `alternatives` and `tools`.
+    """
 
     partials: bool = False
     """A recogniser may yield `partial` transcripts, or a transcriber is cheap enough for them."""

@@ -72,7 +72,14 @@ class Tokens:
 
 
 class ChatModel(Protocol):
-    """The interface of a chat model. It may also have `capabilities`."""
+    """The interface of a chat model.
+
+    It may also have `capabilities`, and one from a factory may have two more methods.
+    `async warm(openings)` is called last at start-up, with a pair of instructions and tools for
+    each agent that uses the model. `async read_ahead(messages, tools)` is called while the last
+    message is still being spoken. It is cancelled at the next words or pause, and its errors are
+    ignored.
+    """
 
     def stream(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = ()

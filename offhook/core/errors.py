@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 
 class OffhookError(Exception):
-    """A failure whose message, one line, names the cause. It is shown without a traceback.
+    """A failure whose message, one line, names the cause.
+
+    It is shown without a traceback.
 
     The message may quote anyone, so a log shows it only with --log-content. Raise a
     `BackendError`, or within offhook any `Failure`, where an operator should always see the cause.

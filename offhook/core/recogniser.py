@@ -12,7 +12,10 @@ Expected = Literal["yes_no", "digits", "letters"]
 
 @dataclass
 class RecogniserOptions:
-    """Belongs to the call and may change during it, so read it at each use."""
+    """What a `Recogniser` should listen for.
+
+    It belongs to the call and may change during it, so read it at each use.
+    """
 
     language: str | None = "en"
     """An ISO 639-1 code, or None to detect it."""
@@ -30,10 +33,10 @@ class RecogniserOptions:
 
 @dataclass(frozen=True)
 class Transcript:
-    """All the words of the current turn so far. Each transcript replaces the one before.
+    """All the words of the current turn so far.
 
-    A `partial` may come at any time, a `final` answers a flush, and an `end_of_turn` says that
-    the recogniser itself judges the caller to have finished.
+    Each transcript replaces the one before. A `partial` may come at any time, a `final` answers a
+    flush, and an `end_of_turn` says that the recogniser itself judges the caller to have finished.
     """
 
     kind: Literal["partial", "final", "end_of_turn"]
@@ -51,7 +54,10 @@ class Transcript:
 
 
 class RecogniserStream(Protocol):
-    """One call's recognition. The three plain methods run on the event loop and must not block."""
+    """One call's recognition.
+
+    The three plain methods run on the event loop and must not block.
+    """
 
     def push(self, audio: Samples, speech: bool) -> None:
         """Take the next audio of the call, at 16 kHz.
@@ -74,7 +80,10 @@ class RecogniserStream(Protocol):
 
 
 class Recogniser(Protocol):
-    """The interface of a streaming recogniser. It may also have `capabilities`."""
+    """The interface of a streaming recogniser.
+
+    It may also have `capabilities`.
+    """
 
     def open(self, options: RecogniserOptions) -> AbstractAsyncContextManager[RecogniserStream]:
         """Open the stream of one call."""

@@ -130,13 +130,13 @@ class Settings(BaseSettings):
     calls_per_address: int = Field(32, ge=1)
     """Calls at once from one address that does not hold the key; more are refused with 429."""
     max_connections: int = Field(4096, ge=1)
-    """Open HTTP connections; past it, the one that has been idle longest is closed."""
+    """Open HTTP connections at once."""
     connect_timeout: float = Field(15.0, gt=0)
     """Seconds for an answered call to connect."""
     drain_timeout: float | None = Field(None, ge=0)
     """Seconds after SIGTERM at which calls are hung up on; by default each runs to its end."""
     node: _Name | None = None
-    """This node's name, which goes into its calls' ids for a balancer to route by."""
+    """This node's name, by which a balancer routes its calls."""
     nodes: _Nodes | None = None
     """Start this many nodes behind one HAProxy at --port; `auto` is one a core."""
     workers: _Nodes | None = None
@@ -149,7 +149,7 @@ class Settings(BaseSettings):
     turn_url: _Turns | None = None
     """TURN servers for callers to relay through, such as turn:HOST:3478,turns:HOST:443."""
     turn_secret: SecretStr | None = None
-    """The secret shared with them, from which time-limited credentials are made."""
+    """The secret shared with the TURN servers."""
     udp_ports: _Ports | None = None
     """The ports for media, such as 40000-40100."""
 
@@ -290,11 +290,11 @@ class Settings(BaseSettings):
     stt_model: str | None = None
     """A Whisper hub name or folder, by default whisper-base(.en); or its name at --stt-url."""
     stt_url: str | None = None
-    """An OpenAI-style base URL, ending in /v1, to use instead of the embedded recogniser."""
+    """An OpenAI-style base URL, ending in /v1, for the recogniser."""
     stt_key: SecretStr | None = None
     """The key for --stt or --stt-url."""
     deepgram: bool = False
-    """The same as --stt deepgram: its live recogniser, at --stt-url if given; needs its extra."""
+    """The same as --stt deepgram."""
     stt_options: _JsonObject = None
     """The parameters of a vendor's plugin: a JSON object, or @FILE that holds one."""
     stt_timeout: _Seconds = 10.0
@@ -311,7 +311,7 @@ class Settings(BaseSettings):
     llm_model: str | None = None
     """The embedded chat model's hub name or folder, or the model's name at --llm-url."""
     llm_url: str | None = None
-    """An OpenAI-style base URL, ending in /v1, to use instead of the embedded chat model."""
+    """An OpenAI-style base URL, ending in /v1, for the chat model."""
     llm_key: SecretStr | None = None
     """The key for --llm or --llm-url."""
     llm_options: _JsonObject = None

@@ -48,7 +48,10 @@ class Word:
 
 @dataclass(frozen=True)
 class AudioDelta:
-    """The next audio of a clause. It may be empty, to carry only words or the clause's end."""
+    """The next audio of a clause.
+
+    It may be empty, to carry only words or the clause's end.
+    """
 
     audio: Samples
     rate: int
@@ -61,7 +64,10 @@ class AudioDelta:
 
 
 class Synthesizer(Protocol):
-    """The interface of a voice. It may also have `capabilities`."""
+    """The interface of a voice.
+
+    It may also have `capabilities`.
+    """
 
     def stream(
         self, clauses: AsyncIterator[str], options: VoiceOptions

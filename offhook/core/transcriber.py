@@ -34,7 +34,10 @@ class Transcription:
 
 
 class Transcriber(Protocol):
-    """The interface of a recogniser of whole clips. It may also have `capabilities`."""
+    """The interface of a recogniser of whole clips.
+
+    It may also have `capabilities`.
+    """
 
     async def transcribe(
         self, audio: Samples, options: RecogniserOptions, *, live: bool = True, words: bool = False

@@ -9,7 +9,10 @@ _COMPLETE, _UNFINISHED = 0.97, 0.005  # probabilities that the turn is over
 
 @dataclass(frozen=True)
 class TurnOptions:
-    """The settings in `call.turns`, in seconds. Silence counts from the end of the speech."""
+    """The settings in `call.turns`, in seconds.
+
+    Silence counts from the end of the speech.
+    """
 
     pause: float = 0.02
     """Silence after which the words are recognised and a reply is begun, but held."""

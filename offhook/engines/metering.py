@@ -1,6 +1,7 @@
 """Counts what each engine is given, in the usage of the call on whose behalf it works.
 
-Work that is begun early and thrown away counts too, since a vendor bills it.
+Work that is begun early and thrown away counts too, since a vendor bills it. A phrase that
+is replayed from the cache does not.
 """
 
 import json

@@ -23,7 +23,10 @@ _VENDORS = {
 
 @dataclass(frozen=True)
 class EngineSpec:
-    """What a provider's factory is given. A fallback's has the values of the fallback's flags."""
+    """What a provider's factory is given.
+
+    A fallback's has the values of the fallback's flags.
+    """
 
     kind: Kind
     provider: str

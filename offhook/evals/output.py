@@ -1,4 +1,4 @@
-"""The folder that a run's results go into."""
+"""The folder that a run's results go into. Another program's files are never written over."""
 
 import json
 import tempfile

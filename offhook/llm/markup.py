@@ -2,6 +2,9 @@
 
 A server with no parser for its model passes these on as content. Text is held back only while it
 may be the start of such markup, and then until the markup ends.
+
+It knows the calls of Hermes, Qwen, Mistral, Llama, DeepSeek, Gemma, GLM, Kimi, gpt-oss and ReAct,
+and those in bare JSON or Python.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""Tells the caller from a television or another talker, by how much quieter those are."""
+"""Tells the caller from a television or another talker, by how much quieter those are.
+
+Short quiet speech is let through only if no other talker has lately been heard.
+"""
 
 import statistics
 from collections import deque

@@ -1,4 +1,9 @@
-"""What was said while recording was paused, and where a later text says it again."""
+"""What was said while recording was paused, and where a later text says it again.
+
+Whole numbers in words are tested in English, Spanish, French, German, Italian and Portuguese, and
+single digits in Hindi and all of num2words' languages. Chinese, Japanese and Korean numerals count
+too.
+"""
 
 import functools
 import itertools

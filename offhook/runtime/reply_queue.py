@@ -45,7 +45,10 @@ class ReplyQueue:
 
     @property
     def asking(self) -> bool:
-        """Whether the agent has just asked the caller something, or is about to have."""
+        """Whether the agent has just asked the caller something, or is about to have.
+
+        That is from six words before the end of a question until twelve words after it.
+        """
         if (reply := self.current) and reply.state.phase != "held" and not reply.history.begun:
             return False
         return bool(last_question(self.prompt, language(self._context.call.language).talk))

@@ -1,4 +1,8 @@
-"""A server as a whole process: its event loop, its signals and its exit."""
+"""A server as a whole process: its event loop, its signals and its exit.
+
+A drain can outlast a process manager's patience: by default Docker kills after 10 s, Kubernetes
+after 30 s and systemd after 90 s.
+"""
 
 import asyncio
 import atexit

@@ -1,4 +1,7 @@
-"""A warm transfer: the caller hears music, a second call briefs a person, and both are joined."""
+"""A warm transfer: the caller hears music, a second call briefs a person, and both are joined.
+
+The caller's record names the second call, whose own record holds the briefing.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping

@@ -2,6 +2,9 @@
 
 A client may not have that service fetch a URL or open one of its files. Each model reads reference
 audio under keys of its own, so every field is checked but the prose.
+
+A language's name becomes the service's, and `pcm` is converted to the requested `sample_rate`. A
+socket with `stream_audio` keeps the model's rate unless one is requested.
 """
 
 import asyncio

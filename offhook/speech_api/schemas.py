@@ -80,12 +80,16 @@ class _Options(_Request):
     speed: _Speed | None = None
     task_type: Literal["CustomVoice", "VoiceDesign", "Base"] | None = None
     language: _Name | None = None
-    """A name such as English, a code such as en, or Auto."""
+    """A name such as English, a code such as en, or Auto.
+
+    If the default embedded voice does not speak it, a built-in voice that does is used, and if
+    there is none the request is refused. With a named voice that does not speak it, it is unused.
+    """
     ref_text: Annotated[str, Field(max_length=limits.INPUT)] | None = None
     x_vector_only_mode: bool | None = None
     max_new_tokens: Annotated[int, Field(ge=1)] | None = None
     initial_codec_chunk_frames: Annotated[int, Field(ge=0)] | None = None
-    """Frames in the first window; 0 for no early one. By default it follows the load."""
+    """Frames in the first window; 0 is a full one of 64. By default it follows the load."""
     non_streaming_mode: bool | None = None
 
     @model_validator(mode="before")
@@ -112,12 +116,12 @@ class Speech(_Options):
     ref_audio: _Url | Annotated[list[_Url], Field(min_length=1)] | None = None
     ref_audio_2: _Url | None = None
     voice_2: _Name | None = None
-    """Either is the voice of the turns that begin with `[S2]`."""
+    """Either is the voice of the turns that begin with `[S2]`. It may be of another model."""
     ambient_sound: str | None = None
     duration_seconds: Annotated[FiniteFloat, Field(ge=0)] | None = None
     speaker_embedding: _Vector | _Vectors | None = None
     seed: _Seed | None = None
-    """The same seed gives the same bytes."""
+    """The same request gives the same bytes, from Piper or Kokoro on one machine."""
     extra_params: dict[str, Any] | None = None
     word_timestamps: bool | None = False
     references: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=1)] | None = None
@@ -219,7 +223,10 @@ class BatchItem(_Batched):
 
 
 class BatchRequest(_Batched):
-    """Its fields are the defaults of its items."""
+    """Its fields are the defaults of its items.
+
+    `stream`, `stream_format` and `word_timestamps` are named as unused.
+    """
 
     model: _Name | None = None
     items: list[BatchItem] = Field(min_length=1, max_length=limits.BATCH_ITEMS)

@@ -1,4 +1,7 @@
-"""A recogniser behind an OpenAI-style `/audio/transcriptions`: one upload a clip."""
+"""A recogniser behind an OpenAI-style `/audio/transcriptions`: one upload a clip.
+
+If the service is an offhook, its `alternatives` help to judge whether a turn has ended.
+"""
 
 import io
 import wave

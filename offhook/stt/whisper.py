@@ -1,4 +1,7 @@
-"""Embedded Whisper: a `WhisperModel` on the workers, with guards against what it gets wrong."""
+"""Embedded Whisper: a `WhisperModel` on the workers, with guards against what it gets wrong.
+
+The agent's question is not used as a prompt, since that made no clear difference on real calls.
+"""
 
 import asyncio
 import math

@@ -1,6 +1,7 @@
 """The UDP side of WebRTC: `Tap` takes audio in, `SrtpSender` sends it, and `Peer` has the sockets.
 
 Every use of the private parts of aiortc and aioice is here. `test_rtc.py` names them.
+They are the reason that aiortc's version is bounded.
 """
 
 import asyncio

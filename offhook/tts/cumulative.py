@@ -1,4 +1,7 @@
-"""A synthesizer made from a model that yields all its audio so far, instead of what is new."""
+"""A synthesizer made from a model that yields all its audio so far, instead of what is new.
+
+Sound that repeats exactly adds nothing, unless it is silence.
+"""
 
 import asyncio
 import inspect

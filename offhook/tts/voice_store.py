@@ -1,4 +1,7 @@
-"""Uploaded voices: one JSON file each, so that the processes of a server can share the folder."""
+"""Uploaded voices: one JSON file each, so that the processes of a server can share the folder.
+
+A file's first line is `VoiceFacts`, and its second is the sample: 16-bit audio at 24 kHz in base64.
+"""
 
 import hashlib
 import os

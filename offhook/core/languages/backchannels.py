@@ -1,4 +1,7 @@
-"""Tells the words of someone who is only listening from those of someone who wants the turn."""
+"""Tells the words of someone who is only listening from those of someone who wants the turn.
+
+"Uh-uh" is a no at any time, so it always takes the turn.
+"""
 
 import re
 

@@ -2,6 +2,8 @@
 
 Nothing can be taken out of its conversation. So once that differs from ours, as after a barge-in,
 a new connection is given the history as text. That happens while the caller is still speaking.
+
+It is not told of an "mm-hmm" that it spoke through.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""The carrier or PBX of --sip-trunk: where it is, and our registration with it."""
+"""The carrier or PBX of --sip-trunk: where it is, and our registration with it.
+
+The registration is refreshed halfway through its time, retried with a growing pause, and withdrawn
+at a stop.
+"""
 
 import asyncio
 import logging

@@ -161,7 +161,10 @@ class Twilio(Carrier):
 
 
 class Telnyx(Carrier):
-    """A call comes by TeXML, whose webhook announces it, or else by Call Control."""
+    """A call comes by TeXML, whose webhook announces it, or else by Call Control.
+
+    Telnyx names no byte order for linear audio. Its own client, team-telnyx/eva, is little-endian.
+    """
 
     name = "telnyx"
     in_order = False

@@ -8,7 +8,7 @@ from offhook.media.formats import FORMATS, LINEAR, Format
 from offhook.transports.phone.carriers import Carrier, audio_format, texts
 
 VONAGE_AUDIO = "audio/l16;rate=16000"
-_EXOTEL_CHUNK = 3200  # bytes at least
+_EXOTEL_CHUNK = 3200  # bytes at least, which is 200 ms at its default rate
 
 
 class Plivo(Carrier):

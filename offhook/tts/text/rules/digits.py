@@ -1,4 +1,8 @@
-"""Numbers that are read digit by digit: those of phones, cards, orders and accounts."""
+"""Numbers that are read digit by digit: those of phones, cards, orders and accounts.
+
+Five or more digits with no separator are read so too, unless the number is round or the sentence
+shows it to be an amount.
+"""
 
 import re
 
