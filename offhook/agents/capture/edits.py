@@ -18,7 +18,7 @@ _EDGE = re.compile(
 _SWAPS = (
     re.compile(r"(?P<new>.+?),? (?:not|instead of) (?:an? (?=\w))?(?P<old>.+)", re.I),
     re.compile(r"\bnot (?:an? (?=\w))?(?P<old>.+?)(?:,? but|[,.] it's|,) (?P<new>.+)", re.I),
-    re.compile(r"\bthe (?P<old>\w+) (?:is|should be) (?P<new>.+)", re.I),
+    re.compile(r"\bthe (?P<old>\w+) (?:is|should be) (?P<new>(?:an? )?\w+)\W*$", re.I),
 )
 
 

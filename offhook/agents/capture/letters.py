@@ -1,9 +1,9 @@
 """Spelled names, and email addresses."""
 
-import difflib
 import re
 from collections.abc import Iterator
 
+from offhook.agents.capture import misheard
 from offhook.agents.capture.choices import YesNo
 from offhook.agents.capture.edits import edited
 from offhook.agents.capture.kind import PERHAPS_MORE, UNFINISHED, WHOLE, Kind
@@ -15,34 +15,25 @@ from offhook.core.languages.table import pairs
 _NAMES = pairs(
     """ay: a; bee: b; be: b; see: c; sea: c; dee: d; ef: f; eff: f; gee: g; aitch: h; haitch: h;
     eye: i; jay: j; kay: k; el: l; ell: l; em: m; en: n; oh: o; pee: p; pea: p; cue: q; queue: q;
-    are: r; ar: r; ess: s; es: s; tee: t; tea: t; you: u; vee: v; ex: x; why: y; zee: z; zed: z;
-    am: m"""
+    are: r; ar: r; ess: s; es: s; tee: t; tea: t; you: u; vee: v; ex: x; why: y; zee: z; zed: z"""
 )
 _SIGNS = {"apostrophe": "'", "hyphen": "-", "dash": "-", "space": " "}
 _EMAIL_SIGNS = {"at": "@", "dot": ".", "period": ".", "point": ".", "underscore": "_", "plus": "+"}
 _EMAIL_SIGNS |= {"hyphen": "-", "dash": "-", "minus": "-"}
 _TOKEN = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
-_LETTER = rf"(?:\w|{'|'.join(_NAMES)})"
-# A recogniser also writes "L as in" as "L is in", "L as an" or "Alazin", or loses the letter.
-_AS_IN = re.compile(
-    rf"\b(?:(?:\w+,? )?as in|(?:{_LETTER}|and),?(?: as| is|'s) (?:in|an?)|\w (?:for|like(?: in)?)"
-    r"|(?:\w\.? )?\w*[ae]z[ie]n(?= \w{3})) (?:an? |the )?(\w)[\w-]*",
-    re.IGNORECASE,
-)
-# "And" is how N sounds, but before the last letter it is more likely the word.
-_AND = re.compile(r"\b(?:and|an|in)\b(?=\W+(?:\w\W+\w\b|(?-i:[A-Z]{2})))|^and(?= \w\W*$)", re.I)
-_LINKS = frozenset(("and", "then"))
-_LIKE = 0.6  # how like a word of the NATO alphabet a misheard one is, among others
+_AS_IN = re.compile(r"\b(?:\w+,? as in (?:an? |the )?|\w (?:for|like) )(\w)[\w-]*", re.I)
+_LINK = re.compile(r"\b(?:and|then)\b(?! I [a-z]{2})")  # but "and I think" ends a spelling
 _REPEAT = re.compile(r"\b(double|triple)[ -](\w+)", re.IGNORECASE)
 _UNSAID = re.compile(
     rf"\b(?:capital|uppercase|lowercase|letter|(?-i:{HESITATION.pattern}))\b", re.I
 )
 _LEAD_IN = re.compile(
-    r"^(?:\W*\b(?:yes|yeah|sure|ok|okay|no|sorry|so|well|it's|it is|i am|that's|that is|use|try|"
+    r"^(?:\W*\b(?:yes|yeah|sure|ok|okay|no|sorry|so|well|it's|it is|that's|that is|use|try|"
     r"(?:you can )?(?:send|e-?mail) (?:it|that|me) (?:to|at)|"
     r"(?:my|the) (?:\w+ )?(?:(?:sur)?name|e-?mail|address)(?: is|'s))(?=[\s,.!:]+\s|\s))*\W*",
     re.IGNORECASE,
 )
+_I_AM = re.compile(r"^\W*(?:(?:hi|hello)\W+)?I am\b", re.I)
 _EMAIL = re.compile(r"[a-z0-9][\w+-]*(?:\.[\w+-]+)*@(?:[a-z0-9-]+\.)+[a-z]{2,}", re.ASCII)
 
 
@@ -55,20 +46,12 @@ def _expanded(said: str) -> str:
         return " ".join([found[2]] * (2 if found[1].lower() == "double" else 3))
 
     text = _AS_IN.sub(r"\1", said.replace("’", "'"))
-    text = _REPEAT.sub(repeat, _UNSAID.sub("", re.sub(r"(?i)\bx-ray", "x", text)))
-    return _AND.sub("n", text)
+    return _REPEAT.sub(repeat, _UNSAID.sub("", re.sub(r"(?i)\bx-ray", "x", text)))
 
 
 def _tokens(said: str) -> list[str]:
-    """Where half of them are of the NATO alphabet, "Gulf" and "Lehman" are too."""
-    tokens = [token for token in _TOKEN.findall(_expanded(said)) if token.lower() not in _LINKS]
-    if 2 * sum(token.lower() in ALPHABET for token in tokens) < len(tokens):
-        return tokens
-    near = (difflib.get_close_matches(token.lower(), ALPHABET, 1, _LIKE) for token in tokens)
-    return [
-        like[0] if like and len(token) > 3 else token
-        for token, like in zip(tokens, near, strict=True)
-    ]
+    text = misheard.letters(_expanded(misheard.as_in(said)))
+    return misheard.nato(_TOKEN.findall(_LINK.sub("", text)))
 
 
 def _runs(said: str) -> Iterator[str]:
@@ -109,7 +92,7 @@ class Spelling(Kind):
         agrees = (
             re.match(r"(?i)\W*(?:yes|yeah|yep|no|nope)\b", said) and YesNo().bare(said) is not None
         )
-        said = _LEAD_IN.sub("", said)
+        said = _I_AM.sub("", _LEAD_IN.sub("", said)).strip()
         if len(letters := _letters(said)) > 1:
             return letters.title()
         if agrees:  # which answers some other question

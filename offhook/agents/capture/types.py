@@ -66,7 +66,9 @@ def filled(model: type[pydantic.BaseModel], values: dict[str, Any]) -> pydantic.
             raise
     plain: dict[str, Any] = {str(place[0]): datetime.date for place in dated}
     lenient = pydantic.create_model(model.__name__, __base__=model, **plain)
-    return model.model_construct(**dict(lenient.model_validate(values, by_name=True)))
+    checked = lenient.model_validate(values, by_name=True)
+    object.__setattr__(checked, "__class__", model)  # a copy would lose what validators have set
+    return checked
 
 
 def kind_of(annotation: Any, question: str, tag: str, today: datetime.date) -> Kind:
