@@ -12,6 +12,7 @@ from offhook.core.errors import OffhookError
 from offhook.core.events import Event
 from offhook.records.exchanges import Answer, Exchange, Exchanges
 from offhook.records.format import day_of, parse, read
+from offhook.tts.text.boundaries import UNSPACED
 
 _SLOW_MS = 800  # a tool that takes about a second is covered by a filler, but not on every run
 _WIDTH = 88
@@ -145,7 +146,8 @@ def _exchange(exchange: Exchange, spoken_over: bool, guessed: bool) -> Iterator[
     if action == "listen" and exchange.cut and not guessed:
         # It is heard up to its last word, so that it is checked however early it was cut.
         heard = exchange.written
-        turn = f"caller.listen(words={len(heard.split())})" if spoken_over else turn
+        if spoken_over and not re.search(f"[{UNSPACED}]", heard):  # `listen` counts by spaces
+            turn = f"caller.listen(words={len(heard.split())})"
     turn = turn or f"caller.{action}({given})"
 
     if slow:

@@ -7,9 +7,9 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _IN_A_NUMBER = re.compile(r"[ ().+-](?<=\d.)[ ().-]*(?=\d)|[(+]+(?=\d)")
 _DECIMAL = re.compile(r"(?<![\d.-])(\d+)\.(?=\d{1,2}(?!\d|[.-]\d))")
 _TERM = re.compile(r'["“”]([^"“”]*)["“”]?|(\S+)')
-_NATIONAL = re.compile(r"0(\d{7,})")
+_NATIONAL = re.compile(r"0([1-9]\d{7,})")
 _COUNTRY = r"[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|[2-9]\d\d"
-_INTERNATIONAL = re.compile(rf"(?:00|011)?({_COUNTRY})0?(\d{{7,}})")
+_INTERNATIONAL = re.compile(rf"(?=\d{{10}})(?:00|011)?({_COUNTRY})0?(\d{{7,}})")
 _EXCERPT = 120  # characters
 
 

@@ -142,6 +142,13 @@ async def test_replies_that_nobody_heard_and_idle_prompts_are_left_out(recorded,
     assert 'type("Well on Monday.")' in text and "still there" not in text
 
 
+async def test_a_greeting_without_spaces_that_was_cut(recorded, passing):
+    async with recorded(clinic.caller, greeting="你好，欢迎致电诊所。") as caller:
+        await caller.wait(0.3)
+        await caller.say("Stop right there.")
+    assert "欢迎致电" in await passing("caller")
+
+
 async def test_an_agent_without_a_model(recorded, passing):
     async with recorded(clinic.caller, greeting=LONG) as caller:
         await caller.listen(words=3)

@@ -23,6 +23,7 @@ from offhook.records.search import Search, fold
         ("+33 7700 900123", "from=+447700900123", False),
         ("07700 900124", "from=+447700900123", False),
         ("007", "order 7", False),
+        ("12345678", "order 2345678", False),
         ("25 mg", "2.5 mg", False),
         ("4.5", "45", False),
         ("4.5", "It is 4.5.", True),
