@@ -2,6 +2,9 @@
 
 A drain can outlast a process manager's patience: by default Docker kills after 10 s, Kubernetes
 after 30 s and systemd after 90 s.
+
+The loop is asyncio's own. Neither uvloop nor reading every socket on one beat made a busy server
+cheaper, and the second added to the wait.
 """
 
 import asyncio

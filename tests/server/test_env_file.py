@@ -49,13 +49,13 @@ async def test_another_encoding_gets_one_line(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("name", "status", "said"),
-    [("OFFHOOK_LLM_ULR", 1, "is it OFFHOOK_LLM_URL?"), ("OFFHOOK_SHOP", 0, "not one of offhook's")],
+    ("name", "said"),
+    [("OFFHOOK_LLM_ULR", "is it OFFHOOK_LLM_URL?"), ("OFFHOOK_SHOP", "not one of offhook's")],
 )
-async def test_a_name_that_is_no_setting_is_pointed_out(tmp_path, name, status, said):
+async def test_a_name_that_is_no_setting_is_pointed_out(tmp_path, name, said):
     (tmp_path / ".env").write_text(f"{name}=1")
     done = await offhook(tmp_path, "new", "shop")
-    assert done.status == status and name in done.err and said in done.err
+    assert done.status == 0 and name in done.err and said in done.err
 
 
 async def test_the_address_for_dialling_is_no_mistake(tmp_path):
