@@ -53,7 +53,7 @@ class Play:
 
     async def run(self) -> CallResult:
         scenario, began = self._scenario, time.monotonic()
-        expect = scenario.expect or (self._replay.same_tools if self._replay else Expect())
+        expect = scenario.expect or (self._replay.same_actions if self._replay else Expect())
         deadline = asyncio.timeout(scenario.timeout)
         try:
             async with self._caller, deadline:

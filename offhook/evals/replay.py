@@ -37,13 +37,15 @@ class Replay:
     """What the caller heard in reply, by the index of the step."""
     whole: bool = False
     """The record reaches the end of the call without a pause."""
+    transferred: bool = False
     left_early: bool = False
     """The call was ended for the agent before it had finished its last turn."""
 
     @property
-    def same_tools(self) -> Expect:
+    def same_actions(self) -> Expect:
         used = [line for line in self.lines if line.succeeded and HIDDEN not in line.arguments]
-        return Expect.model_construct(called=[(line.text, arguments_of(line)) for line in used])
+        called = [(line.text, arguments_of(line)) for line in used]
+        return Expect.model_construct(called=called, transferred=self.transferred or None)
 
     def extra_tools(self, lines: list[Line]) -> list[Line]:
         """The tool calls that the record lacks, as far as it can tell."""
@@ -107,7 +109,7 @@ def _follow(replay: Replay, events: Iterable[Event]) -> dict[int, tuple[float, f
             case {"type": "reply", "turn": turn} if turn == unfinished:
                 unfinished = None
             case {"type": "hangup", "reason": reason}:
-                replay.whole = True
+                replay.whole, replay.transferred = True, reason == "transferred"
                 replay.left_early = not (unfinished is None or reason in ("agent", "transferred"))
             case {"type": "interruption"}:
                 cut_in = len(event["heard"].split()) or 1

@@ -47,7 +47,7 @@ class Exchanges:
         self.outbound = any(event["type"] == "dial" for event in events)
         self.all = [Exchange("answer" if self.outbound else "listen", "", 0)]
         self.greeting = self.language = ""
-        self.agent_hung_up = False
+        self.agent_hung_up = self.transferred = False
         self.stopped: str | None = None
         """Why the rest of the call is left out."""
         self.left_out: Exchange | None = None
@@ -75,6 +75,10 @@ class Exchanges:
     def _take(self, event: Event) -> str | None:
         self._opening &= event["type"] != "begun"
         match event:
+            case {"type": "transfer", "status": "joined"} | {"reason": "transferred"}:
+                self.transferred = True
+            case {"type": "request" | "tool_result"} if self.transferred:
+                pass  # a test's call ends with the transfer, and no carrier gives its status
             case {"type": "state", "state": state}:
                 self._resting = state == "listening"
             case {"type": "request", "engine": "recogniser", "language": str(language)}:
@@ -139,7 +143,7 @@ class Exchanges:
             self.greeting = whole
 
     def _stop(self, why: str) -> None:
-        self.stopped = why
+        self.stopped, self.transferred = why, False
         if not (self._resting and self.all[-1].replies):
             self.left_out = self.all.pop()
 
@@ -199,8 +203,8 @@ def _obstacle(event: Event) -> str | None:
             return "something failed"
         case {"type": "tool_result", "outcome": "timeout"}:
             return "a tool timed out"
-        case {"type": "transfer"} | {"type": "hangup", "reason": "transferred"}:
-            return "the call was transferred"
+        case {"type": "transfer", "status": "failed"}:
+            return "a transfer failed"
         case {"type": "takeover"}:
             return "a backend took the call over"
         case {"type": "answered_by", "who": "voicemail" | "menu"}:

@@ -103,6 +103,7 @@ def _body(call: Exchanges, agent: str, header: Event) -> Iterator[str]:
         "greeting": call.greeting if guessed else greeted and header["greeting"],
         "language": language != "en" and language,
         "outbound": call.outbound,
+        "transfer": call.transferred and "answered",
         "metadata": header.get("metadata"),
     }
     given = [f"{name}={_literal(value)}" for name, value in options.items() if value]
@@ -111,8 +112,8 @@ def _body(call: Exchanges, agent: str, header: Event) -> Iterator[str]:
     for exchange, following in zip(call.all, [*call.all[1:], None], strict=True):
         spoken_over = following is not None and following.action in ("say", "type", "press")
         yield from _indented(_exchange(exchange, spoken_over, guessed))
-    if call.agent_hung_up:
-        yield '    assert caller.call.end_reason == "agent"'
+    if reason := "transferred" if call.transferred else call.agent_hung_up and "agent":
+        yield f"    assert caller.call.end_reason == {_literal(reason)}"
     if call.stopped:
         yield f"    # The rest of the call is left out, because {call.stopped}."
         if call.left_out and call.left_out.action in ("say", "type", "press"):

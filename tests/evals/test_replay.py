@@ -146,3 +146,10 @@ async def test_a_replay_is_on_the_record_s_day(run, record):
 
     folder = await record(agents.diary, talk, today=date(2001, 5, 10))
     assert "May 11, 2001" in (await run(folder, agent="diary")).said("agent")[-1]
+
+
+@pytest.mark.parametrize(("flags", "status"), [(["--dial-allow", "+1555"], 0), ([], 1)])
+async def test_a_replay_must_be_transferred_if_the_record_was(run, record, flags, status):
+    folder = await record(agents.desk, lambda caller: caller.say("nurse"), transfer="answered")
+    result = await run(folder, *flags, agent="desk")
+    assert result.status == status and ("--dial-allow" in result.printed) == bool(status)

@@ -39,11 +39,17 @@ def finish(call: offhook.Call) -> str:
     return "Say goodbye."
 
 
+async def pass_on(call: offhook.Call, briefing: str | None = None) -> str:
+    """Transfer the caller."""
+    call.say("I'll put you through.")
+    return await call.transfer("+15550111", briefing=briefing)
+
+
 def on_app(call, data):
     call.say(f"Page {data['page']} of {call.metadata['shop']}.")
 
 
-tools = [book, search, identify, pick_day, take_card, finish]
+tools = [book, search, identify, pick_day, take_card, finish, pass_on]
 app = offhook.App(offhook.ChatAgent("Book visits.", tools=tools), on_app=on_app)
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import pytest
 
-from offhook import ChatAgent, OffhookError, ToolCall
+from offhook import Call, ChatAgent, OffhookError, ToolCall
 from offhook.records import format
 from offhook.records.pytest_file import pytest_file
 from offhook.testing import ScriptedChat, tool_call
@@ -147,6 +147,22 @@ async def test_a_greeting_without_spaces_that_was_cut(recorded, passing):
         await caller.wait(0.3)
         await caller.say("Stop right there.")
     assert "欢迎致电" in await passing("caller")
+
+
+@pytest.mark.parametrize("briefing", [None, "It is Ada."])
+async def test_a_transfer_must_happen_again(recorded, passing, monkeypatch, briefing):
+    chat = ScriptedChat(tool_call("pass_on", briefing=briefing), "Done.")
+    async with recorded(clinic.app, chat=chat, transfer="answered") as caller:
+        await caller.say("A person, please.")
+    assert "left out" not in await passing()
+
+    async def pass_on(call: Call, briefing: str | None = None):
+        """Says so, and does nothing."""
+        call.say("I'll put you through.")
+
+    monkeypatch.setattr(clinic, "app", ChatAgent("Book visits.", tools=[pass_on]))
+    with pytest.raises(AssertionError):
+        await passing()
 
 
 async def test_an_agent_without_a_model(recorded, passing):

@@ -22,7 +22,7 @@ async function refresh() {
 
 function show({ name, text = "", stopped, problem = "" }) {
   const rest = stopped ? ` It leaves out the rest of the call, because ${stopped}.` : "";
-  $("advice").textContent = text ? `Save it beside your agent, and run “pytest ${name}”. Your tools really run.${rest}` : problem;
+  $("advice").textContent = text ? `Save it beside your agent, and run pytest on it. Your tools really run.${rest}` : problem;
   $("advice").classList.toggle("warn", Boolean(problem));
   $("source").textContent = text;
   $("source").hidden = $("download").hidden = $("copy").hidden = !text;
