@@ -166,6 +166,8 @@ class Dialer:
             outcome, cause = "no_answer", "nobody answered within --dial-timeout"
         except NotAnswered as error:
             outcome, cause = error.outcome, error.summary
+            if outcome == "failed":
+                leg.warn(f"it was not put through: {cause}")
         except OffhookError as error:
             outcome, cause = "failed", describe(error)
             leg.warn(f"it could not be dialled: {own_words(error)}", getattr(error, "detail", ""))

@@ -91,6 +91,8 @@ class Date(Kind):
             days = (step * (named[0] - self._today.weekday()) - 1) % 7 + 1
             if "next week" in text:
                 days, step = 7 - self._today.weekday() + named[0], 1
+            elif days == 1 and re.search(r"\b(?:next|last) \w+day", text):
+                days = 8  # they would have said "tomorrow" or "yesterday"
             return self._today + timedelta(step * days) if len(named) == 1 else None
         near = next((days for name, days in _NEAR.items() if name in text), None)
         return None if near is None else self._today + timedelta(near)
@@ -125,7 +127,7 @@ class Time(Kind):
 
     confirm = True
     max_keys = 4
-    help = "Please say AM or PM too, or key it in as 4 digits on the 24-hour clock."
+    help = "Please say a time such as 2:30 PM, or key it in as 4 digits on the 24-hour clock."
 
     def read(self, said: str) -> time | None:
         text = re.sub(r"\b(?:12 )?(?:noon|midday)", "12 pm", _meant(said))

@@ -95,6 +95,8 @@ READINGS = {
         date(2026, 3, 21): "March 21st.|The twenty-first.|21 March|3/21|03212026|2026-03-21"
         "|Saturday the 21st|in ten days|March twenty first, twenty twenty six|March 21 at 3 pm",
         date(2026, 3, 13): "Friday.|The day after tomorrow.|Not Monday, Friday.|Friday at 10.",
+        date(2026, 3, 19): "Next Thursday.",
+        date(2026, 3, 3): "Last Tuesday.",
         date(2026, 3, 20): "Friday next week|A week from Friday.",
         date(2027, 1, 2): "January second",
         None: "February 30th|March|Monday the 21st|13/13/2026|Soon|May I think?",
