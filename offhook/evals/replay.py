@@ -71,9 +71,9 @@ def read(record: Path, audio: bool) -> Replay:
     """It stops at the first pause, since what the caller said in that is not known."""
     try:
         header, *events = format.read(record)
-        outbound = any(event["type"] == "dial" for event in events)
-        replay = Replay(header.get("metadata", {}), format.day_of(header), outbound)
-        replay.language = Exchanges(events).language
+        call = Exchanges(events)
+        metadata, today = header.get("metadata", {}), format.day_of(header)
+        replay = Replay(metadata, today, call.outbound, call.language)
         spans = _follow(replay, events)
         if not replay.steps:
             raise OffhookError("it holds no turn of the caller's")

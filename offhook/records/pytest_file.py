@@ -112,8 +112,10 @@ def _body(call: Exchanges, agent: str, header: Event) -> Iterator[str]:
     for exchange, following in zip(call.all, [*call.all[1:], None], strict=True):
         spoken_over = following is not None and following.action in ("say", "type", "press")
         yield from _indented(_exchange(exchange, spoken_over, guessed))
-    if reason := "transferred" if call.transferred else call.agent_hung_up and "agent":
-        yield f"    assert caller.call.end_reason == {_literal(reason)}"
+    if call.transferred:
+        yield '    assert caller.call.end_reason == "transferred"'
+    elif call.agent_hung_up:
+        yield '    assert caller.call.end_reason == "agent"'
     if call.stopped:
         yield f"    # The rest of the call is left out, because {call.stopped}."
         if call.left_out and call.left_out.action in ("say", "type", "press"):
